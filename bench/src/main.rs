@@ -1,0 +1,3 @@
+//! Comparisons of `tune` with its peers.
+
+fn main() {}

@@ -1,0 +1,109 @@
+//! A checked `[program]`: names resolved, sizes and constants folded, every operation typed.
+
+mod expr;
+mod types;
+
+pub use expr::{BinaryOp, Expr, ExprKind, Reducer, Source, UnaryOp, Var};
+pub use types::{Element, Type};
+
+/// The mathematics of one problem, at fixed sizes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Program {
+    /// Names the exported code. A C identifier.
+    pub name: String,
+    /// What the caller passes, in order.
+    pub arrays: Vec<Array>,
+    /// The constant lists that the code subscripts.
+    pub tables: Vec<Table>,
+    /// The assignments, in the order they run.
+    pub statements: Vec<Statement>,
+    /// How many steps a tuned run takes, or `None` without a time loop.
+    pub steps: Option<u64>,
+    /// The first `t` past the end of an array or table that `t` indexes. At least `steps`.
+    pub step_limit: Option<u64>,
+    /// What a read outside an array means.
+    pub boundary: Boundary,
+}
+
+/// An entry of `[arrays]`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Array {
+    /// A C identifier.
+    pub name: String,
+    /// The type of each cell.
+    pub element: Element,
+    /// As declared, so without a field's axis of levels. Empty for a scalar; no extent is zero.
+    pub shape: Vec<usize>,
+    /// What the program does with it.
+    pub role: Role,
+}
+
+/// What a program does with an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Never assigned.
+    Input,
+    /// Assigned, in a program without steps.
+    Output,
+    /// Assigned at every step.
+    Field {
+        /// How far back it is read, at least 1. Beyond 1, the caller passes that many levels.
+        levels: usize,
+    },
+    /// Each step fills the cells whose subscript on one axis is `t`.
+    Recording {
+        /// The axis that `t` indexes.
+        time_axis: usize,
+    },
+}
+
+/// A constant list, nested to any depth and rectangular.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Table {
+    /// A C identifier.
+    pub name: String,
+    /// The length at each depth.
+    pub shape: Vec<usize>,
+    /// The entries, last subscript contiguous.
+    pub values: TableValues,
+}
+
+/// A table's entries: floats if any one is.
+#[derive(Clone, Debug, PartialEq)]
+pub enum TableValues {
+    /// All integers.
+    Int(Vec<i64>),
+    /// All finite.
+    Float(Vec<f64>),
+}
+
+/// One assignment.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Statement {
+    /// The name it assigns. A C identifier.
+    pub name: String,
+    /// Its place in [`Program::arrays`], or `None` for a temporary.
+    pub array: Option<usize>,
+    /// The names of its indices, without `t`. [`Var::Index`] counts in this list.
+    pub indices: Vec<String>,
+    /// The names of its reduction variables, one for each `for`. [`Var::Reduction`] counts in this list.
+    pub reductions: Vec<String>,
+    /// The right-hand side. For an array it ends in a cast to the element type where that differs.
+    pub value: Expr,
+}
+
+/// What a read outside an array means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Boundary {
+    /// The reading cell is not computed, and keeps its value.
+    #[default]
+    Fixed,
+    /// It wraps around.
+    Periodic,
+    /// It takes the nearest cell.
+    Clamp,
+    /// It reflects about the edge cell.
+    Mirror,
+    /// It gives zero.
+    Zero,
+}

@@ -1,0 +1,1 @@
+//! An autotuner for stencils, image pipelines and dense loop nests.
