@@ -2,5 +2,10 @@
 //!
 //! Internal to `tune`, with no promise of stability. Knows no device, process or database.
 
+#[allow(dead_code)]
+mod error;
 pub mod knobs;
 pub mod program;
+
+pub use error::{Error, suggest};
+pub use knobs::{Config, Knob, Value};

@@ -38,6 +38,16 @@ pub struct Array {
     pub role: Role,
 }
 
+impl Array {
+    /// The shape that the caller passes: a field read several levels back has a first axis of levels.
+    pub fn passed_shape(&self) -> Vec<usize> {
+        match self.role {
+            Role::Field { levels } if levels > 1 => [&[levels], &self.shape[..]].concat(),
+            _ => self.shape.clone(),
+        }
+    }
+}
+
 /// What a program does with an array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {

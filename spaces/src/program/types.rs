@@ -1,7 +1,13 @@
 //! The types that arrays store, and the fewer types that arithmetic uses.
 
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+
 /// The type of an array's cells.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[allow(missing_docs)]
 pub enum Element {
     F32,
@@ -26,7 +32,71 @@ pub enum Type {
     F64,
 }
 
+impl fmt::Display for Element {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
 impl Element {
+    /// Every element type.
+    pub const ALL: [Self; 10] = [
+        Self::F32,
+        Self::F64,
+        Self::I8,
+        Self::I16,
+        Self::I32,
+        Self::I64,
+        Self::U8,
+        Self::U16,
+        Self::U32,
+        Self::U64,
+    ];
+
+    /// How a space file spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::F32 => "f32",
+            Self::F64 => "f64",
+            Self::I8 => "i8",
+            Self::I16 => "i16",
+            Self::I32 => "i32",
+            Self::I64 => "i64",
+            Self::U8 => "u8",
+            Self::U16 => "u16",
+            Self::U32 => "u32",
+            Self::U64 => "u64",
+        }
+    }
+
+    /// Whether it is `F32` or `F64`.
+    pub fn is_float(self) -> bool {
+        self.promoted().is_float()
+    }
+
+    /// The integers that it stores and that arithmetic can hold, which for `U64` is the lower half.
+    pub fn integer_range(self) -> RangeInclusive<i64> {
+        let unused_bits = 64 - 8 * self.bytes();
+        match self {
+            Self::U8 | Self::U16 | Self::U32 => 0..=(u64::MAX >> unused_bits) as i64,
+            Self::U64 => 0..=i64::MAX,
+            _ => i64::MIN >> unused_bits..=i64::MAX >> unused_bits,
+        }
+    }
+
+    /// An integer after it has been stored in this integer type and read again.
+    pub fn wrap(self, n: i64) -> i64 {
+        match self {
+            Self::I8 => (n as i8).into(),
+            Self::I16 => (n as i16).into(),
+            Self::I32 => (n as i32).into(),
+            Self::U8 => (n as u8).into(),
+            Self::U16 => (n as u16).into(),
+            Self::U32 => (n as u32).into(),
+            Self::I64 | Self::U64 | Self::F32 | Self::F64 => n,
+        }
+    }
+
     /// The size of one cell.
     pub fn bytes(self) -> usize {
         match self {
