@@ -70,6 +70,12 @@ impl Error {
         error
     }
 
+    /// Gives it this place, unless it has one.
+    pub(crate) fn or_at(mut self, span: &Span) -> Self {
+        self.0.span.get_or_insert_with(|| span.clone());
+        self
+    }
+
     /// Names the file that the span counts in.
     pub(crate) fn within(mut self, origin: &Origin) -> Self {
         self.0.origin.get_or_insert_with(|| origin.clone());

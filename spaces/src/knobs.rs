@@ -92,13 +92,42 @@ impl Value {
     }
 
     /// What kind of value it is, for messages.
-    pub fn kind(&self) -> &'static str {
+    pub(crate) fn kind(&self) -> &'static str {
         match self {
             Self::Bool(_) => "true or false",
             Self::Int(_) => "an integer",
             Self::Float(_) => "a real number",
             Self::Text(_) => "text",
             Self::List(_) => "a list",
+        }
+    }
+
+    /// How many entries a list holds at every depth, or how many bytes a text. A number has none.
+    pub(crate) fn weight(&self) -> usize {
+        match self {
+            Self::List(items) => items.iter().map(|item| item.weight().max(1)).sum(),
+            Self::Text(text) => text.len(),
+            _ => 0,
+        }
+    }
+
+    /// The length at each depth of a list, going by first entries.
+    pub(crate) fn shape(&self) -> Vec<usize> {
+        match self {
+            Self::List(items) => [
+                vec![items.len()],
+                items.first().map(Self::shape).unwrap_or_default(),
+            ]
+            .concat(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The values in it that are not lists, in order.
+    pub(crate) fn leaves(&self) -> Vec<&Self> {
+        match self {
+            Self::List(items) => items.iter().flat_map(Self::leaves).collect(),
+            _ => vec![self],
         }
     }
 

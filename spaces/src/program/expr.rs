@@ -153,3 +153,81 @@ pub enum Reducer {
     Min,
     Max,
 }
+
+impl Expr {
+    /// The expressions directly inside this one: operands, subscripts, branches and bounds.
+    pub fn operands(&self) -> impl Iterator<Item = &Self> {
+        let (boxed, subscripts): ([Option<&Self>; 3], &[Self]) = match &self.kind {
+            ExprKind::Int(_) | ExprKind::Float(_) | ExprKind::Var(_) => ([None; 3], &[]),
+            ExprKind::Read(_, subscripts) => ([None; 3], subscripts),
+            ExprKind::Unary(_, a) | ExprKind::Cast(_, a) => ([Some(a), None, None], &[]),
+            ExprKind::Binary(_, a, b) => ([Some(a), Some(b), None], &[]),
+            ExprKind::Select {
+                condition: a,
+                then: b,
+                otherwise: c,
+            }
+            | ExprKind::Reduce {
+                start: a,
+                end: b,
+                term: c,
+                ..
+            } => ([Some(a), Some(b), Some(c)], &[]),
+        };
+        boxed.into_iter().flatten().chain(subscripts)
+    }
+
+    /// Calls `visit` on this expression and then on every one inside it.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
+        visit(self);
+        self.operands().for_each(|operand| operand.walk(visit));
+    }
+
+    /// Whether it reads an array or a temporary. Tables are not data.
+    pub fn reads_data(&self) -> bool {
+        matches!(
+            self.kind,
+            ExprKind::Read(Source::Array { .. } | Source::Temporary(_), _)
+        ) || self.operands().any(Self::reads_data)
+    }
+
+    /// Each mention of a variable.
+    pub fn variables(&self) -> Vec<Var> {
+        let mut variables = Vec::new();
+        self.walk(&mut |part| variables.extend(part.as_var()));
+        variables
+    }
+
+    /// The variable, if that is all it is.
+    pub fn as_var(&self) -> Option<Var> {
+        match self.kind {
+            ExprKind::Var(variable) => Some(variable),
+            _ => None,
+        }
+    }
+
+    /// The value of an integer constant.
+    pub fn as_int(&self) -> Option<i64> {
+        match self.kind {
+            ExprKind::Int(n) => Some(n),
+            _ => None,
+        }
+    }
+}
+
+impl UnaryOp {
+    /// Whether it is `Floor`, `Ceil`, `Trunc` or `Round`.
+    pub fn rounds(self) -> bool {
+        matches!(self, Self::Floor | Self::Ceil | Self::Trunc | Self::Round)
+    }
+}
+
+impl BinaryOp {
+    /// Whether it is one of the six comparisons.
+    pub fn compares(self) -> bool {
+        matches!(
+            self,
+            Self::Lt | Self::Le | Self::Gt | Self::Ge | Self::Eq | Self::Ne
+        )
+    }
+}

@@ -69,6 +69,11 @@ impl Element {
         }
     }
 
+    /// The element type that is spelt so.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|element| element.name() == name)
+    }
+
     /// Whether it is `F32` or `F64`.
     pub fn is_float(self) -> bool {
         self.promoted().is_float()

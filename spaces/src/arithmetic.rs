@@ -1,0 +1,96 @@
+//! What each operation does to numbers.
+
+use std::cmp::Ordering;
+
+use crate::program::{BinaryOp, UnaryOp};
+
+pub fn float_unary(op: UnaryOp, x: f64) -> f64 {
+    match op {
+        UnaryOp::Neg => -x,
+        UnaryOp::Not => f64::from(x == 0.0),
+        UnaryOp::Abs => x.abs(),
+        UnaryOp::Sqrt => x.sqrt(),
+        UnaryOp::Exp => x.exp(),
+        UnaryOp::Log => x.ln(),
+        UnaryOp::Sin => x.sin(),
+        UnaryOp::Cos => x.cos(),
+        UnaryOp::Tan => x.tan(),
+        UnaryOp::Tanh => x.tanh(),
+        UnaryOp::Asin => x.asin(),
+        UnaryOp::Acos => x.acos(),
+        UnaryOp::Atan => x.atan(),
+        UnaryOp::Floor => x.floor(),
+        UnaryOp::Ceil => x.ceil(),
+        UnaryOp::Trunc => x.trunc(),
+        UnaryOp::Round => x.round_ties_even(),
+    }
+}
+
+/// `None` for an operation that does not give a float.
+pub fn float_binary(op: BinaryOp, a: f64, b: f64) -> Option<f64> {
+    Some(match op {
+        BinaryOp::Add => a + b,
+        BinaryOp::Sub => a - b,
+        BinaryOp::Mul => a * b,
+        BinaryOp::Div => a / b,
+        BinaryOp::FloorDiv if b == 0.0 => a / b,
+        // Not `floor(a / b)`, whose division may round up to a whole number.
+        BinaryOp::FloorDiv => ((a - float_modulo(a, b)) / b).round(),
+        BinaryOp::Mod => float_modulo(a, b),
+        BinaryOp::Pow => a.powf(b),
+        BinaryOp::Atan2 => a.atan2(b),
+        BinaryOp::Min | BinaryOp::Max if a.is_nan() || b.is_nan() => f64::NAN,
+        BinaryOp::Min => a.min(b),
+        BinaryOp::Max => a.max(b),
+        _ => return None,
+    })
+}
+
+fn float_modulo(a: f64, b: f64) -> f64 {
+    let rest = a % b;
+    if rest != 0.0 && (rest < 0.0) != (b < 0.0) {
+        rest + b
+    } else {
+        rest
+    }
+}
+
+/// The exact result. `None` if it overflows, is undefined or is not an integer.
+#[inline]
+pub fn integer_binary(op: BinaryOp, a: i64, b: i64) -> Option<i64> {
+    let rounds_up = |rest: i64| rest != 0 && (rest < 0) != (b < 0);
+    match op {
+        BinaryOp::Add => a.checked_add(b),
+        BinaryOp::Sub => a.checked_sub(b),
+        BinaryOp::Mul => a.checked_mul(b),
+        BinaryOp::Div | BinaryOp::Atan2 => None,
+        BinaryOp::FloorDiv => Some(a.checked_div(b)? - i64::from(rounds_up(a % b))),
+        BinaryOp::Mod => a
+            .checked_rem(b)
+            .map(|rest| if rounds_up(rest) { rest + b } else { rest }),
+        BinaryOp::Pow => a.checked_pow(b.try_into().ok()?),
+        BinaryOp::Min => Some(a.min(b)),
+        BinaryOp::Max => Some(a.max(b)),
+        BinaryOp::BitAnd | BinaryOp::And => Some(a & b),
+        BinaryOp::BitOr | BinaryOp::Or => Some(a | b),
+        BinaryOp::BitXor => Some(a ^ b),
+        BinaryOp::Shl => a
+            .checked_shl(b.try_into().ok()?)
+            .filter(|shifted| shifted >> b == a),
+        BinaryOp::Shr => (b >= 0).then(|| a >> b.min(63)),
+        _ => Some(holds(op, Some(a.cmp(&b))).into()),
+    }
+}
+
+/// Whether a comparison is true of operands in this order. NaN has no order.
+#[inline]
+pub fn holds(comparison: BinaryOp, order: Option<Ordering>) -> bool {
+    match comparison {
+        BinaryOp::Lt => order.is_some_and(Ordering::is_lt),
+        BinaryOp::Le => order.is_some_and(Ordering::is_le),
+        BinaryOp::Gt => order.is_some_and(Ordering::is_gt),
+        BinaryOp::Ge => order.is_some_and(Ordering::is_ge),
+        BinaryOp::Eq => order.is_some_and(Ordering::is_eq),
+        _ => !order.is_some_and(Ordering::is_eq),
+    }
+}

@@ -1,0 +1,138 @@
+//! The data that a kernel is passed: its description, default contents and `.npy` files.
+
+mod host;
+mod npy;
+
+use std::path::PathBuf;
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{Rng, SeedableRng};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+pub use host::HostArray;
+
+use crate::error::Result;
+use crate::program::Element;
+
+/// Generated data is seeded afresh for each block, so that it does not depend on the thread count.
+const BLOCK_BYTES: usize = 1 << 16;
+
+/// An array as the caller passes it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Argument {
+    /// Its key in `[arrays]`.
+    pub name: String,
+    /// The type of each cell.
+    pub element: Element,
+    /// With a field's axis of levels, if it has one.
+    pub shape: Vec<usize>,
+    /// Whether the kernel changes it.
+    pub written: bool,
+    /// What it holds when a tuned run starts.
+    pub input: Input,
+}
+
+/// The data to tune on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Input {
+    /// Uniform from `min` up to `max`.
+    Floats { min: f64, max: f64 },
+    /// Uniform, with both ends included.
+    Integers { min: i64, max: i64 },
+    /// The contents of an `.npy` file.
+    File(PathBuf),
+}
+
+impl Input {
+    /// What an array holds if `[inputs]` does not say.
+    pub fn usual(element: Element) -> Self {
+        if element.is_float() {
+            Self::Floats { min: 0.0, max: 1.0 }
+        } else {
+            Self::Integers { min: 0, max: 100 }
+        }
+    }
+}
+
+impl Argument {
+    /// How many cells it has.
+    pub fn cells(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// How much memory it takes.
+    pub fn bytes(&self) -> usize {
+        self.cells() * self.element.bytes()
+    }
+
+    /// Its input, newly allocated.
+    pub fn data(&self) -> Result<HostArray> {
+        let mut array = HostArray::zeros(self.element, self.shape.clone());
+        self.fill(array.bytes_mut())?;
+        Ok(array)
+    }
+
+    /// Writes its input into a buffer of [`Self::bytes`]. Generated data depends only on the argument.
+    pub fn fill(&self, buffer: &mut [u8]) -> Result<()> {
+        assert_eq!(buffer.len(), self.bytes(), "the buffer of `{}`", self.name);
+        match self.input {
+            Input::File(ref path) => return self.read_npy(path, buffer),
+            Input::Floats { min, max } => {
+                // No more bits than the type has, or rounding would reach `max`.
+                let draw = |bits: u64, digits: u32| {
+                    let fraction =
+                        (bits >> (64 - digits)).cast_signed() as f64 / (1_i64 << digits) as f64;
+                    if min == max {
+                        min
+                    } else {
+                        min * (1.0 - fraction) + max * fraction
+                    }
+                };
+                match self.element {
+                    Element::F32 => self.generate(buffer, |bits| {
+                        (draw(bits, f32::MANTISSA_DIGITS) as f32).to_ne_bytes()
+                    }),
+                    _ => self.generate(buffer, |bits| {
+                        draw(bits, f64::MANTISSA_DIGITS).to_ne_bytes()
+                    }),
+                }
+            }
+            Input::Integers { min, max } => {
+                let choices = u128::from(max.abs_diff(min)) + 1;
+                let draw =
+                    |bits: u64| min.wrapping_add(((u128::from(bits) * choices) >> 64) as i64);
+                match self.element.bytes() {
+                    1 => self.generate(buffer, |bits| (draw(bits) as u8).to_ne_bytes()),
+                    2 => self.generate(buffer, |bits| (draw(bits) as u16).to_ne_bytes()),
+                    4 => self.generate(buffer, |bits| (draw(bits) as u32).to_ne_bytes()),
+                    _ => self.generate(buffer, |bits| draw(bits).to_ne_bytes()),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn generate<const BYTES: usize>(
+        &self,
+        buffer: &mut [u8],
+        cell: impl Fn(u64) -> [u8; BYTES] + Sync,
+    ) {
+        let stream = |seed: u64| Xoshiro256PlusPlus::seed_from_u64(seed);
+        let seed = self
+            .name
+            .bytes()
+            .fold(0, |seed, byte| stream(seed ^ u64::from(byte)).next_u64());
+        buffer
+            .par_chunks_mut(BLOCK_BYTES)
+            .enumerate()
+            .for_each(|(number, block)| {
+                let mut random = stream(seed.wrapping_add(number as u64));
+                block
+                    .as_chunks_mut()
+                    .0
+                    .fill_with(|| cell(random.next_u64()));
+            });
+    }
+}

@@ -1,0 +1,155 @@
+//! NumPy's `.npy` files.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
+use std::path::Path;
+
+use npyz::{DType, Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
+
+use super::{Argument, Input};
+use crate::Error;
+use crate::error::Result;
+use crate::program::Element;
+
+/// NumPy's code for a type, such as `f4`.
+fn code(element: Element) -> String {
+    format!("{}{}", &element.name()[..1], element.bytes())
+}
+
+/// A file of the right type and shape, positioned at its first cell.
+struct Opened {
+    cells: BufReader<File>,
+    swapped: bool,
+    order: Order,
+}
+
+impl Argument {
+    /// Reads a file of this argument's type and shape, in either byte order and either axis order.
+    pub fn read_npy(&self, path: &Path, buffer: &mut [u8]) -> Result<()> {
+        assert_eq!(buffer.len(), self.bytes(), "the buffer of `{}`", self.name);
+        let mut file = self.open(path)?;
+        let read = match file.order {
+            Order::C => file.cells.read_exact(buffer),
+            Order::Fortran => self.read_transposed(&mut file.cells, buffer),
+        };
+        read.map_err(|cause| match cause.kind() {
+            io::ErrorKind::UnexpectedEof => self.unreadable(path, "it ends before its last cell"),
+            _ => self.unreadable(path, cause),
+        })?;
+        if file.swapped {
+            buffer
+                .chunks_exact_mut(self.element.bytes())
+                .for_each(<[u8]>::reverse);
+        }
+        Ok(())
+    }
+
+    /// Writes cells of this argument's type and shape.
+    pub fn write_npy(&self, path: &Path, buffer: &[u8]) -> Result<()> {
+        assert_eq!(buffer.len(), self.bytes(), "the buffer of `{}`", self.name);
+        let write = || {
+            let order = if self.element.bytes() == 1 {
+                "|"
+            } else {
+                Endianness::of_machine().to_str()
+            };
+            let dtype = DType::Plain(
+                format!("{order}{}", code(self.element))
+                    .parse()
+                    .map_err(io::Error::other)?,
+            );
+            let shape: Vec<u64> = self.shape.iter().map(|extent| *extent as u64).collect();
+            WriteOptions::new_header_only()
+                .dtype(dtype)
+                .shape(&shape)
+                .writer(File::create(path)?)
+                .write_header_only()?
+                .write_all(buffer)
+        };
+        write().map_err(|cause| {
+            Error::new(format!(
+                "cannot write `{}` to {}: {cause}",
+                self.name,
+                path.display()
+            ))
+        })
+    }
+
+    /// Checks the header of the input file, if there is one.
+    pub(crate) fn check_input(&self) -> Result<()> {
+        match &self.input {
+            Input::File(path) => self.open(path).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    fn unreadable(&self, path: &Path, cause: impl std::fmt::Display) -> Error {
+        Error::new(format!(
+            "cannot read `{}` from {}: {cause}",
+            self.name,
+            path.display()
+        ))
+    }
+
+    fn open(&self, path: &Path) -> Result<Opened> {
+        let mut cells =
+            BufReader::new(File::open(path).map_err(|cause| self.unreadable(path, cause))?);
+        let header = NpyHeader::from_reader(&mut cells).map_err(|cause| {
+            self.unreadable(path, format!("it is not an .npy file ({cause})"))
+                .with_help("write it with `numpy.save`")
+        })?;
+        if !header
+            .shape()
+            .iter()
+            .copied()
+            .eq(self.shape.iter().map(|extent| *extent as u64))
+        {
+            return Err(self.unreadable(path, format!("its shape is {:?}, not {:?}", header.shape(), self.shape))
+                .with_help("`--set` changes a size; a scalar has no axes, and a field read d > 1 steps back has a first axis of d"));
+        }
+        match header.dtype() {
+            DType::Plain(found) if found.to_string()[1..] == code(self.element) => {
+                let swapped = ![Endianness::of_machine(), Endianness::Irrelevant]
+                    .contains(&found.endianness());
+                Ok(Opened {
+                    cells,
+                    swapped,
+                    order: header.order(),
+                })
+            }
+            other => {
+                let descr = other.descr();
+                let known = Element::ALL
+                    .into_iter()
+                    .find(|element| descr.trim_end_matches('\'').ends_with(&code(*element)));
+                Err(self
+                    .unreadable(
+                        path,
+                        format!(
+                            "its type is {}, not {}",
+                            known.map_or(descr, |known| known.to_string()),
+                            self.element
+                        ),
+                    )
+                    .with_help(format!(
+                        "convert it with `.astype(\"{}\")`",
+                        code(self.element)
+                    )))
+            }
+        }
+    }
+
+    /// Reads cells that come with the first index contiguous.
+    fn read_transposed(&self, cells: &mut impl Read, buffer: &mut [u8]) -> io::Result<()> {
+        let bytes = self.element.bytes();
+        (0..self.cells()).try_for_each(|in_file| {
+            let (place, _) = self
+                .shape
+                .iter()
+                .fold((0, in_file), |(place, rest), extent| {
+                    (place * extent + rest % extent, rest / extent)
+                });
+            cells.read_exact(&mut buffer[place * bytes..][..bytes])
+        })
+    }
+}

@@ -1,0 +1,371 @@
+//! The reference evaluator: what a program means, computed literally, one cell at a time.
+//!
+//! It shares nothing with the generators, so that each checks the other. Floats are carried in
+//! `f64` from the first read to the last store, and integers are exact.
+
+use std::collections::VecDeque;
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+use smallvec::SmallVec;
+
+use crate::HostArray;
+use crate::arithmetic::{float_binary, float_unary, holds, integer_binary};
+use crate::program::{
+    Array, BinaryOp, Boundary, Element, Expr, ExprKind, Program, Reducer, Role, Source, Statement,
+    TableValues, Type, UnaryOp, Var,
+};
+
+/// Evaluation recurses through temporaries, further than a thread's usual stack allows.
+const STACK_BYTES: usize = 64 << 20;
+/// Fewer cells than this are not worth a second thread, which would compute temporaries again.
+const LEAST_SHARE: usize = 256;
+/// The most cells of temporaries that a thread keeps from one cell of an array to the next.
+const REMEMBERED_CELLS: usize = 1 << 22;
+
+static THREADS: LazyLock<rayon::ThreadPool> = LazyLock::new(|| {
+    rayon::ThreadPoolBuilder::new()
+        .stack_size(STACK_BYTES)
+        .build()
+        .expect("the system should start threads")
+});
+
+type Subscripts = SmallVec<[i64; 4]>;
+
+/// Runs a program in place on its arrays, given in order and in the shapes that a caller passes.
+///
+/// `t` takes `steps` values from `first_step` on; a program without a time loop runs once.
+/// Panics if the arrays do not match the program, or if the steps pass its step limit.
+pub fn evaluate(program: &Program, arrays: &mut [HostArray], first_step: u64, steps: u64) {
+    assert_eq!(arrays.len(), program.arrays.len(), "the number of arrays");
+    let steps = if program.steps.is_some() {
+        first_step..first_step + steps
+    } else {
+        0..1
+    };
+    assert!(
+        program.step_limit.is_none_or(|limit| steps.end <= limit),
+        "steps past the program's limit"
+    );
+    let mut state: Vec<History> = program
+        .arrays
+        .iter()
+        .zip(&*arrays)
+        .map(|(array, data)| History::load(array, data))
+        .collect();
+    THREADS.install(|| steps.for_each(|t| step(program, &mut state, t as i64)));
+    for ((array, history), data) in program.arrays.iter().zip(&state).zip(arrays) {
+        if array.role != Role::Input {
+            history.store(data);
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Number {
+    Int(i64),
+    Float(f64),
+}
+
+/// An array's contents by age, newest first. During a step, an assigned array has one more level.
+struct History(VecDeque<Vec<Number>>);
+
+impl History {
+    fn load(array: &Array, data: &HostArray) -> Self {
+        assert_eq!(
+            (data.element(), data.shape()),
+            (array.element, &array.passed_shape()[..]),
+            "the array `{}`",
+            array.name
+        );
+        let number = |cell| {
+            if array.element.is_float() {
+                Number::Float(data.get(cell))
+            } else {
+                Number::Int(data.integer(cell))
+            }
+        };
+        let cells: usize = array.shape.iter().product();
+        Self(
+            (0..data.len() / cells)
+                .rev()
+                .map(|level| (level * cells..(level + 1) * cells).map(number).collect())
+                .collect(),
+        )
+    }
+
+    fn store(&self, data: &mut HostArray) {
+        for (cell, number) in self.0.iter().rev().flatten().enumerate() {
+            match *number {
+                Number::Int(n) => data.set_integer(cell, n),
+                Number::Float(x) => data.set(cell, x),
+            }
+        }
+    }
+}
+
+fn step(program: &Program, state: &mut [History], t: i64) {
+    let assigned = || {
+        program
+            .statements
+            .iter()
+            .filter_map(|statement| Some((statement, statement.array?)))
+    };
+    for (_, array) in assigned() {
+        state[array].0.push_front(Vec::new());
+    }
+    for (statement, array) in assigned() {
+        state[array].0[0] = assign(
+            program,
+            statement,
+            &program.arrays[array],
+            state[array].0[1].clone(),
+            state,
+            t,
+        );
+    }
+    for (_, array) in assigned() {
+        state[array].0.pop_back();
+    }
+}
+
+/// The cells of an array after its statement, given those before.
+fn assign(
+    program: &Program,
+    statement: &Statement,
+    array: &Array,
+    mut cells: Vec<Number>,
+    state: &[History],
+    t: i64,
+) -> Vec<Number> {
+    let share = cells
+        .len()
+        .div_ceil(rayon::current_num_threads())
+        .max(LEAST_SHARE);
+    cells.par_chunks_mut(share).enumerate().for_each(|(part, cells)| {
+        let mut machine = Machine { program, state, t, remembered: HashMap::default() };
+        for (place, cell) in (part * share..).zip(cells) {
+            let mut indices = subscripts_of(place, &array.shape);
+            if matches!(array.role, Role::Recording { time_axis } if indices.remove(time_axis) != t) {
+                continue;
+            }
+            if machine.remembered.len() > REMEMBERED_CELLS {
+                machine.remembered.clear();
+            }
+            *cell = machine.cell(statement, indices).unwrap_or(*cell);
+        }
+    });
+    cells
+}
+
+fn subscripts_of(mut place: usize, shape: &[usize]) -> Subscripts {
+    let mut subscripts = Subscripts::from_elem(0, shape.len());
+    for (subscript, extent) in subscripts.iter_mut().zip(shape).rev() {
+        (*subscript, place) = ((place % extent) as i64, place / extent);
+    }
+    subscripts
+}
+
+/// The place in memory that a read finds, or `None` if it is outside and the boundary leads nowhere.
+fn place_of(subscripts: &[i64], shape: &[usize], boundary: Boundary) -> Option<usize> {
+    subscripts
+        .iter()
+        .zip(shape)
+        .try_fold(0, |place, (&at, &extent)| {
+            let last = extent as i64 - 1;
+            let at = match boundary {
+                _ if (0..=last).contains(&at) => at,
+                Boundary::Fixed | Boundary::Zero => return None,
+                Boundary::Periodic => at.rem_euclid(last + 1),
+                Boundary::Clamp => at.clamp(0, last),
+                Boundary::Mirror => last - (at.rem_euclid((2 * last).max(1)) - last).abs(),
+            };
+            Some(place * extent + at as usize)
+        })
+}
+
+/// The values of one statement's variables.
+struct Variables {
+    indices: Subscripts,
+    reductions: SmallVec<[i64; 8]>,
+}
+
+/// Computes cells. A result of `None` means that a read fell outside a fixed boundary.
+struct Machine<'a> {
+    program: &'a Program,
+    state: &'a [History],
+    t: i64,
+    /// Cells of temporaries, without which a pipeline would take exponential time.
+    remembered: HashMap<(usize, Subscripts), Option<Number>>,
+}
+
+impl Machine<'_> {
+    fn cell(&mut self, statement: &Statement, indices: Subscripts) -> Option<Number> {
+        let reductions = SmallVec::from_elem(0, statement.reductions.len());
+        self.value(
+            &statement.value,
+            &mut Variables {
+                indices,
+                reductions,
+            },
+        )
+    }
+
+    fn value(&mut self, expr: &Expr, variables: &mut Variables) -> Option<Number> {
+        Some(match &expr.kind {
+            ExprKind::Int(n) => Number::Int(*n),
+            ExprKind::Float(x) => Number::Float(*x),
+            ExprKind::Var(Var::Step) => Number::Int(self.t),
+            ExprKind::Var(Var::Index(axis)) => Number::Int(variables.indices[*axis]),
+            ExprKind::Var(Var::Reduction(number)) => Number::Int(variables.reductions[*number]),
+            ExprKind::Read(source, subscripts) => {
+                let mut at = Subscripts::new();
+                for subscript in subscripts {
+                    at.push(self.integer(subscript, variables)?);
+                }
+                self.read(*source, at, expr.ty)?
+            }
+            ExprKind::Unary(op, a) => unary(*op, self.value(a, variables)?, expr.ty),
+            ExprKind::Binary(op, a, b) => binary(
+                *op,
+                self.value(a, variables)?,
+                self.value(b, variables)?,
+                expr.ty,
+            ),
+            ExprKind::Cast(element, a) => cast(*element, self.value(a, variables)?, expr.ty),
+            ExprKind::Select {
+                condition,
+                then,
+                otherwise,
+            } => {
+                let (taken, other) = if self.integer(condition, variables)? != 0 {
+                    (then, otherwise)
+                } else {
+                    (otherwise, then)
+                };
+                if self.program.boundary == Boundary::Fixed && condition.reads_data() {
+                    self.value(other, variables)?;
+                }
+                self.value(taken, variables)?
+            }
+            ExprKind::Reduce {
+                reducer,
+                variable,
+                start,
+                end,
+                term,
+            } => {
+                let op = match reducer {
+                    Reducer::Sum => BinaryOp::Add,
+                    Reducer::Min => BinaryOp::Min,
+                    Reducer::Max => BinaryOp::Max,
+                };
+                let mut total = None;
+                for k in self.integer(start, variables)?..self.integer(end, variables)? {
+                    variables.reductions[*variable] = k;
+                    let term = self.value(term, variables)?;
+                    total = Some(total.map_or(term, |total| binary(op, total, term, expr.ty)));
+                }
+                total.unwrap_or(zero(expr.ty))
+            }
+        })
+    }
+
+    fn integer(&mut self, expr: &Expr, variables: &mut Variables) -> Option<i64> {
+        match self.value(expr, variables)? {
+            Number::Int(n) => Some(n),
+            Number::Float(_) => unreachable!("subscripts, bounds and conditions are integers"),
+        }
+    }
+
+    fn read(&mut self, source: Source, subscripts: Subscripts, ty: Type) -> Option<Number> {
+        let program = self.program;
+        match source {
+            Source::Array { array, age } => {
+                match place_of(&subscripts, &program.arrays[array].shape, program.boundary) {
+                    Some(place) => Some(self.state[array].0[age][place]),
+                    None => (program.boundary == Boundary::Zero).then_some(zero(ty)),
+                }
+            }
+            // Only a branch whose value is dropped can read outside a table.
+            Source::Table(table) => Some(
+                match (
+                    place_of(&subscripts, &program.tables[table].shape, Boundary::Zero),
+                    &program.tables[table].values,
+                ) {
+                    (Some(place), TableValues::Int(values)) => Number::Int(values[place]),
+                    (Some(place), TableValues::Float(values)) => Number::Float(values[place]),
+                    (None, _) => zero(ty),
+                },
+            ),
+            Source::Temporary(number) => {
+                let key = (number, subscripts);
+                if let Some(known) = self.remembered.get(&key) {
+                    return *known;
+                }
+                let value = self.cell(&program.statements[number], key.1.clone());
+                self.remembered.insert(key, value);
+                value
+            }
+        }
+    }
+}
+
+fn zero(ty: Type) -> Number {
+    if ty.is_float() {
+        Number::Float(0.0)
+    } else {
+        Number::Int(0)
+    }
+}
+
+fn unary(op: UnaryOp, a: Number, ty: Type) -> Number {
+    match (op, a) {
+        (_, Number::Float(x)) => Number::Float(float_unary(op, x)),
+        (UnaryOp::Neg, Number::Int(n)) => Number::Int(ty.element().wrap(n.wrapping_neg())),
+        (UnaryOp::Abs, Number::Int(n)) => Number::Int(ty.element().wrap(n.wrapping_abs())),
+        (UnaryOp::Not, Number::Int(n)) => Number::Int((n == 0).into()),
+        _ => unreachable!("{op:?} takes a float"),
+    }
+}
+
+fn binary(op: BinaryOp, a: Number, b: Number, ty: Type) -> Number {
+    match (a, b) {
+        (Number::Float(a), Number::Float(b)) => float_binary(op, a, b).map_or_else(
+            || Number::Int(holds(op, a.partial_cmp(&b)).into()),
+            Number::Float,
+        ),
+        (Number::Int(a), Number::Int(b)) => {
+            Number::Int(ty.element().wrap(wrapping_binary(op, a, b)))
+        }
+        _ => unreachable!("the operands of {op:?} share a type"),
+    }
+}
+
+/// Defined for all operands, as [`BinaryOp`] describes.
+fn wrapping_binary(op: BinaryOp, a: i64, b: i64) -> i64 {
+    match op {
+        BinaryOp::Add => a.wrapping_add(b),
+        BinaryOp::Sub => a.wrapping_sub(b),
+        BinaryOp::Mul => a.wrapping_mul(b),
+        BinaryOp::FloorDiv if b == -1 => a.wrapping_neg(),
+        BinaryOp::Pow if b >= 0 => a.wrapping_pow(b.min(u32::MAX.into()) as u32),
+        BinaryOp::Shl => a.unbounded_shl(b.try_into().unwrap_or(u32::MAX)),
+        BinaryOp::Shr => a.unbounded_shr(b.try_into().unwrap_or(u32::MAX)),
+        _ => integer_binary(op, a, b).unwrap_or(0),
+    }
+}
+
+fn cast(element: Element, a: Number, ty: Type) -> Number {
+    let (real, integer) = match a {
+        Number::Int(n) => (n as f64, n),
+        Number::Float(x) => (x, x as i64),
+    };
+    match element {
+        // Only an explicit `f32(x)` among f64 arithmetic has a wider type than its element.
+        Element::F32 if ty == Type::F64 => Number::Float((real as f32).into()),
+        Element::F32 | Element::F64 => Number::Float(real),
+        _ => Number::Int(element.wrap(integer)),
+    }
+}

@@ -1,0 +1,182 @@
+//! `[search]` and `[backend.NAME]`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::document::{Data, Item};
+use crate::error::{Result, Span};
+use crate::formula::Constants;
+use crate::syntax::{Snippet, parse_expression};
+use crate::{Error, limits, suggest};
+
+const BACKENDS: [&str; 6] = ["cpu", "cuda", "opencl", "hls", "sunway", "command"];
+
+/// The defaults that `[search]` gives to flags.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SearchDefaults {
+    /// In lower case.
+    pub backend: Option<String>,
+    /// In lower case, and not yet checked.
+    pub strategy: Option<String>,
+    /// How many configurations to have tried in all.
+    pub budget: Option<u64>,
+    /// Seeds the strategy.
+    pub seed: Option<u64>,
+    /// The wall clock of one invocation.
+    pub time: Option<Duration>,
+    /// The deadline of one build or run.
+    pub timeout: Option<Duration>,
+}
+
+/// A `[backend.NAME]` table.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct BackendSettings {
+    /// The compiler's name or path.
+    pub compiler: Option<String>,
+    /// Further arguments for it.
+    pub flags: Vec<String>,
+}
+
+/// A backend's name in lower case.
+pub fn backend_name(name: &str, span: &Span) -> Result<String> {
+    let lower = name.to_lowercase();
+    match BACKENDS.contains(&lower.as_str()) {
+        true => Ok(lower),
+        false => {
+            Err(Error::at(span, format!("unknown backend `{name}`"))
+                .with_help(suggest(name, BACKENDS)))
+        }
+    }
+}
+
+pub fn search(document: &Item, constants: &Constants) -> Result<SearchDefaults> {
+    let Some(search) = document.get("search") else {
+        return Ok(SearchDefaults::default());
+    };
+    search.allow_only(
+        &[
+            "constraints",
+            "backend",
+            "strategy",
+            "budget",
+            "time",
+            "timeout",
+            "seed",
+        ],
+        "[search]",
+    )?;
+    // Their names are resolved once a backend has offered its knobs, but bad syntax can be refused now.
+    for constraint in constraints(document)? {
+        parse_expression(constraint)?;
+    }
+    let at_least = |key: &str, least: u64| {
+        let read = |item: &Item| {
+            u64::try_from(item.integer(constants)?)
+                .ok()
+                .filter(|n| *n >= least)
+                .ok_or_else(|| item.error(format!("`{key}` is at least {least}")))
+        };
+        search.get(key).map(read).transpose()
+    };
+    Ok(SearchDefaults {
+        backend: search
+            .get("backend")
+            .map(|item| backend_name(item.text()?, &item.span))
+            .transpose()?,
+        strategy: search
+            .get("strategy")
+            .map(Item::text)
+            .transpose()?
+            .map(str::to_lowercase),
+        budget: at_least("budget", 1)?,
+        seed: at_least("seed", 0)?,
+        time: search.get("time").map(duration).transpose()?,
+        timeout: search.get("timeout").map(duration).transpose()?,
+    })
+}
+
+pub fn constraints(document: &Item) -> Result<Vec<&Snippet>> {
+    let Some(item) = document
+        .get("search")
+        .and_then(|search| search.get("constraints"))
+    else {
+        return Ok(Vec::new());
+    };
+    match &item.data {
+        Data::Text(only) => Ok(vec![only]),
+        Data::List(items) if items.len() > limits::CONSTRAINTS => Err(item.error(format!(
+            "a space has at most {} constraints",
+            limits::CONSTRAINTS
+        ))),
+        Data::List(items) => items.iter().map(Item::snippet).collect(),
+        _ => Err(item.expected("a list of expressions")),
+    }
+}
+
+/// Text such as `8h`, or a number of seconds.
+fn duration(item: &Item) -> Result<Duration> {
+    let seconds = |seconds: f64| Duration::try_from_secs_f64(seconds).ok();
+    let duration = match &item.data {
+        Data::Scalar(value) => value.as_number().and_then(seconds),
+        Data::Text(snippet) => snippet
+            .text
+            .trim()
+            .parse()
+            .map_or_else(|_| humantime::parse_duration(&snippet.text).ok(), seconds),
+        _ => None,
+    };
+    duration
+        .filter(|duration| !duration.is_zero())
+        .ok_or_else(|| {
+            item.error("expected a duration above zero")
+                .with_help("write one such as \"30s\", \"10m\" or \"8h\"")
+        })
+}
+
+pub fn backends(document: &Item) -> Result<BTreeMap<String, BackendSettings>> {
+    if let Some(item) = document.get("backend").filter(|item| item.text().is_ok()) {
+        return Err(item
+            .expected("tables such as [backend.cpu]")
+            .with_help("the default backend is `backend` in [search]"));
+    }
+    let mut backends = BTreeMap::new();
+    for (key, table) in document.section("backend")? {
+        let name = backend_name(&key.text, &key.span)?;
+        let keys: &[&str] = if name == "cpu" {
+            &["compiler", "flags"]
+        } else {
+            &[
+                "compiler", "flags", "device", "part", "clock", "ranks", "launcher",
+            ]
+        };
+        table.allow_only(keys, &format!("[backend.{name}]"))?;
+        let compiler = table
+            .get("compiler")
+            .map(Item::text)
+            .transpose()?
+            .map(String::from);
+        let flags = table.get("flags").map_or(Ok(Vec::new()), flags)?;
+        if backends
+            .insert(name, BackendSettings { compiler, flags })
+            .is_some()
+        {
+            return Err(Error::at(&key.span, "this backend already has a table"));
+        }
+    }
+    Ok(backends)
+}
+
+fn flags(item: &Item) -> Result<Vec<String>> {
+    match &item.data {
+        Data::List(items) => items
+            .iter()
+            .map(|flag| flag.text().map(String::from))
+            .collect(),
+        Data::Text(snippet) if !snippet.text.contains(['"', '\'', '\\']) => {
+            Ok(snippet.text.split_whitespace().map(String::from).collect())
+        }
+        _ => Err(item
+            .expected("a list of arguments")
+            .with_help("write `flags = [\"-O3\", \"-g\"]`")),
+    }
+}

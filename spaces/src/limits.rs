@@ -1,0 +1,30 @@
+//! The stated limits of a space file. `docs/space-file.md` lists them.
+
+/// The size of a space file.
+pub const FILE_BYTES: usize = 4 << 20;
+/// Brackets, calls, signs and conditionals inside one another.
+pub const NESTING: usize = 100;
+/// Operations that each wait for the one before, in one expression. Later passes recurse this deep.
+pub const HEIGHT: usize = 256;
+/// The same, counted through the temporaries that a statement reads.
+pub const HEIGHT_THROUGH_TEMPORARIES: usize = 4096;
+/// Operations in a whole program, with `in` and comparison chains written out.
+pub const OPERATIONS: usize = 200_000;
+/// Assignments in a program.
+pub const STATEMENTS: usize = 256;
+/// Entries of `[arrays]`.
+pub const ARRAYS: usize = 256;
+/// Axes of an array, a temporary or a constant list.
+pub const RANK: usize = 16;
+/// How far back a field is read.
+pub const LEVELS: usize = 64;
+/// An extent, a step count or a reduction's bound, so that each fits an `i32`.
+pub const EXTENT: i64 = i32::MAX as i64;
+/// Cells in all arrays together.
+pub const CELLS: u64 = 1 << 48;
+/// Entries in a list, those of its inner lists included.
+pub const LIST: usize = 65_536;
+/// Entries that one expression may build or visit in all.
+pub const LIST_WORK: usize = 16 * LIST;
+/// Entries of `constraints`.
+pub const CONSTRAINTS: usize = 1024;

@@ -1,0 +1,177 @@
+//! Draws valid points.
+
+use foldhash::{HashSet, HashSetExt};
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::SliceRandom;
+use rand::{Rng, RngExt, SeedableRng};
+
+use super::{Point, SearchSpace};
+use crate::Config;
+use crate::error::Result;
+
+/// Rejection is used where this many of [`PROBES`] candidates pass.
+const ENOUGH_HITS: usize = 4;
+const PROBES: usize = 4000;
+/// How many candidates are drawn in search of one that passes.
+const PATIENCE: usize = 50_000;
+/// How many changes a walk proposes for each knob.
+const SWEEPS: usize = 8;
+/// This many repeats in a row mean that draws have nearly used the space up.
+const REPEATS: usize = 100;
+
+/// How valid points are drawn.
+#[derive(Clone, Debug)]
+pub enum Sampler {
+    /// Candidates are drawn until one passes. Holds one that did.
+    Rejection(Point),
+    /// Few pass, and here they all are.
+    Listed(Vec<Point>),
+    /// Too few pass to be hit, and the candidates are too many to test. A random walk from this
+    /// valid point comes close to uniform over the points that it can reach.
+    Walk(Point),
+}
+
+impl SearchSpace {
+    pub(super) fn choose_sampler(&self) -> Result<Sampler> {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
+        let mut hits: Vec<Point> = self
+            .passing_draws(&mut random, PROBES)
+            .take(ENOUGH_HITS)
+            .collect();
+        if hits.len() == ENOUGH_HITS {
+            return Ok(Sampler::Rejection(hits.swap_remove(0)));
+        }
+        let sampler = if self.is_small() {
+            Some(self.points().collect::<Vec<_>>())
+                .filter(|points| !points.is_empty())
+                .map(Sampler::Listed)
+        } else {
+            let starts = self
+                .offer
+                .starts
+                .iter()
+                .filter_map(|start| self.mended(&self.closest(start)));
+            starts
+                .chain(hits)
+                .chain(self.passing_draws(&mut random, PATIENCE))
+                .next()
+                .map(Sampler::Walk)
+        };
+        sampler.ok_or_else(|| {
+            let example = self.offer.starts.first().map_or_else(
+                || self.draw_candidate(&mut Xoshiro256PlusPlus::seed_from_u64(0)),
+                |start| self.closest(start),
+            );
+            let example = Some(example)
+                .filter(|point| {
+                    self.solution
+                        .diagrams
+                        .iter()
+                        .all(|diagram| diagram.contains(point))
+                })
+                .or(self.candidate(0))
+                .unwrap_or_default();
+            let verdict = if self.is_small() {
+                "no valid configuration"
+            } else {
+                "no valid configuration was found"
+            };
+            let reason = self
+                .judge(&self.values(&example))
+                .err()
+                .unwrap_or_else(|| crate::Error::new("it is refused"));
+            reason.reworded(|cause| {
+                format!(
+                    "{verdict}; for example, with {}: {cause}",
+                    self.config(&example)
+                )
+            })
+        })
+    }
+
+    fn draw_candidate(&self, random: &mut impl Rng) -> Point {
+        let mut point = vec![0; self.knobs.len()];
+        self.solution
+            .diagrams
+            .iter()
+            .for_each(|diagram| diagram.draw(random, &mut point));
+        point
+    }
+
+    fn passing_draws(&self, random: &mut impl Rng, draws: usize) -> impl Iterator<Item = Point> {
+        (0..draws)
+            .map(|_| self.draw_candidate(random))
+            .filter(|point| self.passes(point))
+    }
+
+    /// A valid point, uniformly drawn.
+    pub fn draw(&self, random: &mut impl Rng) -> Point {
+        match &self.sampler {
+            Sampler::Listed(points) => points[random.random_range(0..points.len())].clone(),
+            Sampler::Rejection(known) => self
+                .passing_draws(random, PATIENCE)
+                .next()
+                .unwrap_or_else(|| known.clone()),
+            Sampler::Walk(start) => {
+                let mut point = start.clone();
+                for _ in 0..SWEEPS * point.len() {
+                    let knob = random.random_range(0..point.len());
+                    let before = std::mem::replace(
+                        &mut point[knob],
+                        random.random_range(0..self.knobs[knob].values.len() as u32),
+                    );
+                    if before != point[knob] && !self.is_valid(&point) {
+                        point[knob] = before;
+                    }
+                }
+                point
+            }
+        }
+    }
+
+    /// A uniformly drawn valid point that is not `taken`. `None` once all are.
+    pub fn draw_new(&self, random: &mut impl Rng, taken: impl Fn(&Point) -> bool) -> Option<Point> {
+        (0..REPEATS)
+            .map(|_| self.draw(random))
+            .find(|point| !taken(point))
+            .or_else(|| self.remaining(random, taken).pop())
+    }
+
+    /// Up to `n` distinct valid configurations, uniformly drawn.
+    pub fn sample(&self, n: usize, seed: u64) -> Vec<Config> {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let (mut points, mut seen, mut repeats) = (Vec::new(), HashSet::new(), 0);
+        while points.len() < n && repeats < REPEATS {
+            let point = self.draw(&mut random);
+            repeats = if seen.insert(point.clone()) {
+                0
+            } else {
+                repeats + 1
+            };
+            points.extend((repeats == 0).then_some(point));
+        }
+        if points.len() < n {
+            points.extend(self.remaining(&mut random, |point| seen.contains(point)));
+        }
+        points
+            .iter()
+            .take(n)
+            .map(|point| self.config(point))
+            .collect()
+    }
+
+    /// The points that are not `taken`, shuffled, for when draws find hardly any.
+    fn remaining(&self, random: &mut impl Rng, taken: impl Fn(&Point) -> bool) -> Vec<Point> {
+        let mut points: Vec<Point> = match &self.sampler {
+            Sampler::Listed(points) => points
+                .iter()
+                .filter(|point| !taken(point))
+                .cloned()
+                .collect(),
+            Sampler::Rejection(_) => self.points().filter(|point| !taken(point)).collect(),
+            Sampler::Walk(_) => Vec::new(),
+        };
+        points.shuffle(random);
+        points
+    }
+}
