@@ -1,0 +1,224 @@
+//! Search strategies, which are asked for configurations and told how they fared.
+//!
+//! The search loop owns budgets, deadlines and storage. A proposal depends only on the setup and
+//! on the trials told and pending, so a search that is told its stored trials continues exactly as
+//! if it had never stopped.
+
+mod anneal;
+mod exhaustive;
+mod random;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashSet, VecDeque};
+use std::fmt;
+use std::str::FromStr;
+
+use clap::ValueEnum;
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+use spaces::{Config, Point, SearchSpace};
+
+/// The strategies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Kind {
+    /// Learn a model of the results, and try what it finds most promising
+    #[default]
+    Auto,
+    /// Try every valid configuration in turn
+    Exhaustive,
+    /// Draw valid configurations uniformly
+    Random,
+    /// Change one knob at a time, and sometimes accept a slower result
+    Anneal,
+}
+
+impl FromStr for Kind {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        <Self as ValueEnum>::from_str(name, true).map_err(|_| {
+            let names: Vec<String> = Self::value_variants().iter().map(Self::to_string).collect();
+            format!(
+                "unknown strategy `{name}`: {}",
+                spaces::suggest(name, names.iter().map(String::as_str))
+            )
+        })
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}
+
+/// How a trial ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outcome {
+    /// What is minimised, usually seconds. It is above zero.
+    Cost(f64),
+    /// It did not build, did not finish or was wrong.
+    Failed,
+}
+
+impl Outcome {
+    /// The cost, if it is one that can be ranked.
+    fn cost(self) -> Option<f64> {
+        match self {
+            Self::Cost(cost) if cost > 0.0 && cost.is_finite() => Some(cost),
+            _ => None,
+        }
+    }
+}
+
+/// What a backend expects of a configuration before it is built.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Estimate {
+    /// The predicted time.
+    pub seconds: f64,
+    /// Such as traffic or repeated work: the same ones, in the same order, for every configuration.
+    pub features: Vec<f64>,
+}
+
+/// A backend's estimate for each configuration.
+pub type CostModel<'a> = &'a dyn Fn(&Config) -> Option<Estimate>;
+
+/// The trials of the same program at one other size, or on one other device.
+#[derive(Clone, Debug, Default)]
+pub struct Prior {
+    /// They need not be in today's space.
+    pub trials: Vec<(Config, Outcome)>,
+}
+
+/// All that a strategy knows before the first trial.
+#[derive(Clone)]
+pub struct Setup<'a> {
+    /// What to search.
+    pub space: &'a SearchSpace,
+    /// Fixes every random choice.
+    pub seed: u64,
+    /// What to try first, best first. Each stands for the valid point nearest to it.
+    pub guesses: Vec<Config>,
+    /// The backend's predictions.
+    pub cost_model: Option<CostModel<'a>>,
+    /// Results from elsewhere.
+    pub priors: Vec<Prior>,
+}
+
+impl<'a> Setup<'a> {
+    /// A search that knows nothing but its space.
+    pub fn new(space: &'a SearchSpace, seed: u64) -> Self {
+        Self {
+            space,
+            seed,
+            guesses: Vec::new(),
+            cost_model: None,
+            priors: Vec::new(),
+        }
+    }
+}
+
+/// A way of choosing what to try next.
+trait Strategy {
+    /// A valid point that is not taken. With `None`, a random one is tried instead.
+    fn ask(&mut self, progress: &Progress, random: &mut ChaCha8Rng) -> Option<Point>;
+
+    /// Learns from a finished trial, whoever proposed it. A failed one has no cost.
+    fn tell(&mut self, _point: &Point, _cost: Option<f64>, _random: &mut ChaCha8Rng) {}
+}
+
+/// The points that must not be proposed again.
+#[derive(Default)]
+struct Progress {
+    told: HashSet<Point>,
+    /// Proposed and not yet told, oldest first.
+    pending: Vec<Point>,
+}
+
+impl Progress {
+    fn is_taken(&self, point: &Point) -> bool {
+        self.told.contains(point) || self.pending.contains(point)
+    }
+}
+
+/// One search: a strategy, and the rules that hold for all of them.
+pub struct Searcher<'a> {
+    space: &'a SearchSpace,
+    seed: u64,
+    guesses: VecDeque<Config>,
+    progress: Progress,
+    strategy: Box<dyn Strategy + 'a>,
+}
+
+impl<'a> Searcher<'a> {
+    /// Starts a search.
+    pub fn new(kind: Kind, setup: Setup<'a>) -> Self {
+        let Setup { space, seed, .. } = setup;
+        let guesses = setup.guesses.iter().cloned().collect();
+        let strategy: Box<dyn Strategy> = match kind {
+            Kind::Exhaustive => Box::new(exhaustive::Exhaustive::new(space)),
+            Kind::Random => Box::new(random::Random::new(space)),
+            Kind::Auto | Kind::Anneal => Box::new(anneal::Anneal::new(space)),
+        };
+        Self {
+            space,
+            seed,
+            guesses,
+            progress: Progress::default(),
+            strategy,
+        }
+    }
+
+    /// A valid configuration that is neither told nor pending, and is now pending.
+    /// `None` once the space is used up.
+    pub fn ask(&mut self) -> Option<Config> {
+        let (space, progress) = (self.space, &self.progress);
+        let mut random = self.random(2 * (progress.told.len() + progress.pending.len()));
+        let mut guesses = std::iter::from_fn(|| self.guesses.pop_front())
+            .map(|guess| space.nearest_point(&guess));
+        let point = guesses
+            .find(|point| !progress.is_taken(point))
+            .or_else(|| self.strategy.ask(progress, &mut random))
+            .or_else(|| space.draw_new(&mut random, |point| progress.is_taken(point)))?;
+        let config = space.config(&point);
+        self.progress.pending.push(point);
+        Some(config)
+    }
+
+    /// Reports a trial, asked for or stored. One that is outside the space, or told before, is ignored.
+    pub fn tell(&mut self, config: &Config, outcome: Outcome) {
+        let Some(point) = self
+            .space
+            .point(config)
+            .filter(|point| self.space.is_valid(point))
+        else {
+            return;
+        };
+        self.progress.pending.retain(|pending| *pending != point);
+        if self.progress.told.insert(point.clone()) {
+            let mut random = self.random(2 * self.progress.told.len() + 1);
+            self.strategy.tell(&point, outcome.cost(), &mut random);
+        }
+    }
+
+    /// Each call to the strategy has its own stream, so that skipped calls change nothing.
+    fn random(&self, stream: usize) -> ChaCha8Rng {
+        let mut random = ChaCha8Rng::seed_from_u64(self.seed);
+        random.set_stream(stream as u64);
+        random
+    }
+}
+
+/// Every change of one knob, valid or not: the knob, and the place of its new value.
+fn neighbours<'a>(
+    space: &'a SearchSpace,
+    point: &'a Point,
+) -> impl Iterator<Item = (usize, u32)> + 'a {
+    let places = move |(knob, own): (usize, &'a u32)| {
+        (0..space.knobs()[knob].values.len() as u32)
+            .filter(move |place| place != own)
+            .map(move |place| (knob, place))
+    };
+    point.iter().enumerate().flat_map(places)
+}

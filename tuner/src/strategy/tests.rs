@@ -1,0 +1,247 @@
+//! What every strategy must do, on invented timings.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use spaces::{Knob, Offer, Value};
+
+use super::*;
+
+fn kinds() -> impl Iterator<Item = Kind> {
+    Kind::value_variants().iter().copied()
+}
+
+fn space_of(knobs: Vec<Knob>, constraints: &[&str]) -> SearchSpace {
+    SearchSpace::new(
+        Offer {
+            knobs,
+            ..Offer::default()
+        },
+        constraints,
+    )
+    .unwrap()
+}
+
+/// About 5,000 valid points, with a knob of each kind.
+fn tiles() -> SearchSpace {
+    let orders = [["i", "j", "k"], ["j", "i", "k"], ["k", "j", "i"]]
+        .map(|order| Value::List(order.map(Value::from).into()));
+    let knobs = vec![
+        Knob::new("x", (0..9).map(|e| 1_i64 << e)),
+        Knob::new("y", 1..=12),
+        Knob::new("mode", ["a", "b", "c"]),
+        Knob::new("order", orders),
+        Knob::new("pad", [false, true]),
+        Knob::new("depth", 1..=4),
+    ];
+    space_of(knobs, &["x * y <= 512"])
+}
+
+/// A bowl whose lowest cost is 1, with a corner that fails.
+fn bowl(config: &Config) -> Outcome {
+    let number = |knob| config.get(knob).unwrap().as_number().unwrap();
+    let outer = config.get("order").unwrap().to_string().starts_with("[\"j");
+    let penalties = [
+        (number("x") / 32.0).log2(),
+        (number("y") - 7.0) / 2.0,
+        number("depth") - 3.0,
+        number("pad"),
+        f64::from(config.text("mode") != Some("b")),
+        f64::from(!outer),
+    ];
+    if number("x") * number("depth") > 256.0 {
+        Outcome::Failed
+    } else {
+        Outcome::Cost(1.0 + 0.2 * penalties.iter().map(|p| p * p).sum::<f64>())
+    }
+}
+
+/// Runs up to `budget` more trials in batches.
+fn run(
+    searcher: &mut Searcher,
+    budget: usize,
+    batch: usize,
+    timing: impl Fn(&Config) -> Outcome,
+) -> Vec<Config> {
+    let mut tried = Vec::new();
+    loop {
+        let asked: Vec<_> = std::iter::from_fn(|| searcher.ask())
+            .take(batch.min(budget - tried.len()))
+            .collect();
+        if asked.is_empty() {
+            return tried;
+        }
+        asked
+            .iter()
+            .for_each(|config| searcher.tell(config, timing(config)));
+        tried.extend(asked);
+    }
+}
+
+fn best_after(kind: Kind, setup: Setup, budget: usize) -> f64 {
+    let tried = run(&mut Searcher::new(kind, setup), budget, 1, bowl);
+    tried
+        .iter()
+        .filter_map(|config| bowl(config).cost())
+        .fold(f64::INFINITY, f64::min)
+}
+
+#[test]
+fn a_budget_larger_than_the_space_tries_each_point_once() {
+    let spaces = [
+        (space_of(vec![], &[]), 1),
+        (space_of(vec![Knob::new("a", [7])], &[]), 1),
+        (space_of(vec![Knob::new("a", 1..=5)], &[]), 5),
+        (
+            space_of(
+                vec![Knob::new("a", 1..=12), Knob::new("b", 1..=12)],
+                &["a < b"],
+            ),
+            66,
+        ),
+    ];
+    let timings: [fn(&Config) -> Outcome; 4] = [
+        |_| Outcome::Failed,
+        |_| Outcome::Cost(1.0),
+        |_| Outcome::Cost(f64::NAN),
+        |config| Outcome::Cost(config.int("a").unwrap_or(1) as f64),
+    ];
+    for (kind, (space, size)) in
+        kinds().flat_map(|kind| spaces.iter().map(move |space| (kind, space)))
+    {
+        for (timing, batch) in timings.iter().flat_map(|timing| [(timing, 1), (timing, 4)]) {
+            let tried = run(
+                &mut Searcher::new(kind, Setup::new(space, 1)),
+                1000,
+                batch,
+                timing,
+            );
+            assert_eq!(
+                (tried.len(), tried.iter().collect::<BTreeSet<_>>().len()),
+                (*size, *size),
+                "{kind}"
+            );
+            assert!(tried.iter().all(|config| space.contains(config)), "{kind}");
+        }
+    }
+}
+
+#[test]
+fn a_resumed_search_proposes_what_an_unbroken_one_does() {
+    let space = tiles();
+    for (kind, batch) in kinds().flat_map(|kind| [(kind, 1), (kind, 3)]) {
+        let start = || Searcher::new(kind, Setup::new(&space, 5));
+        let unbroken = run(&mut start(), 60, batch, bowl);
+        for stop in [3, 27] {
+            let mut resumed = start();
+            unbroken[..stop]
+                .iter()
+                .for_each(|config| resumed.tell(config, bowl(config)));
+            assert_eq!(
+                run(&mut resumed, 60 - stop, batch, bowl),
+                unbroken[stop..],
+                "{kind}"
+            );
+        }
+    }
+}
+
+#[test]
+fn seeds_matter() {
+    let space = tiles();
+    for kind in kinds().filter(|kind| *kind != Kind::Exhaustive) {
+        let [a, b] = [1, 2].map(|seed| {
+            run(
+                &mut Searcher::new(kind, Setup::new(&space, seed)),
+                10,
+                1,
+                bowl,
+            )
+        });
+        assert_ne!(a, b, "{kind}");
+    }
+}
+
+#[test]
+fn guesses_come_first_and_are_moved_into_the_space() {
+    let space = tiles();
+    let guess = |tile: &str| {
+        format!("{tile},mode=c,order=[k,j,i],pad=true,depth=2")
+            .parse::<Config>()
+            .unwrap()
+    };
+    for kind in kinds() {
+        let guesses = vec![guess("x=16,y=3"), guess("x=16,y=3"), guess("x=60,y=9")];
+        let tried = run(
+            &mut Searcher::new(
+                kind,
+                Setup {
+                    guesses,
+                    ..Setup::new(&space, 1)
+                },
+            ),
+            2,
+            1,
+            bowl,
+        );
+        assert_eq!(tried, [guess("x=16,y=3"), guess("x=64,y=8")], "{kind}");
+    }
+}
+
+#[test]
+fn a_huge_space_in_which_the_backend_refuses_nearly_everything_is_searched() {
+    let knobs: Vec<_> = (0..60).map(|n| Knob::new(format!("k{n}"), 0..4)).collect();
+    let start: Config = knobs
+        .iter()
+        .map(|knob| (knob.name.clone(), Value::Int(1)))
+        .collect();
+    let test = |config: &Config| {
+        if config
+            .0
+            .values()
+            .all(|value| matches!(value, Value::Int(1 | 2)))
+        {
+            Ok(())
+        } else {
+            Err("no".into())
+        }
+    };
+    let space = SearchSpace::new(
+        Offer {
+            knobs,
+            test: Some(Arc::new(test)),
+            starts: vec![start],
+            ..Offer::default()
+        },
+        &[],
+    )
+    .unwrap();
+    for kind in kinds().filter(|kind| *kind != Kind::Exhaustive) {
+        let tried = run(
+            &mut Searcher::new(kind, Setup::new(&space, 1)),
+            12,
+            2,
+            |config| Outcome::Cost(config.int("k0").unwrap() as f64),
+        );
+        assert_eq!(
+            tried
+                .iter()
+                .filter(|config| space.contains(config))
+                .collect::<BTreeSet<_>>()
+                .len(),
+            12,
+            "{kind}"
+        );
+    }
+}
+
+#[test]
+fn annealing_beats_chance() {
+    let space = tiles();
+    let [anneal, random] = [Kind::Anneal, Kind::Random].map(|kind| {
+        (0..10)
+            .map(|seed| best_after(kind, Setup::new(&space, seed), 80))
+            .sum::<f64>()
+    });
+    assert!(anneal < random, "{anneal} against {random}");
+}
