@@ -43,7 +43,11 @@ pub fn check(mut draft: Draft) -> Result<Program> {
     let (rough, _) = draft.lower(&vec![Type::F64; draft.assignments.len()])?;
     let (mut program, sites) = draft.lower(&draft.precisions(&rough)?)?;
     draft.limit_height(&program)?;
-    program.step_limit = audit::audit(&program, &sites)?;
+    let rows = program.arrays.iter().filter_map(|array| match array.role {
+        Role::Recording { time_axis } => Some(array.shape[time_axis] as u64),
+        _ => None,
+    });
+    program.step_limit = rows.chain(audit::audit(&program, &sites)?).min();
     if let Some(number) = coverage::statement_without_cells(&program) {
         let target = &draft.assignments[number].target;
         return Err(Error::at(&target.span, format!("this statement computes no cell of `{}`", target.text)).with_help(

@@ -1,7 +1,7 @@
 //! NumPy's `.npy` files.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
 use npyz::{DType, Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
@@ -14,6 +14,23 @@ use crate::program::Element;
 /// NumPy's code for a type, such as `f4`.
 fn code(element: Element) -> String {
     format!("{}{}", &element.name()[..1], element.bytes())
+}
+
+fn header(file: &mut BufReader<File>) -> io::Result<NpyHeader> {
+    // The library's parser takes exponential time on nested brackets, and a plain array's header has two.
+    const MOST_BRACKETS: usize = 8;
+    const PREFIX_BYTES: usize = 10;
+    let line = file
+        .fill_buf()?
+        .iter()
+        .skip(PREFIX_BYTES)
+        .take_while(|byte| **byte != b'\n');
+    if line.filter(|byte| b"([{".contains(byte)).count() > MOST_BRACKETS {
+        return Err(io::Error::other(
+            "its header does not describe a plain array",
+        ));
+    }
+    NpyHeader::from_reader(file)
 }
 
 /// A file of the right type and shape, positioned at its first cell.
@@ -94,7 +111,7 @@ impl Argument {
     fn open(&self, path: &Path) -> Result<Opened> {
         let mut cells =
             BufReader::new(File::open(path).map_err(|cause| self.unreadable(path, cause))?);
-        let header = NpyHeader::from_reader(&mut cells).map_err(|cause| {
+        let header = header(&mut cells).map_err(|cause| {
             self.unreadable(path, format!("it is not an .npy file ({cause})"))
                 .with_help("write it with `numpy.save`")
         })?;

@@ -90,7 +90,7 @@ impl SearchSpace {
             offer,
             constraints: Vec::new(),
             solution,
-            sampler: Sampler::Rejection(points.swap_remove(0)),
+            sampler: Sampler::Rejection(points.swap_remove(0), 1),
             origin: None,
         })
     }

@@ -97,7 +97,7 @@ impl SearchSpace {
     }
 
     /// Each knob at its closest listed value, or at its first if the configuration lacks it.
-    pub(super) fn closest(&self, config: &Config) -> Point {
+    pub fn closest(&self, config: &Config) -> Point {
         let place = |knob: &Knob| {
             let wanted = config.get(&knob.name)?;
             (0..)

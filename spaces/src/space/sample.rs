@@ -22,8 +22,8 @@ const REPEATS: usize = 100;
 /// How valid points are drawn.
 #[derive(Clone, Debug)]
 pub enum Sampler {
-    /// Candidates are drawn until one passes. Holds one that did.
-    Rejection(Point),
+    /// Candidates are drawn until one passes. Holds one that did, and how many draws a pass takes.
+    Rejection(Point, usize),
     /// Few pass, and here they all are.
     Listed(Vec<Point>),
     /// Too few pass to be hit, and the candidates are too many to test. A random walk from this
@@ -34,12 +34,13 @@ pub enum Sampler {
 impl SearchSpace {
     pub(super) fn choose_sampler(&self) -> Result<Sampler> {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
-        let mut hits: Vec<Point> = self
-            .passing_draws(&mut random, PROBES)
+        let probes = (1..=PROBES).map(|drawn| (self.draw_candidate(&mut random), drawn));
+        let hits: Vec<_> = probes
+            .filter(|(point, _)| self.passes(point))
             .take(ENOUGH_HITS)
             .collect();
-        if hits.len() == ENOUGH_HITS {
-            return Ok(Sampler::Rejection(hits.swap_remove(0)));
+        if let Some((point, drawn)) = hits.get(ENOUGH_HITS - 1) {
+            return Ok(Sampler::Rejection(point.clone(), drawn / ENOUGH_HITS));
         }
         let sampler = if self.is_small() {
             Some(self.points().collect::<Vec<_>>())
@@ -52,7 +53,7 @@ impl SearchSpace {
                 .iter()
                 .filter_map(|start| self.mended(&self.closest(start)));
             starts
-                .chain(hits)
+                .chain(hits.into_iter().map(|hit| hit.0))
                 .chain(self.passing_draws(&mut random, PATIENCE))
                 .next()
                 .map(Sampler::Walk)
@@ -104,11 +105,20 @@ impl SearchSpace {
             .filter(|point| self.passes(point))
     }
 
+    /// About how many points are tested in one [`Self::draw`].
+    pub fn tests_per_draw(&self) -> usize {
+        match self.sampler {
+            Sampler::Listed(_) => 1,
+            Sampler::Rejection(_, draws) => draws,
+            Sampler::Walk(_) => SWEEPS * self.knobs.len(),
+        }
+    }
+
     /// A valid point, uniformly drawn.
     pub fn draw(&self, random: &mut impl Rng) -> Point {
         match &self.sampler {
             Sampler::Listed(points) => points[random.random_range(0..points.len())].clone(),
-            Sampler::Rejection(known) => self
+            Sampler::Rejection(known, _) => self
                 .passing_draws(random, PATIENCE)
                 .next()
                 .unwrap_or_else(|| known.clone()),
@@ -168,7 +178,7 @@ impl SearchSpace {
                 .filter(|point| !taken(point))
                 .cloned()
                 .collect(),
-            Sampler::Rejection(_) => self.points().filter(|point| !taken(point)).collect(),
+            Sampler::Rejection(..) => self.points().filter(|point| !taken(point)).collect(),
             Sampler::Walk(_) => Vec::new(),
         };
         points.shuffle(random);
