@@ -1,0 +1,307 @@
+//! The exported functions, and the header that declares them.
+
+use spaces::program::{Array, Role};
+
+use super::Emitter;
+use crate::ir::{Block, Loop, Var, c_type};
+
+/// What `tune_beside` needs to spare. It matches `TUNE_CACHE_WAY`.
+const CACHE_WAY: i64 = 65536;
+
+impl Emitter<'_> {
+    pub(super) fn header(&self) -> String {
+        let program = &self.pipeline.program;
+        let name = &program.name;
+        let mut code = Block::default();
+        code.line(format!(
+            "#ifndef {name}_TUNED_H\n#define {name}_TUNED_H\n\n#include <stdint.h>\n"
+        ));
+        code.line("#ifdef __cplusplus\nextern \"C\" {\n#endif\n");
+        code.line(format!("typedef struct {name}_plan {name}_plan;\n"));
+        code.comment("Zero means the tuned default.");
+        code.line(format!(
+            "typedef struct {{\n    int threads;\n}} {name}_options;\n"
+        ));
+        code.comment("NULL in: the tuned defaults. NULL out: no memory, or a bad option. A plan serves one call at a time.");
+        code.line(format!(
+            "{name}_plan *{name}_create(const {name}_options *options);\n"
+        ));
+        code.line("/* Returns 0 on success. The arrays are dense, last index contiguous, and must not overlap:");
+        for (array, own_name) in program.arrays.iter().zip(&self.allocations.array_names) {
+            code.line(format!(" *   {own_name}{}", describe(array)));
+        }
+        code.line(" */");
+        code.line(format!("{};\n", self.run_signature()));
+        if program.steps.is_some() {
+            code.comment(
+                "A plan remembers t between runs. This sets it, and returns 0 on success.",
+            );
+            code.line(format!("int {name}_seek({name}_plan *plan, long t);\n"));
+        }
+        code.line(format!("void {name}_destroy({name}_plan *plan);\n"));
+        code.line("#ifdef __cplusplus\n}\n#endif\n\n#endif");
+        code.to_string()
+    }
+
+    /// The pointers that every thread reads during a run.
+    pub(super) fn arrays_struct(&self) -> Block {
+        let mut code = Block::default();
+        code.comment(
+            "Each array's slots: a field moves through its own, one further with each step.",
+        );
+        code.line("struct tune_arrays {");
+        for (name, slots) in self
+            .allocations
+            .array_names
+            .iter()
+            .zip(&self.graph.storage.slots)
+        {
+            code.line(format!("    void *{name}[{slots}];"));
+        }
+        if !self.allocations.blocks.is_empty() {
+            code.line(format!(
+                "    char *stored[{}];",
+                self.allocations.blocks.len()
+            ));
+        }
+        code.line("};");
+        code
+    }
+
+    /// The sizes of the blocks that a plan allocates whatever its threads: stored temporaries, then spare slots.
+    pub(super) fn block_sizes(&self) -> Vec<i64> {
+        let spare = self
+            .fields()
+            .filter(|field| field.slots > field.levels)
+            .map(|field| field.bytes + CACHE_WAY);
+        self.allocations
+            .blocks
+            .iter()
+            .copied()
+            .chain(spare)
+            .collect()
+    }
+
+    /// `work` is what every thread does in a run.
+    pub(super) fn exported_functions(&self, work: Block) -> Block {
+        let name = &self.pipeline.program.name;
+        let sizes = self.block_sizes();
+        let mut code = Block::of(format!("struct {name}_plan {{"));
+        code.line("    int threads;\n    long t;");
+        code.line("    /* Stored temporaries and spare slots, then the threads' scratch and their progress. */");
+        code.line(format!("    char *blocks[{}];\n}};\n", sizes.len() + 2));
+
+        let mut destroy = Block::of("if (!plan) return;");
+        destroy.line(format!(
+            "for (int block = 0; block < {}; block++) free(plan->blocks[block]);",
+            sizes.len() + 2
+        ));
+        destroy.line("free(plan);");
+        code.braced(format!("void {name}_destroy({name}_plan *plan)"), destroy);
+        code.blank();
+        code.braced(
+            format!("{name}_plan *{name}_create(const {name}_options *options)"),
+            self.create(&sizes),
+        );
+        code.blank();
+        if self.pipeline.program.steps.is_some() {
+            let mut seek = Block::of(format!(
+                "if (!plan || t < 0 || t > {}) return 1;",
+                self.step_limit()
+            ));
+            seek.line("plan->t = t;");
+            seek.line("return 0;");
+            code.braced(format!("int {name}_seek({name}_plan *plan, long t)"), seek);
+            code.blank();
+        }
+        code.braced(self.run_signature(), self.run(sizes.len(), work));
+        code
+    }
+
+    fn create(&self, sizes: &[i64]) -> Block {
+        let name = &self.pipeline.program.name;
+        let mut code = Block::default();
+        code.line(format!(
+            "const int threads = options && options->threads ? options->threads : {};",
+            self.schedule.threads
+        ));
+        code.line(format!(
+            "{name}_plan *plan = threads > 0 ? calloc(1, sizeof *plan) : NULL;"
+        ));
+        code.line("if (!plan) return NULL;");
+        code.line("plan->threads = threads;");
+        let per_thread = [
+            format!("threads * {}L", self.scratch_per_thread()),
+            "threads * (long)sizeof(tune_progress)".to_owned(),
+        ];
+        let sizes: Vec<String> = sizes.iter().map(i64::to_string).chain(per_thread).collect();
+        code.line(format!("const long bytes[] = {{{}}};", sizes.join(", ")));
+        let mut failure = Block::of(format!("{name}_destroy(plan);"));
+        failure.line("return NULL;");
+        let mut allocate = Block::of("plan->blocks[block] = tune_allocate(bytes[block], threads);");
+        allocate.when("!plan->blocks[block]", failure);
+        code.repeat(Loop::new("block", "0", sizes.len().to_string()), allocate);
+        code.line("return plan;");
+        code
+    }
+
+    fn run(&self, scratch_block: usize, work: Block) -> Block {
+        let stepped = self.pipeline.program.steps.is_some();
+        let missing: String = self
+            .allocations
+            .array_names
+            .iter()
+            .map(|name| format!(" || !{name}"))
+            .collect();
+        let mut code = Block::of(format!("if (!plan{missing}) return 1;"));
+        if stepped {
+            code.line(format!(
+                "if (steps < 0 || steps > {} - plan->t) return 2;",
+                self.step_limit()
+            ));
+            code.line("if (steps == 0) return 0;");
+        }
+        code.append(self.bind_arrays());
+        code.line(format!(
+            "tune_progress *progress = (tune_progress *)plan->blocks[{}];",
+            scratch_block + 1
+        ));
+        code.line("memset(progress, 0, plan->threads * sizeof *progress);");
+
+        let mut thread = Block::of("const unsigned long mode = tune_flush_denormals();");
+        thread.line("tune_thread thread, *self = &thread;");
+        thread.line(format!(
+            "tune_begin(self, &arrays, progress, plan->t, {});",
+            if stepped { "steps" } else { "1" }
+        ));
+        thread.line(format!(
+            "self->scratch = plan->blocks[{scratch_block}] + omp_get_thread_num() * {}L;",
+            self.scratch_per_thread()
+        ));
+        thread.append(work);
+        for Field {
+            name,
+            slots,
+            levels,
+            bytes,
+        } in self.fields().filter(|field| field.slots > 1)
+        {
+            thread.line(format!(
+                "tune_restore_levels(arrays.{name}, {slots}, {levels}, {bytes}, steps);"
+            ));
+        }
+        thread.line("tune_restore_denormals(mode);");
+        code.line("#pragma omp parallel num_threads(plan->threads)");
+        code.braced("", thread);
+        if stepped {
+            code.line("plan->t += steps;");
+        }
+        code.line("return 0;");
+        code
+    }
+
+    fn bind_arrays(&self) -> Block {
+        let mut code = Block::of("const tune_arrays arrays = {");
+        let mut spare_block = self.allocations.blocks.len();
+        let mut fields = self.fields().peekable();
+        for name in &self.allocations.array_names {
+            let mut slots = vec![format!("(void *){name}")];
+            if let Some(field) = fields.next_if(|field| field.name == name) {
+                slots.extend(
+                    (1..field.levels)
+                        .map(|level| format!("(char *){name} + {}", level as i64 * field.bytes)),
+                );
+                if field.slots > field.levels {
+                    slots.push(format!("tune_beside({name}, plan->blocks[{spare_block}])"));
+                    spare_block += 1;
+                }
+            }
+            code.line(format!("    .{name} = {{{}}},", slots.join(", ")));
+        }
+        let stored: Vec<String> = (0..self.allocations.blocks.len())
+            .map(|block| format!("plan->blocks[{block}]"))
+            .collect();
+        if !stored.is_empty() {
+            code.line(format!("    .stored = {{{}}},", stored.join(", ")));
+        }
+        code.line("};");
+        code
+    }
+
+    fn run_signature(&self) -> String {
+        let program = &self.pipeline.program;
+        let mut parameters = vec![format!("{}_plan *plan", program.name)];
+        for (array, name) in program.arrays.iter().zip(&self.allocations.array_names) {
+            let constant = if array.role == Role::Input {
+                "const "
+            } else {
+                ""
+            };
+            parameters.push(format!("{constant}{} *{name}", c_type(array.element)));
+        }
+        parameters.extend(program.steps.map(|_| "long steps".to_owned()));
+        format!("int {}_run({})", program.name, parameters.join(", "))
+    }
+
+    /// Where `t` is used, the code was simplified for a range of it.
+    fn step_limit(&self) -> String {
+        let Self { pipeline, .. } = self;
+        let mut roots = pipeline
+            .formulas
+            .iter()
+            .flat_map(|formula| [formula.value, formula.valid]);
+        let uses_t = pipeline.program.step_limit.is_some()
+            || roots.any(|id| pipeline.dag.depends(id, Var::Step));
+        if uses_t {
+            pipeline.steps.len().to_string()
+        } else {
+            "(1L << 62)".to_owned()
+        }
+    }
+
+    fn fields(&self) -> impl Iterator<Item = Field<'_>> {
+        let arrays = self
+            .pipeline
+            .program
+            .arrays
+            .iter()
+            .zip(&self.allocations.array_names)
+            .zip(&self.graph.storage.slots);
+        arrays.filter_map(|((array, name), slots)| match array.role {
+            Role::Field { levels } => {
+                let bytes = (array.shape.iter().product::<usize>() * array.element.bytes()) as i64;
+                Some(Field {
+                    name,
+                    slots: *slots,
+                    levels,
+                    bytes,
+                })
+            }
+            _ => None,
+        })
+    }
+}
+
+struct Field<'a> {
+    name: &'a String,
+    slots: usize,
+    levels: usize,
+    /// Of one level.
+    bytes: i64,
+}
+
+fn describe(array: &Array) -> String {
+    let shape: String = array
+        .passed_shape()
+        .iter()
+        .map(|extent| format!("[{extent}]"))
+        .collect();
+    let role = match array.role {
+        Role::Input => "read",
+        Role::Output => "assigned",
+        Role::Field { levels: 1 } => "the level before the first step in, the last step's out",
+        Role::Field { .. } => "its latest levels, oldest first, in and out",
+        Role::Recording { .. } => "each step fills its own row",
+    };
+    format!("{shape}: {role}")
+}

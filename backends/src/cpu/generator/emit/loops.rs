@@ -1,0 +1,386 @@
+//! One function: loops over a box of cells, in register blocks and vectors.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use spaces::program::{Element, Source};
+
+use super::block::{self, Store};
+use super::layout::Layout;
+use super::shuffles::Shuffles;
+use crate::ir::{
+    Block, Buffer, Dag, Id, Lanes, Loop, Names, Printer, Region, Regrouping, Symbols, Var, regroup,
+};
+
+pub const DECLARE_T: &str = "const long t = self->first_step + self->step;";
+
+/// How the last axis, or the innermost reduction, uses vectors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vectors {
+    None,
+    /// Scalar code, marked for the compiler to vectorise.
+    Compiler,
+    AlongRows(i64),
+    AlongReductions(i64),
+}
+
+/// What one function does.
+#[derive(Clone, Debug)]
+pub struct Loops {
+    pub indices: Vec<String>,
+    /// For one cell.
+    pub stores: Vec<Store>,
+    /// The same for the cells that the main loop leaves at the ends of a row.
+    pub end_stores: Vec<Store>,
+    /// Copies along each axis. The box must be a whole number of them, but for the last axis.
+    pub block: Vec<i64>,
+    pub vectors: Vectors,
+    pub reassociate: bool,
+    /// Whether the main loop starts where its stores are aligned.
+    pub align: bool,
+    pub shuffle: bool,
+    pub stream_stores: bool,
+    /// How many queued rows each inner loop fetches.
+    pub prefetch: usize,
+}
+
+/// A function's body and what it needs defined.
+pub struct Printed {
+    pub code: Block,
+    pub vector_types: BTreeSet<(Element, i64)>,
+    pub sources: BTreeSet<Source>,
+}
+
+/// The surroundings that a function is written in.
+pub struct Setting<'a> {
+    pub layout: &'a Layout,
+    pub names: &'a Names,
+    pub counters: &'a [String],
+}
+
+impl Loops {
+    pub fn print(&self, dag: &mut Dag, region: &mut Region, setting: &Setting) -> Printed {
+        let main = self.register_block(dag, region, setting.layout, true);
+        let ends = self.register_block(dag, region, setting.layout, false);
+        let all = [main.as_slice(), &ends].concat();
+        let written: BTreeSet<Source> = all.iter().map(|store| store.target).collect();
+        let read: BTreeSet<Source> = dag
+            .reads(&block::values(&all))
+            .into_iter()
+            .map(|read| read.0)
+            .collect();
+        let memory = |source: &Source| &setting.layout.memories[source];
+        let in_place = read.iter().any(|source| {
+            written
+                .iter()
+                .any(|target| memory(target).name == memory(source).name)
+        });
+
+        let mut names = setting.names.clone();
+        let indices = self
+            .indices
+            .iter()
+            .map(|index| names.claim(index))
+            .collect();
+        let buffer = |source: &Source| {
+            (
+                *source,
+                Buffer {
+                    name: memory(source).name.clone(),
+                    element: memory(source).element,
+                },
+            )
+        };
+        let buffers = read.union(&written).map(buffer).collect();
+        let lanes = match self.vectors {
+            Vectors::AlongReductions(count) => Lanes {
+                count,
+                along_reductions: true,
+            },
+            _ => Lanes {
+                count: self.lanes(),
+                along_reductions: false,
+            },
+        };
+        let mut printer = Printer::new(
+            dag,
+            Symbols {
+                names,
+                indices,
+                counters: setting.counters.to_vec(),
+                buffers,
+            },
+            lanes,
+        );
+        // Fields that are updated in place have one pointer for two ages, and it must not be `const`.
+        let mut pointers = BTreeMap::new();
+        for (source, is_written) in read
+            .iter()
+            .map(|source| (source, false))
+            .chain(written.iter().map(|source| (source, true)))
+        {
+            pointers.insert(&memory(source).name, memory(source).declaration(is_written));
+        }
+        pointers
+            .into_values()
+            .flatten()
+            .for_each(|pointer| printer.code().line(pointer));
+        if block::values(&all)
+            .iter()
+            .chain(all.iter().flat_map(|store| &store.at))
+            .any(|id| printer.dag.depends(*id, Var::Step))
+        {
+            printer.code().line(DECLARE_T);
+        }
+        Writer {
+            loops: self,
+            printer: &mut printer,
+            main: &main,
+            ends: &ends,
+            in_place,
+        }
+        .axis(0);
+        let (code, vector_types) = printer.finish();
+        Printed {
+            code,
+            vector_types,
+            sources: read,
+        }
+    }
+
+    pub fn lanes(&self) -> i64 {
+        if let Vectors::AlongRows(lanes) = self.vectors {
+            lanes
+        } else {
+            1
+        }
+    }
+
+    /// The stores of one round of the main loop, or of the loop over the ends, ready to print.
+    fn register_block(
+        &self,
+        dag: &mut Dag,
+        region: &mut Region,
+        layout: &Layout,
+        is_main: bool,
+    ) -> Vec<Store> {
+        let (rank, lanes) = (self.indices.len(), self.lanes());
+        let mut copies = self.block.clone();
+        if let Some(last) = copies.last_mut().filter(|_| !is_main) {
+            *last = 1;
+        }
+        let stores = block::unrolled(
+            dag,
+            region,
+            if is_main {
+                &self.stores
+            } else {
+                &self.end_stores
+            },
+            &copies,
+            lanes,
+        );
+        let shuffle_reach = if is_main && self.shuffle { lanes } else { 0 };
+        let values = regroup(
+            dag,
+            &block::values(&stores),
+            Regrouping {
+                rank,
+                reassociate: self.reassociate,
+                shuffle_reach,
+            },
+        );
+        let mut stores = block::with_values(&stores, layout.apply(dag, &values));
+        for store in &mut stores {
+            store.at = layout.subscripts(dag, store.target, &store.at);
+        }
+        let mut pairs = Vec::new();
+        for axis in 0..rank {
+            let (corner, index) = (dag.var(Var::Corner(axis)), dag.var(Var::Index(axis)));
+            if axis + 1 == rank && lanes > 1 {
+                pairs.extend([
+                    (corner, dag.var(Var::FirstLane)),
+                    (index, dag.var(Var::Lanes)),
+                ]);
+            } else {
+                pairs.push((corner, index));
+            }
+        }
+        block::replace(dag, &stores, &pairs)
+    }
+}
+
+struct Writer<'a, 'dag> {
+    loops: &'a Loops,
+    printer: &'a mut Printer<'dag>,
+    main: &'a [Store],
+    ends: &'a [Store],
+    /// Whether a cell's old value is read, so that it must not be computed twice.
+    in_place: bool,
+}
+
+impl Writer<'_, '_> {
+    fn axis(&mut self, axis: usize) {
+        let rank = self.loops.indices.len();
+        if rank == 0 {
+            return self.scalar_stores(self.main);
+        }
+        let index = self.printer.index_name(axis);
+        let (lo, hi) = (format!("box.lo[{axis}]"), format!("box.hi[{axis}]"));
+        if axis + 1 < rank {
+            self.printer.open(Var::Index(axis), &index);
+            self.axis(axis + 1);
+            let body = self.printer.close();
+            self.printer
+                .code()
+                .repeat(Loop::new(&index, lo, hi).by(self.loops.block[axis]), body);
+        } else if self.loops.lanes() > 1 {
+            self.vector_row(&index, &lo, &hi, self.loops.block[axis]);
+        } else {
+            self.scalar_row(axis, &index, &lo, &hi);
+        }
+    }
+
+    fn scalar_row(&mut self, axis: usize, index: &str, lo: &str, hi: &str) {
+        let copies = self.loops.block[axis];
+        let mut rounds = vec![(self.main, Loop::new(index, lo, hi).whole_steps(copies))];
+        if copies > 1 {
+            rounds.push((
+                self.ends,
+                Loop::new(index, format!("{hi} - ({hi} - {lo}) % {copies}"), hi),
+            ));
+        }
+        for (stores, header) in rounds {
+            self.printer.open(Var::Index(axis), index);
+            self.scalar_stores(stores);
+            let body = self.printer.close();
+            if self.loops.vectors == Vectors::Compiler && copies == 1 {
+                self.printer.code().line("#pragma omp simd");
+            }
+            self.printer.code().repeat(header, body);
+        }
+    }
+
+    fn scalar_stores(&mut self, stores: &[Store]) {
+        let mut values = self.printer.values(&block::values(stores), false);
+        if stores.len() > 1 {
+            // Every old value is read before any is overwritten.
+            for (store, value) in stores.iter().zip(&mut values) {
+                *value = self
+                    .printer
+                    .declare(crate::ir::c_type(self.printer.element(store.target)), value);
+            }
+        }
+        for (store, value) in stores.iter().zip(values) {
+            let cell = self.printer.cell(store.target, &store.at);
+            self.printer.code().line(format!("{cell} = {value};"));
+        }
+    }
+
+    fn vector_row(&mut self, index: &str, lo: &str, hi: &str, copies: i64) {
+        let lanes = self.loops.lanes();
+        let cell_bytes = self.printer.element(self.main[0].target).bytes();
+        self.printer.code().line(format!("long {index} = {lo};"));
+        if self.loops.align {
+            self.printer.open(Var::Lanes, index);
+            let first = self.printer.cell(self.main[0].target, &self.main[0].at);
+            let mut aligning = self.printer.close();
+            aligning.line(format!(
+                "{index} += tune_to_aligned(&{first}, {cell_bytes}, {lanes});"
+            ));
+            self.printer.code().append(aligning);
+        }
+        let start = self.printer.declare("long", index);
+        let mut fetches = Block::default();
+        for _ in 0..self.loops.prefetch {
+            let row = self.printer.declare(
+                "uintptr_t",
+                &format!("tune_next_row(self) - {cell_bytes} * {start}"),
+            );
+            for line in (0..copies * lanes * cell_bytes as i64).step_by(64) {
+                let further = if line > 0 {
+                    format!(" + {line}")
+                } else {
+                    String::new()
+                };
+                fetches.line(format!(
+                    "tune_prefetch({row} + {cell_bytes} * {index}{further});"
+                ));
+            }
+        }
+
+        let shuffles = Shuffles::find(self.printer, &block::values(self.main), lanes);
+        let needs = shuffles.cells_needed().max(copies * lanes);
+        shuffles.start(self.printer, index, &format!("{index} + {needs} <= {hi}"));
+        self.printer.open(Var::Lanes, index);
+        self.printer.code().append(fetches);
+        let rotation = shuffles.advance(self.printer);
+        let streaming = self.loops.stream_stores;
+        self.vector_stores(self.main, |cell, value, vector| match streaming {
+            true => format!("tune_stream({vector}, &{cell}, {value});"),
+            false => format!("tune_store_{vector}(&{cell}, {value});"),
+        });
+        let mut body = self.printer.close();
+        body.append(rotation);
+        self.printer.code().repeat(
+            Loop {
+                needs,
+                ..Loop::resuming(index, hi).by(copies * lanes)
+            },
+            body,
+        );
+
+        self.printer.open(Var::Lanes, index);
+        self.printer.code().line(format!("{index} = ends.at;"));
+        let in_place = self.in_place;
+        self.vector_stores(self.ends, |cell, value, vector| match in_place {
+            true => format!("tune_store_some_{vector}(&{cell}, {value}, ends.from, ends.to);"),
+            false => format!("tune_store_{vector}(&{cell}, {value});"),
+        });
+        let body = self.printer.close();
+        let ends = format!("tune_ends ends = {{{lo}, {start}, {index}, {hi}, 0, 0, 0}}");
+        self.printer.code().braced(
+            format!("for ({ends}; tune_next_end(&ends, {lanes});)"),
+            body,
+        );
+    }
+
+    /// `assign` gets the cell, the name of its value, and their type.
+    fn vector_stores(&mut self, stores: &[Store], assign: impl Fn(&str, &str, &str) -> String) {
+        let mut assignments = Block::default();
+        for (store, value) in stores
+            .iter()
+            .zip(self.printer.values(&block::values(stores), true))
+        {
+            let (computed, stored) = (
+                self.printer.dag.ty(store.value).element(),
+                self.printer.element(store.target),
+            );
+            let (value, vector) = (
+                self.printer.converted(value, computed, stored),
+                self.printer.vector_of(stored),
+            );
+            let is_name = value.chars().all(|c| c.is_ascii_alphanumeric());
+            let value = if is_name {
+                value
+            } else {
+                self.printer.declare(&vector, &value)
+            };
+            assignments.line(assign(
+                &self.printer.cell(store.target, &store.at),
+                &value,
+                &vector,
+            ));
+        }
+        self.printer.code().append(assignments);
+    }
+}
+
+/// Whether a store's cells lie side by side along the last of `rank` axes.
+pub fn is_contiguous(dag: &mut Dag, at: &[Id], rank: usize) -> bool {
+    let (Some(last), Some((inner, outer))) = (rank.checked_sub(1), at.split_last()) else {
+        return false;
+    };
+    let index = dag.var(Var::Index(last));
+    dag.linear_parts(*inner).0.contains(&(index, 1))
+        && !outer.iter().any(|x| dag.depends(*x, Var::Index(last)))
+}

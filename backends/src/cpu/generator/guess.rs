@@ -1,0 +1,214 @@
+//! The first candidates: several kinds of schedule, each at the cost model's best settings.
+
+use spaces::{Config, Knob, Value};
+
+use super::Generator;
+use super::schedule::Schedule;
+use crate::graph::{Choices, Fusion};
+
+/// Changing one statement's fusion means arranging the program again, so long pipelines keep to the presets.
+const MOST_FUSION_KNOBS_TRIED: usize = 8;
+const DESCENT_ROUNDS: usize = 3;
+/// A guess that the model rates this many times slower than the best is not worth a trial.
+const HOPELESS: f64 = 2.5;
+
+/// A valid configuration, and the model's time for it.
+type Rated = (f64, Config);
+
+impl Generator {
+    pub(super) fn find_guesses(&self) -> Vec<Config> {
+        let mut rated: Vec<Rated> = Vec::new();
+        let depths: &[i64] = if self.pipeline.program.steps.is_some() {
+            &[8, 1]
+        } else {
+            &[1]
+        };
+        for choices in self.fusion_presets() {
+            for depth in depths {
+                rated.extend(
+                    self.rate(self.start(&choices, *depth))
+                        .map(|start| self.descend(start, |knob| !is_arranging(knob))),
+                );
+            }
+        }
+        rated.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let Some(leader) = rated.first().cloned() else {
+            return vec![self.start(&self.unfused, 1)];
+        };
+        let few = self
+            .catalogue
+            .knobs
+            .iter()
+            .filter(|knob| knob.name.starts_with("fuse_"))
+            .count()
+            <= MOST_FUSION_KNOBS_TRIED;
+        let best = self.descend(leader, |knob| few || !is_arranging(knob));
+        // The model is least sure of these, so the other setting is tried early, with the rest adjusted to it.
+        for doubtful in ["shuffle", "hoist", "stream_stores"] {
+            if let Some(Value::Bool(setting)) = best.1.get(doubtful) {
+                let flipped = self.rate(with(&best.1, doubtful, (!setting).into()));
+                rated.extend(
+                    flipped.map(|start| self.descend(start, |knob| knob.starts_with("unroll"))),
+                );
+            }
+        }
+        rated.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut guesses = vec![best.1];
+        for (seconds, config) in rated {
+            if seconds <= HOPELESS * best.0 && !guesses.contains(&config) {
+                guesses.push(config);
+            }
+        }
+        guesses
+    }
+
+    fn fusion_presets(&self) -> Vec<Choices> {
+        let mut presets = Vec::new();
+        let temporaries = [
+            self.with_temporaries(Fusion::Cell),
+            self.by_reuse(Fusion::Tile),
+            self.by_reuse(Fusion::Apart),
+            self.unfused.clone(),
+        ];
+        for temporaries in temporaries {
+            for arrays in [Fusion::Cell, Fusion::Tile, Fusion::Apart] {
+                let mut choices = temporaries.clone();
+                for (number, statement) in self.pipeline.program.statements.iter().enumerate() {
+                    if statement.array.is_some() && self.offers(number, arrays) {
+                        choices.fusion[number] = arrays;
+                    }
+                }
+                if !presets.contains(&choices) {
+                    presets.push(choices);
+                }
+            }
+        }
+        presets
+    }
+
+    /// A schedule that suits most programs, from which the model can only improve.
+    fn start(&self, choices: &Choices, depth: i64) -> Config {
+        let mut wishes: Vec<(String, Value)> = vec![
+            ("time_depth".into(), depth.into()),
+            (
+                "vector_bits".into(),
+                (8 * self.machine.vector_bytes as i64).into(),
+            ),
+            ("threads".into(), (self.machine.threads as i64).into()),
+            ("prefetch".into(), 1.into()),
+            ("slide".into(), 4.into()),
+        ];
+        for (number, fusion) in choices.fusion.iter().enumerate() {
+            wishes.push((
+                self.fuse_knobs[number].clone(),
+                self.spelling(number, *fusion).into(),
+            ));
+        }
+        for family in &self.families {
+            let rank = family.indices.len();
+            for (axis, index) in family.indices.iter().enumerate() {
+                let size = match (&family.reduction, axis + 1 == rank) {
+                    (Some(_), _) => 192,
+                    (None, true) => {
+                        if rank == 1 {
+                            8192
+                        } else {
+                            1024
+                        }
+                    }
+                    (None, false) => {
+                        if axis == 0 && depth > 1 {
+                            4
+                        } else {
+                            32
+                        }
+                    }
+                };
+                wishes.push((family.knob("tile", index), size.into()));
+            }
+            if let Some(reduction) = &family.reduction {
+                let by_terms = reduction.runs_along_terms && !reduction.shares_operands;
+                wishes.push((
+                    family.knob("tile", &reduction.variable),
+                    if by_terms { reduction.terms } else { 256 }.into(),
+                ));
+                wishes.push((family.knob("pack", ""), "panels".into()));
+                wishes.push((
+                    family.knob("vectorize", ""),
+                    if by_terms { "terms" } else { "cells" }.into(),
+                ));
+            }
+        }
+        let value = |knob: &Knob| {
+            let wish = wishes
+                .iter()
+                .find(|wish| wish.0 == knob.name)
+                .map(|wish| &wish.1);
+            let distance = |value: &&Value| match (value.as_int(), wish.and_then(Value::as_int)) {
+                (Some(value), Some(wish)) => value.abs_diff(wish),
+                _ => u64::from(Some(*value) != wish),
+            };
+            knob.values
+                .iter()
+                .min_by_key(distance)
+                .expect("a knob has a value")
+                .clone()
+        };
+        self.catalogue
+            .knobs
+            .iter()
+            .map(|knob| (knob.name.clone(), value(knob)))
+            .collect()
+    }
+
+    /// Moves one knob at a time to the value that the model likes best.
+    fn descend(&self, mut best: Rated, movable: impl Fn(&str) -> bool) -> Rated {
+        for _ in 0..DESCENT_ROUNDS {
+            let before = best.0;
+            for knob in self
+                .catalogue
+                .knobs
+                .iter()
+                .filter(|knob| movable(&knob.name))
+            {
+                for value in &knob.values {
+                    match self.rate(with(&best.1, &knob.name, value.clone())) {
+                        Some(other) if other.0 < 0.998 * best.0 => best = other,
+                        _ => {}
+                    }
+                }
+            }
+            if best.0 == before {
+                break;
+            }
+        }
+        best
+    }
+
+    fn rate(&self, config: Config) -> Option<Rated> {
+        let seconds = self.estimate(&Schedule::read(self, &config).ok()?).seconds;
+        Some((seconds, config))
+    }
+
+    fn offers(&self, statement: usize, fusion: Fusion) -> bool {
+        let knob = self
+            .catalogue
+            .knobs
+            .iter()
+            .find(|knob| knob.name == self.fuse_knobs[statement]);
+        knob.is_some_and(|knob| {
+            knob.values
+                .contains(&self.spelling(statement, fusion).into())
+        })
+    }
+}
+
+fn is_arranging(knob: &str) -> bool {
+    knob.starts_with("fuse_") || knob == "hoist"
+}
+
+fn with(config: &Config, knob: &str, value: Value) -> Config {
+    let mut changed = config.clone();
+    changed.0.insert(knob.to_owned(), value);
+    changed
+}

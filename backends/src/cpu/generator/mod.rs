@@ -1,0 +1,348 @@
+//! Writes C with OpenMP for a `[program]`. It is pure: nothing here builds, runs or reads anything.
+
+mod arrangement;
+mod cost;
+mod emit;
+mod explain;
+mod family;
+mod guess;
+mod knobs;
+mod schedule;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use serde::{Deserialize, Serialize};
+use spaces::program::{Program, Source};
+use spaces::{Config, Knob, Value};
+
+use crate::graph::{Choices, Fusion, Pipeline};
+use arrangement::Arrangement;
+use family::Family;
+use knobs::{ARRAY_FUSIONS, Catalogue, TEMPORARY_FUSIONS};
+use schedule::Schedule;
+
+/// What every kernel must be compiled with. Integers wrap, as in the evaluator; the other two let
+/// square roots and selections become vector instructions, and change no result.
+pub const FLAGS: &[&str] = &[
+    "-O3",
+    "-std=gnu11",
+    "-fopenmp",
+    "-fwrapv",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+];
+
+/// Fusion may repeat work this many times over, or up to an amount that takes no time anyway.
+const MOST_REPEATED: f64 = 24.0;
+const NEGLIGIBLE_WORK: f64 = 2e7;
+/// Arrangements kept for reuse. A long pipeline has more than any memory could hold.
+const ARRANGEMENTS_KEPT: usize = 2000;
+
+/// What the generator needs to know of a processor.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Machine {
+    /// The cores that this process may use.
+    pub threads: usize,
+    /// 16, 32 or 64.
+    pub vector_bytes: usize,
+    /// How many vector registers there are.
+    pub vector_registers: usize,
+    /// Of one core.
+    pub l1_bytes: usize,
+    /// Of one core.
+    pub l2_bytes: usize,
+    /// Shared.
+    pub l3_bytes: usize,
+}
+
+/// Generated source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Kernel {
+    /// Names and texts: `NAME.c`, the one to compile, then `NAME.h` and the runtime's headers.
+    pub files: Vec<(String, String)>,
+    /// What `NAME_create` allocates.
+    pub extra_bytes: u64,
+}
+
+/// Why a value or a configuration is not in the space.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(pub String);
+
+/// A model's opinion of a configuration, for the search alone.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cost {
+    /// An estimate, never a result.
+    pub seconds: f64,
+    /// The same names in the same order for every configuration.
+    pub features: Vec<(&'static str, f64)>,
+}
+
+/// Changes whenever the generated code may.
+pub fn fingerprint() -> &'static str {
+    env!("GENERATOR_FINGERPRINT")
+}
+
+type Arranged = Result<Arc<Arrangement>, Refusal>;
+
+/// The kernels of one program on one machine.
+pub struct Generator {
+    pipeline: Pipeline,
+    machine: Machine,
+    families: Vec<Family>,
+    /// For each statement: its family, and the name that its fusion knob would have.
+    membership: Vec<Option<usize>>,
+    fuse_knobs: Vec<String>,
+    /// Every statement in a nest of its own, but for temporaries too large to store.
+    unfused: Choices,
+    least_fused: Arc<Arrangement>,
+    /// The operations in a run of that, and the bytes of the caller's arrays.
+    least_work: f64,
+    footprint_bytes: f64,
+    catalogue: Catalogue,
+    arrangements: Mutex<HashMap<Choices, Arranged>>,
+    guesses: OnceLock<Vec<Config>>,
+}
+
+impl Generator {
+    /// Fails only for a program that can neither store nor inline one of its temporaries.
+    pub fn new(program: &Program, machine: &Machine) -> Result<Self, Refusal> {
+        let mut pipeline = Pipeline::new(program);
+        let (families, membership) = family::families(&mut pipeline);
+        let too_large = |formula| {
+            !pipeline.can_store(formula) && matches!(formula.target, Source::Temporary(_))
+        };
+        let fusion = pipeline
+            .formulas
+            .iter()
+            .map(|formula| {
+                if too_large(formula) {
+                    Fusion::Cell
+                } else {
+                    Fusion::Apart
+                }
+            })
+            .collect();
+        let unfused = Choices {
+            fusion,
+            parts: vec![1; program.statements.len()],
+            hoist: false,
+            time_blocked: false,
+        };
+        let least_fused = Arc::new(Arrangement::new(
+            pipeline.arrange(&unfused).map_err(Refusal)?,
+            pipeline.steps,
+        ));
+        let bytes = program
+            .arrays
+            .iter()
+            .map(|array| array.passed_shape().iter().product::<usize>() * array.element.bytes());
+        let mut generator = Self {
+            machine: machine.clone(),
+            fuse_knobs: program
+                .statements
+                .iter()
+                .map(|statement| format!("fuse_{}", statement.name))
+                .collect(),
+            least_work: least_fused.work() * program.steps.unwrap_or(1) as f64,
+            footprint_bytes: bytes.map(|bytes| bytes as f64).sum(),
+            catalogue: Catalogue::default(),
+            arrangements: Mutex::default(),
+            guesses: OnceLock::new(),
+            pipeline,
+            families,
+            membership,
+            unfused,
+            least_fused,
+        };
+        generator.catalogue = generator.make_catalogue();
+        Ok(generator)
+    }
+
+    /// With their default values.
+    pub fn knobs(&self) -> Vec<Knob> {
+        self.catalogue.knobs.clone()
+    }
+
+    /// Short forms, such as `tile_i`, and the knobs that each sets.
+    pub fn aliases(&self) -> BTreeMap<String, Vec<String>> {
+        self.catalogue.aliases.clone()
+    }
+
+    /// Whether a knob can take a value, be it among the defaults or not.
+    pub fn check_value(&self, knob: &str, value: &Value) -> Result<(), Refusal> {
+        self.catalogue.check(knob, value)
+    }
+
+    /// Whether a complete configuration is legal.
+    pub fn check(&self, config: &Config) -> Result<(), Refusal> {
+        self.schedule(config).map(drop)
+    }
+
+    /// Valid configurations, the most promising first. Never empty.
+    pub fn guesses(&self) -> Vec<Config> {
+        self.guesses.get_or_init(|| self.find_guesses()).clone()
+    }
+
+    /// What the model expects of a configuration.
+    pub fn cost(&self, config: &Config) -> Result<Cost, Refusal> {
+        Ok(self.cost_of(&self.schedule(config)?))
+    }
+
+    /// The loop nests, what lives where, the bytes moved and the work repeated.
+    pub fn explain(&self, config: &Config) -> Result<String, Refusal> {
+        Ok(self.describe(&self.schedule(config)?))
+    }
+
+    /// Configurations that differ in nothing that matters give the same text.
+    pub fn generate(&self, config: &Config) -> Result<Kernel, Refusal> {
+        Ok(emit::kernel(&self.pipeline, &self.schedule(config)?))
+    }
+
+    /// The loops that a person would write first: the baseline, and the reference at full size.
+    pub fn plain(&self) -> Kernel {
+        emit::kernel(&self.pipeline, &self.plain_schedule())
+    }
+
+    fn schedule(&self, config: &Config) -> Result<Schedule<'_>, Refusal> {
+        config
+            .0
+            .iter()
+            .try_for_each(|(knob, value)| self.check_value(knob, value))?;
+        if let Some(missing) = self
+            .catalogue
+            .knobs
+            .iter()
+            .find(|knob| config.get(&knob.name).is_none())
+        {
+            return Err(Refusal(format!("`{}` has no value", missing.name)));
+        }
+        Schedule::read(self, config)
+    }
+
+    /// Nobody stores a value that is read once, so those are inlined. Sums to a scalar are shared among the threads.
+    fn plain_schedule(&self) -> Schedule<'_> {
+        let mut choices = self.unfused.clone();
+        for (number, reads) in self.read_counts().into_iter().enumerate() {
+            let reduction =
+                self.membership[number].and_then(|family| self.families[family].reduction.as_ref());
+            if reads.places == 1 && reads.same_cell && reduction.is_none() {
+                choices.fusion[number] = Fusion::Cell;
+            }
+            if reduction.is_some_and(|reduction| reduction.terms > 4096)
+                && self.pipeline.formulas[number].indices.is_empty()
+            {
+                choices.parts[number] = 64.max(self.machine.threads as i64);
+            }
+        }
+        Schedule::plain(
+            self,
+            self.arrangement(&choices)
+                .unwrap_or_else(|_| self.least_fused.clone()),
+        )
+    }
+
+    fn arrangement(&self, choices: &Choices) -> Arranged {
+        let kept = || {
+            self.arrangements
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+        };
+        if let Some(known) = kept().get(choices) {
+            return known.clone();
+        }
+        let arranged = self
+            .pipeline
+            .arrange(choices)
+            .map_err(Refusal)
+            .and_then(|graph| {
+                let arrangement = Arrangement::new(graph, self.pipeline.steps);
+                let repeated = arrangement.work() / self.least_fused.work();
+                if repeated > MOST_REPEATED && arrangement.work() > NEGLIGIBLE_WORK {
+                    return Err(Refusal(format!(
+                        "inlining would repeat the work {repeated:.0} times over"
+                    )));
+                }
+                Ok(Arc::new(arrangement))
+            });
+        let mut kept = kept();
+        if kept.len() * self.pipeline.formulas.len() >= 4 * ARRANGEMENTS_KEPT
+            || kept.len() >= ARRANGEMENTS_KEPT
+        {
+            kept.clear();
+        }
+        kept.insert(choices.clone(), arranged.clone());
+        arranged
+    }
+
+    /// Every temporary placed alike, as far as it can be stored and has no long reduction to repeat.
+    fn with_temporaries(&self, fusion: Fusion) -> Choices {
+        self.choosing(|_| fusion)
+    }
+
+    /// Temporaries that are read at one cell inlined, and the others placed as `shared`.
+    fn by_reuse(&self, shared: Fusion) -> Choices {
+        let reads = self.read_counts();
+        self.choosing(|number| {
+            if reads[number].same_cell {
+                Fusion::Cell
+            } else {
+                shared
+            }
+        })
+    }
+
+    fn choosing(&self, fusion: impl Fn(usize) -> Fusion) -> Choices {
+        let mut choices = self.unfused.clone();
+        for (number, statement) in self.pipeline.program.statements.iter().enumerate() {
+            let reduces = self.membership[number]
+                .is_some_and(|family| self.families[family].reduction.is_some());
+            if statement.array.is_none() && choices.fusion[number] == Fusion::Apart && !reduces {
+                choices.fusion[number] = fusion(number);
+            }
+        }
+        choices
+    }
+
+    /// How each statement's result is read, if it is a temporary.
+    fn read_counts(&self) -> Vec<Reads> {
+        let Pipeline { dag, formulas, .. } = &self.pipeline;
+        let mut counts = vec![
+            Reads {
+                places: 0,
+                same_cell: true
+            };
+            formulas.len()
+        ];
+        for formula in formulas {
+            for (source, at) in dag.reads(&[formula.value]) {
+                if let Source::Temporary(number) = source {
+                    counts[number].places += 1;
+                    counts[number].same_cell &= at == formula.at;
+                }
+            }
+        }
+        counts
+    }
+
+    fn spelling(&self, statement: usize, fusion: Fusion) -> &'static str {
+        let is_array = self.pipeline.program.statements[statement].array.is_some();
+        let spellings = if is_array {
+            ARRAY_FUSIONS
+        } else {
+            TEMPORARY_FUSIONS
+        };
+        spellings
+            .iter()
+            .find(|spelling| spelling.1 == fusion)
+            .map_or("", |spelling| spelling.0)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Reads {
+    places: usize,
+    /// Whether every reader wants it only at the reader's own cell.
+    same_cell: bool,
+}

@@ -1,0 +1,140 @@
+/* The operations of tune's language that C lacks, on scalars and on vectors. */
+#ifndef TUNE_MATH_H
+#define TUNE_MATH_H
+
+#include <stdint.h>
+
+#define TUNE_INLINE static inline __attribute__((always_inline, unused))
+
+/* Boundary rules: each brings a subscript into [0, n). */
+
+TUNE_INLINE long tune_clamp(long i, long n) { return i < 0 ? 0 : i < n ? i : n - 1; }
+
+static __attribute__((noinline, unused)) long tune_wrap_far(long i, long n) { return (i % n + n) % n; }
+
+TUNE_INLINE long tune_wrap(long i, long n) {
+    const long near = i < 0 ? i + n : i < n ? i : i - n;
+    return __builtin_expect((unsigned long)near < (unsigned long)n, 1) ? near : tune_wrap_far(i, n);
+}
+
+TUNE_INLINE long tune_reflect(long i, long n) {
+    const long turn = n > 1 ? tune_wrap(i, 2 * n - 2) : 0;
+    return turn < n ? turn : 2 * n - 2 - turn;
+}
+
+#define TUNE_ORDERED(name, T)                                        \
+    TUNE_INLINE T tune_min_##name(T a, T b) { return a < b ? a : b; } \
+    TUNE_INLINE T tune_max_##name(T a, T b) { return a > b ? a : b; }
+
+/* None of these traps, so a branch that is not taken may still be computed. */
+#define TUNE_INTEGER(name, T, U, bits)                                                            \
+    TUNE_ORDERED(name, T)                                                                         \
+    TUNE_INLINE T tune_abs_##name(T a) { return a < 0 ? (T)(0 - (U)a) : a; }                      \
+    TUNE_INLINE T tune_floordiv_##name(T a, T b) {                                                \
+        if (b == 0 || b == -1) return (T)((U)a * (U)b);                                           \
+        return a / b - (a % b != 0 && (a < 0) != (b < 0));                                        \
+    }                                                                                             \
+    TUNE_INLINE T tune_mod_##name(T a, T b) {                                                     \
+        if (b == 0 || b == -1) return 0;                                                          \
+        return a % b != 0 && (a < 0) != (b < 0) ? a % b + b : a % b;                              \
+    }                                                                                             \
+    TUNE_INLINE T tune_shl_##name(T a, T b) { return (U)b < bits ? (T)((U)a << b) : 0; }          \
+    TUNE_INLINE T tune_shr_##name(T a, T b) { return a >> ((U)b < bits ? b : bits - 1); }         \
+    TUNE_INLINE T tune_pow_##name(T a, T b) {                                                     \
+        U result = b >= 0, square = (U)a;                                                         \
+        for (; b > 0; b >>= 1, square *= square) result *= b & 1 ? square : 1;                    \
+        return (T)result;                                                                         \
+    }
+
+#define TUNE_LIBM(name, T, function, builtin) \
+    TUNE_INLINE T tune_##function##_##name(T a) { return builtin(a); }
+
+#define TUNE_FLOAT(name, T, f)                                                                    \
+    TUNE_ORDERED(name, T)                                                                         \
+    TUNE_LIBM(name, T, abs, __builtin_fabs##f)                                                    \
+    TUNE_LIBM(name, T, sqrt, __builtin_sqrt##f)                                                   \
+    TUNE_LIBM(name, T, exp, __builtin_exp##f)                                                     \
+    TUNE_LIBM(name, T, log, __builtin_log##f)                                                     \
+    TUNE_LIBM(name, T, sin, __builtin_sin##f)                                                     \
+    TUNE_LIBM(name, T, cos, __builtin_cos##f)                                                     \
+    TUNE_LIBM(name, T, tan, __builtin_tan##f)                                                     \
+    TUNE_LIBM(name, T, tanh, __builtin_tanh##f)                                                   \
+    TUNE_LIBM(name, T, asin, __builtin_asin##f)                                                   \
+    TUNE_LIBM(name, T, acos, __builtin_acos##f)                                                   \
+    TUNE_LIBM(name, T, atan, __builtin_atan##f)                                                   \
+    TUNE_LIBM(name, T, floor, __builtin_floor##f)                                                 \
+    TUNE_LIBM(name, T, ceil, __builtin_ceil##f)                                                   \
+    TUNE_LIBM(name, T, trunc, __builtin_trunc##f)                                                 \
+    TUNE_LIBM(name, T, round, __builtin_rint##f)                                                  \
+    TUNE_INLINE T tune_infinity_##name(void) { return __builtin_inf##f(); }                       \
+    TUNE_INLINE T tune_nan_##name(void) { return __builtin_nan##f(""); }                          \
+    TUNE_INLINE T tune_pow_##name(T a, T b) { return __builtin_pow##f(a, b); }                    \
+    TUNE_INLINE T tune_atan2_##name(T a, T b) { return __builtin_atan2##f(a, b); }                \
+    TUNE_INLINE T tune_mod_##name(T a, T b) {                                                     \
+        const T rest = __builtin_fmod##f(a, b);                                                   \
+        return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;                              \
+    }                                                                                             \
+    TUNE_INLINE T tune_floordiv_##name(T a, T b) {                                                \
+        return b == 0 ? a / b : __builtin_rint##f((a - tune_mod_##name(a, b)) / b);               \
+    }
+
+TUNE_INTEGER(i32, int32_t, uint32_t, 32)
+TUNE_INTEGER(i64, int64_t, uint64_t, 64)
+TUNE_FLOAT(f32, float, f)
+TUNE_FLOAT(f64, double, )
+
+/* Vectors use the extensions that gcc and clang share, so one text serves AVX-512, AVX2, SSE and NEON. */
+
+#pragma GCC diagnostic ignored "-Wpsabi" /* No vector crosses a call that is not inlined. */
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed" /* A loop that it cannot vectorise is merely slower. */
+#endif
+
+#define tune_convert(vector, V) __builtin_convertvector(vector, V)
+
+#if defined(__clang__) || __GNUC__ >= 12
+#define tune_shuffle(Mask, low, high, ...) __builtin_shufflevector(low, high, __VA_ARGS__)
+#else
+#define tune_shuffle(Mask, low, high, ...) __builtin_shuffle(low, high, (Mask){__VA_ARGS__})
+#endif
+
+/* V holds T; V_mask holds signed integers S of the same width. The lanes' numbers follow. */
+#define TUNE_VECTOR(V, T, S, lanes, ...)                                                           \
+    typedef T V __attribute__((vector_size(lanes * sizeof(T))));                                   \
+    typedef T tune_##V##_cells __attribute__((vector_size(sizeof(V)), aligned(1), may_alias));     \
+    typedef S tune_##V##_mask __attribute__((vector_size(lanes * sizeof(T))));                     \
+    TUNE_INLINE V tune_load_##V(const T *cell) { return *(const tune_##V##_cells *)cell; }         \
+    TUNE_INLINE void tune_store_##V(T *cell, V a) { *(tune_##V##_cells *)cell = a; }               \
+    TUNE_INLINE V tune_spread_##V(T a) { return a - (V){0}; }                                      \
+    TUNE_INLINE V tune_count_##V(T first) { return first + (V){__VA_ARGS__}; }                     \
+    TUNE_INLINE V tune_select_##V(tune_##V##_mask mask, V a, V b) {                                \
+        return (V)((mask & (tune_##V##_mask)a) | (~mask & (tune_##V##_mask)b));                    \
+    }                                                                                              \
+    /* Changes only the cells in the lanes from `from` up to `to`. */                              \
+    TUNE_INLINE void tune_store_some_##V(T *cell, V a, long from, long to) {                       \
+        const tune_##V##_mask lane = {__VA_ARGS__};                                                \
+        const tune_##V##_mask wanted = (tune_##V##_mask)((lane >= (S)from) & (lane < (S)to));      \
+        tune_store_##V(cell, tune_select_##V(wanted, a, tune_load_##V(cell)));                     \
+    }                                                                                              \
+    TUNE_INLINE V tune_min_##V(V a, V b) { return tune_select_##V((tune_##V##_mask)(a < b), a, b); } \
+    TUNE_INLINE V tune_max_##V(V a, V b) { return tune_select_##V((tune_##V##_mask)(a > b), a, b); } \
+    TUNE_INLINE V tune_abs_##V(V a) { return tune_max_##V(a, -a); }
+
+/* For positive divisors. With a constant one, compilers multiply instead. */
+#define TUNE_VECTOR_DIVISION(V, T)                                                   \
+    TUNE_INLINE V tune_floordiv_##V(V a, T b) {                                      \
+        const V negative = (V)(a < 0);                                               \
+        return ((a ^ negative) / b) ^ negative;                                      \
+    }                                                                                \
+    TUNE_INLINE V tune_mod_##V(V a, T b) { return a - tune_floordiv_##V(a, b) * b; }
+
+/* A store to an aligned vector that goes past the caches, where the processor has one. */
+#if defined(__AVX__)
+#define tune_stream(V, cell, value) __asm__ volatile("vmovntps %1, %0" : "=m"(*(tune_##V##_cells *)(cell)) : "v"(value))
+#elif defined(__SSE2__)
+#define tune_stream(V, cell, value) __asm__ volatile("movntps %1, %0" : "=m"(*(tune_##V##_cells *)(cell)) : "x"(value))
+#else
+#define tune_stream(V, cell, value) tune_store_##V(cell, value)
+#endif
+
+#endif

@@ -1,0 +1,3 @@
+//! Multicore processors, through C and OpenMP.
+
+pub mod generator;

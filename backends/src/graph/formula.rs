@@ -1,0 +1,203 @@
+//! A program as a list of formulas, with the cells at which each is wanted.
+
+use std::collections::HashMap;
+
+use spaces::program::{BinaryOp, Program, Role, Source, UnaryOp};
+
+use super::lower::Lowering;
+use super::pieces::valid_hull;
+use crate::ir::{Dag, Id, Node, Region, Span, Var, hull};
+
+/// One assignment, the user's or one that a transformation added.
+#[derive(Clone, Debug)]
+pub struct Formula {
+    pub name: String,
+    pub indices: Vec<String>,
+    /// The statement that it is, or came from.
+    pub statement: usize,
+    /// See [`super::Body::is_partial`].
+    pub is_partial: bool,
+    pub target: Source,
+    pub at: Vec<Id>,
+    pub value: Id,
+    /// Whether every read behind the value, through temporaries, is inside its array.
+    pub valid: Id,
+    /// An array's cells, or those of a temporary that anything reads.
+    pub domain: Vec<Span>,
+    /// Around the cells that are computed. `None` if there are none, or nothing reads them.
+    pub computed: Option<Vec<Span>>,
+}
+
+/// A program, ready to be arranged.
+#[derive(Clone, Debug)]
+pub struct Pipeline {
+    pub program: Program,
+    pub dag: Dag,
+    /// In the order they run. As first made, one for each statement.
+    pub formulas: Vec<Formula>,
+    /// The user's name for each counter.
+    pub counters: Vec<String>,
+    /// The values that `t` may take.
+    pub steps: Span,
+    /// Whether a change in rounding could flip a test or a truncation, and so change a result by much.
+    pub is_brittle: bool,
+}
+
+impl Pipeline {
+    pub fn new(program: &Program) -> Self {
+        let mut dag = Dag::new(&program.tables);
+        let mut lowering = Lowering {
+            program,
+            dag: &mut dag,
+            formulas: Vec::new(),
+            counters: Vec::new(),
+            open: HashMap::new(),
+        };
+        for (number, statement) in program.statements.iter().enumerate() {
+            lowering.statement(number, statement);
+        }
+        let Lowering {
+            formulas, counters, ..
+        } = lowering;
+        let limit = program
+            .step_limit
+            .unwrap_or(u64::MAX)
+            .clamp(1, i32::MAX as u64 / 2);
+        let mut pipeline = Self {
+            program: program.clone(),
+            dag,
+            formulas,
+            counters,
+            steps: Span::axis(limit as usize),
+            is_brittle: false,
+        };
+        pipeline.is_brittle = pipeline.find_brittleness();
+        for number in 0..pipeline.formulas.len() {
+            pipeline.place_recording(number);
+        }
+        pipeline.find_domains();
+        pipeline
+    }
+
+    pub fn region(&self, cells: &[Span]) -> Region {
+        Region::new(cells, self.steps)
+    }
+
+    pub fn role(&self, source: Source) -> Option<Role> {
+        match source {
+            Source::Array { array, .. } => Some(self.program.arrays[array].role),
+            _ => None,
+        }
+    }
+
+    /// Works back from the arrays to the cells of each temporary that they read.
+    pub(super) fn find_domains(&mut self) {
+        let mut wanted: HashMap<Source, Vec<Span>> = HashMap::new();
+        for formula in self.formulas.iter_mut().rev() {
+            if let Source::Temporary(_) = formula.target {
+                formula.computed = wanted.remove(&formula.target);
+                formula.domain = formula.computed.clone().unwrap_or_default();
+            } else {
+                formula.computed =
+                    valid_hull(&mut self.dag, formula.valid, &formula.domain, self.steps);
+            }
+            let Some(computed) = &formula.computed else {
+                continue;
+            };
+            let mut region = Region::new(computed, self.steps);
+            let value = region.specialise(&mut self.dag, &[formula.value]);
+            for (source, at) in self.dag.reads(&value) {
+                if let Source::Temporary(_) = source {
+                    let cells: Vec<Span> =
+                        at.iter().map(|x| region.range(&mut self.dag, *x)).collect();
+                    let known = wanted.entry(source).or_insert_with(|| cells.clone());
+                    *known = hull(known, &cells);
+                }
+            }
+        }
+    }
+
+    /// Gives a recording of a slice, such as `trace[t, x] = u[t, 4, x]`, the field's axes, so that it
+    /// can share the field's tiles.
+    fn place_recording(&mut self, number: usize) {
+        let formula = self.formulas[number].clone();
+        if !matches!(self.role(formula.target), Some(Role::Recording { .. })) {
+            return;
+        }
+        let indices = self.dag.indices(formula.indices.len());
+        let unshifted = |dag: &Dag, x: Id| {
+            let inner = if let Node::Edge { index, .. } = dag.node(x) {
+                *index
+            } else {
+                x
+            };
+            dag.linear_parts(inner).0
+        };
+        let is_slice = |(source, at): &(Source, Vec<Id>)| {
+            let moving = at.iter().flat_map(|x| unshifted(&self.dag, *x));
+            let one_each = at.iter().all(|x| {
+                unshifted(&self.dag, *x).len() == usize::from(self.dag.as_int(*x).is_none())
+            });
+            matches!(self.role(*source), Some(Role::Field { .. }))
+                && one_each
+                && moving.eq(indices.iter().map(|x| (*x, 1)))
+        };
+        let Some((_, slice)) = self.dag.reads(&[formula.value]).into_iter().find(is_slice) else {
+            return;
+        };
+        let mut own = formula
+            .indices
+            .iter()
+            .cloned()
+            .zip(formula.domain.iter().copied());
+        let (mut names, mut domain, mut moved) = (Vec::new(), Vec::new(), Vec::new());
+        for (axis, subscript) in slice.into_iter().enumerate() {
+            let fixed = self
+                .dag
+                .as_int(subscript)
+                .map(|at| (format!("axis{axis}"), Span::point(at)));
+            if fixed.is_none() {
+                moved.push(self.dag.var(Var::Index(axis)));
+            }
+            let (name, span) = fixed
+                .or_else(|| own.next())
+                .expect("a slice has each index once");
+            names.push(name);
+            domain.push(span);
+        }
+        self.formulas[number] = Formula {
+            indices: names,
+            at: formula.at.iter().map(|x| self.dag.at(*x, &moved)).collect(),
+            value: self.dag.at(formula.value, &moved),
+            valid: self.dag.at(formula.valid, &moved),
+            domain,
+            ..formula
+        };
+    }
+
+    fn find_brittleness(&self) -> bool {
+        let dag = &self.dag;
+        let is_given = |x: Id| match dag.node(x) {
+            Node::Read { source, .. } => {
+                matches!(source, Source::Table(_)) || self.role(*source) == Some(Role::Input)
+            }
+            node => {
+                matches!(node, Node::Float(_) | Node::Cast(..))
+                    && !node.operands().iter().any(|x| dag.ty(*x).is_float())
+            }
+        };
+        let is_rounded = |x: &Id| dag.ty(*x).is_float() && !is_given(*x);
+        let jumps = |id: Id| match dag.node(id) {
+            Node::Unary(op, _) => matches!(
+                op,
+                UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Trunc | UnaryOp::Round
+            ),
+            Node::Binary(BinaryOp::FloorDiv | BinaryOp::Mod, ..) => true,
+            _ => !dag.ty(id).is_float(),
+        };
+        let values: Vec<Id> = self.formulas.iter().map(|formula| formula.value).collect();
+        dag.reachable(&values)
+            .into_iter()
+            .any(|id| jumps(id) && dag.node(id).operands().iter().any(is_rounded))
+    }
+}

@@ -1,0 +1,288 @@
+//! Expressions as a graph in which equal expressions are one node, so that common ones are free.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use spaces::program::{BinaryOp, Boundary, Element, Reducer, Source, Table, Type, UnaryOp};
+
+/// A node of a [`Dag`]. Operands have smaller ids than their users.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Id(u32);
+
+/// Something that an expression's value depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Var {
+    /// The cell's subscript along an axis.
+    Index(usize),
+    /// The subscript of a register block's first cell. Unrolling leaves it alone.
+    Corner(usize),
+    /// `t`.
+    Step,
+    /// A reduction's variable. Only [`Node::Counter`] stands for it.
+    Counter(usize),
+    /// A run-time integer that is fixed while a loop nest runs, by its place in the graph's parameters.
+    Parameter(usize),
+    /// The variable of a vector loop: one more in each lane than in the lane before.
+    Lanes,
+    /// The value of [`Var::Lanes`] in the first lane.
+    FirstLane,
+    /// A lane's number, where a vector is filled one lane at a time.
+    Lane,
+    /// The contents of memory. No node stands for it; every read depends on it.
+    Data,
+}
+
+/// One operation.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Node {
+    Int(i64),
+    /// The bits of an `f64`.
+    Float(u64),
+    Var(Var),
+    /// A reduction's variable. It carries its range, so it can be bounded without its context.
+    Counter {
+        number: usize,
+        start: Id,
+        end: Id,
+    },
+    /// An integer sum, with its terms in order of id and no coefficient zero.
+    Linear {
+        terms: Vec<(Id, i64)>,
+        constant: i64,
+    },
+    /// `index` brought into `0..extent`. Under `Fixed` and `Zero` it clamps, only to keep the read safe.
+    Edge {
+        rule: Boundary,
+        index: Id,
+        extent: i64,
+    },
+    /// A cell that is always there to be read, so any read may be hoisted or run on a branch not taken.
+    Read {
+        source: Source,
+        at: Vec<Id>,
+    },
+    Unary(UnaryOp, Id),
+    Binary(BinaryOp, Id, Id),
+    Cast(Element, Id),
+    Select {
+        condition: Id,
+        then: Id,
+        otherwise: Id,
+    },
+    /// Over an empty range, the reducer's identity.
+    Reduce {
+        reducer: Reducer,
+        counter: Id,
+        term: Id,
+    },
+    /// `value` as it is `by` cells further along the vector axis, to be got by a shuffle.
+    Shifted {
+        value: Id,
+        by: i64,
+    },
+}
+
+impl Node {
+    pub fn operands(&self) -> Vec<Id> {
+        match self {
+            Self::Int(_) | Self::Float(_) | Self::Var(_) => Vec::new(),
+            Self::Linear { terms, .. } => terms.iter().map(|term| term.0).collect(),
+            Self::Read { at, .. } => at.clone(),
+            Self::Edge { index: x, .. }
+            | Self::Unary(_, x)
+            | Self::Cast(_, x)
+            | Self::Shifted { value: x, .. } => vec![*x],
+            Self::Counter {
+                start: a, end: b, ..
+            }
+            | Self::Binary(_, a, b)
+            | Self::Reduce {
+                counter: a,
+                term: b,
+                ..
+            } => vec![*a, *b],
+            Self::Select {
+                condition,
+                then,
+                otherwise,
+            } => vec![*condition, *then, *otherwise],
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    node: Node,
+    ty: Type,
+    /// Sorted.
+    vars: Vec<Var>,
+    depth: usize,
+}
+
+/// Owns nodes. They are made through the simplifying constructors in `algebra`.
+#[derive(Clone, Debug)]
+pub struct Dag {
+    entries: Vec<Entry>,
+    ids: HashMap<(Type, Node), Id>,
+    parameters: Vec<String>,
+    tables: Arc<[Table]>,
+}
+
+impl Dag {
+    pub fn new(tables: &[Table]) -> Self {
+        Self {
+            entries: Vec::new(),
+            ids: HashMap::new(),
+            parameters: Vec::new(),
+            tables: tables.into(),
+        }
+    }
+
+    pub fn node(&self, id: Id) -> &Node {
+        &self.entry(id).node
+    }
+
+    pub fn ty(&self, id: Id) -> Type {
+        self.entry(id).ty
+    }
+
+    /// Everything that the value depends on.
+    pub fn vars(&self, id: Id) -> &[Var] {
+        &self.entry(id).vars
+    }
+
+    pub fn depends(&self, id: Id, var: Var) -> bool {
+        self.vars(id).contains(&var)
+    }
+
+    /// The longest chain of operations below a node, which bounds the recursion of every pass.
+    pub fn depth(&self, id: Id) -> usize {
+        self.entry(id).depth
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn table(&self, table: usize) -> &Table {
+        &self.tables[table]
+    }
+
+    /// A run-time integer, spelled as `text` in the generated code.
+    pub fn parameter(&mut self, text: &str) -> Id {
+        let known = self.parameters.iter().position(|known| known == text);
+        let place = known.unwrap_or_else(|| {
+            self.parameters.push(text.to_owned());
+            self.parameters.len() - 1
+        });
+        self.var(Var::Parameter(place))
+    }
+
+    pub fn parameter_text(&self, place: usize) -> &str {
+        &self.parameters[place]
+    }
+
+    pub fn as_int(&self, id: Id) -> Option<i64> {
+        match self.node(id) {
+            Node::Int(value) => Some(*value),
+            _ => None,
+        }
+    }
+
+    pub fn as_float(&self, id: Id) -> Option<f64> {
+        match self.node(id) {
+            Node::Float(bits) => Some(f64::from_bits(*bits)),
+            _ => None,
+        }
+    }
+
+    /// The number, start and end of a [`Node::Counter`].
+    pub fn counter_parts(&self, counter: Id) -> (usize, Id, Id) {
+        match *self.node(counter) {
+            Node::Counter { number, start, end } => (number, start, end),
+            _ => unreachable!("a reduction runs over a counter"),
+        }
+    }
+
+    /// The roots and all that they use, operands first.
+    pub fn reachable(&self, roots: &[Id]) -> Vec<Id> {
+        let mut seen: HashSet<Id> = roots.iter().copied().collect();
+        let mut found: Vec<Id> = seen.iter().copied().collect();
+        let mut next = 0;
+        while let Some(&id) = found.get(next) {
+            let operands = self.node(id).operands();
+            found.extend(operands.into_iter().filter(|x| seen.insert(*x)));
+            next += 1;
+        }
+        found.sort();
+        found
+    }
+
+    /// How many users each reachable node has, a root counting as one.
+    pub fn uses(&self, roots: &[Id]) -> HashMap<Id, usize> {
+        let mut uses = HashMap::new();
+        let users = self.reachable(roots).into_iter();
+        let operands = users.flat_map(|id| self.node(id).operands());
+        for id in operands.chain(roots.iter().copied()) {
+            *uses.entry(id).or_default() += 1;
+        }
+        uses
+    }
+
+    /// The distinct reads below the roots.
+    pub fn reads(&self, roots: &[Id]) -> Vec<(Source, Vec<Id>)> {
+        let read = |id| match self.node(id) {
+            Node::Read { source, at } => Some((*source, at.clone())),
+            _ => None,
+        };
+        self.reachable(roots).into_iter().filter_map(read).collect()
+    }
+
+    /// The reductions below the roots, inner ones first.
+    pub fn reductions(&self, roots: &[Id]) -> Vec<Id> {
+        let mut found = self.reachable(roots);
+        found.retain(|id| matches!(self.node(*id), Node::Reduce { .. }));
+        found
+    }
+
+    /// Adds a node as it is.
+    pub(super) fn intern(&mut self, ty: Type, node: Node) -> Id {
+        let key = (ty, node);
+        if let Some(id) = self.ids.get(&key) {
+            return *id;
+        }
+        let node = key.1.clone();
+        let operands = node.operands();
+        let mut vars: Vec<Var> = operands
+            .iter()
+            .flat_map(|x| self.vars(*x))
+            .copied()
+            .collect();
+        match node {
+            Node::Var(var) => vars.push(var),
+            Node::Counter { number, .. } => vars.push(Var::Counter(number)),
+            Node::Read { .. } => vars.push(Var::Data),
+            Node::Reduce { counter, .. } => {
+                let bound = Var::Counter(self.counter_parts(counter).0);
+                vars.retain(|var| *var != bound);
+            }
+            _ => {}
+        }
+        vars.sort();
+        vars.dedup();
+        let depth = 1 + operands.iter().map(|x| self.depth(*x)).max().unwrap_or(0);
+        let id = Id(self.entries.len() as u32);
+        self.entries.push(Entry {
+            node,
+            ty,
+            vars,
+            depth,
+        });
+        self.ids.insert(key, id);
+        id
+    }
+
+    fn entry(&self, id: Id) -> &Entry {
+        &self.entries[id.0 as usize]
+    }
+}

@@ -1,0 +1,19 @@
+//! The form that every target lowers through: a graph of expressions, loops around them, and one printer.
+
+mod algebra;
+mod code;
+mod dag;
+mod names;
+mod print;
+mod range;
+mod regroup;
+mod rewrite;
+mod span;
+
+pub use code::{Block, Loop};
+pub use dag::{Dag, Id, Node, Var};
+pub use names::Names;
+pub use print::{Buffer, Lanes, Printer, Symbols, c_type, float_literal, vector_type};
+pub use range::Region;
+pub use regroup::{Regrouping, regroup};
+pub use span::{Span, cells, hull};

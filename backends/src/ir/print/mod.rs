@@ -1,0 +1,267 @@
+//! The one printer of expressions for C and its relatives.
+//!
+//! Each value is placed in the outermost loop that fixes everything it depends on, and is named if
+//! it is used twice. A value is a vector exactly when it depends on [`Var::Lanes`]. Operations that
+//! C lacks are calls named `tune_OPERATION_TYPE`, which each target's runtime header defines.
+
+mod reduction;
+mod scalar;
+mod text;
+mod vector;
+
+use std::collections::{BTreeSet, HashMap};
+
+use spaces::program::{Element, Source, Type};
+
+use super::{Block, Dag, Id, Names, Node, Var};
+use text::Text;
+pub use text::{c_type, float_literal, vector_type};
+
+/// Longer expressions get a name, which keeps lines readable.
+const LONGEST_INLINE: usize = 56;
+
+/// Memory as the generated code sees it: a C array with one subscript per axis.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    pub name: String,
+    pub element: Element,
+}
+
+/// What things are called in one function.
+pub struct Symbols {
+    pub names: Names,
+    pub indices: Vec<String>,
+    /// The user's name for each counter, by number.
+    pub counters: Vec<String>,
+    pub buffers: HashMap<Source, Buffer>,
+}
+
+/// How vectors are used.
+#[derive(Clone, Copy, Debug)]
+pub struct Lanes {
+    pub count: i64,
+    /// Whether innermost reductions take a vector of terms at a time.
+    pub along_reductions: bool,
+}
+
+/// The body of one loop, or of the function.
+#[derive(Default)]
+struct Scope {
+    /// The variables that it fixes, with their names.
+    binds: Vec<(Var, String)>,
+    code: Block,
+    values: HashMap<Id, String>,
+}
+
+/// Writes the body of one function.
+pub struct Printer<'a> {
+    pub dag: &'a mut Dag,
+    symbols: Symbols,
+    lanes: Lanes,
+    scopes: Vec<Scope>,
+    /// For the expressions now being printed.
+    uses: HashMap<Id, usize>,
+    counter_names: HashMap<usize, String>,
+    next_value: usize,
+    vector_types: BTreeSet<(Element, i64)>,
+}
+
+impl<'a> Printer<'a> {
+    pub fn new(dag: &'a mut Dag, symbols: Symbols, lanes: Lanes) -> Self {
+        Self {
+            dag,
+            symbols,
+            lanes,
+            scopes: vec![Scope::default()],
+            uses: HashMap::new(),
+            counter_names: HashMap::new(),
+            next_value: 0,
+            vector_types: BTreeSet::new(),
+        }
+    }
+
+    /// The function's body, and the vector types that it needs defined.
+    pub fn finish(mut self) -> (Block, BTreeSet<(Element, i64)>) {
+        (self.close(), self.vector_types)
+    }
+
+    /// Starts the body of a loop over `var`, which the code calls `name`.
+    pub fn open(&mut self, var: Var, name: &str) {
+        let mut binds = vec![(var, name.to_owned())];
+        if var == Var::Lanes {
+            binds.push((Var::FirstLane, name.to_owned()));
+        }
+        self.scopes.push(Scope {
+            binds,
+            ..Scope::default()
+        });
+    }
+
+    /// Ends the innermost body and hands it over, to be put in its loop.
+    pub fn close(&mut self) -> Block {
+        self.scopes
+            .pop()
+            .map(|scope| scope.code)
+            .unwrap_or_default()
+    }
+
+    /// The innermost body so far.
+    pub fn code(&mut self) -> &mut Block {
+        &mut self.innermost().code
+    }
+
+    pub fn index_name(&self, axis: usize) -> String {
+        self.symbols.indices[axis].clone()
+    }
+
+    /// A name for a value that nothing else has.
+    pub fn fresh(&mut self, stem: &str) -> String {
+        self.symbols.names.numbered(stem, &mut self.next_value)
+    }
+
+    /// Says that a variable in the innermost body holds `id`.
+    pub fn bind(&mut self, id: Id, name: &str) {
+        self.innermost().values.insert(id, name.to_owned());
+    }
+
+    /// Prints expressions that may share work. With `as_vectors`, those that are the same in all lanes
+    /// are spread across one.
+    pub fn values(&mut self, roots: &[Id], as_vectors: bool) -> Vec<String> {
+        let uses = self.dag.uses(roots);
+        let outer = std::mem::replace(&mut self.uses, uses);
+        let print = |root: &Id| {
+            if as_vectors {
+                self.spread(*root).code
+            } else {
+                self.text(*root).code
+            }
+        };
+        let values = roots.iter().map(print).collect();
+        self.uses = outer;
+        values
+    }
+
+    /// The C lvalue of a cell, or of the first lane's cell.
+    pub fn cell(&mut self, source: Source, at: &[Id]) -> String {
+        let mut cell = self.symbols.buffers[&source].name.clone();
+        for subscript in at {
+            let subscript = self.in_first_lane(*subscript);
+            cell += &format!("[{}]", self.text(subscript).code);
+        }
+        if at.is_empty() { cell + "[0]" } else { cell }
+    }
+
+    pub fn element(&self, source: Source) -> Element {
+        self.symbols.buffers[&source].element
+    }
+
+    /// Declares a constant in the innermost body.
+    pub fn declare(&mut self, c_type: &str, value: &str) -> String {
+        let name = self.fresh("v");
+        self.code()
+            .line(format!("const {c_type} {name} = {value};"));
+        name
+    }
+
+    fn text(&mut self, id: Id) -> Text {
+        if let Some(name) = self
+            .scopes
+            .iter()
+            .rev()
+            .find_map(|scope| scope.values.get(&id))
+        {
+            return Text::atom(name.clone());
+        }
+        if self.is_cheap(id) {
+            return self.compute(id);
+        }
+        let inner = self.scopes.split_off(self.home(id) + 1);
+        let text = self.compute(id);
+        let shared = self.uses.get(&id).is_some_and(|uses| *uses > 1);
+        let text = if shared || !inner.is_empty() || text.code.len() > LONGEST_INLINE {
+            let name = if text.is_name() {
+                text.code
+            } else {
+                self.declare_value(id, &text.code)
+            };
+            self.bind(id, &name);
+            Text::atom(name)
+        } else {
+            text
+        };
+        self.scopes.extend(inner);
+        text
+    }
+
+    fn compute(&mut self, id: Id) -> Text {
+        match self.dag.node(id) {
+            Node::Reduce { counter, .. } if !self.is_vector(*counter) => self.reduction(id),
+            _ if self.is_vector(id) => self.vector(id),
+            _ => self.scalar(id),
+        }
+    }
+
+    /// Constants and plain subscripts, which read better written out each time.
+    fn is_cheap(&self, id: Id) -> bool {
+        let leaf = |id| match self.dag.node(id) {
+            Node::Var(var) => !matches!(var, Var::Lanes | Var::Parameter(_)),
+            node => matches!(node, Node::Int(_) | Node::Float(_) | Node::Counter { .. }),
+        };
+        let parameter = |id| matches!(self.dag.node(id), Node::Var(Var::Parameter(_)));
+        match self.dag.node(id) {
+            Node::Linear { terms, .. } => {
+                terms.iter().all(|term| leaf(term.0) || parameter(term.0))
+            }
+            _ => leaf(id),
+        }
+    }
+
+    /// The outermost scope in which `id` can be computed.
+    fn home(&self, id: Id) -> usize {
+        let fixes = |scope: &Scope| {
+            scope
+                .binds
+                .iter()
+                .any(|bound| self.dag.depends(id, bound.0))
+        };
+        self.scopes.iter().rposition(fixes).unwrap_or(0)
+    }
+
+    fn name_of(&self, var: Var) -> Option<&str> {
+        let mut binds = self.scopes.iter().rev().flat_map(|scope| &scope.binds);
+        binds
+            .find(|bound| bound.0 == var)
+            .map(|bound| bound.1.as_str())
+    }
+
+    fn declare_value(&mut self, id: Id, value: &str) -> String {
+        let c_type = self.type_of(id);
+        self.declare(&c_type, value)
+    }
+
+    fn type_of(&mut self, id: Id) -> String {
+        let ty = self.dag.ty(id);
+        if self.is_vector(id) {
+            self.vector_of(ty.element())
+        } else if self.is_long(id) {
+            "long".to_owned()
+        } else {
+            c_type(ty.element()).to_owned()
+        }
+    }
+
+    /// Subscripts are as wide as addresses, which spares the compiler a widening at every use.
+    fn is_long(&self, id: Id) -> bool {
+        self.dag.ty(id) == Type::I32 && !self.dag.depends(id, Var::Data)
+    }
+
+    fn is_vector(&self, id: Id) -> bool {
+        self.dag.depends(id, Var::Lanes)
+    }
+
+    fn innermost(&mut self) -> &mut Scope {
+        self.scopes
+            .last_mut()
+            .expect("the function's own scope stays open")
+    }
+}

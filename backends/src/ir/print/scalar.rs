@@ -1,0 +1,172 @@
+//! Values that are one number, and the operators that vectors share with them.
+
+use spaces::program::{BinaryOp, Boundary, Element, Type, UnaryOp};
+
+use super::text::{Text, c_type, float_literal, helper, int_literal, operator};
+use super::{Id, Node, Printer, Var};
+
+/// Sums of subscripts with smaller numbers than these are taken not to leave 32 bits.
+const SMALL_COEFFICIENT: i64 = 1 << 10;
+const SMALL_CONSTANT: i64 = 1 << 24;
+
+impl Printer<'_> {
+    pub(super) fn scalar(&mut self, id: Id) -> Text {
+        let ty = self.dag.ty(id);
+        match self.dag.node(id).clone() {
+            Node::Int(value) => Text::number(int_literal(ty, value)),
+            Node::Float(bits) => Text::number(float_literal(ty, f64::from_bits(bits))),
+            Node::Var(Var::Step) => Text::atom("t".to_owned()),
+            Node::Var(Var::Parameter(place)) => {
+                Text::atom(self.dag.parameter_text(place).to_owned())
+            }
+            Node::Var(var) => self.variable(var),
+            Node::Counter { number, .. } => self.variable(Var::Counter(number)),
+            Node::Linear { terms, constant } => {
+                let sum = self.linear(id, Self::text);
+                let small = terms
+                    .iter()
+                    .all(|term| term.1.unsigned_abs() < SMALL_COEFFICIENT as u64);
+                let may_wrap = !small || constant.unsigned_abs() >= SMALL_CONSTANT as u64;
+                if ty == Type::I32 && may_wrap {
+                    Text::cast("int32_t", sum)
+                } else {
+                    sum
+                }
+            }
+            Node::Read { source, at } => {
+                let cell = Text::atom(self.cell(source, &at));
+                if self.element(source) == ty.element() {
+                    cell
+                } else {
+                    Text::cast(c_type(ty.element()), cell)
+                }
+            }
+            Node::Select {
+                condition,
+                then,
+                otherwise,
+            } => Text::choice(self.text(condition), self.text(then), self.text(otherwise)),
+            node => {
+                let operands = node.operands().into_iter().map(|x| self.text(x)).collect();
+                self.operation(id, operands)
+            }
+        }
+    }
+
+    /// One operation on operands that are printed already.
+    pub(super) fn operation(&self, id: Id, mut operands: Vec<Text>) -> Text {
+        let ty = self.dag.ty(id);
+        let first = operands.remove(0);
+        match (self.dag.node(id), operands.pop()) {
+            (Node::Edge { rule, extent, .. }, _) => {
+                let function = match rule {
+                    Boundary::Periodic => "tune_wrap",
+                    Boundary::Mirror => "tune_reflect",
+                    Boundary::Fixed | Boundary::Clamp | Boundary::Zero => "tune_clamp",
+                };
+                Text::call(function, &[first, Text::number(extent.to_string())])
+            }
+            (Node::Unary(UnaryOp::Neg, _), _) => Text::prefix("-", first),
+            (Node::Unary(UnaryOp::Not, _), _) => Text::prefix("!", first),
+            (Node::Unary(op, _), _) => Text::call(&helper(op, ty.element()), &[first]),
+            (Node::Cast(element, x), _) => cast(first, self.dag.ty(*x), *element, ty),
+            (&Node::Binary(op, _, b), Some(second)) => match self.infix_form(op, b) {
+                Some((symbol, replacement)) => {
+                    let text = Text::infix(first, symbol, replacement.unwrap_or(second));
+                    let may_wrap = ty == Type::I32 && matches!(op, BinaryOp::Mul | BinaryOp::Shl);
+                    if may_wrap {
+                        Text::cast("int32_t", text)
+                    } else {
+                        text
+                    }
+                }
+                None if self.is_long(id) && matches!(op, BinaryOp::Min | BinaryOp::Max) => {
+                    Text::call(&helper(op, "i64"), &[first, second])
+                }
+                None => Text::call(&helper(op, ty.element()), &[first, second]),
+            },
+            (node, _) => unreachable!("{node:?} has no scalar form"),
+        }
+    }
+
+    /// The operator for `a op b`, and what stands for `b` if not itself.
+    pub(super) fn infix_form(&self, op: BinaryOp, b: Id) -> Option<(&'static str, Option<Text>)> {
+        let bits = 8 * self.dag.ty(b).element().bytes() as i64;
+        let number = |value: i64| Some(Text::number(value.to_string()));
+        match (op, self.dag.as_int(b)) {
+            (BinaryOp::Shl, Some(count)) if (0..bits).contains(&count) => Some(("<<", None)),
+            (BinaryOp::Shr, Some(count)) if (0..bits).contains(&count) => Some((">>", None)),
+            (BinaryOp::FloorDiv, Some(d @ 1..)) if d.count_ones() == 1 => {
+                Some((">>", number(d.ilog2().into())))
+            }
+            (BinaryOp::Mod, Some(d @ 1..)) if d.count_ones() == 1 => Some(("&", number(d - 1))),
+            _ => operator(op).map(|symbol| (symbol, None)),
+        }
+    }
+
+    /// An integer sum, added terms before subtracted ones.
+    pub(super) fn linear(&mut self, id: Id, print: fn(&mut Self, Id) -> Text) -> Text {
+        let ty = self.dag.ty(id);
+        let (mut terms, constant) = self.dag.linear_parts(id);
+        terms.sort_by_key(|term| term.1 < 0);
+        let mut parts: Vec<(bool, Text)> = Vec::new();
+        let signed = |value: i64| {
+            let negatable = value < 0 && value != i64::MIN && value != i64::from(i32::MIN);
+            (
+                negatable,
+                Text::number(int_literal(ty, if negatable { -value } else { value })),
+            )
+        };
+        for (term, coefficient) in terms {
+            let (negative, factor) = signed(coefficient);
+            let term = print(self, term);
+            parts.push((
+                negative,
+                if matches!(coefficient, 1 | -1) {
+                    term
+                } else {
+                    Text::infix(factor, "*", term)
+                },
+            ));
+        }
+        if constant != 0 {
+            parts.insert(
+                if parts[0].0 && constant > 0 {
+                    0
+                } else {
+                    parts.len()
+                },
+                signed(constant),
+            );
+        }
+        let (negative, first) = parts.remove(0);
+        let first = if negative {
+            Text::prefix("-", first)
+        } else {
+            first
+        };
+        parts.into_iter().fold(first, |sum, (negative, part)| {
+            Text::infix(sum, if negative { "-" } else { "+" }, part)
+        })
+    }
+
+    fn variable(&self, var: Var) -> Text {
+        let name = self
+            .name_of(var)
+            .unwrap_or_else(|| unreachable!("{var:?} is used outside its loop"));
+        Text::atom(name.to_owned())
+    }
+}
+
+fn cast(mut value: Text, from: Type, element: Element, to: Type) -> Text {
+    if from.is_float() && !element.is_float() && element != Element::I64 {
+        // C leaves a float beyond the target's range undefined, where the language wraps.
+        value = Text::cast("int64_t", value);
+    }
+    value = Text::cast(c_type(element), value);
+    if element == to.element() {
+        value
+    } else {
+        Text::cast(c_type(to.element()), value)
+    }
+}

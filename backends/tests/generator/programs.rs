@@ -1,0 +1,488 @@
+//! Draws random space files. Values stay of order one, and no test depends on a rounded float.
+
+use std::fmt::Write;
+
+use rand::RngExt;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+
+const INDICES: [&str; 4] = ["i", "j", "k", "l"];
+const BOUNDARIES: [&str; 6] = ["fixed", "fixed", "periodic", "clamp", "mirror", "zero"];
+const INTEGERS: [&str; 8] = ["i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"];
+
+/// The kinds of program.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    /// Stepped, of floats, with fixed boundaries.
+    Stencil,
+    /// Anything at constant or scaled offsets: temporaries, types, boundaries, conditions, recordings.
+    Pipeline,
+    /// Long reductions.
+    Dense,
+}
+
+/// Something that can be read: its name, and for a field which level.
+#[derive(Clone)]
+struct Readable {
+    name: String,
+    level: Option<usize>,
+}
+
+pub struct Author<'a> {
+    rng: &'a mut StdRng,
+    kind: Kind,
+    rank: usize,
+    radius: i64,
+    integer: bool,
+    float: &'static str,
+    steps: Option<u64>,
+    boundary: &'static str,
+    arrays: String,
+    code: String,
+    readable: Vec<Readable>,
+    unread: Vec<Readable>,
+}
+
+pub fn draw(rng: &mut StdRng, kind: Kind) -> String {
+    let stepped =
+        kind == Kind::Stencil || rng.random_bool(if kind == Kind::Dense { 0.2 } else { 0.6 });
+    let rank = *[1, 2, 2, 2, 3, 3, 3, 4].choose(rng).unwrap();
+    let mut author = Author {
+        rank: if kind == Kind::Stencil {
+            rank.min(3)
+        } else {
+            rank
+        },
+        radius: *[1, 1, 1, 2, 2, 3, 4].choose(rng).unwrap(),
+        integer: kind != Kind::Stencil && rng.random_bool(0.3),
+        float: ["f32", "f64"].choose(rng).unwrap(),
+        steps: stepped.then(|| rng.random_range(1..=13)),
+        boundary: if kind == Kind::Stencil {
+            "fixed"
+        } else {
+            BOUNDARIES.choose(rng).unwrap()
+        },
+        arrays: String::new(),
+        code: String::new(),
+        readable: Vec::new(),
+        unread: Vec::new(),
+        rng,
+        kind,
+    };
+    let sizes = if kind == Kind::Dense {
+        author.dense()
+    } else {
+        author.grids()
+    };
+    let Author {
+        arrays,
+        code,
+        boundary,
+        steps,
+        ..
+    } = author;
+    let steps = steps.map_or(String::new(), |steps| format!("steps = {steps}\n"));
+    format!(
+        "[sizes]\n{sizes}[constants]\nw = [0.5, -0.25, 0.125]\nn = [3, 1, 2]\n[arrays]\n{arrays}[program]\n{steps}boundary = \"{boundary}\"\ncode = \"\"\"\n{code}\"\"\"\n"
+    )
+}
+
+impl Author<'_> {
+    fn pick<T: Clone>(&mut self, options: &[T]) -> T {
+        options.choose(self.rng).unwrap().clone()
+    }
+
+    fn chance(&mut self, probability: f64) -> bool {
+        self.rng.random_bool(probability)
+    }
+
+    fn declare(&mut self, name: &str, shape: &str) {
+        let element = if self.integer {
+            self.pick(&INTEGERS)
+        } else {
+            self.float
+        };
+        writeln!(self.arrays, "{name} = \"{element}[{shape}]\"").unwrap();
+    }
+
+    fn grids(&mut self) -> String {
+        let mut sizes = String::new();
+        for axis in 0..self.rank {
+            let extents: &[usize] = match (self.rank, axis + 1 == self.rank) {
+                (1, _) => &[1, 7, 31, 257, 1024, 2003],
+                (2 | 3, true) => &[1, 5, 13, 16, 37, 64, 67, 96, 131],
+                (2, false) => &[1, 3, 11, 23, 32, 47],
+                (3, false) => &[1, 4, 7, 11, 13, 19],
+                (_, last) => {
+                    if last {
+                        &[9, 35]
+                    } else {
+                        &[3, 5, 8]
+                    }
+                }
+            };
+            writeln!(sizes, "N{axis} = {}", self.pick(extents)).unwrap();
+        }
+        let shape = (0..self.rank)
+            .map(|axis| format!("N{axis}"))
+            .collect::<Vec<_>>()
+            .join(", ");
+        let indices = INDICES[..self.rank].join(", ");
+        self.declare("given", &shape);
+        self.declare("scale", "");
+        self.readable.push(Readable {
+            name: "given".into(),
+            level: None,
+        });
+        let results: Vec<String> = (0..self.pick(&[1, 1, 2, 3]))
+            .map(|number| format!("u{number}"))
+            .collect();
+        for name in &results {
+            let staggered = self.kind == Kind::Pipeline && self.chance(0.1);
+            self.declare(
+                name,
+                &if staggered {
+                    format!("1 + {shape}")
+                } else {
+                    shape.clone()
+                },
+            );
+            let levels = if self.steps.is_some() {
+                self.pick(&[1, 1, 1, 2, 3])
+            } else {
+                1
+            };
+            let level = |age| Readable {
+                name: name.clone(),
+                level: self.steps.map(|_| age),
+            };
+            self.readable.extend(
+                (1..=levels)
+                    .flat_map(|age| [level(age), level(age)])
+                    .collect::<Vec<_>>(),
+            );
+        }
+        for (number, name) in results.iter().enumerate() {
+            let temporaries = if self.kind == Kind::Pipeline {
+                self.pick(&[0, 1, 2, 3])
+            } else {
+                self.pick(&[0, 0, 1])
+            };
+            for count in 0..temporaries {
+                let temporary = Readable {
+                    name: format!("p{number}{count}"),
+                    level: None,
+                };
+                let value = self.formula();
+                writeln!(self.code, "{}[{indices}] = {value}", temporary.name).unwrap();
+                self.readable.push(temporary.clone());
+                self.unread.push(temporary);
+            }
+            let value = self.formula();
+            writeln!(
+                self.code,
+                "{name}[{}{indices}] = {value}",
+                if self.steps.is_some() { "t, " } else { "" }
+            )
+            .unwrap();
+            self.readable.push(Readable {
+                name: name.clone(),
+                level: self.steps.map(|_| 0),
+            });
+        }
+        if let Some(steps) = self
+            .steps
+            .filter(|_| self.kind == Kind::Pipeline && self.rng.random_bool(0.3))
+        {
+            self.recording(steps);
+        }
+        sizes
+    }
+
+    fn recording(&mut self, steps: u64) {
+        let fixed = self.rng.random_range(0..self.rank);
+        let kept = || (0..self.rank).filter(|axis| *axis != fixed);
+        let mut shape: Vec<String> = kept().map(|axis| format!("N{axis}")).collect();
+        let mut at: Vec<String> = kept().map(|axis| INDICES[axis].to_owned()).collect();
+        let time_axis = self.pick(&[0, 0, at.len()]);
+        shape.insert(time_axis, steps.to_string());
+        at.insert(time_axis, "t".into());
+        self.declare("record", &shape.join(", "));
+        let slice: Vec<String> = (0..self.rank)
+            .map(|axis| {
+                if axis == fixed {
+                    format!("N{axis} // 2")
+                } else {
+                    INDICES[axis].into()
+                }
+            })
+            .collect();
+        let earlier = if self.chance(0.3) {
+            format!(" + record[{}]", at.join(", ").replace('t', "t - 1"))
+        } else {
+            String::new()
+        };
+        writeln!(
+            self.code,
+            "record[{}] = u0[t, {}]{earlier}",
+            at.join(", "),
+            slice.join(", ")
+        )
+        .unwrap();
+    }
+
+    fn formula(&mut self) -> String {
+        let mut terms: Vec<String> = std::mem::take(&mut self.unread)
+            .iter()
+            .map(|source| self.read(source))
+            .collect();
+        let pointwise = self.chance(0.15);
+        let radius = self.radius;
+        self.radius = if pointwise { 0 } else { radius };
+        for _ in 0..self.rng.random_range(1..=6) {
+            terms.push(self.term());
+        }
+        self.radius = radius;
+        let count = terms.len() as f64;
+        let shared = self.chance(0.4);
+        for term in &mut terms {
+            let sign = self.pick(&["", "", "-"]);
+            *term = match (self.integer, shared) {
+                (true, _) => format!("{sign}{} * {term}", self.rng.random_range(1..4)),
+                (false, true) => format!("{sign}{term}"),
+                (false, false) => format!("{sign}{:.3} * {term}", self.rng.random_range(0.5..1.0)),
+            };
+        }
+        let sum = terms.join(" + ");
+        let value = if self.integer {
+            format!("({sum}) {}", self.pick(&["% 101", "& 127", "// 3 % 64"]))
+        } else {
+            format!("({sum}) / {count}")
+        };
+        if self.kind == Kind::Stencil || self.chance(0.7) {
+            return value;
+        }
+        let (condition, other) = (self.condition(), self.term());
+        format!("{other} if {condition} else {value}")
+    }
+
+    fn condition(&mut self) -> String {
+        let axis = self.rng.random_range(0..self.rank);
+        let (index, last, now) = (
+            INDICES[axis],
+            INDICES[self.rank - 1],
+            if self.steps.is_some() { "t" } else { "2" },
+        );
+        let given = self.read(&self.readable[0].clone());
+        self.pick(&[
+            format!("{index} == 0"),
+            format!("{index} >= N{axis} - 2"),
+            format!("{index} < N{axis} // 2"),
+            format!("i == N0 // 2 and {last} == N{} // 3", self.rank - 1),
+            format!("(i + {last} + {now}) % 2 == 0"),
+            format!("not 1 <= {index} < 5 or {now} == 3"),
+            format!("{last} < i"),
+            format!("{given} > {}", if self.integer { "50" } else { "0.5" }),
+        ])
+    }
+
+    fn term(&mut self) -> String {
+        let sources = [(); 2].map(|_| self.readable.choose(self.rng).unwrap().clone());
+        let [a, b] = [0, 1].map(|which| self.read(&sources[which]));
+        let given = self.read(&self.readable[0].clone());
+        if self.chance(0.15) && self.radius > 0 {
+            return self.window(&sources[0]);
+        }
+        if self.chance(0.7) {
+            return a;
+        }
+        let last = INDICES[self.rank - 1];
+        let options = match (self.kind, self.integer) {
+            (Kind::Stencil, _) => vec![format!("{given} * {a}"), format!("scale * {a}")],
+            (_, false) => vec![
+                format!("{given} * {a}"),
+                format!("scale * {a}"),
+                format!("min({a}, {b})"),
+                format!("abs({a})"),
+                format!("{a} / (1 + {given} ** 2)"),
+                format!("{a} * exp(-{given})"),
+                format!("tanh({a})"),
+                format!("sqrt({a} ** 2 + 0.5) / 2"),
+                format!("w[{last} % 3] * {a}"),
+                format!("{a} * {last} / N{}", self.rank - 1),
+                format!("u8({given} * 512) / 256"),
+            ],
+            (_, true) => vec![
+                format!("({a} ^ {b})"),
+                format!("max({a}, {b})"),
+                format!("({a} < {b})"),
+                format!("({a} >> 1)"),
+                format!("({a} << ({b} & 3))"),
+                format!("({a} // ({b} - 7))"),
+                format!("({a} % ({b} - 7))"),
+                format!("i8({a} * 5)"),
+                format!("(n[{last} % 3] * {a})"),
+                format!("(abs({a} - scale) + {last})"),
+            ],
+        };
+        self.pick(&options)
+    }
+
+    /// A short reduction along the last axis and perhaps the first.
+    fn window(&mut self, source: &Readable) -> String {
+        let mut at: Vec<String> = INDICES[..self.rank]
+            .iter()
+            .map(|index| index.to_string())
+            .collect();
+        at[self.rank - 1] += " + a";
+        at[0] += " + b";
+        let (read, rows) = (self.subscripted(source, &at), self.pick(&[1, 2]));
+        let loops = format!("for b in range(1 - {rows}, {rows}) for a in range(-1, 2)");
+        match (self.integer, self.pick(&[0, 1, 2])) {
+            (_, 0) => format!("max({read} {loops})"),
+            (true, _) => format!("sum({read} {loops})"),
+            (false, 1) => format!("sum({read} {loops}) / 9"),
+            (false, _) => format!("sum(w[a + 1] * w[b + 1] * {read} {loops})"),
+        }
+    }
+
+    fn read(&mut self, source: &Readable) -> String {
+        let star = self
+            .chance(0.6)
+            .then(|| self.rng.random_range(0..self.rank));
+        let mut at = Vec::new();
+        for (axis, index) in INDICES[..self.rank].iter().enumerate() {
+            let moves = star.is_none_or(|moving| moving == axis);
+            let offset = if moves {
+                self.rng.random_range(-self.radius..=self.radius)
+            } else {
+                0
+            };
+            let unusual = self.kind == Kind::Pipeline && self.chance(0.04);
+            let mut forms = vec![
+                format!("{index} // 2"),
+                format!("2 * {index}"),
+                format!("N{axis} - 1 - {index}"),
+                "0".into(),
+                "i".into(),
+                format!("({index} + 1) % 3"),
+            ];
+            if source.name == "given" && self.boundary != "fixed" {
+                forms.push(format!(
+                    "{index} + i32(given[{}] * 4)",
+                    INDICES[..self.rank].join(", ")
+                ));
+            }
+            at.push(if unusual {
+                self.pick(&forms)
+            } else {
+                format!("{index}{offset:+}")
+            });
+        }
+        self.subscripted(source, &at)
+    }
+
+    fn subscripted(&self, source: &Readable, at: &[String]) -> String {
+        let time = source.level.map_or(String::new(), |age| {
+            if age == 0 {
+                "t, ".into()
+            } else {
+                format!("t-{age}, ")
+            }
+        });
+        format!("{}[{time}{}]", source.name, at.join(", "))
+    }
+
+    fn dense(&mut self) -> String {
+        let mut sizes = String::new();
+        for name in ["M", "N", "K"] {
+            writeln!(
+                sizes,
+                "{name} = {}",
+                self.pick(&[1, 7, 17, 24, 33, 50, 64, 83])
+            )
+            .unwrap();
+        }
+        for (name, shape) in [
+            ("A", "M, K"),
+            ("At", "K, M"),
+            ("B", "K, N"),
+            ("Bt", "N, K"),
+            ("C", "M, N"),
+            ("x", "K"),
+            ("y", "M"),
+            ("total", ""),
+            ("D", "3, M, N"),
+        ] {
+            self.declare(name, shape);
+        }
+        let range = self.pick(&[
+            "K",
+            "K",
+            "K",
+            "min(i + 1, K)",
+            "min(j, K), K",
+            "max(0, i - 20), min(K, j + 3)",
+            "1, K - 1",
+        ]);
+        let reducer = if range == "K" {
+            self.pick(&["sum", "sum", "min", "max"])
+        } else {
+            "sum"
+        };
+        let a = self.pick(&[
+            "A[i, k]",
+            "A[i, k]",
+            "At[k, i]",
+            "left[i, k]",
+            "A[i, k] * x[k]",
+            "A[i + 1, k]",
+        ]);
+        let b = self.pick(&[
+            "B[k, j]",
+            "B[k, j]",
+            "Bt[j, k]",
+            "B[k, j - 1]",
+            "x[j - k]",
+            "(B[k, j] + C[i, j])",
+        ]);
+        let (now, before) = if self.steps.is_some() {
+            ("t, ", "t-1, ")
+        } else {
+            ("", "")
+        };
+        let shrink = if self.integer { "% 97" } else { "/ 64" };
+        let product = format!("{reducer}({a} * {b} for k in range({range})) {shrink}")
+            .replace("C[", &format!("C[{before}"));
+        if a.starts_with("left") {
+            let left = self.pick(&[
+                "A[i, k] + At[k, i]".to_owned(),
+                format!("sum(C[{before}i, q] * Bt[q, k] for q in range(N)) {shrink}"),
+            ]);
+            writeln!(self.code, "left[i, k] = {left}").unwrap();
+        }
+        let statements = [
+            format!("C[{now}i, j] = {product}"),
+            format!(
+                "C[{now}i, j] = (C[{before}i, j] + {product} + sum(At[k, i] * B[k, j] for k in range(K))) {shrink}"
+            ),
+            format!("both[i, j] = {product}\nC[{now}i, j] = both[i, j] - both[i - 1, j + 1]"),
+            format!(
+                "C[{now}i, j] = {product}\nD[{now}c, i, j] = sum(n[c] * A[i, k] * B[k, j + a] for k in range(K) for a in range(-1, 2)) {shrink}"
+            ),
+            format!(
+                "C[{now}i, j] = {product}\ny[{now}i] = sum(C[{now}i, j] for j in range(N)) {shrink}\ntotal{} = max(y[{now}i] for i in range(M))",
+                if now.is_empty() { "" } else { "[t]" }
+            ),
+            format!(
+                "mean = sum(B[k, j] for k in range(K) for j in range(N)) {shrink} {shrink}\nC[{now}i, j] = {product} + mean"
+            ),
+            format!(
+                "inner[k] = sum(A[i, k] * y[{before}i] for i in range(M)) {shrink}\nC[{now}i, j] = {product}\ny[{now}i] = sum(A[i, k] * inner[k] for k in range(K)) {shrink}"
+            ),
+        ];
+        let statements = self.pick(&statements);
+        writeln!(self.code, "{statements}").unwrap();
+        sizes
+    }
+}

@@ -1,0 +1,152 @@
+//! Random programs, sizes and configurations against the evaluator.
+//!
+//! `TUNE_TEST_SEED` picks the first program, and `TUNE_TEST_SCALE` multiplies how many are drawn.
+
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use spaces::{Config, Knob, Override, SpaceFile, Value};
+use tune_backends::cpu::generator::Generator;
+
+use crate::harness::{CLANG, NATIVE, NEON, Problem, QUICK, SANITIZED, Toolchain, WIDE, parse};
+use crate::programs::{Kind, draw};
+
+const CONFIGS_PER_PROGRAM: usize = 2;
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+/// Mostly the default values, but also awkward ones that a user may ask for.
+fn random_value(rng: &mut StdRng, knob: &Knob) -> Value {
+    let awkward = match knob.name.split('_').next().unwrap() {
+        "tile" => Some(*[1, 2, 3, 5, 7, 9, 17, 20, 33, 50].choose(rng).unwrap()),
+        "time" => Some(rng.random_range(2..=7)),
+        "slide" | "threads" | "parts" => Some(rng.random_range(1..=5)),
+        "unroll" => Some(rng.random_range(1..=3)),
+        "vector" => knob.values.last().and_then(Value::as_int),
+        _ => None,
+    };
+    awkward
+        .filter(|_| rng.random_bool(0.5))
+        .map_or_else(|| knob.values.choose(rng).unwrap().clone(), Value::from)
+}
+
+fn random_config(rng: &mut StdRng, generator: &Generator) -> Config {
+    let knobs = generator.knobs();
+    let mut config = generator.guesses().choose(rng).unwrap().clone();
+    for knob in knobs.iter().chain(&knobs) {
+        let mut changed = config.clone();
+        changed.0.insert(knob.name.clone(), random_value(rng, knob));
+        if generator.check(&changed).is_ok() {
+            config = changed;
+        }
+    }
+    config
+}
+
+fn check(rng: &mut StdRng, problem: &Problem, with_plain: bool, label: &str) {
+    let steps = problem.file.program().unwrap().steps.unwrap_or(0);
+    let configs = (0..CONFIGS_PER_PROGRAM)
+        .map(|_| Some(random_config(rng, &problem.generator)))
+        .collect::<Vec<_>>();
+    for config in configs.into_iter().chain(with_plain.then_some(None)) {
+        let kernel = config.as_ref().map_or_else(
+            || problem.generator.plain(),
+            |config| problem.generator.generate(config).unwrap(),
+        );
+        let first_steps = if rng.random_bool(0.3) {
+            rng.random_range(0..=steps)
+        } else {
+            steps
+        };
+        if let Err(fault) =
+            problem.verify(&kernel, *[0, 0, 1, 4, 7].choose(rng).unwrap(), first_steps)
+        {
+            let config = config.map_or("the plain loops".to_owned(), |config| {
+                serde_json::to_string(&config).unwrap()
+            });
+            panic!(
+                "{label}, {first_steps} steps first\n{}\n{config}\n{fault}",
+                problem.file.text()
+            );
+        }
+    }
+}
+
+fn sweep(kinds: &[Kind], toolchain: Toolchain, stream: u64, programs: u64) {
+    if !toolchain.is_installed() {
+        return;
+    }
+    let first = setting("TUNE_TEST_SEED", 0);
+    for seed in first..first + programs * setting("TUNE_TEST_SCALE", 1) {
+        let rng = &mut StdRng::seed_from_u64(seed << 8 | stream);
+        let kind = kinds[seed as usize % kinds.len()];
+        // Small sizes often leave no cell to compute, which the checker refuses.
+        let file = (0..200)
+            .find_map(|_| parse(&draw(rng, kind)).ok())
+            .expect("some program is valid");
+        check(
+            rng,
+            &Problem::new(file, toolchain),
+            seed % 2 == 0,
+            &format!("TUNE_TEST_SEED={seed}"),
+        );
+    }
+}
+
+const ALL: &[Kind] = &[Kind::Stencil, Kind::Pipeline, Kind::Dense];
+
+#[test]
+fn random_stencils() {
+    sweep(&[Kind::Stencil], NATIVE, 0, 12);
+}
+
+#[test]
+fn random_pipelines() {
+    sweep(&[Kind::Pipeline], QUICK, 1, 30);
+}
+
+#[test]
+fn random_reductions() {
+    sweep(&[Kind::Dense], QUICK, 2, 16);
+}
+
+#[test]
+fn under_address_sanitizer() {
+    sweep(ALL, SANITIZED, 3, 9);
+}
+
+#[test]
+fn with_512_bit_vectors() {
+    sweep(ALL, WIDE, 4, 3);
+}
+
+#[test]
+fn built_by_clang() {
+    sweep(ALL, CLANG, 5, 6);
+}
+
+#[test]
+fn on_emulated_neon() {
+    sweep(ALL, NEON, 6, 3);
+}
+
+#[test]
+fn bundled_examples() {
+    for (name, text) in spaces::examples() {
+        let file = SpaceFile::parse(name.as_ref(), text, &[] as &[Override]).unwrap();
+        let Some(small) = file.program().and_then(|_| file.shrunk()) else {
+            continue;
+        };
+        let rng = &mut StdRng::seed_from_u64(setting("TUNE_TEST_SEED", 0));
+        let problem = Problem::new(small, QUICK);
+        let config = random_config(rng, &problem.generator);
+        let fault = problem.verify(
+            &problem.generator.generate(&config).unwrap(),
+            0,
+            problem.file.program().unwrap().steps.unwrap_or(0),
+        );
+        assert_eq!(fault, Ok(()), "{name} with {config}");
+    }
+}
