@@ -203,3 +203,12 @@ proptest::proptest! {
         }
     }
 }
+
+#[test]
+fn the_manuals_example_loads() {
+    let manual = std::fs::read_to_string("../docs/space-file.md").unwrap();
+    let example = manual
+        .split("```")
+        .find_map(|block| block.strip_prefix("toml"));
+    assert_eq!(parse(example.unwrap()).unwrap().name, "heat");
+}
