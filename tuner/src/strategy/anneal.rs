@@ -59,6 +59,10 @@ impl Strategy for Anneal<'_> {
             .find(|point| self.space.is_valid(point))
     }
 
+    fn forget(&mut self) {
+        *self = Self::new(self.space);
+    }
+
     fn tell(&mut self, point: &Point, cost: Option<f64>, random: &mut ChaCha8Rng) {
         self.trials += 1;
         let Some(cost) = cost else { return };

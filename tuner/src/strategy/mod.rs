@@ -5,7 +5,9 @@
 //! if it had never stopped.
 
 mod anneal;
+mod auto;
 mod exhaustive;
+mod figures;
 mod random;
 #[cfg(test)]
 mod tests;
@@ -58,11 +60,21 @@ impl fmt::Display for Kind {
 pub enum Outcome {
     /// What is minimised, usually seconds. It is above zero.
     Cost(f64),
+    /// The values of two objectives, of any sign, where lower is better. A lone objective is given
+    /// twice. A search is told either these or costs, never both.
+    Figures([f64; 2]),
     /// It did not build, did not finish or was wrong.
     Failed,
 }
 
 impl Outcome {
+    fn figures(self) -> Option<[f64; 2]> {
+        match self {
+            Self::Figures(figures) => Some(figures),
+            _ => None,
+        }
+    }
+
     /// The cost, if it is one that can be ranked.
     fn cost(self) -> Option<f64> {
         match self {
@@ -126,6 +138,9 @@ trait Strategy {
 
     /// Learns from a finished trial, whoever proposed it. A failed one has no cost.
     fn tell(&mut self, _point: &Point, _cost: Option<f64>, _random: &mut ChaCha8Rng) {}
+
+    /// Forgets every trial, before they are all told again with other costs.
+    fn forget(&mut self) {}
 }
 
 /// The points that must not be proposed again.
@@ -148,6 +163,8 @@ pub struct Searcher<'a> {
     seed: u64,
     guesses: VecDeque<Config>,
     progress: Progress,
+    /// In the order told.
+    history: Vec<(Point, Outcome)>,
     strategy: Box<dyn Strategy + 'a>,
 }
 
@@ -159,13 +176,15 @@ impl<'a> Searcher<'a> {
         let strategy: Box<dyn Strategy> = match kind {
             Kind::Exhaustive => Box::new(exhaustive::Exhaustive::new(space)),
             Kind::Random => Box::new(random::Random::new(space)),
-            Kind::Auto | Kind::Anneal => Box::new(anneal::Anneal::new(space)),
+            Kind::Anneal => Box::new(anneal::Anneal::new(space)),
+            Kind::Auto => Box::new(auto::Auto::new(setup)),
         };
         Self {
             space,
             seed,
             guesses,
             progress: Progress::default(),
+            history: Vec::new(),
             strategy,
         }
     }
@@ -173,8 +192,9 @@ impl<'a> Searcher<'a> {
     /// A valid configuration that is neither told nor pending, and is now pending.
     /// `None` once the space is used up.
     pub fn ask(&mut self) -> Option<Config> {
-        let (space, progress) = (self.space, &self.progress);
-        let mut random = self.random(2 * (progress.told.len() + progress.pending.len()));
+        let turn = self.history.len() + self.progress.pending.len();
+        self.weigh_figures(turn);
+        let (space, progress, mut random) = (self.space, &self.progress, self.random(2 * turn));
         let mut guesses = std::iter::from_fn(|| self.guesses.pop_front())
             .map(|guess| space.nearest_point(&guess));
         let point = guesses
@@ -197,8 +217,30 @@ impl<'a> Searcher<'a> {
         };
         self.progress.pending.retain(|pending| *pending != point);
         if self.progress.told.insert(point.clone()) {
-            let mut random = self.random(2 * self.progress.told.len() + 1);
-            self.strategy.tell(&point, outcome.cost(), &mut random);
+            self.history.push((point, outcome));
+            self.pass_on(self.history.len() - 1, outcome.cost());
+        }
+    }
+
+    fn pass_on(&mut self, trial: usize, cost: Option<f64>) {
+        let mut random = self.random(2 * trial + 1);
+        self.strategy
+            .tell(&self.history[trial].0, cost, &mut random);
+    }
+
+    /// Where trials have figures in place of costs, tells them all again with this turn's costs.
+    fn weigh_figures(&mut self, turn: usize) {
+        let figures: Vec<_> = self
+            .history
+            .iter()
+            .map(|(_, outcome)| outcome.figures())
+            .collect();
+        if figures.iter().any(Option::is_some) {
+            self.strategy.forget();
+            figures::costs(&figures, turn)
+                .into_iter()
+                .enumerate()
+                .for_each(|(trial, cost)| self.pass_on(trial, cost));
         }
     }
 
@@ -221,4 +263,13 @@ fn neighbours<'a>(
             .map(move |place| (knob, place))
     };
     point.iter().enumerate().flat_map(places)
+}
+
+/// The share of an ascending sample that is below `x`, with ties counting half.
+fn share_below(sorted: &[f64], x: f64) -> f64 {
+    let (below, up_to) = (
+        sorted.partition_point(|other| *other < x),
+        sorted.partition_point(|other| *other <= x),
+    );
+    (below + up_to) as f64 / (2 * sorted.len()).max(1) as f64
 }

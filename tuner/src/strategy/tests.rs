@@ -245,3 +245,126 @@ fn annealing_beats_chance() {
     });
     assert!(anneal < random, "{anneal} against {random}");
 }
+
+fn mean_best<'a>(kind: Kind, budget: usize, setup: impl Fn(u64) -> Setup<'a>) -> f64 {
+    (0..4)
+        .map(|seed| best_after(kind, setup(seed), budget))
+        .sum::<f64>()
+        / 4.0
+}
+
+#[test]
+fn the_model_finds_the_bottom_and_avoids_failures() {
+    let space = tiles();
+    assert_eq!(
+        mean_best(Kind::Auto, 60, |seed| Setup::new(&space, seed)),
+        1.0
+    );
+    // The cost keeps falling right up to the region that fails, which is over half the space.
+    let cliff = |config: &Config| {
+        if config.int("y") > Some(4) {
+            Outcome::Failed
+        } else {
+            bowl(config)
+        }
+    };
+    let tried = run(
+        &mut Searcher::new(Kind::Auto, Setup::new(&space, 1)),
+        60,
+        1,
+        cliff,
+    );
+    assert!(
+        tried[20..]
+            .iter()
+            .filter(|config| cliff(config) == Outcome::Failed)
+            .count()
+            < 10
+    );
+}
+
+/// The bowl as seen elsewhere, through a distortion of its costs.
+fn prior(space: &SearchSpace, distort: fn(f64) -> f64) -> Vec<Prior> {
+    let outcome = |config: &Config| {
+        bowl(config)
+            .cost()
+            .map_or(Outcome::Failed, |cost| Outcome::Cost(distort(cost)))
+    };
+    vec![Prior {
+        trials: space
+            .sample(100, 9)
+            .into_iter()
+            .map(|config| (config.clone(), outcome(&config)))
+            .collect(),
+    }]
+}
+
+#[test]
+fn good_advice_helps_and_bad_advice_washes_out() {
+    let space = tiles();
+    let unaided = mean_best(Kind::Auto, 8, |seed| Setup::new(&space, seed));
+    let estimate = |config: &Config, power: f64| {
+        Some(Estimate {
+            seconds: bowl(config).cost()?.powf(power),
+            features: vec![config.int("x")? as f64, f64::NAN],
+        })
+    };
+    let (rough, backwards) = (
+        |config: &Config| estimate(config, 0.5),
+        |config: &Config| estimate(config, -1.0),
+    );
+    let with_prior = |distort, seed| Setup {
+        priors: prior(&space, distort),
+        ..Setup::new(&space, seed)
+    };
+    let with_model = |model, seed| Setup {
+        cost_model: Some(model),
+        ..Setup::new(&space, seed)
+    };
+    let helped = [
+        mean_best(Kind::Auto, 8, |seed| {
+            with_prior(|cost| 7.0 * cost.sqrt(), seed)
+        }),
+        mean_best(Kind::Auto, 8, |seed| with_model(&rough, seed)),
+    ];
+    assert!(
+        helped
+            .iter()
+            .all(|best| *best < 1.25 && *best < unaided / 2.0),
+        "{helped:?} against {unaided}"
+    );
+    let misled = [
+        mean_best(Kind::Auto, 60, |seed| with_prior(f64::recip, seed)),
+        mean_best(Kind::Auto, 60, |seed| with_model(&backwards, seed)),
+    ];
+    assert!(misled.iter().all(|best| *best < 1.05), "{misled:?}");
+}
+
+#[test]
+fn two_objectives_spread_the_trials_along_their_front() {
+    let space = space_of(
+        ["trade", "waste", "loss"]
+            .map(|name| Knob::new(name, 1..=10))
+            .into(),
+        &[],
+    );
+    let figures = |config: &Config| {
+        let [trade, waste, loss] =
+            ["trade", "waste", "loss"].map(|knob| config.int(knob).unwrap() as f64);
+        let excess = (waste - 7.0).abs() + (loss - 3.0).abs();
+        Outcome::Figures([trade + excess, excess - trade])
+    };
+    let tried = run(
+        &mut Searcher::new(Kind::Auto, Setup::new(&space, 1)),
+        80,
+        1,
+        figures,
+    );
+    assert!(
+        tried
+            .iter()
+            .filter(|config| (config.int("waste"), config.int("loss")) == (Some(7), Some(3)))
+            .count()
+            >= 8
+    );
+}

@@ -1,0 +1,81 @@
+//! Chooses the trials that a model learns from, and turns their costs into scores.
+
+use spaces::Point;
+
+/// A failure scores like the trial at this quantile of cost.
+const FAILURE_QUANTILE: f64 = 0.75;
+/// How much of a cost's excess over the median counts. How bad the bad half is says little about the best.
+const TAIL_SHARE: f64 = 0.2;
+/// A few hopeless results elsewhere must not dominate the advice.
+const LEAST_ADVICE: f64 = -3.0;
+
+pub struct Trial {
+    pub point: Point,
+    /// None for a failure.
+    pub cost: Option<f64>,
+}
+
+/// The logarithm of the speed, relative to the best.
+pub fn advice(cost: f64, least: f64) -> f64 {
+    (least / cost).ln().clamp(LEAST_ADVICE, -LEAST_ADVICE)
+}
+
+/// Each trial's result as advice for another search.
+pub fn as_advice(trials: &[&Trial]) -> Vec<f64> {
+    let costs = || trials.iter().filter_map(|trial| trial.cost);
+    let (least, most) = (
+        costs().fold(f64::MAX, f64::min),
+        costs().fold(f64::MIN_POSITIVE, f64::max),
+    );
+    trials
+        .iter()
+        .map(|trial| advice(trial.cost.unwrap_or(most), least))
+        .collect()
+}
+
+/// What the model is fitted to: like [`advice`], with the worse half flattened.
+pub fn scores(trials: &[&Trial]) -> Vec<f64> {
+    let mut logs: Vec<f64> = trials
+        .iter()
+        .filter_map(|trial| Some(trial.cost?.ln()))
+        .collect();
+    logs.sort_by(f64::total_cmp);
+    let quantile = |share: f64| {
+        logs.get((logs.len().saturating_sub(1) as f64 * share).ceil() as usize)
+            .copied()
+            .unwrap_or(0.0)
+    };
+    let (least, median, failure) = (quantile(0.0), quantile(0.5), quantile(FAILURE_QUANTILE));
+    let score = |log: f64| least - log.min(median) - TAIL_SHARE * (log - median).max(0.0);
+    trials
+        .iter()
+        .map(|trial| score(trial.cost.map_or(failure, f64::ln)))
+        .collect()
+}
+
+/// From best to worst, failures last.
+pub fn ranked(trials: &[Trial]) -> Vec<&Trial> {
+    let mut ranked: Vec<&Trial> = trials.iter().collect();
+    ranked.sort_by(|a, b| {
+        a.cost
+            .unwrap_or(f64::INFINITY)
+            .total_cmp(&b.cost.unwrap_or(f64::INFINITY))
+    });
+    ranked
+}
+
+/// At most `most` trials, which bounds the model's cost: the latest, the best, and an even spread of the others.
+pub fn training_set(trials: &[Trial], most: usize) -> Vec<&Trial> {
+    if trials.len() <= most {
+        return trials.iter().collect();
+    }
+    let (earlier, latest) = trials.split_at(trials.len() - most / 4);
+    let earlier = ranked(earlier);
+    let (best, others) = earlier.split_at(most * 3 / 8);
+    let spread = most - best.len() - latest.len();
+    best.iter()
+        .copied()
+        .chain((0..spread).map(|n| others[n * others.len() / spread]))
+        .chain(latest)
+        .collect()
+}
