@@ -1,3 +1,17 @@
 //! The SQLite store of trials.
 //!
 //! Internal to `tune`, with no promise of stability. Knows no backend or strategy.
+
+mod error;
+mod open;
+mod read;
+mod records;
+mod write;
+
+pub use error::Error;
+pub use open::Store;
+pub use read::{Filter, Overview};
+pub use records::{
+    Attempt, Evidence, Facts, Final, Object, Placing, Run, RunId, Setting, SettingId, Status,
+    Trial, TrialId,
+};

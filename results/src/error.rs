@@ -1,0 +1,62 @@
+//! Why a database cannot be used.
+
+use std::path::{Path, PathBuf};
+
+use rusqlite::ErrorCode;
+
+/// A failure to open, read or write a database.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Error {
+    #[error("there is no database at {0}")]
+    Missing(PathBuf),
+    #[error("{0} is not a tune database, and was left untouched; name another file with --db")]
+    Foreign(PathBuf),
+    #[error(
+        "{path} was written by a newer tune (schema {found}; this one knows up to {known}), \
+         and was left untouched"
+    )]
+    Newer {
+        path: PathBuf,
+        found: i64,
+        known: i64,
+    },
+    #[error(
+        "{path} is damaged ({detail}), and was left untouched; \
+         the `.recover` command of sqlite3 may save its trials"
+    )]
+    Damaged { path: PathBuf, detail: String },
+    #[error("cannot open the database {path}: {cause}")]
+    Unreachable {
+        path: PathBuf,
+        cause: rusqlite::Error,
+    },
+    #[error("the disk that holds {0} is full; make room and run the same command to continue")]
+    Full(PathBuf),
+    #[error("database {path}: {cause}")]
+    Sqlite {
+        path: PathBuf,
+        cause: rusqlite::Error,
+    },
+}
+
+impl Error {
+    pub(crate) fn of(path: &Path, cause: rusqlite::Error) -> Self {
+        let path = path.to_owned();
+        match cause.sqlite_error_code() {
+            Some(ErrorCode::NotADatabase) => Self::Foreign(path),
+            Some(ErrorCode::DatabaseCorrupt) => Self::Damaged {
+                path,
+                detail: cause.to_string(),
+            },
+            Some(ErrorCode::DiskFull) => Self::Full(path),
+            Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly) => Self::Unreachable { path, cause },
+            _ => Self::Sqlite { path, cause },
+        }
+    }
+
+    /// Whether the user named a file that cannot serve, rather than an operation failing.
+    pub fn is_bad_input(&self) -> bool {
+        !matches!(self, Self::Missing(_) | Self::Full(_) | Self::Sqlite { .. })
+    }
+}

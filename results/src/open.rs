@@ -1,0 +1,178 @@
+//! Opening a database: what it is, how it is journalled, and bringing its schema up to date.
+
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
+
+use crate::Error;
+
+/// "tune" in ASCII, kept in the file's header.
+const APPLICATION_ID: i64 = 0x7475_6e65;
+/// Entry `n` takes a file from schema `n` to `n + 1`. A released entry never changes.
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const SCHEMA: i64 = MIGRATIONS.len() as i64;
+/// How long to wait for another process to finish writing.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// An open database.
+#[derive(Debug)]
+pub struct Store {
+    connection: Connection,
+    path: PathBuf,
+}
+
+impl Store {
+    /// Opens a database for a search, creating it if need be.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let store = Self::connect(path, OpenFlags::SQLITE_OPEN_CREATE)?;
+        let schema = store.schema()?;
+        store.check_integrity()?;
+        store.choose_journal()?;
+        if schema < SCHEMA {
+            store.migrate()?;
+        }
+        Ok(store)
+    }
+
+    /// Opens an existing database for queries. Never blocks a search.
+    pub fn open_to_read(path: &Path) -> Result<Self, Error> {
+        if !path.exists() {
+            return Err(Error::Missing(path.to_owned()));
+        }
+        let store = Self::connect(path, OpenFlags::empty())?;
+        match store.schema()? {
+            0 => return Err(Error::Missing(path.to_owned())),
+            SCHEMA => {}
+            _ => store.migrate()?,
+        }
+        store.read(|db| db.pragma_update(None, "query_only", true))?;
+        Ok(store)
+    }
+
+    /// Whether the file lies on a file system that several machines may share.
+    pub fn is_on_network(&self) -> bool {
+        const NFS: u32 = 0x6969;
+        const SMB: u32 = 0x517b;
+        const SMB2: u32 = 0xfe53_4d42;
+        const CIFS: u32 = 0xff53_4d42;
+        const LUSTRE: u32 = 0x0bd0_0bd0;
+        const GPFS: u32 = 0x4750_4653;
+        const BEEGFS: u32 = 0x1983_0326;
+        const CEPH: u32 = 0x00c3_6400;
+        let Ok(path) = CString::new(self.path.as_os_str().as_bytes()) else {
+            return false;
+        };
+        // SAFETY: zeros are a valid `statfs`, and both pointers outlive the call.
+        let kind = unsafe {
+            let mut facts: libc::statfs = std::mem::zeroed();
+            libc::statfs(path.as_ptr(), &mut facts);
+            facts.f_type as u32
+        };
+        [NFS, SMB, SMB2, CIFS, LUSTRE, GPFS, BEEGFS, CEPH].contains(&kind)
+    }
+
+    fn connect(path: &Path, flags: OpenFlags) -> Result<Self, Error> {
+        // Readers ask for write access too: without it SQLite leaves its side files behind.
+        // The leading dot keeps a name such as `:memory:` a file name.
+        let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE;
+        let connection = Connection::open_with_flags(Path::new(".").join(path), flags)
+            .map_err(|cause| Error::of(path, cause))?;
+        let store = Self {
+            connection,
+            path: path.to_owned(),
+        };
+        store.read(|db| db.busy_timeout(PATIENCE))?;
+        Ok(store)
+    }
+
+    /// The file's schema version, which is 0 for an empty file.
+    fn schema(&self) -> Result<i64, Error> {
+        let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+                     FROM pragma_application_id, pragma_user_version";
+        let header: (i64, i64, i64) =
+            self.read(|db| db.query_row(query, [], |row| row.try_into()))?;
+        let path = self.path.clone();
+        match header {
+            (0, 0, 0) => Ok(0),
+            (APPLICATION_ID, found @ 1..=SCHEMA, _) => Ok(found),
+            (APPLICATION_ID, found @ 1.., _) => Err(Error::Newer {
+                path,
+                found,
+                known: SCHEMA,
+            }),
+            _ => Err(Error::Foreign(path)),
+        }
+    }
+
+    fn check_integrity(&self) -> Result<(), Error> {
+        let detail: String =
+            self.read(|db| db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)))?;
+        if detail == "ok" {
+            return Ok(());
+        }
+        Err(Error::Damaged {
+            path: self.path.clone(),
+            detail: detail.replace('\n', " "),
+        })
+    }
+
+    /// A write-ahead log lets readers and a writer overlap, but needs memory that they all share.
+    fn choose_journal(&self) -> Result<(), Error> {
+        let mode = if self.is_on_network() {
+            "DELETE"
+        } else {
+            "WAL"
+        };
+        let started = Instant::now();
+        self.read(|db| {
+            db.pragma_update(None, "synchronous", "FULL")?;
+            loop {
+                // SQLite does not apply the busy timeout to a change of mode.
+                let changed = db.pragma_update(None, "journal_mode", mode);
+                let code = changed
+                    .as_ref()
+                    .err()
+                    .and_then(|error| error.sqlite_error_code());
+                if code != Some(ErrorCode::DatabaseBusy) || started.elapsed() > PATIENCE {
+                    return changed;
+                }
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        })
+    }
+
+    fn migrate(&self) -> Result<(), Error> {
+        self.write(|db| {
+            // Read again under the lock: another process may have got here first.
+            let found: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+            for (version, script) in (1_i64..).zip(MIGRATIONS).skip(found as usize) {
+                db.execute_batch(script)?;
+                db.pragma_update(None, "user_version", version)?;
+            }
+            db.pragma_update(None, "application_id", APPLICATION_ID)
+        })
+    }
+
+    pub(crate) fn read<T>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, Error> {
+        query(&self.connection).map_err(|cause| Error::of(&self.path, cause))
+    }
+
+    /// One transaction. It takes the write lock at once, where waiting for it cannot deadlock.
+    pub(crate) fn write<T>(
+        &self,
+        change: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, Error> {
+        self.read(|db| {
+            let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
+            let value = change(&transaction)?;
+            transaction.commit()?;
+            Ok(value)
+        })
+    }
+}

@@ -1,0 +1,189 @@
+//! Queries.
+
+use std::collections::BTreeMap;
+
+use rusqlite::{OptionalExtension, Params, Row, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::records::Json;
+use crate::{Attempt, Error, Final, Setting, SettingId, Store, Trial, TrialId};
+
+/// Which problems a query is about. The default is all of them.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// The problem's name.
+    pub name: Option<String>,
+    /// The backend's name.
+    pub backend: Option<String>,
+    /// Sizes that the problem has, among others.
+    pub sizes: BTreeMap<String, i64>,
+}
+
+/// The condition that a [`Filter`] stands for, on a table called `t`.
+const FILTER: &str =
+    "(?1 IS NULL OR t.name = ?1) AND (?2 IS NULL OR t.backend = ?2) AND NOT EXISTS (
+    SELECT key, value FROM json_each(?3) EXCEPT SELECT key, value FROM json_each(t.sizes))";
+
+impl Filter {
+    fn params(&self) -> impl Params {
+        (&self.name, &self.backend, Json(&self.sizes))
+    }
+}
+
+/// What the store holds for one setting.
+#[derive(Clone, Debug, Serialize)]
+pub struct Overview {
+    /// Which one.
+    #[serde(flatten)]
+    pub setting: Setting,
+    /// How many trials it has.
+    pub trials: i64,
+    /// How many of them are `ok`.
+    pub ok: i64,
+    /// The winner's time.
+    pub seconds: Option<f64>,
+    /// Whether its problem has since been tuned on this device with other facts.
+    pub stale: bool,
+}
+
+impl Store {
+    /// The winner of each problem and device.
+    pub fn best(&self, filter: &Filter) -> Result<Vec<Trial>, Error> {
+        let query =
+            format!("SELECT * FROM best t WHERE {FILTER} ORDER BY name, backend, device, setting");
+        self.rows(&query, filter.params(), trial)
+    }
+
+    /// Every trial, in the order stored.
+    pub fn trials(&self, filter: &Filter) -> Result<Vec<Trial>, Error> {
+        let query = format!(
+            "SELECT * FROM trials WHERE setting IN (SELECT id FROM settings t WHERE {FILTER}) ORDER BY id"
+        );
+        self.rows(&query, filter.params(), trial)
+    }
+
+    /// Every setting that has trials, the most recently used of a problem first.
+    pub fn overview(&self, filter: &Filter) -> Result<Vec<Overview>, Error> {
+        let query = format!(
+            "SELECT t.*,
+                 (SELECT count(*) FROM attempts WHERE setting = t.id) AS trials,
+                 (SELECT count(*) FROM attempts WHERE setting = t.id AND status = 'ok') AS ok,
+                 (SELECT seconds FROM attempts WHERE id = t.winner) AS seconds,
+                 last_used < max(last_used) OVER (PARTITION BY name, backend, sizes, device, evidence) AS stale
+             FROM settings t WHERE trials > 0 AND {FILTER} ORDER BY name, backend, device, last_used DESC"
+        );
+        self.rows(&query, filter.params(), |row| {
+            Ok(Overview {
+                setting: setting(row)?,
+                trials: row.get("trials")?,
+                ok: row.get("ok")?,
+                seconds: row.get("seconds")?,
+                stale: row.get("stale")?,
+            })
+        })
+    }
+
+    /// The settings that differ from this one in their facts at most, most recently used first.
+    pub fn relatives(&self, of: &Setting) -> Result<Vec<(SettingId, Setting)>, Error> {
+        self.rows(
+            "SELECT * FROM settings WHERE (name, backend, sizes, device, evidence) = (?, ?, ?, ?, ?)
+             ORDER BY last_used DESC",
+            params![of.name, of.backend, Json(&of.sizes), of.device, of.evidence],
+            |row| Ok((row.get("id")?, setting(row)?)),
+        )
+    }
+
+    /// The attempts of one setting, in the order stored.
+    pub fn attempts(&self, setting: SettingId) -> Result<Vec<(TrialId, Attempt)>, Error> {
+        self.rows(
+            "SELECT * FROM trials WHERE setting = ? ORDER BY id",
+            [setting],
+            |row| Ok((row.get("id")?, attempt(row)?)),
+        )
+    }
+
+    /// One trial.
+    pub fn trial(&self, id: TrialId) -> Result<Trial, Error> {
+        self.read(|db| db.query_row("SELECT * FROM trials WHERE id = ?", [id], trial))
+    }
+
+    /// The best trial of one setting.
+    pub fn winner(&self, setting: SettingId) -> Result<Option<Trial>, Error> {
+        let query = "SELECT * FROM trials WHERE id = (SELECT winner FROM settings WHERE id = ?)";
+        self.read(|db| db.query_row(query, [setting], trial).optional())
+    }
+
+    /// The latest final among the leaders of a field of trials.
+    pub fn final_of(&self, setting: SettingId, field: &str) -> Result<Option<Final>, Error> {
+        let query = "SELECT * FROM finals WHERE setting = ? AND field = ? ORDER BY id DESC LIMIT 1";
+        let mut finals = self.rows(query, params![setting, field], |row| {
+            Ok(Final {
+                field: row.get("field")?,
+                baseline_seconds: row.get("baseline_seconds")?,
+                placings: json(row, "placings")?,
+            })
+        })?;
+        Ok(finals.pop())
+    }
+
+    /// The source files kept for a trial, as name and text.
+    pub fn source(&self, trial: TrialId) -> Result<Vec<(String, String)>, Error> {
+        let query = "SELECT name, text FROM sources WHERE attempt = ? ORDER BY name";
+        self.rows(query, [trial], |row| row.try_into())
+    }
+
+    fn rows<T>(
+        &self,
+        query: &str,
+        params: impl Params,
+        convert: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>, Error> {
+        self.read(|db| db.prepare(query)?.query_map(params, convert)?.collect())
+    }
+}
+
+fn json<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<T> {
+    row.get(column).map(|Json(value)| value)
+}
+
+fn setting(row: &Row) -> rusqlite::Result<Setting> {
+    Ok(Setting {
+        name: row.get("name")?,
+        backend: row.get("backend")?,
+        device: row.get("device")?,
+        sizes: json(row, "sizes")?,
+        evidence: row.get("evidence")?,
+        facts: json(row, "facts")?,
+    })
+}
+
+fn attempt(row: &Row) -> rusqlite::Result<Attempt> {
+    let low: Option<f64> = row.get("seconds_low")?;
+    Ok(Attempt {
+        config: json(row, "config")?,
+        status: row.get("status")?,
+        seconds: row.get("seconds")?,
+        interval: low.zip(row.get("seconds_high")?),
+        score: row.get("score")?,
+        samples: json(row, "samples")?,
+        metrics: json(row, "metrics")?,
+        checked: row.get("checked")?,
+        cut_short: row.get("cut_short")?,
+        imported: row.get("imported")?,
+        code: row.get("code")?,
+        same_as: row.get("same_as")?,
+        log: row.get("log")?,
+    })
+}
+
+fn trial(row: &Row) -> rusqlite::Result<Trial> {
+    let final_samples: Option<_> = row.get("final_samples")?;
+    Ok(Trial {
+        id: row.get("id")?,
+        setting: setting(row)?,
+        attempt: attempt(row)?,
+        final_samples: final_samples.map(|Json(samples)| samples),
+        finished: row.get("finished")?,
+    })
+}
