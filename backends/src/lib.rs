@@ -2,6 +2,17 @@
 //!
 //! Internal to `tune`, with no promise of stability. Knows no strategy or database.
 
+mod backend;
+mod check;
 pub mod cpu;
 mod graph;
 mod ir;
+pub mod memory;
+mod outcome;
+pub mod process;
+
+pub use backend::{
+    Backend, Candidate, Capabilities, Device, Evidence, Files, Finding, Options, Placed, Plan,
+    Preparation, Problem, Session, Watch, all, fingerprint, named,
+};
+pub use outcome::{Error, Failure, Fault, Job, Measurement, Outcome};

@@ -1,0 +1,252 @@
+//! What every target provides, and the list of targets.
+//!
+//! [`Backend::probe`] and the [`Session`] work where candidates will run, which may be another
+//! machine. The [`Plan`] is pure, and serves the search wherever that runs. What passes between
+//! the two is plain data.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use spaces::{Config, Knob, SpaceFile};
+
+use crate::memory::Buffer;
+use crate::{Error, Failure, Job, Measurement, Outcome};
+
+/// Every backend in this build.
+pub fn all() -> &'static [&'static dyn Backend] {
+    &[&crate::cpu::Cpu]
+}
+
+/// The backend of this name, in any case.
+pub fn named(name: &str) -> Result<&'static dyn Backend, Error> {
+    let found = all()
+        .iter()
+        .find(|backend| backend.name().eq_ignore_ascii_case(name));
+    found.copied().ok_or_else(|| {
+        let hint = spaces::suggest(name, all().iter().map(|backend| backend.name()));
+        Error::Input(format!("there is no backend `{name}`; {hint}"))
+    })
+}
+
+/// A kind of target.
+pub trait Backend: Sync {
+    /// As `--backend` spells it.
+    fn name(&self) -> &'static str;
+
+    /// What it can use on this machine, and how to get what is missing.
+    fn doctor(&self) -> Vec<Finding>;
+
+    /// Variables that a worker sets before it loads anything, unless the user has.
+    fn environment(&self) -> Vec<(&'static str, &'static str)> {
+        Vec::new()
+    }
+
+    /// Describes the device and toolchain here. Builds nothing.
+    fn probe(&self, problem: &Problem) -> Result<Device, Error>;
+
+    /// Works out the candidates for a device, with no input or output.
+    fn plan(&self, problem: &Problem, device: &Device) -> Result<Arc<dyn Plan>, Error>;
+
+    /// Gets hold of the device that `probe` described.
+    fn open(&self, problem: &Problem, device: &Device) -> Result<Box<dyn Session>, Error>;
+}
+
+/// The candidates of one problem on one device. Errors say why a configuration is not valid.
+pub trait Plan: Send + Sync {
+    /// The knobs that the backend brings, with their default values.
+    fn knobs(&self) -> Vec<Knob>;
+
+    /// Short names that each set several knobs.
+    fn aliases(&self) -> Vec<(String, Vec<String>)> {
+        Vec::new()
+    }
+
+    /// The backend's own validity test of a complete configuration.
+    fn check(&self, config: &Config) -> Result<(), String>;
+
+    /// Valid configurations, the most promising first.
+    fn guesses(&self) -> Vec<Config>;
+
+    /// A model's seconds and its features, always in the same order. For the search only.
+    fn estimate(&self, _config: &Config) -> Option<(f64, Vec<f64>)> {
+        None
+    }
+
+    /// What a configuration does, in the user's terms.
+    fn explain(&self, config: &Config) -> Result<String, String>;
+
+    /// The source for a configuration.
+    fn generate(&self, config: &Config) -> Result<Candidate, String>;
+
+    /// What the user would have written without tuning, if that is known.
+    fn baseline(&self) -> Option<Candidate>;
+
+    /// A project that builds without `tune`.
+    fn export(&self, config: &Config) -> Result<Files, String>;
+}
+
+/// A device in use. It keeps arrays and contexts between trials, and a crash ends it.
+pub trait Session: Sync {
+    /// Builds in a folder that holds the candidate's files. Called from several threads at once.
+    fn build(&self, placed: &Placed) -> Result<(), Failure>;
+
+    /// Makes the inputs and the reference answer. Called once, before the first `evaluate`.
+    fn prepare(&mut self, scratch: &Path) -> Result<Preparation, Error>;
+
+    /// Checks and times built candidates, at most [`Capabilities::batch`] of them, in order.
+    fn evaluate(&mut self, jobs: &[(&Placed, &Job)], watch: &mut dyn Watch) -> Vec<Outcome>;
+
+    /// Runs a built candidate once on the caller's arrays, unchecked.
+    fn execute(
+        &mut self,
+        placed: &Placed,
+        arrays: &mut [Buffer],
+        first_step: u64,
+        watch: &mut dyn Watch,
+    ) -> Result<Measurement, Failure>;
+}
+
+/// Enforces deadlines from outside, on code that a session cannot stop by itself.
+pub trait Watch {
+    /// Has the worker ended unless it calls again, or finishes, within this time.
+    fn expect_progress(&mut self, within: Option<Duration>);
+}
+
+/// A space file, and how the user wants it treated.
+#[derive(Clone)]
+pub struct Problem {
+    /// What to compute.
+    pub file: SpaceFile,
+    /// From the command line.
+    pub options: Options,
+}
+
+/// The flags that backends heed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Options {
+    /// Run on the host in place of the target.
+    pub emulate: bool,
+    /// The relative error to accept, in place of the one that follows from the program.
+    pub tolerance: Option<f64>,
+    /// The longest that one build or run may take.
+    pub timeout: Option<Duration>,
+}
+
+/// What a probe found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Device {
+    /// For people, and part of a result's key.
+    pub name: String,
+    /// Where its figures come from.
+    pub evidence: Evidence,
+    /// The backend's share of a result's key. Each name reads well before "changed".
+    pub facts: BTreeMap<String, String>,
+    /// Figures that constraints may name.
+    pub limits: Vec<(String, i64)>,
+    /// How it likes to be fed.
+    pub capabilities: Capabilities,
+    /// Whatever else the backend's own `plan` and `open` need.
+    pub details: serde_json::Value,
+}
+
+/// Where a figure comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Evidence {
+    /// Timed on the target.
+    Measured,
+    /// From a vendor tool's report.
+    Synthesized,
+    /// From our model.
+    Estimated,
+}
+
+/// What the search loop needs to know of a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Capabilities {
+    /// How many builds may run at once.
+    pub parallel_builds: usize,
+    /// How many candidates one call of `evaluate` should get, where a call has a high fixed cost.
+    pub batch: usize,
+}
+
+/// Files as name and text. A name has no folder.
+pub type Files = Vec<(String, String)>;
+
+/// Everything needed to build and run one configuration.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Candidate {
+    /// Its source, with anything else that a configuration decides, such as launch geometry.
+    pub files: Files,
+    /// The memory that it allocates beyond the caller's arrays.
+    pub extra_bytes: u64,
+}
+
+impl Candidate {
+    /// Equal for candidates that need timing only once.
+    pub fn hash(&self) -> String {
+        fingerprint(&self.files)
+    }
+
+    /// Writes its files to a new folder.
+    pub fn place(self, folder: PathBuf) -> Result<Placed, Error> {
+        let write = || {
+            std::fs::create_dir(&folder)?;
+            self.files
+                .iter()
+                .try_for_each(|(name, text)| std::fs::write(folder.join(name), text))
+        };
+        write().map_err(|cause| {
+            Error::Failed(format!("cannot write to {}: {cause}", folder.display()))
+        })?;
+        Ok(Placed {
+            candidate: self,
+            folder,
+        })
+    }
+}
+
+/// A short hash of a value, for keys.
+pub fn fingerprint(value: &impl Serialize) -> String {
+    let mut hasher = blake3::Hasher::new();
+    serde_json::to_writer(&mut hasher, value).expect("keys are plain data");
+    hasher.finalize().to_hex()[..32].to_owned()
+}
+
+/// A candidate and its folder, which goes when this is dropped.
+#[derive(Debug)]
+pub struct Placed {
+    /// What the folder was given.
+    pub candidate: Candidate,
+    /// Never the path of an earlier one.
+    pub folder: PathBuf,
+}
+
+impl Drop for Placed {
+    fn drop(&mut self) {
+        // What stays goes with the worker's scratch folder.
+        let _ = std::fs::remove_dir_all(&self.folder);
+    }
+}
+
+/// What making the reference showed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Preparation {
+    /// A first, rough time for the baseline.
+    pub baseline_seconds: Option<f64>,
+    /// What the user should know about the check.
+    pub notes: Vec<String>,
+}
+
+/// One line of `tune doctor`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    /// What was looked for.
+    pub item: String,
+    /// Whether it is there and works.
+    pub ok: bool,
+    /// What was found, or how to get it.
+    pub detail: String,
+}

@@ -1,0 +1,13 @@
+//! Telling a right answer from a wrong one, on any target whose arrays can be brought to the host.
+
+mod arrays;
+mod cell;
+mod expected;
+mod reference;
+mod rounding;
+#[cfg(test)]
+mod tests;
+
+pub use arrays::Arrays;
+pub use reference::Reference;
+pub use rounding::Rounding;

@@ -1,0 +1,252 @@
+//! The check, with the evaluator as the trusted kernel and closures as candidates.
+
+use std::path::Path;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use spaces::{HostArray, SpaceFile};
+
+use super::{Arrays, Reference};
+use crate::memory::Buffer;
+use crate::{Error, Failure, Fault};
+
+const HEAT: &str = "u[t, i, j] = 0.2 * (u[t-1, i, j] + u[t-1, i-1, j] + u[t-1, i+1, j] + u[t-1, i, j-1] + u[t-1, i, j+1])";
+
+fn file(tables: &str, steps: Option<u64>, code: &str) -> SpaceFile {
+    let steps = steps
+        .map(|steps| format!("steps = {steps}"))
+        .unwrap_or_default();
+    let text = format!("[arrays]\n{tables}\n[program]\n{steps}\ncode = \"\"\"\n{code}\n\"\"\"");
+    SpaceFile::parse(Path::new("test.toml"), &text, &[]).unwrap()
+}
+
+fn evaluate(file: &SpaceFile, buffers: &mut [Buffer], steps: u64) {
+    let pairs = file.arguments.iter().zip(&*buffers);
+    let mut arrays: Vec<_> = pairs
+        .map(|(array, bytes)| HostArray::from_bytes(array.element, array.shape.clone(), bytes))
+        .collect();
+    spaces::evaluate(file.program().unwrap(), &mut arrays, 0, steps);
+    buffers
+        .iter_mut()
+        .zip(&arrays)
+        .for_each(|(buffer, array)| buffer.copy_from_slice(array.bytes()));
+}
+
+struct Judge {
+    file: SpaceFile,
+    arrays: Arrays,
+    reference: Reference,
+}
+
+impl Judge {
+    fn new(file: SpaceFile) -> Result<Self, Error> {
+        let mut arrays = Arrays::new(&file.arguments)?;
+        let reference = Reference::learn(
+            file.program().unwrap(),
+            &mut arrays,
+            None,
+            &mut |buffers, steps| {
+                evaluate(&file, buffers, steps);
+                Ok(1.0)
+            },
+        )?;
+        Ok(Self {
+            file,
+            arrays,
+            reference,
+        })
+    }
+
+    fn verdict(&mut self, kernel: impl Fn(&SpaceFile, &mut [Buffer], u64)) -> Result<(), Failure> {
+        self.arrays.restore_everything();
+        let mut run = |buffers: &mut [Buffer], steps| {
+            kernel(&self.file, buffers, steps);
+            Ok(1.0)
+        };
+        self.reference.check(&mut self.arrays, &mut run).map(drop)
+    }
+
+    /// Why the right answer is refused once it has been tampered with.
+    fn complaint(&mut self, tamper: impl Fn(&mut [Buffer], u64)) -> String {
+        let kernel = |file: &SpaceFile, buffers: &mut [Buffer], steps| {
+            evaluate(file, buffers, steps);
+            tamper(buffers, steps);
+        };
+        let failure = self.verdict(kernel).unwrap_err();
+        assert_eq!(failure.fault, Fault::Wrong);
+        failure.log
+    }
+}
+
+fn floats(buffer: &mut Buffer) -> &mut [f32] {
+    cast_slice_mut(buffer)
+}
+
+/// Holds one way of writing a program to another.
+fn assert_equivalent(tables: &str, steps: Option<u64>, code: &str, rewritten: &str) {
+    let other = file(tables, steps, rewritten);
+    let mut judge = Judge::new(file(tables, steps, code)).unwrap();
+    judge
+        .verdict(|_, buffers, steps| evaluate(&other, buffers, steps))
+        .unwrap();
+}
+
+#[test]
+fn a_row_that_missed_the_last_of_32_smoothing_steps_is_wrong() {
+    let mut judge = Judge::new(file("u = 'f32[64, 64]'", Some(32), HEAT)).unwrap();
+    judge.verdict(evaluate).unwrap();
+    let stale_row = |file: &SpaceFile, buffers: &mut [Buffer], steps| {
+        evaluate(file, buffers, steps - 1);
+        let row = floats(&mut buffers[0])[30 * 64..31 * 64].to_vec();
+        evaluate(file, buffers, 1);
+        if steps == 32 {
+            floats(&mut buffers[0])[30 * 64..31 * 64].copy_from_slice(&row);
+        }
+    };
+    assert!(judge.verdict(stale_row).unwrap_err().log.contains("u[30, "));
+}
+
+#[test]
+fn a_kernel_that_fails_only_on_odd_steps_is_wrong() {
+    let mut judge = Judge::new(file("u = 'f32[64, 64]'", Some(32), HEAT)).unwrap();
+    let even_only =
+        |file: &SpaceFile, buffers: &mut [Buffer], steps: u64| evaluate(file, buffers, steps & !1);
+    assert!(
+        judge
+            .verdict(even_only)
+            .unwrap_err()
+            .log
+            .starts_with("at step 5")
+    );
+}
+
+#[test]
+fn a_huge_border_does_not_loosen_the_check() {
+    let code = "b[i] = a[i-1] * a[i+1]";
+    let mut judge = Judge::new(file(
+        "a = 'f32[20]'\nb = 'f32[20]'\n[inputs]\nb = { min = 1e8, max = 1e9 }",
+        None,
+        code,
+    ))
+    .unwrap();
+    assert!(
+        judge
+            .complaint(|buffers, _| floats(&mut buffers[1])[1] += 1e-3)
+            .contains("b[1]")
+    );
+}
+
+#[test]
+fn inputs_guards_and_integers_must_be_exact() {
+    let tables = "a = 'i64[9]'\nb = 'i64[9]'";
+    let mut judge = Judge::new(file(tables, None, "b[i] = (a[i] + 1) << 55")).unwrap();
+    assert!(
+        judge
+            .complaint(|buffers, _| buffers[1][0] ^= 1)
+            .contains("b[0]")
+    );
+    assert!(
+        judge
+            .complaint(|buffers, _| buffers[0][3] ^= 1)
+            .contains("changed the input `a`")
+    );
+    // SAFETY: the byte after a buffer's cells belongs to its guard zone.
+    let overrun = |buffers: &mut [Buffer], _| unsafe { *buffers[1].as_mut_ptr_range().end = 0 };
+    assert!(judge.complaint(overrun).contains("wrote outside `b`"));
+}
+
+#[test]
+fn a_branch_may_flip_a_cell_but_not_a_row_and_never_to_nan() {
+    let tables = "a = 'f32[500, 500]'\nb = 'f32[500, 500]'";
+    let mut judge =
+        Judge::new(file(tables, None, "b[i, j] = 1 if a[i, j] * 3 > 1 else 2")).unwrap();
+    let flip = |cells: &mut [f32]| cells.iter_mut().for_each(|cell| *cell = 3.0 - *cell);
+    let one_flip = |file: &SpaceFile, buffers: &mut [Buffer], steps| {
+        evaluate(file, buffers, steps);
+        flip(&mut floats(&mut buffers[1])[..1]);
+    };
+    judge.verdict(one_flip).unwrap();
+    assert!(
+        judge
+            .complaint(|buffers, _| flip(&mut floats(&mut buffers[1])[..500]))
+            .starts_with("500 of")
+    );
+    assert!(
+        judge
+            .complaint(|buffers, _| floats(&mut buffers[1])[7] = f32::NAN)
+            .contains("NaN")
+    );
+}
+
+#[test]
+fn reassociation_passes_despite_cancellation_poles_and_truncation() {
+    let offset = "a = 'f32[9999]'\nb = 'f32[9999]'\n[inputs]\na = { min = 1000, max = 1001 }";
+    assert_equivalent(
+        offset,
+        None,
+        "b[i] = a[i-1] + a[i+1] - 2 * a[i]",
+        "b[i] = (a[i-1] - a[i]) + (a[i+1] - a[i])",
+    );
+    let unit = "a = 'f32[300000]'\nb = 'f32[300000]'";
+    assert_equivalent(
+        unit,
+        None,
+        "b[i] = 1 / (a[i-1] + a[i] + a[i+1] - 1.5)",
+        "b[i] = 1 / ((a[i+1] - 1.5) + a[i] + a[i-1])",
+    );
+    let image = "a = 'u8[9999]'\nb = 'u8[9999]'";
+    assert_equivalent(
+        image,
+        None,
+        "b[i] = (a[i-1] + a[i] + a[i+1]) / 3",
+        "b[i] = a[i-1] / 3 + a[i] / 3 + a[i+1] / 3",
+    );
+}
+
+#[test]
+fn a_sum_of_millions_passes_in_any_order_but_not_without_a_tenth() {
+    let tables = "a = 'f32[3000000]'\ns = 'f32[]'";
+    let mut judge = Judge::new(file(
+        tables,
+        None,
+        "s = sum(a[k] * a[k] for k in range(3000000))",
+    ))
+    .unwrap();
+    let in_runs_of = |length: usize, cells: usize| {
+        move |_: &SpaceFile, buffers: &mut [Buffer], _| {
+            let runs = cast_slice::<u8, f32>(&buffers[0])[..cells].chunks(length);
+            floats(&mut buffers[1])[0] =
+                runs.map(|run| run.iter().map(|a| a * a).sum::<f32>()).sum();
+        }
+    };
+    judge.verdict(in_runs_of(3_000_000, 3_000_000)).unwrap();
+    judge.verdict(in_runs_of(1000, 3_000_000)).unwrap();
+    judge.verdict(in_runs_of(1000, 2_700_000)).unwrap_err();
+}
+
+#[test]
+fn overflow_and_chaos_shorten_the_check_and_say_so() {
+    for (code, word) in [
+        ("u[t, i] = 100 * u[t-1, i]", "overflows"),
+        ("u[t, i] = 3.9 * u[t-1, i] * (1 - u[t-1, i])", "magnifies"),
+    ] {
+        let mut judge = Judge::new(file("u = 'f32[5000]'", Some(64), code)).unwrap();
+        assert!(judge.reference.note.as_ref().unwrap().contains(word));
+        assert!((2..32).contains(&judge.reference.steps()));
+        judge.verdict(evaluate).unwrap();
+        judge.complaint(|buffers, _| floats(&mut buffers[0])[9] *= 1.5);
+    }
+}
+
+#[test]
+fn a_reference_of_nan_is_bad_input() {
+    let refusal = Judge::new(file(
+        "a = 'f32[9]'\nb = 'f32[9]'",
+        None,
+        "b[i] = sqrt(a[i] - 2)",
+    ))
+    .err()
+    .unwrap();
+    assert!(
+        matches!(refusal, Error::Input(message) if message.contains("b[0]") && message.contains("[inputs]"))
+    );
+}

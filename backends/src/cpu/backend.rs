@@ -1,0 +1,235 @@
+//! The `cpu` backend: generated C with OpenMP, loaded into the worker as a shared library.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use spaces::{Config, Knob, SpaceFile};
+
+use super::generator::{self, Generator, Kernel, Machine};
+use super::session::CpuSession;
+use super::toolchain::Toolchain;
+use super::{export, host};
+use crate::memory::{self, human_bytes};
+use crate::{
+    Backend, Candidate, Capabilities, Device, Error, Evidence, Files, Finding, Plan, Problem,
+    Session, fingerprint,
+};
+
+/// The memory to set aside for each compiler that runs at once.
+const BYTES_PER_BUILD: u64 = 512 << 20;
+
+/// The processor that the worker runs on.
+pub struct Cpu;
+
+/// What [`Device::details`] holds.
+#[derive(Serialize, Deserialize)]
+struct Details {
+    machine: Machine,
+    toolchain: Toolchain,
+}
+
+impl Details {
+    fn of(device: &Device) -> Result<Self, Error> {
+        Self::deserialize(&device.details)
+            .map_err(|cause| Error::Failed(format!("not a cpu device: {cause}")))
+    }
+}
+
+impl Backend for Cpu {
+    fn name(&self) -> &'static str {
+        "cpu"
+    }
+
+    fn doctor(&self) -> Vec<Finding> {
+        let found = |item: &str, detail| Finding {
+            item: item.into(),
+            ok: true,
+            detail,
+        };
+        let mut findings = vec![
+            found("device", host::name()),
+            found(
+                "memory",
+                format!("{} available", human_bytes(memory::available())),
+            ),
+        ];
+        let tried = Toolchain::choose(&Default::default()).and_then(|toolchain| {
+            let identity = toolchain.identify()?;
+            toolchain.try_out()?;
+            Ok(identity)
+        });
+        match tried {
+            Ok(identity) => {
+                let machine = host::machine(&identity);
+                let caches = [machine.l1_bytes, machine.l2_bytes, machine.l3_bytes]
+                    .map(|bytes| human_bytes(bytes as u64));
+                findings.extend([
+                    found("caches", caches.join(", ")),
+                    found("compiler", format!("{}, with OpenMP", identity.version)),
+                    found(
+                        "vectors",
+                        format!(
+                            "{} registers of {} bits",
+                            machine.vector_registers,
+                            8 * machine.vector_bytes
+                        ),
+                    ),
+                ]);
+            }
+            Err(error) => findings.push(Finding {
+                item: "compiler".into(),
+                ok: false,
+                detail: error.to_string(),
+            }),
+        }
+        findings
+    }
+
+    fn environment(&self) -> Vec<(&'static str, &'static str)> {
+        // LLVM's idle threads would spin for 200 ms, through the restoring of arrays.
+        let mut variables = vec![("KMP_BLOCKTIME", "2")];
+        if host::owns_its_cores() {
+            variables.extend([("OMP_PROC_BIND", "spread"), ("OMP_PLACES", "cores")]);
+        }
+        variables
+    }
+
+    fn probe(&self, problem: &Problem) -> Result<Device, Error> {
+        if problem.options.emulate {
+            return Err(Error::Input(
+                "the cpu backend runs for real, so leave out --emulate".into(),
+            ));
+        }
+        let toolchain = Toolchain::choose(&problem.file.backend(self.name()))?;
+        let identity = toolchain.identify()?;
+        let machine = host::machine(&identity);
+        let facts = [
+            (
+                "compiler",
+                format!("{} ({})", identity.version, toolchain.command.join(" ")),
+            ),
+            ("compiler flags", toolchain.flags.join(" ")),
+            ("compiler's target", fingerprint(&identity.macros)),
+            ("generator", generator::fingerprint().to_owned()),
+            (
+                "cache sizes",
+                format!(
+                    "{} {} {}",
+                    machine.l1_bytes, machine.l2_bytes, machine.l3_bytes
+                ),
+            ),
+        ];
+        let limits = [
+            ("max_threads", machine.threads),
+            ("l1_bytes", machine.l1_bytes),
+            ("l2_bytes", machine.l2_bytes),
+            ("l3_bytes", machine.l3_bytes),
+            ("max_vector_bytes", machine.vector_bytes),
+        ];
+        let parallel_builds = machine
+            .threads
+            .min((memory::available() / BYTES_PER_BUILD) as usize)
+            .max(1);
+        Ok(Device {
+            name: host::name(),
+            evidence: Evidence::Measured,
+            facts: facts.map(|(name, text)| (name.to_owned(), text)).into(),
+            limits: limits
+                .map(|(name, limit)| (name.to_owned(), limit as i64))
+                .into(),
+            capabilities: Capabilities {
+                parallel_builds,
+                batch: 1,
+            },
+            details: serde_json::json!(Details { machine, toolchain }),
+        })
+    }
+
+    fn plan(&self, problem: &Problem, device: &Device) -> Result<Arc<dyn Plan>, Error> {
+        let Details { machine, toolchain } = Details::of(device)?;
+        let generator = generator_for(&problem.file, &machine)?;
+        Ok(Arc::new(CpuPlan {
+            file: problem.file.clone(),
+            generator,
+            machine,
+            toolchain,
+        }))
+    }
+
+    fn open(&self, problem: &Problem, device: &Device) -> Result<Box<dyn Session>, Error> {
+        let Details { machine, toolchain } = Details::of(device)?;
+        Ok(Box::new(CpuSession::new(problem, machine, toolchain)?))
+    }
+}
+
+pub(super) fn program_of(file: &SpaceFile) -> Result<&spaces::program::Program, Error> {
+    file.program()
+        .ok_or_else(|| Error::Input("the cpu backend needs a [program]".into()))
+}
+
+pub(super) fn generator_for(file: &SpaceFile, machine: &Machine) -> Result<Generator, Error> {
+    Generator::new(program_of(file)?, machine).map_err(|refusal| Error::Input(refusal.0))
+}
+
+impl From<Kernel> for Candidate {
+    fn from(kernel: Kernel) -> Self {
+        Self {
+            files: kernel.files,
+            extra_bytes: kernel.extra_bytes,
+        }
+    }
+}
+
+struct CpuPlan {
+    file: SpaceFile,
+    generator: Generator,
+    machine: Machine,
+    toolchain: Toolchain,
+}
+
+impl Plan for CpuPlan {
+    fn knobs(&self) -> Vec<Knob> {
+        self.generator.knobs()
+    }
+
+    fn aliases(&self) -> Vec<(String, Vec<String>)> {
+        self.generator.aliases().into_iter().collect()
+    }
+
+    fn check(&self, config: &Config) -> Result<(), String> {
+        self.generator.check(config).map_err(|refusal| refusal.0)
+    }
+
+    fn guesses(&self) -> Vec<Config> {
+        self.generator.guesses()
+    }
+
+    fn estimate(&self, config: &Config) -> Option<(f64, Vec<f64>)> {
+        let cost = self.generator.cost(config).ok()?;
+        Some((
+            cost.seconds,
+            cost.features.into_iter().map(|(_, value)| value).collect(),
+        ))
+    }
+
+    fn explain(&self, config: &Config) -> Result<String, String> {
+        self.generator.explain(config).map_err(|refusal| refusal.0)
+    }
+
+    fn generate(&self, config: &Config) -> Result<Candidate, String> {
+        self.generator
+            .generate(config)
+            .map(Into::into)
+            .map_err(|refusal| refusal.0)
+    }
+
+    fn baseline(&self) -> Option<Candidate> {
+        Some(self.generator.plain().into())
+    }
+
+    fn export(&self, config: &Config) -> Result<Files, String> {
+        let kernel = self.generate(config)?;
+        export::project(&self.file, &self.machine, &self.toolchain, config, kernel)
+            .map_err(|error| error.to_string())
+    }
+}

@@ -1,0 +1,108 @@
+//! The processor, as far as this process may use it.
+
+use std::path::Path;
+
+use super::generator::Machine;
+use super::toolchain::Identity;
+
+/// Common sizes, for a system that does not tell its own.
+const USUAL_CACHE_BYTES: [usize; 3] = [32 << 10, 512 << 10, 8 << 20];
+
+/// Such as "AMD EPYC 7763, 16 threads".
+pub(super) fn name() -> String {
+    let about = read("/proc/cpuinfo");
+    let field = |name| {
+        let mut fields = about.lines().filter_map(|line| line.split_once(':'));
+        fields
+            .find(|(key, _)| key.trim() == name)
+            .map(|(_, value)| value.split_whitespace().collect::<Vec<_>>().join(" "))
+    };
+    let part = || {
+        Some(format!(
+            "{} {}:{}",
+            std::env::consts::ARCH,
+            field("CPU implementer")?,
+            field("CPU part")?
+        ))
+    };
+    let model = field("model name")
+        .or_else(part)
+        .unwrap_or_else(|| std::env::consts::ARCH.to_owned());
+    match threads() {
+        1 => format!("{model}, 1 thread"),
+        threads => format!("{model}, {threads} threads"),
+    }
+}
+
+/// The vectors are those that the compiler will use, which the user's flags may narrow.
+pub(super) fn machine(compiler: &Identity) -> Machine {
+    let (vector_bytes, vector_registers) = if compiler.defines("__AVX512F__") {
+        (64, 32)
+    } else if compiler.defines("__AVX__") {
+        (32, 16)
+    } else if compiler.defines("__aarch64__") {
+        (16, 32)
+    } else {
+        (16, 16)
+    };
+    let [l1, l2, l3] = [1, 2, 3].map(|level| {
+        cache(level).unwrap_or(Cache {
+            bytes: USUAL_CACHE_BYTES[level - 1],
+            sharers: 1,
+        })
+    });
+    let cores_per_l2 = (l2.sharers / l1.sharers).max(1);
+    Machine {
+        threads: threads(),
+        vector_bytes,
+        vector_registers,
+        l1_bytes: l1.bytes,
+        l2_bytes: l2.bytes / cores_per_l2,
+        l3_bytes: l3.bytes,
+    }
+}
+
+/// Under a quota the cores are shared with strangers, and pinning would tie threads to busy ones.
+pub(super) fn owns_its_cores() -> bool {
+    let status = read("/proc/self/status");
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix("Cpus_allowed:"))
+        .is_some_and(|mask| count(mask) == threads())
+}
+
+/// Heeds both the affinity mask and a container's quota.
+fn threads() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+struct Cache {
+    bytes: usize,
+    /// How many logical processors use it.
+    sharers: usize,
+}
+
+fn cache(level: usize) -> Option<Cache> {
+    let folders = std::fs::read_dir("/sys/devices/system/cpu/cpu0/cache").ok()?;
+    folders.flatten().find_map(|folder| {
+        let field = |name| read(folder.path().join(name)).trim().to_owned();
+        let kibibytes: usize = field("size").strip_suffix('K')?.parse().ok()?;
+        (field("level") == level.to_string() && field("type") != "Instruction" && kibibytes > 0)
+            .then(|| Cache {
+                bytes: kibibytes << 10,
+                sharers: count(&field("shared_cpu_map")).max(1),
+            })
+    })
+}
+
+/// The number of processors in a hexadecimal mask.
+fn count(mask: &str) -> usize {
+    mask.chars()
+        .filter_map(|digit| digit.to_digit(16))
+        .map(|digit| digit.count_ones() as usize)
+        .sum()
+}
+
+fn read(path: impl AsRef<Path>) -> String {
+    std::fs::read_to_string(path).unwrap_or_default()
+}

@@ -1,0 +1,344 @@
+//! Building, checking and timing candidates inside a worker.
+//!
+//! OpenMP pins the thread that loads a kernel, and children inherit that. So kernels run on the
+//! caller's thread, and compilers start from rayon's, which exist before anything is loaded.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rayon::prelude::*;
+use spaces::program::Program;
+use spaces::{HostArray, SpaceFile};
+
+use super::backend::{generator_for, program_of};
+use super::generator::Machine;
+use super::library::{ADAPTER, Instance, adapter};
+use super::toolchain::Toolchain;
+use crate::check::{Arrays, Reference};
+use crate::memory::{self, Buffer, human_bytes, total_bytes};
+use crate::{
+    Candidate, Error, Failure, Fault, Job, Measurement, Outcome, Placed, Preparation, Problem,
+    Session, Watch,
+};
+
+const DEFAULT_BUILD_DEADLINE: Duration = Duration::from_secs(120);
+/// Shorter runs are repeated to fill this time, so that the clock and wake-ups do not count.
+const LEAST_SAMPLE_SECONDS: f64 = 2e-3;
+const MOST_REPEATS: u32 = 2000;
+/// A first run pays for page faults and cold caches, so it has to lose by this much more.
+const COLD_FACTOR: f64 = 4.0;
+/// A low guess at how fast arrays are restored and compared, to leave time for that in deadlines.
+const SLOW_BYTES_PER_SECOND: f64 = 2e8;
+
+pub(super) struct CpuSession {
+    problem: Problem,
+    program: Program,
+    machine: Machine,
+    toolchain: Toolchain,
+    bench: Option<Bench>,
+}
+
+/// What stays in memory between trials.
+struct Bench {
+    arrays: Arrays,
+    reference: Reference,
+    /// The memory left for a candidate's own buffers.
+    headroom: u64,
+}
+
+impl CpuSession {
+    pub fn new(problem: &Problem, machine: Machine, toolchain: Toolchain) -> Result<Self, Error> {
+        rayon::broadcast(|_| ());
+        let program = program_of(&problem.file)?.clone();
+        Ok(Self {
+            problem: problem.clone(),
+            program,
+            machine,
+            toolchain,
+            bench: None,
+        })
+    }
+
+    /// Builds the plain lowering of the problem or of its twin.
+    fn build_plain(&self, plain: Candidate, folder: &Path) -> Result<Placed, Error> {
+        let placed = plain.place(folder.to_owned())?;
+        let Err(failure) = self.build(&placed) else {
+            return Ok(placed);
+        };
+        if failure.fault == Fault::Timeout {
+            return Err(Error::Failed(format!(
+                "cannot build the plain loop: {failure}; raise --timeout"
+            )));
+        }
+        self.toolchain.try_out()?;
+        Err(Error::Failed(format!(
+            "cannot build the plain loop, so no candidate was tried: {failure}"
+        )))
+    }
+
+    fn plain(&self, file: &SpaceFile) -> Result<Candidate, Error> {
+        Ok(generator_for(file, &self.machine)?.plain().into())
+    }
+
+    fn measure(&mut self, placed: &Placed, job: &Job, watch: &mut dyn Watch) -> Outcome {
+        let Bench {
+            arrays,
+            reference,
+            headroom,
+        } = self.bench.as_mut().expect("`prepare` comes first");
+        fits(&placed.candidate, *headroom)?;
+        let chores = total_bytes(&self.problem.file.arguments) as f64 / SLOW_BYTES_PER_SECOND;
+        let mut timer = Timer::start(placed, job.deadline, Duration::from_secs_f64(chores), watch)?;
+        let checked =
+            reference.check(arrays, &mut |arrays, steps| timer.time(arrays, 0, steps, 1))?;
+
+        let steps = self.program.steps.unwrap_or(1);
+        let handicap = if reference.warms_up() {
+            1.0
+        } else {
+            COLD_FACTOR
+        };
+        let telling = reference.steps() == steps && checked >= LEAST_SAMPLE_SECONDS;
+        let mut samples = Vec::new();
+        if telling && job.is_hopeless(&[checked / handicap]) {
+            samples.push(checked);
+        }
+        let mut repeats = repeats_for(checked * steps as f64 / reference.steps().max(1) as f64);
+        let started = Instant::now();
+        while job.wants_more(&samples, started.elapsed()) {
+            arrays.restore_outputs();
+            let seconds = timer.time(&mut arrays.working, 0, steps, repeats)?;
+            match repeats_for(seconds) {
+                more if more > 2 * repeats => repeats = more,
+                _ => samples.push(seconds),
+            }
+        }
+        arrays
+            .check_untouched()
+            .map_err(|why| Fault::Wrong.because(why))?;
+        Ok(Measurement {
+            cut_short: job.is_hopeless(&samples),
+            samples,
+            checked: true,
+            ..Default::default()
+        })
+    }
+}
+
+impl Session for CpuSession {
+    fn build(&self, placed: &Placed) -> Result<(), Failure> {
+        std::fs::write(placed.folder.join(ADAPTER), adapter(&self.program))
+            .map_err(|cause| Fault::Build.because(format!("cannot write {ADAPTER}: {cause}")))?;
+        let deadline = self
+            .problem
+            .options
+            .timeout
+            .unwrap_or(DEFAULT_BUILD_DEADLINE);
+        self.toolchain.link(
+            &placed.folder,
+            &[&format!("{}.c", self.program.name), ADAPTER],
+            deadline,
+        )
+    }
+
+    fn prepare(&mut self, scratch: &Path) -> Result<Preparation, Error> {
+        let file = &self.problem.file;
+        let plain = self.plain(file)?;
+        // The initial and working arrays, the right outputs, and a quarter more for their allowances.
+        let written = total_bytes(file.arguments.iter().filter(|argument| argument.written));
+        let held = total_bytes(&file.arguments)
+            .saturating_mul(2)
+            .saturating_add(written)
+            .saturating_add(written / 4);
+        let purpose = format!(
+            "tuning arrays of {}",
+            human_bytes(total_bytes(&file.arguments))
+        );
+        let headroom =
+            memory::require(held.saturating_add(plain.extra_bytes), &purpose)? + plain.extra_bytes;
+        let mut arrays = Arrays::new(&file.arguments)?;
+
+        let twin = file.shrunk();
+        let mut plains = vec![(plain, "plain")];
+        plains.extend(
+            twin.as_ref()
+                .map(|twin| self.plain(twin))
+                .transpose()?
+                .map(|plain| (plain, "twin")),
+        );
+        let build = |(plain, folder)| self.build_plain(plain, &scratch.join(folder));
+        let built = rayon::scope(|_| {
+            plains
+                .into_par_iter()
+                .map(build)
+                .collect::<Result<Vec<_>, _>>()
+        })?;
+
+        let confirmed = match &twin {
+            Some(twin) => agrees_with_evaluator(twin, &built[1])?,
+            None => false,
+        };
+        let reference = learn(
+            &self.program,
+            &built[0],
+            &mut arrays,
+            self.problem.options.tolerance,
+        )?;
+        let unconfirmed = "the plain loop was not compared with the evaluator, for want of a small version of this problem";
+        let notes = reference
+            .note
+            .iter()
+            .cloned()
+            .chain((!confirmed).then(|| unconfirmed.to_owned()))
+            .collect();
+        let baseline_seconds = Some(reference.seconds);
+        self.bench = Some(Bench {
+            arrays,
+            reference,
+            headroom,
+        });
+        Ok(Preparation {
+            baseline_seconds,
+            notes,
+        })
+    }
+
+    fn evaluate(&mut self, jobs: &[(&Placed, &Job)], watch: &mut dyn Watch) -> Vec<Outcome> {
+        let mut evaluate = |placed, job| {
+            let outcome = self.measure(placed, job, watch);
+            if let (Err(_), Some(bench)) = (&outcome, &mut self.bench) {
+                bench.arrays.restore_everything();
+            }
+            outcome
+        };
+        jobs.iter()
+            .map(|(placed, job)| evaluate(placed, job))
+            .collect()
+    }
+
+    fn execute(
+        &mut self,
+        placed: &Placed,
+        arrays: &mut [Buffer],
+        first_step: u64,
+        watch: &mut dyn Watch,
+    ) -> Outcome {
+        fits(&placed.candidate, memory::available())?;
+        let mut timer = Timer::start(placed, self.problem.options.timeout, Duration::ZERO, watch)?;
+        let seconds = timer.time(arrays, first_step, self.program.steps.unwrap_or(1), 1)?;
+        match arrays.iter().position(|array| !array.guards_are_intact()) {
+            Some(place) => Err(Fault::Wrong.because(format!(
+                "it wrote outside `{}`",
+                self.program.arrays[place].name
+            ))),
+            None => Ok(Measurement {
+                samples: vec![seconds],
+                ..Default::default()
+            }),
+        }
+    }
+}
+
+/// Runs a kernel under a deadline.
+struct Timer<'a> {
+    instance: Instance,
+    deadline: Option<Duration>,
+    /// The deadline, plus time for the work between two runs.
+    patience: Option<Duration>,
+    watch: &'a mut dyn Watch,
+}
+
+impl<'a> Timer<'a> {
+    fn start(
+        placed: &Placed,
+        deadline: Option<Duration>,
+        chores: Duration,
+        watch: &'a mut dyn Watch,
+    ) -> Result<Self, Failure> {
+        let patience = deadline.map(|deadline| deadline.saturating_add(chores));
+        watch.expect_progress(patience);
+        Ok(Self {
+            instance: Instance::load(&placed.folder)?,
+            deadline,
+            patience,
+            watch,
+        })
+    }
+
+    fn time(
+        &mut self,
+        arrays: &mut [Buffer],
+        first_step: u64,
+        steps: u64,
+        repeats: u32,
+    ) -> Result<f64, Failure> {
+        self.watch.expect_progress(self.patience);
+        let seconds = self.instance.time(arrays, first_step, steps, repeats)?;
+        match self
+            .deadline
+            .filter(|deadline| seconds > deadline.as_secs_f64())
+        {
+            Some(deadline) => Err(Fault::Timeout.because(format!(
+                "a run took {seconds:.3}s, over the {deadline:.3?} allowed"
+            ))),
+            None => Ok(seconds),
+        }
+    }
+}
+
+fn repeats_for(seconds: f64) -> u32 {
+    ((LEAST_SAMPLE_SECONDS / seconds).ceil() as u32).clamp(1, MOST_REPEATS)
+}
+
+fn fits(candidate: &Candidate, headroom: u64) -> Result<(), Failure> {
+    if candidate.extra_bytes <= headroom {
+        return Ok(());
+    }
+    let [needed, left] = [candidate.extra_bytes, headroom].map(human_bytes);
+    Err(Fault::Infeasible.because(format!(
+        "its buffers need {needed} of memory, and {left} is left"
+    )))
+}
+
+fn learn(
+    program: &Program,
+    plain: &Placed,
+    arrays: &mut Arrays,
+    tolerance: Option<f64>,
+) -> Result<Reference, Error> {
+    let instance = Instance::load(&plain.folder)
+        .map_err(|failure| Error::Failed(format!("the plain loop failed: {failure}")))?;
+    Reference::learn(program, arrays, tolerance, &mut |arrays, steps| {
+        instance.time(arrays, 0, steps, 1)
+    })
+}
+
+/// Holds the plain lowering to the evaluator. False if the twin's data allows no comparison.
+fn agrees_with_evaluator(twin: &SpaceFile, plain: &Placed) -> Result<bool, Error> {
+    let program = program_of(twin)?;
+    let mut arrays = Arrays::new(&twin.arguments)?;
+    let reference = match learn(program, plain, &mut arrays, None) {
+        Err(Error::Input(_)) => return Ok(false),
+        learnt => learnt?,
+    };
+    let mut evaluate = |buffers: &mut [Buffer], steps| {
+        let pairs = twin.arguments.iter().zip(&*buffers);
+        let mut values: Vec<_> = pairs
+            .map(|(argument, bytes)| {
+                HostArray::from_bytes(argument.element, argument.shape.clone(), bytes)
+            })
+            .collect();
+        spaces::evaluate(program, &mut values, 0, steps);
+        buffers
+            .iter_mut()
+            .zip(&values)
+            .for_each(|(buffer, values)| buffer.copy_from_slice(values.bytes()));
+        Ok(0.0)
+    };
+    reference.check(&mut arrays, &mut evaluate).map(|_| true).map_err(|failure| {
+        Error::Failed(format!(
+            "the evaluator and the compiled plain loop disagree, so there is no reference to trust; \
+             suspect the compiler or its flags. Taking the plain loop as right, at small sizes: {failure}"
+        ))
+    })
+}

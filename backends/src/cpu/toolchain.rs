@@ -1,0 +1,173 @@
+//! The C compiler: which one, what it targets, and running it.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use spaces::BackendSettings;
+
+use super::generator::FLAGS;
+use crate::process::{self, Finished, Scratch};
+use crate::{Error, Failure, Fault};
+
+const NATIVE: &str = if cfg!(target_arch = "x86_64") {
+    "-march=native"
+} else {
+    "-mcpu=native"
+};
+/// How long a compiler may take over a question or a trivial file.
+const PROBE_DEADLINE: Duration = Duration::from_secs(60);
+/// What a build leaves in its folder.
+pub(super) const LIBRARY: &str = "kernel.so";
+
+/// A compiler and its flags.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Toolchain {
+    /// The program and any first arguments, as in `ccache gcc`. Never empty.
+    pub command: Vec<String>,
+    /// Ours, then the user's.
+    pub flags: Vec<String>,
+}
+
+/// What a compiler says of itself.
+pub(super) struct Identity {
+    pub version: String,
+    /// Its `#define` lines under our flags, which spell out what "native" means here.
+    pub macros: BTreeSet<String>,
+}
+
+impl Identity {
+    pub fn defines(&self, name: &str) -> bool {
+        self.macros.contains(&format!("#define {name} 1"))
+    }
+}
+
+impl Toolchain {
+    /// The space file's compiler, else `CC`, else `cc`.
+    pub fn choose(settings: &BackendSettings) -> Result<Self, Error> {
+        let from_environment = || {
+            std::env::var("CC")
+                .ok()
+                .filter(|name| !name.trim().is_empty())
+        };
+        let named = settings
+            .compiler
+            .clone()
+            .or_else(from_environment)
+            .unwrap_or_else(|| "cc".into());
+        let words = if Path::new(&named).is_file() {
+            Some(vec![named.clone()])
+        } else {
+            shlex::split(&named)
+        };
+        let mut command = words
+            .filter(|words| !words.is_empty())
+            .ok_or_else(|| Error::Input(format!("`{named}` does not name a compiler")))?;
+        // Builds run in folders of their own.
+        if command[0].contains('/')
+            && let Ok(path) = std::path::absolute(&command[0])
+        {
+            command[0] = path.to_string_lossy().into_owned();
+        }
+        let names_target =
+            |flag: &String| flag.starts_with("-march=") || flag.starts_with("-mcpu=");
+        let native = (!command.iter().chain(&settings.flags).any(names_target)).then_some(NATIVE);
+        let ours = FLAGS
+            .iter()
+            .copied()
+            .chain(native)
+            .chain(["-fPIC"])
+            .map(String::from);
+        let flags: Vec<String> = ours.chain(settings.flags.iter().cloned()).collect();
+        match command
+            .iter()
+            .chain(&flags)
+            .find(|word| word.contains(char::is_control))
+        {
+            Some(word) => Err(Error::Input(format!(
+                "the compiler argument {word:?} holds a control character"
+            ))),
+            None => Ok(Self { command, flags }),
+        }
+    }
+
+    /// Asks for its version and target, without compiling anything.
+    pub fn identify(&self) -> Result<Identity, Error> {
+        let version = self.ask(self.start().arg("--version"), "does not work")?;
+        let mut preprocess = self.start();
+        preprocess
+            .args(&self.flags)
+            .args(["-dM", "-E", "-x", "c", "/dev/null"]);
+        let macros = self.ask(
+            &mut preprocess,
+            &format!("refuses the flags `{}`", self.flags.join(" ")),
+        )?;
+        Ok(Identity {
+            version: version.lines().next().unwrap_or_default().to_owned(),
+            macros: macros.lines().map(String::from).collect(),
+        })
+    }
+
+    /// Builds a trivial library, to tell a broken installation from a broken kernel.
+    pub fn try_out(&self) -> Result<(), Error> {
+        let unwritable = |cause| Error::Failed(format!("cannot write a temporary file: {cause}"));
+        let scratch = Scratch::new().map_err(unwritable)?;
+        std::fs::write(
+            scratch.path().join("probe.c"),
+            include_str!("harness/probe.c"),
+        )
+        .map_err(unwritable)?;
+        self.link(scratch.path(), &["probe.c"], PROBE_DEADLINE).map_err(|failure| {
+            Error::Input(format!(
+                "the C compiler `{}` cannot build a library with OpenMP (for clang, install libomp-dev): {failure}",
+                self.command[0]
+            ))
+        })
+    }
+
+    /// Compiles files of a folder into its [`LIBRARY`].
+    pub fn link(&self, folder: &Path, sources: &[&str], deadline: Duration) -> Result<(), Failure> {
+        let mut command = self.start();
+        command
+            .args(&self.flags)
+            .args(["-shared", "-o", LIBRARY])
+            .args(sources)
+            .arg("-lm");
+        // A compiler that is killed leaves its temporary files behind.
+        command.current_dir(folder).env("TMPDIR", folder);
+        match process::run(&mut command, deadline) {
+            Ok(finished) if finished.succeeded() => Ok(()),
+            Ok(Finished { status: None, .. }) => {
+                Err(Fault::Timeout.because(format!("the build took over {deadline:?}")))
+            }
+            Ok(finished) => Err(Fault::Build.because(finished.log())),
+            Err(cause) => {
+                Err(Fault::Build.because(format!("cannot start `{}`: {cause}", self.command[0])))
+            }
+        }
+    }
+
+    fn start(&self) -> Command {
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]);
+        command
+    }
+
+    fn ask(&self, command: &mut Command, complaint: &str) -> Result<String, Error> {
+        let name = &self.command[0];
+        // The answers go into keys, which must not change with the user's language.
+        match process::run(command.env("LC_ALL", "C"), PROBE_DEADLINE) {
+            Ok(finished) if finished.succeeded() => Ok(finished.stdout),
+            Ok(finished) => Err(Error::Input(format!(
+                "the C compiler `{name}` {complaint}: {}",
+                finished.log()
+            ))),
+            Err(cause) => Err(Error::Input(format!(
+                "cannot start the C compiler `{name}`: {cause}. Install gcc or clang (on Debian, \
+                 `apt install gcc`), or name one in CC or as `compiler` under [backend.cpu]"
+            ))),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! What is asked of one evaluation, and what can come of it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// A fault of the whole problem or machine, rather than of one candidate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub enum Error {
+    /// The user has to change or install something.
+    #[error("{0}")]
+    Input(String),
+    /// Something that should have worked did not.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<spaces::Error> for Error {
+    fn from(error: spaces::Error) -> Self {
+        Self::Input(error.to_string())
+    }
+}
+
+/// How thoroughly to time one candidate.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    /// Take at least this many samples, unless it is cut short.
+    pub min_samples: usize,
+    /// Never take more than this many.
+    pub max_samples: usize,
+    /// Between the two, go on until sampling has taken this long.
+    pub enough: Duration,
+    /// Give it up as soon as its fastest sample is slower than this many seconds.
+    pub cutoff: Option<f64>,
+    /// The longest that one run may take.
+    pub deadline: Option<Duration>,
+}
+
+impl Job {
+    /// Whether these samples show a clear loser.
+    pub fn is_hopeless(&self, samples: &[f64]) -> bool {
+        !samples.is_empty()
+            && self
+                .cutoff
+                .is_some_and(|cutoff| samples.iter().all(|&s| s > cutoff))
+    }
+
+    /// Whether to take another sample, having spent this long on sampling.
+    pub fn wants_more(&self, samples: &[f64], spent: Duration) -> bool {
+        let satisfied = samples.len() >= self.min_samples && spent >= self.enough;
+        !satisfied && samples.len() < self.max_samples && !self.is_hopeless(samples)
+    }
+}
+
+/// What came of one candidate.
+pub type Outcome = Result<Measurement, Failure>;
+
+/// The figures of a candidate that worked.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    /// Seconds for one run, each from a separate timing.
+    pub samples: Vec<f64>,
+    /// Other figures, by name.
+    pub metrics: BTreeMap<String, f64>,
+    /// Whether its answer was compared with a reference.
+    pub checked: bool,
+    /// Whether it was given up as a clear loser.
+    pub cut_short: bool,
+}
+
+/// Why a candidate has no figures.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{log}")]
+pub struct Failure {
+    /// The kind of reason.
+    pub fault: Fault,
+    /// The reason, with the end of any tool's output.
+    pub log: String,
+}
+
+/// The ways in which a candidate fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fault {
+    /// Its answer differs from the reference, or it wrote where it must not.
+    Wrong,
+    /// It did not compile.
+    Build,
+    /// It crashed or reported an error.
+    Run,
+    /// A build or run passed its deadline.
+    Timeout,
+    /// The device cannot hold it.
+    Infeasible,
+}
+
+impl Fault {
+    /// A failure of this kind.
+    pub fn because(self, log: impl Into<String>) -> Failure {
+        Failure {
+            fault: self,
+            log: log.into(),
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Child processes that cannot outlive us, flood us or keep us waiting.
+
+use std::collections::VecDeque;
+use std::io::{self, Read};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
+use std::time::Duration;
+
+/// How much of the end of each output stream is kept.
+const KEPT_BYTES: usize = 1 << 20;
+/// How much of that goes into a failure's log.
+const LOG_BYTES: usize = 4000;
+/// How long to wait for output from a descendant that has left the process group.
+const STRAGGLER_PATIENCE: Duration = Duration::from_millis(500);
+
+/// A shell that runs a script when a pipe from us closes, as it does even if we are killed.
+struct Sentinel(Child);
+
+impl Sentinel {
+    fn post(script: &str, argument: &Path) -> io::Result<Self> {
+        Command::new("/bin/sh")
+            .args([
+                "-c",
+                &format!("trap '' HUP INT TERM; read -r line; {script}"),
+                "sh",
+            ])
+            .arg(argument)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .map(Self)
+    }
+}
+
+impl Drop for Sentinel {
+    fn drop(&mut self) {
+        // Waiting closes the pipe first.
+        let _ = self.0.wait();
+    }
+}
+
+/// A process group, whose members are all killed when it is dropped or this process dies.
+pub struct Group(Sentinel);
+
+impl Group {
+    /// Starts a command in a group of its own.
+    pub fn spawn(command: &mut Command) -> io::Result<(Self, Child)> {
+        let group = Self(Sentinel::post("kill -s KILL 0", Path::new(""))?);
+        let child = command.process_group(group.id()).spawn()?;
+        Ok((group, child))
+    }
+
+    /// Kills every member now.
+    pub fn kill(&self) {
+        // SAFETY: no pointers are involved, and the id is still ours as its leader is not reaped.
+        unsafe { libc::killpg(self.id(), libc::SIGKILL) };
+    }
+
+    fn id(&self) -> i32 {
+        self.0.0.id() as i32
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// A temporary folder that is removed when it is dropped or this process dies.
+pub struct Scratch {
+    folder: tempfile::TempDir,
+    _janitor: Sentinel,
+}
+
+impl Scratch {
+    /// Makes one in the system's temporary folder.
+    pub fn new() -> io::Result<Self> {
+        let folder = tempfile::Builder::new().prefix("tune-").tempdir()?;
+        // The second try catches what a dying compiler wrote during the first.
+        let script = r#"command -p rm -rf -- "$1" || command -p rm -rf -- "$1""#;
+        Ok(Self {
+            _janitor: Sentinel::post(script, folder.path())?,
+            folder,
+        })
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
+/// The end of a stream, which a thread of its own keeps reading.
+pub struct Tail {
+    bytes: Arc<Mutex<VecDeque<u8>>>,
+    closed: mpsc::Receiver<()>,
+}
+
+impl Tail {
+    /// Starts reading.
+    pub fn follow(mut stream: impl Read + Send + 'static) -> Self {
+        let bytes = Arc::<Mutex<VecDeque<u8>>>::default();
+        let (open, closed) = mpsc::channel();
+        let shared = Arc::clone(&bytes);
+        thread::spawn(move || {
+            let _open = open;
+            let mut chunk = [0; 1 << 14];
+            while let Ok(length @ 1..) = stream.read(&mut chunk) {
+                let mut kept = shared.lock().expect("no holder panics");
+                kept.extend(&chunk[..length]);
+                let excess = kept.len().saturating_sub(KEPT_BYTES);
+                kept.drain(..excess);
+            }
+        });
+        Self { bytes, closed }
+    }
+
+    /// What was kept, once the writers have been ended.
+    pub fn text(&self) -> String {
+        let _ = self.closed.recv_timeout(STRAGGLER_PATIENCE);
+        String::from_utf8_lossy(
+            self.bytes
+                .lock()
+                .expect("no holder panics")
+                .make_contiguous(),
+        )
+        .into_owned()
+    }
+}
+
+/// As much of the end of a tool's output as a log should hold.
+pub fn excerpt(output: &str) -> &str {
+    output[output.ceil_char_boundary(output.len().saturating_sub(LOG_BYTES))..].trim()
+}
+
+/// How a command ended, and the end of what it printed.
+#[derive(Debug)]
+pub struct Finished {
+    /// `None` if it was killed at its deadline.
+    pub status: Option<ExitStatus>,
+    /// The end of its standard output.
+    pub stdout: String,
+    /// The end of its standard error.
+    pub stderr: String,
+}
+
+impl Finished {
+    /// Whether it exited with 0 in time.
+    pub fn succeeded(&self) -> bool {
+        self.status.is_some_and(|status| status.success())
+    }
+
+    /// How it ended and its last words.
+    pub fn log(&self) -> String {
+        let ending = self
+            .status
+            .map_or("stopped at its deadline".into(), |status| {
+                status.to_string()
+            });
+        let output = format!("{}{}", self.stdout, self.stderr);
+        format!("{ending}\n{}", excerpt(&output))
+            .trim_end()
+            .to_owned()
+    }
+}
+
+/// Runs a command to its end or its deadline, then kills whatever it started.
+pub fn run(command: &mut Command, deadline: Duration) -> io::Result<Finished> {
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let (group, mut child) = Group::spawn(command)?;
+    let stdout = Tail::follow(child.stdout.take().expect("it was piped"));
+    let stderr = Tail::follow(child.stderr.take().expect("it was piped"));
+    let (sender, ended) = mpsc::channel();
+    thread::spawn(move || sender.send(child.wait()));
+    let status = ended.recv_timeout(deadline).ok().transpose()?;
+    drop(group);
+    Ok(Finished {
+        status,
+        stdout: stdout.text(),
+        stderr: stderr.text(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str, deadline: Duration) -> Finished {
+        run(Command::new("sh").args(["-c", script]), deadline).unwrap()
+    }
+
+    #[test]
+    fn a_deadline_ends_grandchildren_that_ignore_signals() {
+        let finished = shell(
+            "trap '' TERM; sleep 600 & echo $!; wait",
+            Duration::from_millis(500),
+        );
+        assert_eq!(finished.status, None);
+        let command_line = format!("/proc/{}/cmdline", finished.stdout.trim());
+        assert_eq!(std::fs::read(command_line).unwrap_or_default(), b"");
+    }
+
+    #[test]
+    fn only_the_end_of_a_flood_is_kept() {
+        let finished = shell(
+            "yes é | head -c 9000000; echo last; exit 3",
+            Duration::from_secs(60),
+        );
+        assert!(finished.stdout.len() < KEPT_BYTES + 8);
+        let log = finished.log();
+        assert!(
+            log.starts_with("exit status: 3") && log.ends_with("last") && log.len() < 2 * LOG_BYTES
+        );
+    }
+}
