@@ -1,0 +1,173 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use spaces::Config;
+
+use crate::strategy::Kind;
+
+const EXAMPLES: &str = "\
+Examples:
+  tune --space stencil3d.toml                     search, or resume a search
+  tune --space stencil3d.toml --set N=512 --time 8h
+  tune best                                       what has won so far
+  tune export --space stencil3d.toml --out kernel";
+
+/// Finds the fastest correct way to run a kernel on this machine, and remembers it.
+#[derive(Parser)]
+#[command(name = "tune", version, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub common: Common,
+    #[command(flatten)]
+    pub search: SearchFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Common {
+    /// The space file, or the name of a bundled example
+    #[arg(long, global = true, value_name = "FILE")]
+    pub space: Option<PathBuf>,
+    /// What to tune for [default: cpu]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub backend: Option<String>,
+    /// Override a size; may be repeated
+    #[arg(long, global = true, value_name = "SIZE=VALUE")]
+    pub set: Vec<String>,
+    /// The database
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        env = "TUNE_DB",
+        default_value = "tune.db"
+    )]
+    pub db: PathBuf,
+    /// Seeds the search and sampling, but not the input data [default: 0]
+    #[arg(long, global = true, value_name = "N")]
+    pub seed: Option<u64>,
+    /// The longest that one build or run may take, such as 30s
+    #[arg(long, global = true, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
+    /// Run on the host in place of the target, on backends that can
+    #[arg(long, global = true)]
+    pub emulate: bool,
+    /// Print one JSON document
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Args, Default, PartialEq)]
+#[command(next_help_heading = "Search options")]
+pub struct SearchFlags {
+    /// How to choose configurations [default: auto]
+    #[arg(long, value_name = "NAME")]
+    pub strategy: Option<Kind>,
+    /// How many configurations to have tried in all, stored and failed ones included
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub budget: Option<u64>,
+    /// The wall clock of this invocation, such as 8h
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub time: Option<Duration>,
+    /// The relative error to accept [default: from the types and the program]
+    #[arg(long, value_name = "ERROR", value_parser = tolerance)]
+    pub tolerance: Option<f64>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show the knobs, constraints and counts, and draw valid configurations
+    Space {
+        /// Draw up to this many distinct configurations
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        sample: usize,
+        /// Explain this configuration, given as a=1,b=2 or as a JSON object
+        #[arg(long)]
+        config: Option<Config>,
+    },
+    /// Run one configuration once
+    Run(RunFlags),
+    /// Write a kernel that builds without tune
+    Export(ExportFlags),
+    /// Show the winner of each problem and device
+    Best {
+        /// Only the problem of this name
+        name: Option<String>,
+    },
+    /// Show what the database holds
+    List {
+        /// Only the problem of this name
+        name: Option<String>,
+    },
+    /// Show every trial
+    Trials {
+        /// Only the problem of this name
+        name: Option<String>,
+    },
+    /// Show what each backend can use here, and how to get what is missing
+    Doctor,
+    /// Serve another tune through stdin and stdout
+    #[command(hide = true)]
+    Worker,
+}
+
+#[derive(Args)]
+pub struct RunFlags {
+    /// As a=1,b=2 or as a JSON object [default: the best stored]
+    #[arg(long)]
+    pub config: Option<Config>,
+    /// Start an array from a .npy file; may be repeated
+    #[arg(long, value_name = "ARRAY=FILE", value_parser = array_file)]
+    pub input: Vec<(String, PathBuf)>,
+    /// Save an array as a .npy file; may be repeated
+    #[arg(long, value_name = "ARRAY=FILE", value_parser = array_file)]
+    pub output: Vec<(String, PathBuf)>,
+    /// The value of t in the first step
+    #[arg(long, value_name = "T", default_value_t = 0)]
+    pub first_step: u64,
+}
+
+#[derive(Args)]
+pub struct ExportFlags {
+    /// As a=1,b=2 or as a JSON object [default: the best stored]
+    #[arg(long)]
+    pub config: Option<Config>,
+    /// The folder to write to
+    #[arg(long, value_name = "DIR")]
+    pub out: PathBuf,
+    /// Replace files that no earlier export wrote
+    #[arg(long)]
+    pub force: bool,
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let with_unit = if text.parse::<f64>().is_ok() {
+        format!("{text}s")
+    } else {
+        text.to_owned()
+    };
+    match humantime::parse_duration(&with_unit) {
+        Ok(duration) if !duration.is_zero() => Ok(duration),
+        _ => Err("expected a positive duration such as 30s, 10m or 8h".into()),
+    }
+}
+
+fn tolerance(text: &str) -> Result<f64, String> {
+    let number = text
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite() && *number >= 0.0);
+    number.ok_or_else(|| "expected a number of at least 0, such as 1e-4".into())
+}
+
+fn array_file(text: &str) -> Result<(String, PathBuf), String> {
+    match text.split_once('=') {
+        Some((array, file)) if !file.is_empty() => Ok((array.to_owned(), file.into())),
+        _ => Err("expected an array and a file, such as u=data.npy".into()),
+    }
+}

@@ -1,0 +1,73 @@
+//! `tune export`.
+
+use std::io;
+use std::path::Path;
+
+use backends::Files;
+use serde_json::json;
+
+use crate::cli::{Common, ExportFlags};
+use crate::error::{Error, Result};
+use crate::output::{print, print_json, replace_file};
+use crate::task::{self, Task};
+
+/// Says what was exported, and so which files a later export may replace.
+const MANIFEST: &str = "tune-export.json";
+
+pub fn export(flags: &Common, own: &ExportFlags) -> Result<()> {
+    let task = Task::new(task::load(flags)?, flags, None)?;
+    let config = task.choose(own.config.as_ref(), flags)?;
+    let mut files = task.plan.export(&config).map_err(Error::Input)?;
+    if !own.force {
+        check_replaceable(&own.out, &files)?;
+    }
+    let names: Vec<String> = files.iter().map(|(name, _)| name.clone()).collect();
+    let manifest = json!({
+        "name": task.file.name,
+        "backend": task.backend,
+        "device": task.worker.device().name,
+        "sizes": task.file.sizes,
+        "config": config,
+        "files": names,
+    });
+    files.insert(0, (MANIFEST.to_owned(), format!("{manifest:#}\n")));
+    let folder = own.out.display();
+    write(&own.out, &files)
+        .map_err(|cause| Error::Input(format!("cannot write to {folder}: {cause}")))?;
+    if flags.json {
+        return print_json(&manifest);
+    }
+    print(format_args!(
+        "{}\n  config  {config}\n  wrote   {} in {folder}\n  next    make -C {} check",
+        task.title(),
+        names.join(", "),
+        shlex::try_quote(&folder.to_string()).unwrap_or_default(),
+    ))
+}
+
+fn check_replaceable(folder: &Path, files: &Files) -> Result<()> {
+    let manifest = std::fs::read(folder.join(MANIFEST)).unwrap_or_default();
+    let manifest: serde_json::Value = serde_json::from_slice(&manifest).unwrap_or_default();
+    let is_ours = |name: &str| {
+        manifest["files"]
+            .as_array()
+            .is_some_and(|ours| ours.contains(&json!(name)))
+    };
+    match files
+        .iter()
+        .find(|(name, _)| folder.join(name).exists() && !is_ours(name))
+    {
+        Some((name, _)) => Err(Error::Input(format!(
+            "{} exists, and no export wrote it; choose another --out, or replace it with --force",
+            folder.join(name).display()
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn write(folder: &Path, files: &Files) -> io::Result<()> {
+    std::fs::create_dir_all(folder)?;
+    files.iter().try_for_each(|(name, text)| {
+        replace_file(&folder.join(name), |draft| std::fs::write(draft, text))
+    })
+}

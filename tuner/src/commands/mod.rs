@@ -1,0 +1,31 @@
+//! One module for each command.
+
+mod doctor;
+mod export;
+mod query;
+mod run;
+mod search;
+mod space;
+mod summary;
+
+use crate::cli::{Cli, Command, SearchFlags};
+use crate::error::{Error, Result};
+use crate::worker;
+
+pub fn dispatch(cli: Cli) -> Result<()> {
+    let flags = &cli.common;
+    match &cli.command {
+        None => search::search(flags, &cli.search),
+        Some(_) if cli.search != SearchFlags::default() => Err(Error::Input(
+            "--strategy, --budget, --time and --tolerance belong to the search alone".into(),
+        )),
+        Some(Command::Space { sample, config }) => space::space(flags, *sample, config.as_ref()),
+        Some(Command::Run(own)) => run::run(flags, own),
+        Some(Command::Export(own)) => export::export(flags, own),
+        Some(Command::Best { name }) => query::best(flags, name.as_deref()),
+        Some(Command::List { name }) => query::list(flags, name.as_deref()),
+        Some(Command::Trials { name }) => query::trials(flags, name.as_deref()),
+        Some(Command::Doctor) => doctor::doctor(flags),
+        Some(Command::Worker) => worker::serve().map_err(|cause| Error::Failed(cause.to_string())),
+    }
+}

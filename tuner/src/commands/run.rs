@@ -1,0 +1,125 @@
+//! `tune run`.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use spaces::SpaceFile;
+
+use crate::cli::{Common, RunFlags};
+use crate::error::{Error, Result};
+use crate::interrupt;
+use crate::output::{print, print_json, seconds};
+use crate::stats::median;
+use crate::task::{self, Task};
+use crate::worker::Execution;
+
+pub fn run(flags: &Common, own: &RunFlags) -> Result<()> {
+    let file = task::load(flags)?;
+    let (inputs, outputs) = (
+        locate(&file, "--input", &own.input)?,
+        locate(&file, "--output", &own.output)?,
+    );
+    check_files(&file, &inputs, &outputs)?;
+    check_first_step(&file, own.first_step)?;
+    let mut task = Task::new(file, flags, None)?;
+    let config = task.choose(own.config.as_ref(), flags)?;
+    let candidate = task.plan.generate(&config).map_err(Error::Input)?;
+    interrupt::listen();
+    let outcome = task.worker.execute(Execution {
+        candidate,
+        inputs,
+        outputs,
+        first_step: own.first_step,
+    })?;
+    let measurement =
+        outcome.map_err(|failure| Error::Failed(format!("{config} failed: {failure}")))?;
+    let time = median(&measurement.samples);
+    if !flags.json {
+        return print(format_args!("{} for one run of {config}", seconds(time)));
+    }
+    let mut document = json!({
+        "name": task.file.name,
+        "backend": task.backend,
+        "device": task.worker.device().name,
+        "sizes": task.file.sizes,
+        "config": config,
+        "seconds": time,
+    });
+    for (metric, value) in &measurement.metrics {
+        document[metric] = json!(value);
+    }
+    print_json(&document)
+}
+
+/// Turns arrays' names into their places.
+fn locate(
+    file: &SpaceFile,
+    flag: &str,
+    pairs: &[(String, PathBuf)],
+) -> Result<Vec<(usize, PathBuf)>> {
+    let names = || file.arguments.iter().map(|argument| argument.name.as_str());
+    let locate = |(name, path): &(String, PathBuf)| match names().position(|known| known == name) {
+        Some(place) => Ok((place, task::absolute(path)?)),
+        None => Err(Error::Input(format!(
+            "{flag}: there is no array `{name}`; {}",
+            spaces::suggest(name, names())
+        ))),
+    };
+    pairs.iter().map(locate).collect()
+}
+
+/// Finds now what would otherwise lose the result of a long run.
+fn check_files(
+    file: &SpaceFile,
+    inputs: &[(usize, PathBuf)],
+    outputs: &[(usize, PathBuf)],
+) -> Result<()> {
+    for (seen, (place, _)) in inputs.iter().enumerate() {
+        if inputs[..seen].iter().any(|(other, _)| other == place) {
+            return Err(Error::Input(format!(
+                "--input names `{}` twice",
+                file.arguments[*place].name
+            )));
+        }
+    }
+    for (seen, (_, path)) in outputs.iter().enumerate() {
+        let trouble = if outputs[..seen].iter().any(|(_, other)| other == path) {
+            "it is named twice"
+        } else if path.is_dir() {
+            "it is a folder"
+        } else if !path.parent().is_some_and(Path::is_dir) {
+            "its folder does not exist"
+        } else {
+            continue;
+        };
+        return Err(Error::Input(format!(
+            "--output: cannot write {}: {trouble}",
+            path.display()
+        )));
+    }
+    Ok(())
+}
+
+fn check_first_step(file: &SpaceFile, first_step: u64) -> Result<()> {
+    let Some((steps, limit)) = file
+        .program()
+        .and_then(|program| Some((program.steps?, program.step_limit)))
+    else {
+        return if first_step == 0 {
+            Ok(())
+        } else {
+            Err(Error::Input(
+                "--first-step needs a program with steps".into(),
+            ))
+        };
+    };
+    let (limit, reason) = limit.map_or((i32::MAX as u64, "`t` has 32 bits"), |limit| {
+        (limit, "an array that `t` indexes ends there")
+    });
+    if first_step.saturating_add(steps) > limit {
+        return Err(Error::Input(format!(
+            "--first-step {first_step} and {steps} steps go past t = {limit}, and {reason}"
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,170 @@
+//! What a search says when it ends.
+
+use results::{Status, Trial};
+use spaces::program::{Program, Role};
+
+use super::query::config_text;
+use crate::cli::Common;
+use crate::output::{counted, rate, seconds, table};
+use crate::search::{Ending, Report};
+use crate::task::Task;
+
+pub fn summary(task: &Task, flags: &Common, report: &Report, best: &Trial) -> String {
+    let mut rows = vec![("best", config_text(best)), ("time", time(report, best))];
+    if let (Some(speedup), Some(baseline)) = (report.speedup, report.baseline_seconds) {
+        rows.push((
+            "speed-up",
+            format!(
+                "{speedup:.2}× over the plain parallel loop ({})",
+                seconds(baseline)
+            ),
+        ));
+    }
+    if let (Some(program), Some(time)) = (task.file.program(), best.attempt.seconds) {
+        rows.push(("rate", format!("{}cells/s", rate(cells(program) / time))));
+    }
+    rows.extend(
+        report
+            .ties
+            .iter()
+            .map(|tie| ("tied with", differences(tie, best))),
+    );
+    rows.push((
+        "checked",
+        if best.attempt.checked {
+            "against the reference, at full size"
+        } else {
+            "no"
+        }
+        .into(),
+    ));
+    rows.push((
+        "trials",
+        format!(
+            "{} new, {} reused ({})",
+            report.evaluated,
+            report.reused,
+            statuses(report)
+        ),
+    ));
+    rows.push(("next", next_command(task, flags)));
+    format!(
+        "{}\n{}",
+        task.title(),
+        table(
+            rows.into_iter()
+                .map(|(label, text)| [format!("  {label}"), text])
+        )
+    )
+}
+
+/// Why there is no winner.
+pub fn failure(report: &Report) -> String {
+    let Some(last) = &report.last_failure else {
+        return "no trial finished in the time allowed; give a longer --time".into();
+    };
+    let early = if report.ending == Ending::Failures {
+        ", so the search stopped early"
+    } else {
+        ""
+    };
+    let all_wrong =
+        report.statuses.keys().eq([&Status::Wrong]) && report.statuses[&Status::Wrong] > 1;
+    let doubt = if all_wrong {
+        "\nSince all disagree with the reference, suspect that, or the tolerance (--tolerance)."
+    } else {
+        ""
+    };
+    format!(
+        "no configuration worked ({}){early}. The last was {}:\n{}{doubt}",
+        statuses(report),
+        config_text(last),
+        last.attempt.log.as_deref().unwrap_or_default()
+    )
+}
+
+fn time(report: &Report, best: &Trial) -> String {
+    let time = best.attempt.seconds.map(seconds).unwrap_or_default();
+    let evidence = best.setting.evidence;
+    let rounds = counted(
+        best.final_samples.as_ref().map_or(0, Vec::len),
+        "fresh round",
+    );
+    match best.attempt.interval {
+        Some((low, high)) if report.retimed => {
+            format!(
+                "{time}, {evidence} (95% interval {} to {}, {rounds})",
+                seconds(low),
+                seconds(high)
+            )
+        }
+        _ if report.retimed => format!("{time}, {evidence} ({rounds})"),
+        _ => format!("{time}, {evidence} (provisional: the leaders were not timed again)"),
+    }
+}
+
+/// The cells of the largest array that the program assigns, times its steps.
+fn cells(program: &Program) -> f64 {
+    let assigned = program
+        .arrays
+        .iter()
+        .filter(|array| matches!(array.role, Role::Output | Role::Field { .. }));
+    let each_step = assigned
+        .map(|array| array.shape.iter().product::<usize>())
+        .max();
+    match each_step {
+        Some(cells) => cells as f64 * program.steps.unwrap_or(1) as f64,
+        None => {
+            let recordings = program
+                .arrays
+                .iter()
+                .filter(|array| array.role != Role::Input);
+            recordings
+                .map(|array| array.shape.iter().product::<usize>())
+                .max()
+                .unwrap_or(0) as f64
+        }
+    }
+}
+
+fn differences(tie: &Trial, best: &Trial) -> String {
+    let mut tie = tie.clone();
+    tie.attempt
+        .config
+        .retain(|knob, value| best.attempt.config.get(knob) != Some(value));
+    format!(
+        "{} ({})",
+        config_text(&tie),
+        tie.attempt.seconds.map(seconds).unwrap_or_default()
+    )
+}
+
+fn statuses(report: &Report) -> String {
+    report
+        .statuses
+        .iter()
+        .map(|(status, count)| format!("{count} {status}"))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn next_command(task: &Task, flags: &Common) -> String {
+    let quote = |word: &str| shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into);
+    let space = flags.space.as_deref().unwrap_or(&task.file.path);
+    let mut command = format!("tune export --space {}", quote(&space.to_string_lossy()));
+    command.extend(flags.set.iter().map(|size| match size.split_once('=') {
+        Some((name, value)) => format!(" --set {}={}", quote(name), quote(value)),
+        None => format!(" --set {}", quote(size)),
+    }));
+    command.extend(
+        flags
+            .backend
+            .iter()
+            .map(|_| format!(" --backend {}", task.backend)),
+    );
+    command.extend(flags.emulate.then_some(" --emulate"));
+    if flags.db.as_os_str() != "tune.db" {
+        command += &format!(" --db {}", quote(&flags.db.to_string_lossy()));
+    }
+    format!("{command} --out {}", task.file.name)
+}

@@ -1,0 +1,117 @@
+//! Results on stdout, everything else on stderr, and how figures are written.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+
+/// Prints a result. A reader that has gone, as `head` does, is no error.
+pub fn print(text: impl Display) -> Result<()> {
+    match writeln!(io::stdout().lock(), "{text}") {
+        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::Failed(format!("cannot print: {cause}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn print_json(document: &impl Serialize) -> Result<()> {
+    print(serde_json::to_string_pretty(document).expect("results are plain data"))
+}
+
+/// Tells the user something beside the results, if anyone is still listening.
+pub fn diagnose(text: impl Display) {
+    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+}
+
+/// Has a file written under another name and then renamed, so that a failure spares the old one.
+pub fn replace_file(path: &Path, write: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+    // A link, a pipe or a device is written through, not replaced.
+    if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+        return write(path);
+    }
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let draft = tempfile::Builder::new()
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(folder)?;
+    write(draft.path())?;
+    draft.persist(path)?;
+    Ok(())
+}
+
+/// Aligns columns. The last is not padded.
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    };
+    let widths: [usize; N] = std::array::from_fn(width);
+    let line = |row: &[String; N]| {
+        let pad = |(cell, width): (&String, usize)| {
+            format!("{cell}{}  ", " ".repeat(width - cell.chars().count()))
+        };
+        row.iter()
+            .zip(widths)
+            .map(pad)
+            .collect::<String>()
+            .trim_end()
+            .to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// Such as "41.2 ms".
+pub fn seconds(seconds: f64) -> String {
+    scaled(
+        seconds,
+        &[(1.0, " s"), (1e-3, " ms"), (1e-6, " µs"), (1e-9, " ns")],
+    )
+}
+
+/// Such as "13.0 G", to go before a unit.
+pub fn rate(per_second: f64) -> String {
+    scaled(
+        per_second,
+        &[
+            (1e12, " T"),
+            (1e9, " G"),
+            (1e6, " M"),
+            (1e3, " k"),
+            (1.0, " "),
+        ],
+    )
+}
+
+/// Three digits, in the first unit that the value reaches.
+fn scaled(value: f64, units: &[(f64, &str)]) -> String {
+    let (size, unit) = units
+        .iter()
+        .find(|(size, _)| value >= *size)
+        .unwrap_or(&units[units.len() - 1]);
+    let number = value / size;
+    let decimals = usize::from(number < 100.0) + usize::from(number < 10.0);
+    format!("{number:.decimals$}{unit}")
+}
+
+/// Such as "N=256 T=32".
+pub fn assignments<'a, V: Display + 'a>(
+    pairs: impl IntoIterator<Item = (&'a String, &'a V)>,
+) -> String {
+    pairs
+        .into_iter()
+        .map(|(name, value)| format!("{name}={value}"))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+/// Such as "1 trial" or "2 trials".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,156 @@
+//! Timing the leaders afresh, in turns. The least of many noisy times is biased low, so no figure
+//! from the search itself is good enough to name a winner or to report.
+
+use std::time::{Duration, Instant};
+
+use backends::{Candidate, Failure, Job};
+
+use super::Executor;
+use super::ledger::vet;
+use crate::error::{Error, Result};
+use crate::stats::{geometric_mean, is_slower, median};
+
+pub const CONFIDENCE: f64 = 0.95;
+/// A leader is dropped early only on stronger evidence, since the test is repeated every round.
+const CONFIDENCE_TO_DROP: f64 = 0.99;
+/// The fewest rounds that give an interval worth the name.
+const FEWEST_ROUNDS: usize = 3;
+/// Even a lone leader is timed this often, time allowing.
+const USUAL_ROUNDS: usize = 6;
+const MOST_ROUNDS: usize = 25;
+
+/// One candidate in the final.
+#[derive(Default)]
+pub struct Entrant {
+    /// Its time in each round that it took part in.
+    pub rounds: Vec<f64>,
+    pub failure: Option<Failure>,
+    dropped: bool,
+}
+
+impl Entrant {
+    pub fn seconds(&self) -> Option<f64> {
+        (self.failure.is_none() && !self.rounds.is_empty()).then(|| geometric_mean(&self.rounds))
+    }
+
+    fn is_racing(&self) -> bool {
+        self.failure.is_none() && !self.dropped
+    }
+}
+
+/// The leaders in the order given, and the baseline.
+pub struct Race {
+    pub leaders: Vec<Entrant>,
+    pub baseline: Option<Entrant>,
+}
+
+impl Race {
+    /// Runs rounds until one leader is left or the allowance is spent. Each round makes a new
+    /// plan, so the interval covers the luck of memory placement too.
+    pub fn run(
+        executor: &mut dyn Executor,
+        leaders: Vec<Candidate>,
+        baseline: Option<Candidate>,
+        job: Job,
+        allowance: Duration,
+    ) -> Result<Self> {
+        let count = leaders.len();
+        let built = executor.build(leaders.into_iter().chain(baseline).collect())?;
+        let mut entrants: Vec<_> = built
+            .into_iter()
+            .map(|built| Entrant {
+                failure: built.err(),
+                ..Entrant::default()
+            })
+            .collect();
+        let started = Instant::now();
+        for round in 1..=MOST_ROUNDS {
+            match run_round(executor, &mut entrants, round, job) {
+                Err(Error::OutOfTime) if round > 1 => break,
+                other => other?,
+            }
+            let (leaders, baseline) = entrants.split_at_mut(count);
+            if round >= FEWEST_ROUNDS {
+                drop_losers(leaders);
+            }
+            // A slow baseline would use up the time that the leaders need.
+            let share = if round < FEWEST_ROUNDS { 0.25 } else { 0.05 };
+            for baseline in baseline {
+                baseline.dropped |=
+                    baseline.rounds.iter().sum::<f64>() > share * allowance.as_secs_f64();
+            }
+            let racing = leaders.iter().filter(|leader| leader.is_racing()).count();
+            let decided = racing == 0 || racing == 1 && round >= USUAL_ROUNDS;
+            if decided || round >= FEWEST_ROUNDS && started.elapsed() >= allowance {
+                break;
+            }
+        }
+        let baseline = entrants.split_off(count).pop();
+        Ok(Self {
+            leaders: entrants,
+            baseline,
+        })
+    }
+
+    /// The leaders that have a time, winner first, each with whether it ties with the winner.
+    pub fn standings(&self) -> Vec<(usize, bool)> {
+        let timed = self
+            .leaders
+            .iter()
+            .enumerate()
+            .filter_map(|(place, leader)| Some((place, leader.seconds()?)));
+        let mut order: Vec<_> = timed.collect();
+        // One that was dropped may have seen only the machine's better moments.
+        order.sort_by(|a, b| {
+            self.leaders[a.0]
+                .dropped
+                .cmp(&self.leaders[b.0].dropped)
+                .then(a.1.total_cmp(&b.1))
+        });
+        let ties = |place: usize| {
+            let (leader, winner) = (&self.leaders[place], &self.leaders[order[0].0]);
+            place != order[0].0
+                && !leader.dropped
+                && !is_slower(&leader.rounds, &winner.rounds, CONFIDENCE)
+        };
+        order
+            .iter()
+            .map(|&(place, _)| (place, ties(place)))
+            .collect()
+    }
+}
+
+fn run_round(
+    executor: &mut dyn Executor,
+    entrants: &mut [Entrant],
+    round: usize,
+    job: Job,
+) -> Result<()> {
+    let racing = (0..entrants.len()).filter(|&slot| entrants[slot].is_racing());
+    let mut jobs: Vec<_> = racing.map(|slot| (slot, job)).collect();
+    // Nobody always goes first.
+    let turn = round % jobs.len().max(1);
+    jobs.rotate_left(turn);
+    let mut outcomes = Vec::new();
+    for jobs in jobs.chunks(executor.capabilities().batch) {
+        outcomes.extend(executor.evaluate(jobs)?);
+    }
+    for ((slot, _), outcome) in jobs.into_iter().zip(outcomes) {
+        match vet(outcome) {
+            Ok(measurement) => entrants[slot].rounds.push(median(&measurement.samples)),
+            Err(failure) => entrants[slot].failure = Some(failure),
+        }
+    }
+    Ok(())
+}
+
+fn drop_losers(leaders: &mut [Entrant]) {
+    let racing = leaders.iter().filter(|leader| leader.is_racing());
+    let front = racing
+        .map(|leader| &leader.rounds)
+        .min_by(|a, b| geometric_mean(a).total_cmp(&geometric_mean(b)));
+    let front = front.cloned().unwrap_or_default();
+    for leader in leaders {
+        leader.dropped |= is_slower(&leader.rounds, &front, CONFIDENCE_TO_DROP);
+    }
+}

@@ -1,0 +1,307 @@
+//! The search loop on invented timings.
+
+use std::path::Path;
+
+use backends::{Files, Measurement};
+use results::{Filter, Setting};
+use spaces::{Knob, Offer, SpaceFile};
+use tempfile::TempDir;
+
+use super::*;
+
+/// One knob, `x`. Its source is `x % 100`, so 1 and 101 give the same code.
+struct Line(Vec<i64>);
+
+impl Plan for Line {
+    fn knobs(&self) -> Vec<Knob> {
+        vec![Knob::new("x", self.0.clone())]
+    }
+
+    fn check(&self, _: &Config) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn guesses(&self) -> Vec<Config> {
+        Vec::new()
+    }
+
+    fn explain(&self, config: &Config) -> Result<String, String> {
+        Ok(config.to_string())
+    }
+
+    fn generate(&self, config: &Config) -> Result<Candidate, String> {
+        Ok(Candidate {
+            files: self.export(config)?,
+            extra_bytes: 0,
+        })
+    }
+
+    fn baseline(&self) -> Option<Candidate> {
+        None
+    }
+
+    fn export(&self, config: &Config) -> Result<Files, String> {
+        Ok(vec![(
+            "x".into(),
+            (config.int("x").unwrap() % 100).to_string(),
+        )])
+    }
+}
+
+/// Times `x` by a function of it and of how often it has been evaluated before.
+struct Invented<'a> {
+    time: &'a dyn Fn(i64, usize) -> Result<f64, Fault>,
+    batch: Vec<i64>,
+    evaluated: Vec<i64>,
+}
+
+impl Executor for Invented<'_> {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            parallel_builds: 3,
+            batch: 2,
+        }
+    }
+
+    fn stop_at(&mut self, _: Option<Instant>) {}
+
+    fn prepare(&mut self) -> Result<Preparation> {
+        Ok(Preparation::default())
+    }
+
+    fn build(&mut self, candidates: Vec<Candidate>) -> Result<Vec<Result<(), Failure>>> {
+        self.batch = candidates
+            .iter()
+            .map(|candidate| candidate.files[0].1.parse().unwrap())
+            .collect();
+        Ok(vec![Ok(()); candidates.len()])
+    }
+
+    fn evaluate(&mut self, jobs: &[(usize, Job)]) -> Result<Vec<Outcome>> {
+        let evaluate = |&(slot, _): &(usize, Job)| {
+            let x = self.batch[slot];
+            let before = self.evaluated.iter().filter(|&&other| other == x).count();
+            self.evaluated.push(x);
+            let seconds = (self.time)(x, before).map_err(|fault| fault.because("invented"))?;
+            Ok(Measurement {
+                samples: vec![seconds],
+                checked: true,
+                ..Measurement::default()
+            })
+        };
+        Ok(jobs.iter().map(evaluate).collect())
+    }
+}
+
+impl Observer for () {
+    fn trial(&mut self, _: usize, _: &Config, _: &Attempt, _: Option<f64>) {}
+    fn stage(&mut self, _: &str) {}
+    fn note(&mut self, _: &str) {}
+}
+
+struct Bench {
+    store: Store,
+    _folder: TempDir,
+}
+
+impl Bench {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        Self {
+            store: Store::open(&folder.path().join("tune.db")).unwrap(),
+            _folder: folder,
+        }
+    }
+
+    /// The report, and every `x` that was evaluated.
+    fn search(
+        &self,
+        values: impl IntoIterator<Item = i64>,
+        budget: usize,
+        time: impl Fn(i64, usize) -> Result<f64, Fault>,
+    ) -> (Report, Vec<i64>) {
+        let plan = Line(values.into_iter().collect());
+        let file = SpaceFile::parse(
+            Path::new("line.toml"),
+            "[arrays]\na = 'f32[4]'\n[program]\ncode = 'a[i] = 1'",
+            &[],
+        );
+        let space = file
+            .unwrap()
+            .search_space(Offer {
+                backend: "cpu".into(),
+                knobs: plan.knobs(),
+                ..Offer::default()
+            })
+            .unwrap();
+        let setting = Setting {
+            name: "line".into(),
+            backend: "invented".into(),
+            device: "none".into(),
+            sizes: Default::default(),
+            evidence: Evidence::Measured,
+            facts: Default::default(),
+        };
+        let mut executor = Invented {
+            time: &time,
+            batch: Vec::new(),
+            evaluated: Vec::new(),
+        };
+        let search = Search {
+            plan: &plan,
+            space: &space,
+            executor: &mut executor,
+            observer: &mut (),
+            store: &self.store,
+            setting: self.store.enter(&setting).unwrap(),
+            evidence: setting.evidence,
+            strategy: Kind::Random,
+            run: Run::default(),
+            limits: Limits {
+                budget: Some(budget),
+                started: Instant::now(),
+                time: None,
+                timeout: None,
+            },
+        };
+        (search.run().unwrap(), executor.evaluated)
+    }
+}
+
+fn x_of(trial: &Trial) -> i64 {
+    trial.attempt.config["x"].as_i64().unwrap()
+}
+
+fn steady(x: i64, _: usize) -> Result<f64, Fault> {
+    Ok(x as f64)
+}
+
+#[test]
+fn a_budget_counts_stored_trials_and_a_repeat_times_nothing() {
+    let bench = Bench::new();
+    let (first, _) = bench.search(1..50, 7, steady);
+    assert_eq!(
+        (first.evaluated, first.reused, first.ending),
+        (7, 0, Ending::Budget)
+    );
+    let (again, evaluated) = bench.search(1..50, 7, steady);
+    assert_eq!(
+        (again.evaluated, again.reused, evaluated, again.best),
+        (0, 7, vec![], first.best)
+    );
+    let (more, _) = bench.search(1..50, 11, steady);
+    assert_eq!((more.evaluated, more.reused), (4, 7));
+}
+
+#[test]
+fn a_changed_space_reuses_trials_and_wins_within_itself() {
+    let bench = Bench::new();
+    assert_eq!(bench.search(2..5, 1000, steady).0.ending, Ending::Exhausted);
+    let (wider, _) = bench.search(1..5, 1000, steady);
+    assert_eq!(
+        (wider.evaluated, wider.reused, x_of(&wider.best.unwrap())),
+        (1, 3, 1)
+    );
+    let (narrower, _) = bench.search(3..5, 1000, steady);
+    assert_eq!((narrower.evaluated, x_of(&narrower.best.unwrap())), (0, 3));
+    assert_eq!(x_of(&bench.store.best(&Filter::default()).unwrap()[0]), 1);
+}
+
+#[test]
+fn a_lucky_trial_loses_the_final_and_an_equal_one_ties() {
+    let wobble = |x: i64, before: usize| 1.0 + 0.01 * ((x as usize + before) % 2) as f64;
+    let time = |x, before| {
+        Ok(wobble(x, before)
+            * if x < 3 {
+                1.0
+            } else if before == 0 {
+                0.9
+            } else {
+                1.5
+            })
+    };
+    let bench = Bench::new();
+    let (report, _) = bench.search(1..=3, 3, time);
+    let best = report.best.unwrap();
+    assert_eq!(
+        report.ties.iter().map(x_of).collect::<Vec<_>>(),
+        [3 - x_of(&best)]
+    );
+    let (low, high) = best.attempt.interval.unwrap();
+    assert!(1.0 < low && low < high && high < 1.01);
+    assert_eq!(
+        bench.store.source(best.id).unwrap()[0].1,
+        x_of(&best).to_string()
+    );
+    assert_eq!(bench.store.best(&Filter::default()).unwrap(), [best]);
+}
+
+#[test]
+fn a_leader_that_fails_when_run_again_is_withdrawn() {
+    let flaky = |x, before| {
+        if x == 1 && before == 2 {
+            Err(Fault::Wrong)
+        } else {
+            steady(x, before)
+        }
+    };
+    let bench = Bench::new();
+    let (report, _) = bench.search(1..=3, 3, flaky);
+    assert_eq!(
+        (
+            x_of(&report.best.unwrap()),
+            report.retimed,
+            report.statuses[&Status::Wrong]
+        ),
+        (2, true, 1)
+    );
+    assert_eq!(x_of(&bench.store.best(&Filter::default()).unwrap()[0]), 2);
+}
+
+#[test]
+fn equal_code_is_timed_once() {
+    let bench = Bench::new();
+    let (report, evaluated) = bench.search([1, 7, 107, 207], 4, steady);
+    assert_eq!(
+        (
+            report.evaluated,
+            evaluated.iter().filter(|&&x| x == 7).count()
+        ),
+        (4, 1)
+    );
+    let trials = bench.store.trials(&Filter::default()).unwrap();
+    let shared: Vec<_> = trials
+        .iter()
+        .filter(|trial| trial.attempt.same_as.is_some())
+        .collect();
+    assert_eq!(
+        shared
+            .iter()
+            .map(|trial| trial.attempt.seconds)
+            .collect::<Vec<_>>(),
+        [Some(7.0); 2]
+    );
+}
+
+#[test]
+fn impossible_times_never_rank() {
+    let (report, _) = Bench::new().search(0..5, 5, |x, _| {
+        Ok([0.0, -1.0, f64::NAN, f64::INFINITY, 2.0][x as usize])
+    });
+    assert_eq!(
+        (
+            x_of(&report.best.unwrap()),
+            report.statuses[&Status::RunFailed]
+        ),
+        (4, 4)
+    );
+}
+
+#[test]
+fn a_search_in_which_everything_fails_stops_early() {
+    let (report, _) = Bench::new().search(0..99, 99, |_, _| Err(Fault::Run));
+    assert_eq!(
+        (report.ending, report.evaluated, report.best),
+        (Ending::Failures, FAILURE_STREAK, None)
+    );
+}

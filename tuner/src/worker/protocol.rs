@@ -1,0 +1,89 @@
+//! What a tuner and its worker say to each other: one JSON value a line.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use backends::{Candidate, Job, Options, Problem};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use spaces::{Override, SpaceFile};
+
+/// A candidate's place in the current batch.
+pub type Slot = usize;
+
+/// All that a worker needs to know of the problem.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Assignment {
+    pub backend: String,
+    /// Absolute. It anchors the files that the text names.
+    pub path: PathBuf,
+    pub text: String,
+    /// The `--set` flags.
+    pub sizes: Vec<String>,
+    pub options: Options,
+}
+
+impl Assignment {
+    pub fn problem(&self) -> Result<Problem, spaces::Error> {
+        let file = SpaceFile::parse(&self.path, &self.text, &Self::overrides(&self.sizes)?)?;
+        Ok(Problem {
+            file,
+            options: self.options.clone(),
+        })
+    }
+
+    pub fn overrides(sizes: &[String]) -> Result<Vec<Override>, spaces::Error> {
+        sizes.iter().map(|size| size.parse()).collect()
+    }
+}
+
+/// One run on the user's data.
+#[derive(Serialize, Deserialize)]
+pub struct Execution {
+    pub candidate: Candidate,
+    /// Files by the array's place. Other arrays get the data that tuning uses.
+    pub inputs: Vec<(usize, PathBuf)>,
+    pub outputs: Vec<(usize, PathBuf)>,
+    pub first_step: u64,
+}
+
+/// Each names what its [`Reply::Done`] holds.
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// The first request. Gives a `Device`.
+    Probe(Assignment),
+    /// Gives a `Preparation`.
+    Prepare,
+    /// Gives a `Result<(), Failure>` for each candidate. A `fresh` batch discards earlier builds.
+    Build {
+        candidates: Vec<(Slot, Candidate)>,
+        fresh: bool,
+    },
+    /// Gives an `Outcome` for each job.
+    Evaluate(Vec<(Slot, Job)>),
+    /// Gives an `Outcome`.
+    Execute(Execution),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    /// Take the worker for hung if it says nothing more within this time.
+    Expect(Option<Duration>),
+    Done(serde_json::Value),
+    Refused(backends::Error),
+}
+
+pub fn send(pipe: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    pipe.write_all(&line)
+}
+
+/// The messages in a pipe. Other lines, such as a remote login's greeting, are passed over.
+pub fn receive<T: DeserializeOwned>(pipe: impl Read) -> impl Iterator<Item = T> {
+    BufReader::new(pipe)
+        .split(b'\n')
+        .map_while(Result::ok)
+        .filter_map(|line| serde_json::from_slice(&line).ok())
+}

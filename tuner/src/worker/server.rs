@@ -1,0 +1,266 @@
+//! The worker's side of the pipe.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use backends::memory::{self, Buffer};
+use backends::process::Scratch;
+use backends::{
+    Backend, Candidate, Device, Error, Failure, Job, Outcome, Placed, Problem, Session, Watch,
+};
+use rayon::prelude::*;
+use serde_json::{Value, json};
+use spaces::Argument;
+
+use super::link::GRACE;
+use super::protocol::{Assignment, Execution, Reply, Request, Slot, receive, send};
+use crate::output::replace_file;
+
+/// Answers requests until the tuner hangs up.
+pub fn serve() -> io::Result<()> {
+    let (input, output) = take_pipes()?;
+    forgo_core_dumps();
+    let mut requests = receive(input);
+    let Some(Request::Probe(assignment)) = requests.next() else {
+        return Ok(());
+    };
+    let mut line = Line {
+        output,
+        promised: None,
+    };
+    let mut server = match Server::new(&assignment) {
+        Ok(server) => server,
+        Err(error) => return line.answer(Err(error)),
+    };
+    line.answer(Ok(json!(server.device)))?;
+
+    // A thread of its own notices a hang-up even while a kernel never returns.
+    let (sender, queue) = mpsc::channel();
+    let scratch = server.scratch.path().to_owned();
+    std::thread::spawn(move || {
+        let _ = requests.try_for_each(|request| sender.send(request).map_err(drop));
+        let _ = std::fs::remove_dir_all(scratch);
+        // SAFETY: it ends the process at once, without the exit handlers of a kernel that may hang.
+        unsafe { libc::_exit(0) }
+    });
+    queue.into_iter().try_for_each(|request| {
+        let answer = server.handle(request, &mut line);
+        line.answer(answer)
+    })
+}
+
+/// Moves our pipes to other descriptors, out of the way of a kernel's `printf` and `scanf`.
+fn take_pipes() -> io::Result<(File, File)> {
+    let input = io::stdin().as_fd().try_clone_to_owned()?;
+    let output = io::stdout().as_fd().try_clone_to_owned()?;
+    let nothing = File::open("/dev/null")?;
+    // SAFETY: all these descriptors are open, and nothing else is using 0 or 1.
+    if unsafe { libc::dup2(nothing.as_raw_fd(), 0) < 0 || libc::dup2(2, 1) < 0 } {
+        return Err(io::Error::last_os_error());
+    }
+    Ok((input.into(), output.into()))
+}
+
+/// Crashes are routine here, and each dump would hold all the arrays.
+fn forgo_core_dumps() {
+    // SAFETY: the pointer is valid for the call.
+    unsafe {
+        libc::setrlimit(
+            libc::RLIMIT_CORE,
+            &libc::rlimit {
+                rlim_cur: 0,
+                rlim_max: 0,
+            },
+        )
+    };
+}
+
+/// The pipe to the tuner.
+struct Line {
+    output: File,
+    /// The last promise of progress, and when it was made.
+    promised: Option<(Option<Duration>, Instant)>,
+}
+
+impl Line {
+    fn answer(&mut self, answer: Result<Value, Error>) -> io::Result<()> {
+        self.promised = None;
+        send(
+            &mut self.output,
+            &answer.map_or_else(Reply::Refused, Reply::Done),
+        )
+    }
+}
+
+impl Watch for Line {
+    fn expect_progress(&mut self, within: Option<Duration>) {
+        // Each message wakes the tuner, on a core that is about to be timed.
+        if self
+            .promised
+            .is_some_and(|(promise, made)| promise == within && made.elapsed() < GRACE / 2)
+        {
+            return;
+        }
+        self.promised = Some((within, Instant::now()));
+        // If the tuner has gone, the reading thread is already ending this process.
+        let _ = send(&mut self.output, &Reply::Expect(within));
+    }
+}
+
+struct Server {
+    backend: &'static dyn Backend,
+    problem: Problem,
+    device: Device,
+    /// Opened when first needed, since describing a space needs no device.
+    session: Option<Box<dyn Session>>,
+    builders: rayon::ThreadPool,
+    built: HashMap<Slot, Placed>,
+    folders_made: usize,
+    scratch: Scratch,
+}
+
+impl Server {
+    fn new(assignment: &Assignment) -> Result<Self, Error> {
+        let backend = backends::named(&assignment.backend)?;
+        for (name, value) in backend.environment() {
+            if std::env::var_os(name).is_none() {
+                // SAFETY: this process has no other thread yet.
+                unsafe { std::env::set_var(name, value) };
+            }
+        }
+        let problem = assignment.problem()?;
+        let device = backend.probe(&problem)?;
+        let builders = rayon::ThreadPoolBuilder::new()
+            .num_threads(device.capabilities.parallel_builds)
+            .build()
+            .map_err(|cause| Error::Failed(format!("cannot start threads: {cause}")))?;
+        let scratch = Scratch::new()
+            .map_err(|cause| Error::Failed(format!("cannot make a temporary folder: {cause}")))?;
+        Ok(Self {
+            backend,
+            problem,
+            device,
+            session: None,
+            builders,
+            built: HashMap::new(),
+            folders_made: 0,
+            scratch,
+        })
+    }
+
+    fn handle(&mut self, request: Request, watch: &mut dyn Watch) -> Result<Value, Error> {
+        let mut session = self
+            .session
+            .take()
+            .map_or_else(|| self.backend.open(&self.problem, &self.device), Ok)?;
+        let answer = match request {
+            Request::Probe(_) => Ok(json!(self.device)),
+            Request::Prepare => session
+                .prepare(self.scratch.path())
+                .map(|preparation| json!(preparation)),
+            Request::Build { candidates, fresh } => self
+                .build(&*session, candidates, fresh)
+                .map(|results| json!(results)),
+            Request::Evaluate(jobs) => Ok(json!(self.evaluate(&mut *session, &jobs, watch))),
+            Request::Execute(execution) => self
+                .execute(&mut *session, execution, watch)
+                .map(|outcome| json!(outcome)),
+        };
+        self.session = Some(session);
+        answer
+    }
+
+    fn place(&mut self, candidate: Candidate) -> Result<Placed, Error> {
+        self.folders_made += 1;
+        candidate.place(self.scratch.path().join(self.folders_made.to_string()))
+    }
+
+    fn build(
+        &mut self,
+        session: &dyn Session,
+        candidates: Vec<(Slot, Candidate)>,
+        fresh: bool,
+    ) -> Result<Vec<Result<(), Failure>>, Error> {
+        if fresh {
+            self.built.clear();
+        }
+        let place = |(slot, candidate)| Ok((slot, self.place(candidate)?));
+        let placed = candidates
+            .into_iter()
+            .map(place)
+            .collect::<Result<Vec<_>, Error>>()?;
+        let results = self.builders.install(|| {
+            placed
+                .par_iter()
+                .with_max_len(1)
+                .map(|(_, placed)| session.build(placed))
+                .collect()
+        });
+        self.built.extend(placed);
+        Ok(results)
+    }
+
+    fn evaluate(
+        &self,
+        session: &mut dyn Session,
+        jobs: &[(Slot, Job)],
+        watch: &mut dyn Watch,
+    ) -> Vec<Outcome> {
+        let jobs: Vec<_> = jobs
+            .iter()
+            .map(|(slot, job)| (&self.built[slot], job))
+            .collect();
+        session.evaluate(&jobs, watch)
+    }
+
+    fn execute(
+        &mut self,
+        session: &mut dyn Session,
+        execution: Execution,
+        watch: &mut dyn Watch,
+    ) -> Result<Outcome, Error> {
+        let mut arrays = self.load(&execution.inputs)?;
+        let placed = self.place(execution.candidate)?;
+        let outcome = session
+            .build(&placed)
+            .and_then(|()| session.execute(&placed, &mut arrays, execution.first_step, watch));
+        watch.expect_progress(None);
+        if outcome.is_ok() {
+            for (place, path) in &execution.outputs {
+                save(&self.problem.file.arguments[*place], &arrays[*place], path)?;
+            }
+        }
+        Ok(outcome)
+    }
+
+    fn load(&self, inputs: &[(usize, PathBuf)]) -> Result<Vec<Buffer>, Error> {
+        let arguments = &self.problem.file.arguments;
+        memory::require(memory::total_bytes(arguments), "holding the arrays")?;
+        let mut arrays = Buffer::for_arguments(arguments)?;
+        let file = |array| {
+            inputs
+                .iter()
+                .find(|(place, _)| *place == array)
+                .map(|(_, path)| Path::new(path))
+        };
+        for (place, (argument, array)) in arguments.iter().zip(&mut arrays).enumerate() {
+            match file(place) {
+                Some(path) => argument.read_npy(path, array)?,
+                None => argument.fill(array)?,
+            }
+        }
+        Ok(arrays)
+    }
+}
+
+fn save(argument: &Argument, array: &[u8], path: &Path) -> Result<(), Error> {
+    replace_file(path, |draft| {
+        argument.write_npy(draft, array).map_err(io::Error::other)
+    })
+    .map_err(|cause| Error::Failed(format!("cannot write {}: {cause}", path.display())))
+}

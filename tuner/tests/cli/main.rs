@@ -1,0 +1,93 @@
+//! The `tune` binary as its users see it, with the real compiler.
+
+mod bad_input;
+mod faults;
+mod kernels;
+mod searching;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+const HEAT: &str = include_str!("fixtures/heat.toml");
+
+/// A folder to work in, holding `heat.toml`.
+struct Project {
+    folder: TempDir,
+    /// The temporary folder of every command.
+    scratch: TempDir,
+}
+
+impl Project {
+    fn new() -> Self {
+        Self::with(HEAT)
+    }
+
+    fn with(space: &str) -> Self {
+        let project = Self {
+            folder: TempDir::new().unwrap(),
+            scratch: TempDir::new().unwrap(),
+        };
+        std::fs::write(project.path("heat.toml"), space).unwrap();
+        project
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn command(&self, words: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_tune"));
+        command
+            .args(words.split_whitespace())
+            .current_dir(&self.folder);
+        command
+            .env("TMPDIR", self.scratch.path())
+            .env_remove("TUNE_DB")
+            .env_remove("CC");
+        command
+    }
+
+    /// The same, with a compiler that plants these faults in the first candidates.
+    fn planting(&self, faults: &str, words: &str) -> Command {
+        let mut command = self.command(words);
+        let compiler = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/fixtures/planting-cc");
+        command
+            .env("CC", compiler)
+            .env("FAULTS", faults)
+            .env("NOTES", self.folder.path());
+        command
+    }
+
+    fn json(&self, words: &str) -> Value {
+        finish(self.command(words).arg("--json"), 0).json()
+    }
+}
+
+struct Finished {
+    stdout: String,
+    stderr: String,
+}
+
+impl Finished {
+    fn of(output: Output, status: i32) -> Self {
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(output.status.code(), Some(status), "{stdout}{stderr}");
+        Self { stdout, stderr }
+    }
+
+    fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}
+
+fn finish(command: &mut Command, status: i32) -> Finished {
+    Finished::of(command.output().unwrap(), status)
+}
+
+fn entries(folder: &TempDir) -> usize {
+    std::fs::read_dir(folder).unwrap().count()
+}
