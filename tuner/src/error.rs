@@ -2,6 +2,8 @@
 
 use std::process::ExitCode;
 
+use miette::{GraphicalReportHandler, GraphicalTheme};
+
 use crate::output::diagnose;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -44,15 +46,22 @@ impl Error {
             Self::Interrupted => 130,
         };
         match self {
-            Self::Space(error) => {
-                // Wrapping would break paths and quoted names across lines.
-                let handler = || miette::MietteHandlerOpts::new().wrap_lines(false).build();
-                let _ = miette::set_hook(Box::new(move |_| Box::new(handler())));
-                diagnose(format!("error:{:?}", miette::Report::new(error)).trim_end());
-            }
+            Self::Space(error) => diagnose(with_excerpt(&error).trim()),
             Self::Interrupted => diagnose(&self),
             _ => diagnose(format_args!("error: {self}")),
         }
         ExitCode::from(status)
     }
+}
+
+/// The message, the line that it is about, and the help.
+fn with_excerpt(error: &spaces::Error) -> String {
+    let mut theme = GraphicalTheme::default();
+    theme.characters.error = "error:".into();
+    let mut text = String::new();
+    // Wrapping would break paths and quoted names across lines.
+    let handler = GraphicalReportHandler::new_themed(theme).with_wrap_lines(false);
+    handler
+        .render_report(&mut text, error)
+        .map_or_else(|_| format!("error: {error}"), |()| text)
 }

@@ -8,6 +8,10 @@ use backends::Job;
 const FINAL_SHARE: f64 = 0.15;
 /// The least and most time for a final's rounds, where no `--time` is tighter.
 const FINAL_TIME: (Duration, Duration) = (Duration::from_secs(12), Duration::from_secs(600));
+/// The fewest and most leaders in a final.
+const FINALISTS: (usize, usize) = (2, 5);
+/// About how many runs it takes to place one leader.
+const RUNS_PER_FINALIST: f64 = 10.0;
 /// A candidate this much slower than the best is a clear loser.
 const LOSER_RATIO: f64 = 1.3;
 /// Stopping a run costs a new worker, so it has to be this much slower than the best,
@@ -58,6 +62,15 @@ impl Limits {
             .elapsed()
             .mul_f64(FINAL_SHARE)
             .clamp(FINAL_TIME.0, FINAL_TIME.1)
+    }
+
+    /// How many leaders the final has time for, given the seconds of the best.
+    pub fn finalists(&self, best: Option<f64>) -> usize {
+        let allowance = self
+            .final_allowance()
+            .min(self.time_left().unwrap_or(Duration::MAX));
+        let affordable = allowance.as_secs_f64() / (RUNS_PER_FINALIST * best.unwrap_or(0.0));
+        (affordable as usize).clamp(FINALISTS.0, FINALISTS.1)
     }
 
     /// For a new candidate, given the seconds of the best so far and of the baseline.

@@ -24,8 +24,6 @@ use crate::output::counted;
 use crate::strategy::{self, Estimate, Kind, Searcher, Setup};
 use crate::{interrupt, stats};
 
-/// The most leaders in a final.
-const FINALISTS: usize = 5;
 /// A trial this much slower than the best was not merely unlucky.
 const FINALIST_RATIO: f64 = 1.25;
 /// A search with nothing that works stops after this many like failures in a row.
@@ -322,7 +320,7 @@ impl State<'_> {
             .iter()
             .copied()
             .take_while(close)
-            .take(FINALISTS)
+            .take(self.search.limits.finalists(self.ledger.fastest))
             .collect();
         // The last winner defends its place, even if a slow hour made its figure look poor.
         for must in ranking

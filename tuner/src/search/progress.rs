@@ -79,7 +79,7 @@ impl Observer for Progress {
         let left = left
             .map(|left| format!(", {} left", HumanDuration(left)))
             .unwrap_or_default();
-        bar.set_message(format!("{count} trials, best {best}{left}"));
+        bar.set_message(format!("trial {count}, best {best}{left}"));
     }
 
     fn stage(&mut self, activity: &str) {

@@ -9,6 +9,9 @@ use tempfile::TempDir;
 
 use super::*;
 
+/// The unit of the invented times.
+const MILLISECOND: f64 = 1e-3;
+
 /// One knob, `x`. Its source is `x % 100`, so 1 and 101 give the same code.
 struct Line(Vec<i64>);
 
@@ -84,7 +87,7 @@ impl Executor for Invented<'_> {
             self.evaluated.push(x);
             let seconds = (self.time)(x, before).map_err(|fault| fault.because("invented"))?;
             Ok(Measurement {
-                samples: vec![seconds],
+                samples: vec![seconds * MILLISECOND],
                 checked: true,
                 ..Measurement::default()
             })
@@ -228,7 +231,7 @@ fn a_lucky_trial_loses_the_final_and_an_equal_one_ties() {
         [3 - x_of(&best)]
     );
     let (low, high) = best.attempt.interval.unwrap();
-    assert!(1.0 < low && low < high && high < 1.01);
+    assert!(MILLISECOND < low && low < high && high < 1.01 * MILLISECOND);
     assert_eq!(
         bench.store.source(best.id).unwrap()[0].1,
         x_of(&best).to_string()
@@ -279,7 +282,7 @@ fn equal_code_is_timed_once() {
             .iter()
             .map(|trial| trial.attempt.seconds)
             .collect::<Vec<_>>(),
-        [Some(7.0); 2]
+        [Some(7.0 * MILLISECOND); 2]
     );
 }
 
