@@ -94,6 +94,17 @@ impl Store {
         )
     }
 
+    /// The other settings of the same name and backend that have a winner, most recently used first.
+    pub fn neighbours(&self, setting: SettingId) -> Result<Vec<SettingId>, Error> {
+        self.rows(
+            "SELECT other.id FROM settings this JOIN settings other USING (name, backend, evidence)
+             WHERE this.id = ? AND other.id <> this.id AND other.winner IS NOT NULL
+             ORDER BY other.last_used DESC",
+            [setting],
+            |row| row.get(0),
+        )
+    }
+
     /// The attempts of one setting, in the order stored.
     pub fn attempts(&self, setting: SettingId) -> Result<Vec<(TrialId, Attempt)>, Error> {
         self.rows(

@@ -124,6 +124,11 @@ fn best_prefers_checked_trials_and_the_latest_toolchain() {
         .record(begin(&store, "gcc 13"), &timed(2, 3.0))
         .unwrap();
     assert_eq!(best(&store), [(newer, 3.0)]);
+    let setting = store.enter(&store.trial(newer).unwrap().setting).unwrap();
+    let [neighbour] = store.neighbours(setting).unwrap()[..] else {
+        panic!("expected one")
+    };
+    assert_eq!(store.attempts(neighbour).unwrap().len(), 3);
     let overview = store.overview(&Filter::default()).unwrap();
     assert_eq!(
         overview

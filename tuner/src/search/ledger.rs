@@ -9,6 +9,10 @@ use spaces::{Config, SearchSpace};
 
 use crate::error::Result;
 use crate::stats::median;
+use crate::strategy::{self, Prior};
+
+/// How many other settings a strategy may learn from.
+const MOST_PRIORS: usize = 8;
 
 /// What the search needs to remember of a trial.
 #[derive(Clone, Debug)]
@@ -73,6 +77,28 @@ impl<'a> Ledger<'a> {
             }
         }
         Ok(ledger)
+    }
+
+    /// What the same problem showed at other sizes, on other devices or with other toolchains.
+    pub fn priors(&self) -> Result<Vec<Prior>> {
+        let lesson = |(_, attempt): (TrialId, Attempt)| {
+            Some((config_of(&attempt.config)?, outcome_of(attempt.score)))
+        };
+        let prior = |setting| {
+            let trials = self
+                .store
+                .attempts(setting)?
+                .into_iter()
+                .filter_map(lesson)
+                .collect();
+            Ok(Prior { trials })
+        };
+        self.store
+            .neighbours(self.setting)?
+            .into_iter()
+            .take(MOST_PRIORS)
+            .map(prior)
+            .collect()
     }
 
     pub fn knows(&self, code: &str) -> bool {
@@ -239,6 +265,11 @@ pub fn attempt_of(config: &Config, code: Option<String>, outcome: Outcome) -> At
             ..blank(status_of(fault))
         },
     }
+}
+
+/// A score in the form that strategies are told.
+pub fn outcome_of(score: Option<f64>) -> strategy::Outcome {
+    score.map_or(strategy::Outcome::Failed, strategy::Outcome::Cost)
 }
 
 pub fn config_of(object: &Object) -> Option<Config> {

@@ -15,13 +15,13 @@ use serde::Serialize;
 use spaces::{Config, SearchSpace};
 
 use self::finals::{CONFIDENCE, Race};
-use self::ledger::{Entry, attempt_of};
+use self::ledger::{Entry, attempt_of, outcome_of};
 pub use self::ledger::{Ledger, config_of};
 pub use self::limits::Limits;
 pub use self::progress::{Observer, Progress};
 use crate::error::{Error, Result};
 use crate::output::counted;
-use crate::strategy::{self, Estimate, Kind, Searcher, Setup};
+use crate::strategy::{Estimate, Kind, Searcher, Setup};
 use crate::{interrupt, stats};
 
 /// A trial this much slower than the best was not merely unlucky.
@@ -131,48 +131,30 @@ struct State<'a> {
 
 impl State<'_> {
     fn explore(&mut self) -> Result<Ending> {
-        let Search {
-            plan,
-            space,
-            limits,
-            strategy,
-            ..
-        } = self.search;
+        let (plan, space) = (self.search.plan, self.search.space);
+        if let Some(ending) = self.ending(Duration::ZERO) {
+            return Ok(ending);
+        }
         let model = |config: &Config| {
-            plan.estimate(config)
-                .map(|(seconds, features)| Estimate { seconds, features })
+            let (seconds, features) = plan.estimate(config)?;
+            Some(Estimate { seconds, features })
         };
         let setup = Setup {
             guesses: plan.guesses(),
             cost_model: Some(&model),
+            priors: self.ledger.priors()?,
             ..Setup::new(space, self.search.run.seed)
         };
-        let mut searcher = Searcher::new(strategy, setup);
-        let (mut told, mut last_batch) = (0, Duration::ZERO);
+        let mut searcher = Searcher::new(self.search.strategy, setup);
+        let mut told = 0;
         loop {
             interrupt::check()?;
-            let wanted = limits
-                .budget
-                .unwrap_or(usize::MAX)
-                .saturating_sub(self.ledger.entries.len());
-            if wanted == 0 {
-                return Ok(Ending::Budget);
-            } else if self.ledger.fastest.is_none() && self.streak.1 >= FAILURE_STREAK {
-                return Ok(Ending::Failures);
-            } else if self.ledger.fastest.is_some() && limits.is_time_for_final(last_batch) {
-                return Ok(Ending::Time);
-            }
             for entry in &self.ledger.entries[told..] {
-                searcher.tell(
-                    &entry.config,
-                    entry
-                        .score
-                        .map_or(strategy::Outcome::Failed, strategy::Outcome::Cost),
-                );
+                searcher.tell(&entry.config, outcome_of(entry.score));
             }
             told = self.ledger.entries.len();
-            let batch: Vec<Config> = std::iter::from_fn(|| searcher.ask())
-                .take(self.batch_size().min(wanted))
+            let batch: Vec<_> = std::iter::from_fn(|| searcher.ask())
+                .take(self.batch_size())
                 .collect();
             if batch.is_empty() {
                 return Ok(Ending::Exhausted);
@@ -180,7 +162,28 @@ impl State<'_> {
             self.begin()?;
             let started = Instant::now();
             self.try_batch(batch)?;
-            last_batch = started.elapsed();
+            if let Some(ending) = self.ending(started.elapsed()) {
+                return Ok(ending);
+            }
+        }
+    }
+
+    fn trials_left(&self) -> usize {
+        let budget = self.search.limits.budget.unwrap_or(usize::MAX);
+        budget.saturating_sub(self.ledger.entries.len())
+    }
+
+    /// Why not to try another batch, given how long the last one took.
+    fn ending(&self, last_batch: Duration) -> Option<Ending> {
+        if self.trials_left() == 0 {
+            Some(Ending::Budget)
+        } else if self.ledger.fastest.is_none() {
+            (self.streak.1 >= FAILURE_STREAK).then_some(Ending::Failures)
+        } else {
+            self.search
+                .limits
+                .is_time_for_final(last_batch)
+                .then_some(Ending::Time)
         }
     }
 
@@ -194,7 +197,10 @@ impl State<'_> {
             .limits
             .budget
             .map_or(usize::MAX, |budget| (budget / FEWEST_BATCHES).max(2));
-        parallel_builds.min(for_learning).max(batch)
+        parallel_builds
+            .min(for_learning)
+            .max(batch)
+            .min(self.trials_left())
     }
 
     fn begin(&mut self) -> Result<RunId> {
