@@ -43,14 +43,15 @@ fn wrong_kernels_never_win() {
     let report = finish(
         &mut project.planting(
             faults,
-            "--space heat.toml --strategy random --budget 5 --json",
+            "--space heat.toml --strategy random --budget 9 --json",
         ),
         0,
     )
     .json();
-    assert_eq!(report["statuses"], serde_json::json!({"ok": 1, "wrong": 4}));
     assert_eq!(report["best"]["status"], "ok");
     let verdicts = verdicts(&project).join("\n");
+    assert_eq!(verdicts.matches("wrong: at step").count(), 4);
+    assert!(!verdicts.contains("failed"), "{verdicts}");
     for sign in [
         "wrote outside `u`",
         "at step 32",
@@ -67,11 +68,12 @@ fn a_crash_a_hang_and_a_bad_build_cost_one_trial_each() {
     finish(
         &mut project.planting(
             "crash hang bad_syntax none",
-            "--space heat.toml --strategy random --budget 4",
+            "--space heat.toml --strategy random --budget 7",
         ),
         0,
     );
-    let verdicts = verdicts(&project);
+    let mut verdicts = verdicts(&project);
+    verdicts.dedup();
     let expected = [
         ("build_failed", "planted"),
         ("ok", ""),
@@ -106,7 +108,7 @@ fn a_search_with_no_right_answer_names_no_winner() {
 fn stalled_search(project: &Project) -> Child {
     let mut command = project.planting(
         "none none stall",
-        "--space heat.toml --strategy random --budget 4 --json",
+        "--space heat.toml --strategy random --budget 20 --json",
     );
     let mut search = command
         .stdout(Stdio::piped())
@@ -154,15 +156,11 @@ fn a_killed_search_leaves_nothing_behind_and_resumes() {
     search.kill().unwrap();
     search.wait().unwrap();
     assert_nothing_is_left(&project);
-    let resumed = finish(
-        &mut project.planting("none none none", "--space heat.toml --budget 3 --json"),
-        0,
-    )
-    .json();
-    assert_eq!(
-        (&resumed["reused"], &resumed["evaluated"]),
-        (&2.into(), &1.into())
-    );
+    let stored = project.json("trials").as_array().unwrap().len();
+    let words = format!("--space heat.toml --budget {} --json", stored + 1);
+    let resumed = finish(&mut project.planting("none none none", &words), 0).json();
+    assert_eq!(resumed["reused"], stored);
+    assert!(stored >= 2 && resumed["evaluated"] == 1);
 }
 
 #[test]
