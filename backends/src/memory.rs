@@ -155,8 +155,5 @@ pub fn available() -> u64 {
 
 /// A size such as "1.5 GiB".
 pub fn human_bytes(bytes: u64) -> String {
-    match unit_prefix::NumberPrefix::binary(bytes as f64) {
-        unit_prefix::NumberPrefix::Standalone(_) => format!("{bytes} bytes"),
-        unit_prefix::NumberPrefix::Prefixed(prefix, amount) => format!("{amount:.1} {prefix}B"),
-    }
+    bytesize::ByteSize(bytes).to_string()
 }
