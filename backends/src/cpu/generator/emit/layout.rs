@@ -261,7 +261,7 @@ pub fn cells_per_line(element: Element) -> i64 {
 /// A row length of whole cache lines, and an odd number of them, so that rows fall in different sets.
 pub fn padded_row(cells: i64, element: Element) -> i64 {
     let line = cells_per_line(element);
-    (round_up(cells, line) / line | 1) * line
+    ((round_up(cells, line) / line) | 1) * line
 }
 
 pub fn round_up(value: i64, multiple: i64) -> i64 {
