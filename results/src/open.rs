@@ -37,6 +37,18 @@ impl Store {
         Ok(store)
     }
 
+    /// A database that lasts only as long as this value.
+    pub fn in_memory() -> Result<Self, Error> {
+        let path = Path::new("the database in memory");
+        let connection = Connection::open_in_memory().map_err(|cause| Error::of(path, cause))?;
+        let store = Self {
+            connection,
+            path: path.to_owned(),
+        };
+        store.migrate()?;
+        Ok(store)
+    }
+
     /// Opens an existing database for queries. Never blocks a search.
     pub fn open_to_read(path: &Path) -> Result<Self, Error> {
         if !path.exists() {

@@ -20,5 +20,6 @@ pub use data::{Argument, HostArray, Input};
 pub use error::{Error, suggest};
 pub use evaluate::evaluate;
 pub use file::{BackendSettings, Override, SearchDefaults, SpaceFile, Workload, examples};
+pub use formula::Expression;
 pub use knobs::{Config, Knob, Value};
 pub use space::{Count, Offer, Point, SearchSpace, Test};

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
-use spaces::Config;
+use clap::parser::ValueSource;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use spaces::{Config, Expression};
 
 use crate::strategy::Kind;
 
@@ -25,6 +26,16 @@ pub struct Cli {
     pub common: Common,
     #[command(flatten)]
     pub search: SearchFlags,
+}
+
+impl Cli {
+    /// Parses this process's arguments, or exits.
+    pub fn read() -> Self {
+        let matches = Self::command().get_matches();
+        let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        cli.common.db_is_named = matches.value_source("db") == Some(ValueSource::CommandLine);
+        cli
+    }
 }
 
 #[derive(Args)]
@@ -48,6 +59,9 @@ pub struct Common {
         default_value = "tune.db"
     )]
     pub db: PathBuf,
+    /// Whether `--db` itself was given.
+    #[arg(skip)]
+    pub db_is_named: bool,
     /// Seeds the search and sampling, but not the input data [default: 0]
     #[arg(long, global = true, value_name = "N")]
     pub seed: Option<u64>,
@@ -74,6 +88,15 @@ pub struct SearchFlags {
     /// The wall clock of this invocation, such as 8h
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub time: Option<Duration>,
+    /// An expression of metrics to make small; two objectives give a Pareto front [default: seconds]
+    #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
+    pub minimize: Vec<Expression>,
+    /// An expression of metrics to make large
+    #[arg(long, value_name = "EXPR", allow_hyphen_values = true)]
+    pub maximize: Vec<Expression>,
+    /// A limit on metrics that a winner must meet, such as "extra_bytes < 1e9"; may be repeated
+    #[arg(long, value_name = "EXPR")]
+    pub require: Vec<Expression>,
     /// The relative error to accept [default: from the types and the program]
     #[arg(long, value_name = "ERROR", value_parser = tolerance)]
     pub tolerance: Option<f64>,
@@ -109,6 +132,8 @@ pub enum Command {
         /// Only the problem of this name
         name: Option<String>,
     },
+    /// Run a strategy on recorded results
+    Replay(ReplayFlags),
     /// Show what each backend can use here, and how to get what is missing
     Doctor,
     /// Serve another tune through stdin and stdout
@@ -143,6 +168,26 @@ pub struct ExportFlags {
     /// Replace files that no earlier export wrote
     #[arg(long)]
     pub force: bool,
+}
+
+#[derive(Args)]
+pub struct ReplayFlags {
+    /// CSV with a column for each knob and then time_ms, gzipped or not; or a database
+    pub file: PathBuf,
+    /// Results of the same kernel on another device; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub prior: Vec<PathBuf>,
+    /// How many configurations to propose at once, as for parallel builds
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    pub batch: u16,
+    /// In a database, the problem of this name
+    #[arg(long)]
+    pub name: Option<String>,
+    /// In a database, the device whose name has this text in it
+    #[arg(long, value_name = "TEXT")]
+    pub device: Option<String>,
+    #[command(flatten)]
+    pub search: SearchFlags,
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

@@ -5,19 +5,24 @@ mod commands;
 mod error;
 mod interrupt;
 mod output;
+mod replay;
 mod search;
 mod stats;
-#[allow(dead_code)]
 mod strategy;
 mod task;
 mod worker;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+/// What this repository's benchmarks use. It is no part of the library's interface.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::replay::{Landscape, Replay};
+    pub use crate::strategy::Kind;
+}
 
 /// The whole of the `tune` command, for its binary.
 #[doc(hidden)]
 pub fn main() -> ExitCode {
-    commands::dispatch(cli::Cli::parse()).map_or_else(error::Error::report, |()| ExitCode::SUCCESS)
+    commands::dispatch(cli::Cli::read()).map_or_else(error::Error::report, |()| ExitCode::SUCCESS)
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use backends::{Options, Plan, fingerprint};
 use results::{Evidence, Facts, Setting, Store};
-use spaces::{Config, Input, Offer, SearchSpace, SpaceFile};
+use spaces::{Config, Input, Offer, SearchDefaults, SearchSpace, SpaceFile};
 
 use crate::cli::Common;
 use crate::error::{Error, Result};
 use crate::output::{assignments, diagnose};
-use crate::search::Ledger;
+use crate::search::{Ledger, Objective};
 use crate::worker::{Assignment, Worker};
 
 /// The fact that tells one program from another of the same name.
@@ -20,6 +20,7 @@ pub struct Task {
     pub file: SpaceFile,
     pub backend: &'static str,
     pub options: Options,
+    pub objective: Objective,
     pub plan: Arc<dyn Plan>,
     pub space: SearchSpace,
     pub worker: Worker,
@@ -56,6 +57,13 @@ impl Task {
             tolerance,
             timeout: flags.timeout.or(file.search.timeout),
         };
+        let SearchDefaults {
+            minimize,
+            maximize,
+            require,
+            ..
+        } = &file.search;
+        let objective = Objective::new(minimize, maximize, require, &file.sizes)?;
         let worker = Worker::start(Assignment {
             backend: backend.name().to_owned(),
             path: absolute(&file.path)?,
@@ -78,6 +86,7 @@ impl Task {
             file: problem.file,
             backend: backend.name(),
             options: problem.options,
+            objective,
             plan,
             space,
             worker,
@@ -121,6 +130,7 @@ impl Task {
                 .tolerance
                 .map(|tolerance| ("tolerance".into(), format!("{tolerance:e}"))),
         );
+        facts.extend(self.objective.fact());
         Ok(Setting {
             name: self.file.name.clone(),
             backend: self.backend.to_owned(),

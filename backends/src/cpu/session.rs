@@ -120,7 +120,7 @@ impl CpuSession {
             cut_short: job.is_hopeless(&samples),
             samples,
             checked: true,
-            ..Default::default()
+            metrics: [("extra_bytes".into(), placed.candidate.extra_bytes as f64)].into(),
         })
     }
 }

@@ -230,7 +230,7 @@ impl SpaceFile {
             SearchSpace::build(
                 offer,
                 knobs,
-                &settings::constraints(&self.document)?,
+                &settings::expressions(&self.document, "constraints")?,
                 &constants,
                 Some(self.origin.clone()),
             )

@@ -6,13 +6,13 @@ use std::time::Duration;
 use super::document::{Data, Item};
 use crate::error::{Result, Span};
 use crate::formula::Constants;
-use crate::syntax::{Snippet, parse_expression};
-use crate::{Error, limits, suggest};
+use crate::syntax::Snippet;
+use crate::{Error, Expression, limits, suggest};
 
 const BACKENDS: [&str; 6] = ["cpu", "cuda", "opencl", "hls", "sunway", "command"];
 
 /// The defaults that `[search]` gives to flags.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct SearchDefaults {
     /// In lower case.
     pub backend: Option<String>,
@@ -26,6 +26,12 @@ pub struct SearchDefaults {
     pub time: Option<Duration>,
     /// The deadline of one build or run.
     pub timeout: Option<Duration>,
+    /// Objectives where lower is better.
+    pub minimize: Vec<Expression>,
+    /// Objectives where higher is better.
+    pub maximize: Vec<Expression>,
+    /// What a trial's metrics must meet.
+    pub require: Vec<Expression>,
 }
 
 /// A `[backend.NAME]` table.
@@ -62,13 +68,20 @@ pub fn search(document: &Item, constants: &Constants) -> Result<SearchDefaults> 
             "time",
             "timeout",
             "seed",
+            "minimize",
+            "maximize",
+            "require",
         ],
         "[search]",
     )?;
+    let parsed = |key| {
+        expressions(document, key)?
+            .into_iter()
+            .map(Expression::parse)
+            .collect::<Result<Vec<_>>>()
+    };
     // Their names are resolved once a backend has offered its knobs, but bad syntax can be refused now.
-    for constraint in constraints(document)? {
-        parse_expression(constraint)?;
-    }
+    parsed("constraints")?;
     let at_least = |key: &str, least: u64| {
         let read = |item: &Item| {
             u64::try_from(item.integer(constants)?)
@@ -89,23 +102,24 @@ pub fn search(document: &Item, constants: &Constants) -> Result<SearchDefaults> 
             .transpose()?
             .map(str::to_lowercase),
         budget: at_least("budget", 1)?,
+        minimize: parsed("minimize")?,
+        maximize: parsed("maximize")?,
+        require: parsed("require")?,
         seed: at_least("seed", 0)?,
         time: search.get("time").map(duration).transpose()?,
         timeout: search.get("timeout").map(duration).transpose()?,
     })
 }
 
-pub fn constraints(document: &Item) -> Result<Vec<&Snippet>> {
-    let Some(item) = document
-        .get("search")
-        .and_then(|search| search.get("constraints"))
-    else {
+/// A key of `[search]` that holds one expression or a list of them.
+pub fn expressions<'a>(document: &'a Item, key: &str) -> Result<Vec<&'a Snippet>> {
+    let Some(item) = document.get("search").and_then(|search| search.get(key)) else {
         return Ok(Vec::new());
     };
     match &item.data {
         Data::Text(only) => Ok(vec![only]),
         Data::List(items) if items.len() > limits::CONSTRAINTS => Err(item.error(format!(
-            "a space has at most {} constraints",
+            "`{key}` has at most {} entries",
             limits::CONSTRAINTS
         ))),
         Data::List(items) => items.iter().map(Item::snippet).collect(),

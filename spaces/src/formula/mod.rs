@@ -3,12 +3,14 @@
 //! A formula is compiled once, with each knob resolved to a numbered slot, and evaluated many times.
 
 mod compile;
+mod expression;
 mod number;
 mod run;
 
 use std::collections::BTreeMap;
 
 pub use compile::Scope;
+pub use expression::Expression;
 pub use number::Number;
 
 use crate::Value;

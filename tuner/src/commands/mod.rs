@@ -3,6 +3,7 @@
 mod doctor;
 mod export;
 mod query;
+mod replay;
 mod run;
 mod search;
 mod space;
@@ -17,7 +18,7 @@ pub fn dispatch(cli: Cli) -> Result<()> {
     match &cli.command {
         None => search::search(flags, &cli.search),
         Some(_) if cli.search != SearchFlags::default() => Err(Error::Input(
-            "--strategy, --budget, --time and --tolerance belong to the search alone".into(),
+            "search options such as --budget belong to the search alone, or after `replay`".into(),
         )),
         Some(Command::Space { sample, config }) => space::space(flags, *sample, config.as_ref()),
         Some(Command::Run(own)) => run::run(flags, own),
@@ -25,6 +26,7 @@ pub fn dispatch(cli: Cli) -> Result<()> {
         Some(Command::Best { name }) => query::best(flags, name.as_deref()),
         Some(Command::List { name }) => query::list(flags, name.as_deref()),
         Some(Command::Trials { name }) => query::trials(flags, name.as_deref()),
+        Some(Command::Replay(own)) => replay::replay(flags, own),
         Some(Command::Doctor) => doctor::doctor(flags),
         Some(Command::Worker) => worker::serve().map_err(|cause| Error::Failed(cause.to_string())),
     }

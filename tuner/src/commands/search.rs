@@ -1,16 +1,17 @@
 //! `tune --space F`.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
-use results::{Facts, Run, Setting, Store};
-use spaces::SpaceFile;
+use results::{Evidence, Facts, Run, Setting, Store};
+use spaces::{SearchDefaults, SpaceFile};
 
 use super::summary;
 use crate::cli::{Common, SearchFlags};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::output::{counted, diagnose, print, print_json};
-use crate::search::{Ending, Executor, Limits, Progress, Report, Search};
+use crate::search::{Ending, Executor, Limits, Objective, Progress, Report, Search};
 use crate::strategy::Kind;
 use crate::task::{self, Task};
 
@@ -22,8 +23,15 @@ pub fn search(flags: &Common, own: &SearchFlags) -> Result<()> {
     let file = task::load(flags)?;
     file.check_inputs()?;
     let strategy = own.strategy.map_or_else(|| strategy_of(&file), Ok)?;
-    let mut task = Task::new(file, flags, own.tolerance)?;
-    let limits = limits(&task, own, strategy, started);
+    let objective = objective(own, &file.search, &file.sizes)?;
+    let mut task = Task {
+        objective,
+        ..Task::new(file, flags, own.tolerance)?
+    };
+    let limits = Limits {
+        timeout: task.options.timeout,
+        ..limits(own, &task.file.search, strategy, started)
+    };
     let setting = task.setting()?;
     interrupt::listen();
     diagnose(format_args!("tuning {}", task.title()));
@@ -49,7 +57,9 @@ pub fn search(flags: &Common, own: &SearchFlags) -> Result<()> {
         observer: &mut progress,
         store: &store,
         setting: store.enter(&setting)?,
-        evidence: setting.evidence,
+        noisy: setting.evidence == Evidence::Measured,
+        objective: &task.objective,
+        priors: Vec::new(),
         strategy,
         run,
         limits,
@@ -62,12 +72,17 @@ pub fn search(flags: &Common, own: &SearchFlags) -> Result<()> {
     } else if let Some(best) = &report.best {
         print(summary::summary(&task, flags, &report, best))?;
     }
+    verdict(&report)
+}
+
+/// How the command ends.
+pub fn verdict(report: &Report) -> Result<()> {
     match report {
         Report {
             ending: Ending::Interrupted,
             ..
         } => Err(Error::Interrupted),
-        Report { best: None, .. } => Err(Error::Failed(summary::failure(&report))),
+        Report { best: None, .. } => Err(Error::Failed(summary::failure(report))),
         _ => Ok(()),
     }
 }
@@ -84,19 +99,46 @@ fn strategy_of(file: &SpaceFile) -> Result<Kind> {
         .unwrap_or_default())
 }
 
-fn limits(task: &Task, own: &SearchFlags, strategy: Kind, started: Instant) -> Limits {
-    let time = own.time.or(task.file.search.time);
+/// Objectives on the command line replace those of the file, and so do requirements.
+pub fn objective(
+    own: &SearchFlags,
+    file: &SearchDefaults,
+    sizes: &BTreeMap<String, i64>,
+) -> Result<Objective> {
+    let (minimize, maximize) = match own.minimize.is_empty() && own.maximize.is_empty() {
+        true => (&file.minimize, &file.maximize),
+        false => (&own.minimize, &own.maximize),
+    };
+    Objective::new(
+        minimize,
+        maximize,
+        if own.require.is_empty() {
+            &file.require
+        } else {
+            &own.require
+        },
+        sizes,
+    )
+}
+
+pub fn limits(
+    own: &SearchFlags,
+    file: &SearchDefaults,
+    strategy: Kind,
+    started: Instant,
+) -> Limits {
+    let time = own.time.or(file.time);
     let default = (time.is_none() && strategy != Kind::Exhaustive).then_some(DEFAULT_BUDGET);
     let budget = own
         .budget
-        .or(task.file.search.budget)
+        .or(file.budget)
         .or(default)
         .map(|budget| budget as usize);
     Limits {
         budget,
         started,
         time,
-        timeout: task.options.timeout,
+        timeout: file.timeout,
     }
 }
 

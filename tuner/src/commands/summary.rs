@@ -6,11 +6,12 @@ use spaces::program::{Program, Role};
 use super::query::config_text;
 use crate::cli::Common;
 use crate::output::{counted, rate, seconds, table};
-use crate::search::{Ending, Report};
+use crate::search::{Ending, Objective, Report};
 use crate::task::Task;
 
 pub fn summary(task: &Task, flags: &Common, report: &Report, best: &Trial) -> String {
     let mut rows = vec![("best", config_text(best)), ("time", time(report, best))];
+    rows.extend(goals(&task.objective, report, best));
     if let (Some(speedup), Some(baseline)) = (report.speedup, report.baseline_seconds) {
         rows.push((
             "speed-up",
@@ -38,16 +39,8 @@ pub fn summary(task: &Task, flags: &Common, report: &Report, best: &Trial) -> St
         }
         .into(),
     ));
-    rows.push((
-        "trials",
-        format!(
-            "{} new, {} reused ({})",
-            report.evaluated,
-            report.reused,
-            statuses(report)
-        ),
-    ));
-    rows.push(("next", next_command(task, flags)));
+    rows.push(("trials", trials(report)));
+    rows.push(("next", next_command(task, flags, best)));
     format!(
         "{}\n{}",
         task.title(),
@@ -55,6 +48,35 @@ pub fn summary(task: &Task, flags: &Common, report: &Report, best: &Trial) -> St
             rows.into_iter()
                 .map(|(label, text)| [format!("  {label}"), text])
         )
+    )
+}
+
+/// The rows that an objective other than time adds.
+pub fn goals(objective: &Objective, report: &Report, best: &Trial) -> Vec<(&'static str, String)> {
+    let point = |trial: &Trial| {
+        Some((
+            "front",
+            format!(
+                "{}: {}",
+                objective.describe(&trial.attempt)?,
+                config_text(trial)
+            ),
+        ))
+    };
+    let own = objective
+        .describe(&best.attempt)
+        .map(|values| ("objective", values));
+    own.into_iter()
+        .chain(report.pareto.iter().filter_map(point))
+        .collect()
+}
+
+pub fn trials(report: &Report) -> String {
+    format!(
+        "{} new, {} reused ({})",
+        report.evaluated,
+        report.reused,
+        statuses(report)
     )
 }
 
@@ -148,7 +170,7 @@ fn statuses(report: &Report) -> String {
         .join(", ")
 }
 
-fn next_command(task: &Task, flags: &Common) -> String {
+fn next_command(task: &Task, flags: &Common, best: &Trial) -> String {
     let quote = |word: &str| shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into);
     let space = flags.space.as_deref().unwrap_or(&task.file.path);
     let mut command = format!("tune export --space {}", quote(&space.to_string_lossy()));
@@ -163,6 +185,9 @@ fn next_command(task: &Task, flags: &Common) -> String {
             .map(|_| format!(" --backend {}", task.backend)),
     );
     command.extend(flags.emulate.then_some(" --emulate"));
+    if task.objective.fact().is_some() {
+        command += &format!(" --config {}", quote(&config_text(best)));
+    }
     if flags.db.as_os_str() != "tune.db" {
         command += &format!(" --db {}", quote(&flags.db.to_string_lossy()));
     }

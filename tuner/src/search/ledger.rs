@@ -1,6 +1,6 @@
 //! The trials of one setting that lie in today's space, kept in step with the store.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use backends::{Failure, Fault, Outcome, fingerprint};
 use results::{Attempt, Final, Object, RunId, SettingId, Status, Store, TrialId};
@@ -24,6 +24,7 @@ pub struct Entry {
     pub score: Option<f64>,
     /// From its latest final, if it reached one.
     pub seconds: Option<f64>,
+    pub metrics: BTreeMap<String, f64>,
     checked: bool,
     code: Option<String>,
 }
@@ -44,6 +45,7 @@ impl Entry {
             score,
             seconds,
             checked,
+            metrics: attempt.metrics.clone(),
             code: attempt.code.clone(),
         }
     }
@@ -82,7 +84,11 @@ impl<'a> Ledger<'a> {
     /// What the same problem showed at other sizes, on other devices or with other toolchains.
     pub fn priors(&self) -> Result<Vec<Prior>> {
         let lesson = |(_, attempt): (TrialId, Attempt)| {
-            Some((config_of(&attempt.config)?, outcome_of(attempt.score)))
+            // Their scores may be of another objective.
+            let outcome = attempt
+                .seconds
+                .map_or(strategy::Outcome::Failed, strategy::Outcome::Cost);
+            Some((config_of(&attempt.config)?, outcome))
         };
         let prior = |setting| {
             let trials = self
@@ -195,9 +201,13 @@ impl<'a> Ledger<'a> {
         let champion = self
             .settled()?
             .and_then(|last| self.entry(last.placings.first()?.trial));
-        Ok(champion
-            .or(self.holder()?)
-            .or_else(|| self.ranking().first().copied()))
+        let standing = |entry: &&Entry| (!entry.checked, entry.score.unwrap_or(f64::INFINITY));
+        let leader = || {
+            self.ranking()
+                .into_iter()
+                .reduce(|a, b| if standing(&b) < standing(&a) { b } else { a })
+        };
+        Ok(champion.or(self.holder()?).or_else(leader))
     }
 
     fn entry(&self, id: TrialId) -> Option<&Entry> {
@@ -265,11 +275,6 @@ pub fn attempt_of(config: &Config, code: Option<String>, outcome: Outcome) -> At
             ..blank(status_of(fault))
         },
     }
-}
-
-/// A score in the form that strategies are told.
-pub fn outcome_of(score: Option<f64>) -> strategy::Outcome {
-    score.map_or(strategy::Outcome::Failed, strategy::Outcome::Cost)
 }
 
 pub fn config_of(object: &Object) -> Option<Config> {

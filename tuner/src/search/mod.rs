@@ -3,6 +3,7 @@
 mod finals;
 mod ledger;
 mod limits;
+mod objective;
 mod progress;
 #[cfg(test)]
 mod tests;
@@ -10,18 +11,19 @@ mod tests;
 use std::time::{Duration, Instant};
 
 use backends::{Candidate, Capabilities, Failure, Fault, Job, Outcome, Plan, Preparation};
-use results::{Attempt, Evidence, Final, Placing, Run, RunId, SettingId, Status, Store, Trial};
+use results::{Attempt, Final, Placing, Run, RunId, SettingId, Status, Store, Trial};
 use serde::Serialize;
 use spaces::{Config, SearchSpace};
 
 use self::finals::{CONFIDENCE, Race};
-use self::ledger::{Entry, attempt_of, outcome_of};
+use self::ledger::{Entry, attempt_of};
 pub use self::ledger::{Ledger, config_of};
 pub use self::limits::Limits;
+pub use self::objective::Objective;
 pub use self::progress::{Observer, Progress};
 use crate::error::{Error, Result};
 use crate::output::counted;
-use crate::strategy::{Estimate, Kind, Searcher, Setup};
+use crate::strategy::{Estimate, Kind, Prior, Searcher, Setup};
 use crate::{interrupt, stats};
 
 /// A trial this much slower than the best was not merely unlucky.
@@ -61,6 +63,8 @@ pub struct Report {
     pub best: Option<Trial>,
     /// Leaders that the final could not tell from the best.
     pub ties: Vec<Trial>,
+    /// With two objectives, the trials that no other beats in both.
+    pub pareto: Vec<Trial>,
     pub baseline_seconds: Option<f64>,
     pub speedup: Option<f64>,
     /// Whether the figures come from a final.
@@ -81,7 +85,11 @@ pub struct Search<'a> {
     pub observer: &'a mut dyn Observer,
     pub store: &'a Store,
     pub setting: SettingId,
-    pub evidence: Evidence,
+    /// Whether evaluating a candidate again can give other figures.
+    pub noisy: bool,
+    pub objective: &'a Objective,
+    /// Results from elsewhere, besides those in the store.
+    pub priors: Vec<Prior>,
     pub strategy: Kind,
     pub run: Run,
     pub limits: Limits,
@@ -139,10 +147,12 @@ impl State<'_> {
             let (seconds, features) = plan.estimate(config)?;
             Some(Estimate { seconds, features })
         };
+        let mut priors = std::mem::take(&mut self.search.priors);
+        priors.extend(self.ledger.priors()?);
         let setup = Setup {
             guesses: plan.guesses(),
             cost_model: Some(&model),
-            priors: self.ledger.priors()?,
+            priors,
             ..Setup::new(space, self.search.run.seed)
         };
         let mut searcher = Searcher::new(self.search.strategy, setup);
@@ -150,7 +160,7 @@ impl State<'_> {
         loop {
             interrupt::check()?;
             for entry in &self.ledger.entries[told..] {
-                searcher.tell(&entry.config, outcome_of(entry.score));
+                searcher.tell(&entry.config, self.search.objective.outcome(entry));
             }
             told = self.ledger.entries.len();
             let batch: Vec<_> = std::iter::from_fn(|| searcher.ask())
@@ -178,7 +188,9 @@ impl State<'_> {
         if self.trials_left() == 0 {
             Some(Ending::Budget)
         } else if self.ledger.fastest.is_none() {
-            (self.streak.1 >= FAILURE_STREAK).then_some(Ending::Failures)
+            // Candidates that work but miss a requirement are no sign that the rest will.
+            (self.streak.1 >= FAILURE_STREAK && self.streak.0 != Some(Status::Ok))
+                .then_some(Ending::Failures)
         } else {
             self.search
                 .limits
@@ -271,7 +283,12 @@ impl State<'_> {
 
     fn evaluate(&mut self, slots: &[usize], batch: &[(Config, String)]) -> Result<()> {
         let limits = self.search.limits;
-        let job = limits.search_job(self.ledger.fastest, self.rough_baseline);
+        // Under another objective, a slow candidate is no clear loser.
+        let to_beat = self
+            .ledger
+            .fastest
+            .filter(|_| self.search.objective.is_time());
+        let job = limits.search_job(to_beat, self.rough_baseline);
         let jobs: Vec<_> = slots.iter().map(|&slot| (slot, job)).collect();
         for (&slot, outcome) in slots.iter().zip(self.search.executor.evaluate(&jobs)?) {
             let (config, code) = &batch[slot];
@@ -284,9 +301,8 @@ impl State<'_> {
     }
 
     /// Commits a trial, and only then reports it.
-    fn record(&mut self, config: &Config, attempt: Attempt) -> Result<()> {
+    fn record(&mut self, config: &Config, mut attempt: Attempt) -> Result<()> {
         let run = self.begin()?;
-        self.ledger.record(run, config, &attempt)?;
         let earlier = if self.streak.0 == Some(attempt.status) {
             self.streak.1
         } else {
@@ -296,6 +312,10 @@ impl State<'_> {
             Some(attempt.status),
             earlier + usize::from(attempt.same_as.is_none()),
         );
+        self.search
+            .objective
+            .judge(config, &mut attempt, self.ledger.fastest.is_none())?;
+        self.ledger.record(run, config, &attempt)?;
         self.search.observer.trial(
             self.ledger.entries.len(),
             config,
@@ -305,9 +325,20 @@ impl State<'_> {
         Ok(())
     }
 
-    /// Holds finals until one has a winner, or no trial is left. Only a measurement has noise.
+    /// Holds finals until one has a winner, or no trial is left. A final compares times only.
     fn settle(&mut self) -> Result<()> {
-        while self.search.evidence == Evidence::Measured && self.ledger.settled()?.is_none() {
+        if !self.search.objective.is_time() {
+            let Some(best) = self.ledger.best()? else {
+                return Ok(());
+            };
+            let source = self
+                .search
+                .plan
+                .generate(&best.config)
+                .map_err(Error::Failed)?;
+            return Ok(self.search.store.keep_source(best.id, &source.files)?);
+        }
+        while self.search.noisy && self.ledger.settled()?.is_none() {
             let leaders = self.leaders()?;
             if leaders.is_empty() {
                 break;
@@ -414,7 +445,11 @@ impl State<'_> {
             store.end_run(run, &format!("{ending:?}").to_lowercase())?;
         }
         let fetch = |entry: Option<&Entry>| entry.map(|entry| store.trial(entry.id)).transpose();
-        let (best, last) = (fetch(self.ledger.best()?)?, self.ledger.settled()?);
+        let front = self.search.objective.front(entries);
+        let (best, last) = (
+            fetch(front.first().copied().or(self.ledger.best()?))?,
+            self.ledger.settled()?,
+        );
         let ties = last
             .iter()
             .flat_map(|last| &last.placings)
@@ -434,6 +469,10 @@ impl State<'_> {
                 .as_ref()
                 .and_then(|best| Some(baseline_seconds? / best.attempt.seconds?)),
             best,
+            pareto: front
+                .iter()
+                .map(|entry| store.trial(entry.id))
+                .collect::<Result<_, _>>()?,
             baseline_seconds,
             retimed: last.is_some(),
             evaluated: entries.len() - reused,

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use backends::{Files, Measurement};
-use results::{Filter, Setting};
+use results::{Evidence, Filter, Setting};
 use spaces::{Knob, Offer, SpaceFile};
 use tempfile::TempDir;
 
@@ -157,7 +157,9 @@ impl Bench {
             observer: &mut (),
             store: &self.store,
             setting: self.store.enter(&setting).unwrap(),
-            evidence: setting.evidence,
+            noisy: true,
+            objective: &Objective::default(),
+            priors: Vec::new(),
             strategy: Kind::Random,
             run: Run::default(),
             limits: Limits {

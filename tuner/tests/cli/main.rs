@@ -3,6 +3,7 @@
 mod bad_input;
 mod faults;
 mod kernels;
+mod replay;
 mod searching;
 
 use std::path::{Path, PathBuf};
