@@ -1,3 +1,36 @@
-//! Comparisons of `tune` with its peers.
+//! Comparisons of `tune` with its peers. `docs/benchmarks.md` has the figures.
 
-fn main() {}
+mod choosing;
+mod counting;
+mod guidance;
+mod landscapes;
+
+use clap::Parser;
+
+/// Measures tune beside its peers. Build it with --release.
+#[derive(Parser)]
+enum Benchmark {
+    /// How close a strategy comes to the optimum of recorded landscapes
+    Landscapes(landscapes::Flags),
+    /// How long the default strategy takes to choose a trial
+    Choosing(choosing::Flags),
+    /// How fast constrained spaces are counted and sampled
+    Counting(counting::Flags),
+    /// How a short search of our own CPU spaces compares with a long one
+    Guidance(guidance::Flags),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Benchmark::parse() {
+        Benchmark::Landscapes(flags) => landscapes::run(&flags),
+        Benchmark::Choosing(flags) => choosing::run(&flags),
+        Benchmark::Counting(flags) => counting::run(&flags),
+        Benchmark::Guidance(flags) => guidance::run(&flags),
+    }
+}
+
+/// The middle of some figures.
+fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2].midpoint(figures[(figures.len() - 1) / 2])
+}
