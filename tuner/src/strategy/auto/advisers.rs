@@ -1,4 +1,4 @@
-//! What is known before any trial: the backend's cost model, and results from other sizes and devices.
+//! What is known before any trial: the backend's guesses and cost model, and results from other sizes and devices.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -18,6 +18,8 @@ const PRIOR_SITES: usize = 128;
 const CREDIT: f64 = 0.7;
 /// The score that a power of two is expected to gain.
 const ROUNDNESS_GAIN: f64 = 0.1;
+/// The score that is expected to be lost for each knob that departs from the nearest guess.
+const DEPARTURE_LOSS: f64 = 0.03;
 /// The weights that the cost model's features share, and that the advisers share.
 const FEATURE_WEIGHT: f64 = 1.0;
 const ADVICE_WEIGHT: f64 = 1.0;
@@ -28,6 +30,7 @@ pub struct Advisers<'a> {
     encoding: Encoding,
     priors: Vec<Experience>,
     cost: Option<Cost<'a>>,
+    guesses: Vec<Point>,
 }
 
 /// One prior: its scores, and a model for the points that it never tried.
@@ -58,6 +61,11 @@ impl<'a> Advisers<'a> {
             space,
             encoding,
             priors,
+            guesses: setup
+                .guesses
+                .iter()
+                .map(|guess| space.nearest_point(guess))
+                .collect(),
             cost: setup
                 .cost_model
                 .and_then(|model| Cost::new(model, space, sample)),
@@ -112,6 +120,9 @@ impl<'a> Advisers<'a> {
         site.coordinates
             .extend(site.advice.iter().map(|score| score.exp().min(1.0) as f32));
         site.expected += CREDIT * site.advice.iter().sum::<f64>() / self.count().max(1) as f64;
+        let departures = |guess: &Point| guess.iter().zip(point).filter(|(a, b)| a != b).count();
+        site.expected -=
+            DEPARTURE_LOSS * self.guesses.iter().map(departures).min().unwrap_or(0) as f64;
         site
     }
 }
