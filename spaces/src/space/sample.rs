@@ -83,7 +83,7 @@ impl SearchSpace {
                 .unwrap_or_else(|| crate::Error::new("it is refused"));
             reason.reworded(|cause| {
                 format!(
-                    "{verdict}; for example, with {}: {cause}",
+                    "{verdict}: {cause} (for example with {})",
                     self.config(&example)
                 )
             })

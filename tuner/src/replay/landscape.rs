@@ -149,72 +149,134 @@ impl Landscape {
     }
 }
 
-/// A column for each knob, then the time, and optionally `status` and metrics.
+/// The layout of a CSV file: a column for each knob, then the time, and optionally `status` and metrics.
+struct Columns {
+    names: Vec<String>,
+    knobs: Vec<usize>,
+    time: usize,
+    /// Of the time, in seconds.
+    unit: f64,
+    status: Option<usize>,
+}
+
+impl Columns {
+    fn new(header: &csv::StringRecord) -> Result<Self, String> {
+        let names: Vec<String> = header.iter().map(String::from).collect();
+        let find = |wanted: &str| {
+            names
+                .iter()
+                .position(|name| name.eq_ignore_ascii_case(wanted))
+        };
+        let time = TIME_COLUMNS
+            .iter()
+            .find_map(|(name, unit)| Some((find(name)?, *unit)));
+        let (time, unit) = time.ok_or("its first line must name the knobs and then `time_ms` or `seconds`, with commas between")?;
+        if let Some(repeat) = (0..time).find(|column| names[..*column].contains(&names[*column])) {
+            return Err(format!("two columns are called `{}`", names[repeat]));
+        }
+        let status = find("status");
+        Ok(Self {
+            knobs: (0..time).filter(|column| Some(*column) != status).collect(),
+            names,
+            time,
+            unit,
+            status,
+        })
+    }
+
+    fn row(&self, record: &csv::StringRecord) -> Result<(Vec<Value>, Outcome), String> {
+        if record.len() != self.names.len() {
+            return Err(format!(
+                "it has {} cells, not {}",
+                record.len(),
+                self.names.len()
+            ));
+        }
+        let metric = |(name, cell): (&String, &str)| {
+            Some((
+                name.clone(),
+                cell.parse().ok().filter(|x: &f64| x.is_finite())?,
+            ))
+        };
+        let metrics = self
+            .names
+            .iter()
+            .zip(record)
+            .skip(self.time + 1)
+            .filter_map(metric);
+        let status = self
+            .status
+            .map(|column| record[column].to_lowercase())
+            .unwrap_or_default();
+        let outcome = match (status.as_str(), &record[self.time]) {
+            ("ok" | "", "") => Err(Fault::Run.because("it has no recorded time")),
+            ("ok" | "", cell) => {
+                let time: f64 = cell
+                    .parse()
+                    .map_err(|_| format!("the time `{cell}` is not a number"))?;
+                timed(self.unit * time, metrics.collect())
+            }
+            (word, _) => {
+                let unknown = || {
+                    format!(
+                        "unknown status `{word}`; use ok, compile_failed, runtime_failed or invalid"
+                    )
+                };
+                Err(fault_named(word)
+                    .ok_or_else(unknown)?
+                    .because(format!("recorded as {word}")))
+            }
+        };
+        Ok((
+            self.knobs
+                .iter()
+                .map(|column| knob_value(&record[*column]))
+                .collect(),
+            outcome,
+        ))
+    }
+}
+
 fn csv_table(source: impl Read) -> Result<Table, String> {
     let mut reader = csv::ReaderBuilder::new()
         .trim(csv::Trim::All)
+        .flexible(true)
         .from_reader(source);
-    let header: Vec<String> = reader
-        .headers()
-        .map_err(|cause| cause.to_string())?
-        .iter()
-        .map(String::from)
-        .collect();
-    let time_column = |(column, name): (usize, &String)| {
-        TIME_COLUMNS
-            .iter()
-            .find(|known| name.eq_ignore_ascii_case(known.0))
-            .map(|known| (column, known.1))
-    };
-    let (time, unit) = header.iter().enumerate().find_map(time_column).ok_or(
-        "its first line must name the knobs and then `time_ms` or `seconds`, with commas between",
-    )?;
-    if let Some(name) = (0..time)
-        .find(|column| header[..*column].contains(&header[*column]))
-        .map(|column| &header[column])
-    {
-        return Err(format!("two columns are called `{name}`"));
-    }
-    let status = header
-        .iter()
-        .position(|name| name.eq_ignore_ascii_case("status"));
-    let knob_columns: Vec<usize> = (0..time).filter(|column| Some(*column) != status).collect();
-    let mut rows = Vec::new();
+    let columns = Columns::new(reader.headers().map_err(|cause| cause.to_string())?)?;
+    let (mut rows, mut seen) = (Vec::new(), HashMap::new());
     for record in reader.records() {
         let record = record.map_err(|cause| cause.to_string())?;
         if record.iter().all(str::is_empty) {
             continue;
         }
         let line = record.position().map_or(0, csv::Position::line);
-        let metrics = (time + 1..header.len()).filter_map(|column| {
-            Some((
-                header[column].clone(),
-                record[column]
-                    .parse()
-                    .ok()
-                    .filter(|x: &f64| x.is_finite())?,
-            ))
-        });
-        let outcome = match (status.map(|column| record[column].to_lowercase()).as_deref(), &record[time]) {
-            (None | Some("ok" | ""), "") => Err(Fault::Run.because("it has no recorded time")),
-            (None | Some("ok" | ""), cell) => timed(unit * cell.parse::<f64>().map_err(|_| format!("line {line}: the time `{cell}` is not a number"))?, metrics.collect()),
-            (Some(word), _) => Err(fault_named(word).ok_or_else(|| format!("line {line}: unknown status `{word}`; use ok, compile_failed, runtime_failed or invalid"))?.because(format!("recorded as {word}"))),
-        };
-        rows.push((
-            knob_columns
-                .iter()
-                .map(|column| Value::from_word(&record[*column]))
-                .collect(),
-            outcome,
-        ));
+        let row = columns
+            .row(&record)
+            .map_err(|cause| format!("line {line}: {cause}"))?;
+        let (first_line, first) = *seen.entry(row.0.clone()).or_insert((line, rows.len()));
+        rows.push(row);
+        if rows[first] != rows[rows.len() - 1] {
+            return Err(format!(
+                "lines {first_line} and {line} give one configuration two results; knobs are the columns before the time"
+            ));
+        }
     }
     Ok((
-        knob_columns
+        columns
+            .knobs
             .iter()
-            .map(|column| header[*column].clone())
+            .map(|column| columns.names[*column].clone())
             .collect(),
         rows,
     ))
+}
+
+/// Spreadsheets and data frames write 12 as `12.0`.
+fn knob_value(cell: &str) -> Value {
+    match Value::from_word(cell) {
+        Value::Float(x) if x == f64::from(x as i32) => Value::Int(x as i64),
+        value => value,
+    }
 }
 
 fn timed(seconds: f64, metrics: BTreeMap<String, f64>) -> Outcome {

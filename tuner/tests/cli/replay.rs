@@ -95,8 +95,11 @@ fn a_file_as_a_spreadsheet_saves_it_gives_the_same_search() {
     std::fs::write(
         project.path("saved.csv"),
         format!(
-            "\u{feff}{},,,,\r\n",
-            landscape(1.0).replace('\n', "\r\n").replace(',', ", ")
+            "\u{feff}{},,,,\r\n \r\n",
+            landscape(1.0)
+                .replace('\n', "\r\n")
+                .replace("\n4,", "\n4.0,")
+                .replace(',', ", ")
         ),
     )
     .unwrap();
@@ -148,7 +151,8 @@ fn bad_recordings_and_objectives_are_refused() {
         ("a,time_ms\n", "no rows"),
         ("a,a,time_ms\n1,1,1\n", "two columns"),
         ("a,time_ms\n1,2\n2,fast\n", "line 3"),
-        ("a,time_ms\n1,2\n2\n", "line: 3"),
+        ("a,time_ms\n1,2\n2\n", "line 3"),
+        ("a,time_ms,b\n1,2,1\n1,3,2\n", "lines 2 and 3"),
         ("a,time_ms,status\n1,2,fine\n", "unknown status `fine`"),
     ];
     for (text, words) in files {
