@@ -16,6 +16,8 @@ use crate::ir::{Dag, Id, Node, Span, Var, cells, hull};
 const LARGEST_INLINED: usize = 1500;
 /// Inlining may not nest operations deeper than this, since passes recurse on them.
 const DEEPEST_INLINED: usize = 400;
+/// More per-tile temporaries than this in one loop would not leave it enough registers.
+const MOST_SIBLINGS: usize = 4;
 /// A temporary with more cells than this many times the largest array's is never stored whole.
 const LARGEST_STORED: f64 = 64.0;
 
@@ -275,20 +277,26 @@ impl Assembly<'_> {
         let body = self.fitted(body, per_tile);
         let mut wanted = Needs::new();
         Need::of_cell(body.rank()).pass_on(&mut self.pipeline, &body, per_tile, &mut wanted);
-        let mut locals = Vec::new();
+        let mut locals: Vec<Local> = Vec::new();
         while let Some((temporary, need)) = wanted.pop_last() {
             let local = self.body(&per_tile[&temporary]);
             let local = self.fitted(local, per_tile);
             need.pass_on(&mut self.pipeline, &local, per_tile, &mut wanted);
-            locals.insert(
-                0,
-                Local {
-                    temporary,
-                    body: local,
-                    history: need.history(),
-                    reach: need.reach,
-                },
-            );
+            let local = Local {
+                body: local,
+                history: need.history(),
+                reach: need.reach,
+            };
+            match locals
+                .first_mut()
+                .filter(|next| self.are_siblings(&local, next))
+            {
+                Some(next) => {
+                    next.body.name = format!("{}_{}", local.body.name, next.body.name);
+                    next.body.outputs.splice(..0, local.body.outputs);
+                }
+                None => locals.insert(0, local),
+            }
         }
         let stage = Stage {
             body,
@@ -311,6 +319,31 @@ impl Assembly<'_> {
             ));
         }
         Ok(stage)
+    }
+
+    /// Whether two locals are needed at the same cells and read the same memory, so that one loop should do both.
+    fn are_siblings(&self, earlier: &Local, later: &Local) -> bool {
+        let dag = &self.pipeline.dag;
+        let [own, next] = [earlier, later].map(|local| local.body.reads(dag));
+        let place = |local: &Local| {
+            (
+                local.reach.clone(),
+                local.history,
+                local.body.domain.clone(),
+            )
+        };
+        let values: Vec<Id> = [earlier, later]
+            .iter()
+            .flat_map(|local| &local.body.outputs)
+            .map(|output| output.value)
+            .collect();
+        place(earlier) == place(later)
+            && later.body.outputs.len() < MOST_SIBLINGS
+            && own.iter().any(|read| next.contains(read))
+            && !next
+                .iter()
+                .any(|read| read.0 == earlier.body.outputs[0].target)
+            && dag.reductions(&values).is_empty()
     }
 
     fn fitted(&mut self, mut body: Body, per_tile: &BTreeMap<usize, Formula>) -> Body {

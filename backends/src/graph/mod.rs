@@ -96,10 +96,9 @@ pub struct Stage {
     pub last_step_only: bool,
 }
 
-/// A temporary computed for each tile of a stage.
+/// Temporaries computed together for each tile of a stage.
 #[derive(Clone, Debug)]
 pub struct Local {
-    pub temporary: usize,
     pub body: Body,
     /// For each of its axes, the cells that a cell of the stage needs.
     pub reach: Vec<Reach>,
@@ -162,6 +161,19 @@ impl Body {
         self.outputs
             .iter()
             .any(|output| output.target == Source::Array { array, age: 0 })
+    }
+}
+
+impl Local {
+    /// The numbers of the temporaries that it computes.
+    pub fn temporaries(&self) -> impl Iterator<Item = usize> {
+        self.body
+            .outputs
+            .iter()
+            .filter_map(|output| match output.target {
+                Source::Temporary(number) => Some(number),
+                _ => None,
+            })
     }
 }
 

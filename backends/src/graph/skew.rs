@@ -69,7 +69,8 @@ pub(super) fn accesses(pipeline: &mut Pipeline, stages: &[Stage]) -> Vec<Access>
                 if stage
                     .locals
                     .iter()
-                    .any(|local| source == Source::Temporary(local.temporary))
+                    .flat_map(|local| &local.body.outputs)
+                    .any(|output| output.target == source)
                 {
                     continue;
                 }

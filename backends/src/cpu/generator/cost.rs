@@ -21,7 +21,14 @@ const CYCLES_PER_ROW: f64 = 24.0;
 const CYCLES_PER_BOX: f64 = 160.0;
 const CYCLES_PER_BARRIER: f64 = 1500.0;
 /// Hardware prefetchers need about this many bytes of a row to get going.
-const STREAM_START_BYTES: f64 = 512.0;
+const STREAM_START_BYTES: f64 = 2048.0;
+/// Cells that another core has just written arrive this slowly.
+const BYTES_PER_CYCLE_FROM_NEIGHBOUR: f64 = 6.0;
+/// Addresses this far apart compete for one set of the first-level cache, which holds about this many lines.
+const L1_WAY_BYTES: i64 = 4096;
+const L1_WAYS: f64 = 7.0;
+/// Planes a multiple of this apart crowd into a few sets of the second-level cache.
+const L2_WAY_BYTES: i64 = 32768;
 
 /// What a run of one nest, or of all, comes to.
 #[derive(Clone, Copy, Debug, Default)]
@@ -153,7 +160,8 @@ impl Generator {
             1.0
         };
         let cache = (steps * traffic.per_step + in_l1 * total.scratch_traffic)
-            / bandwidth(working_set, threads);
+            / bandwidth(working_set * traffic.crowding.max(1.0), threads)
+            + steps * traffic.from_neighbour / BYTES_PER_CYCLE_FROM_NEIGHBOUR;
         let memory_bytes = passes * traffic.per_pass;
         let crowding = (busy_threads / CORES_THAT_FILL_MEMORY).max(1.0);
         let row_bytes = lengths.last().map_or(1e6, |length| 4.0 * *length as f64);
@@ -209,10 +217,10 @@ impl Generator {
             let own_lengths: Vec<i64> = clipped.collect();
             let own = self.body_cost(schedule, &local.body, &own_lengths);
             let count: f64 = own_lengths.iter().map(|length| *length as f64).product();
-            let bytes = count
-                * schedule.graph().temporaries[&local.temporary]
-                    .element
-                    .bytes() as f64;
+            let elements = local
+                .temporaries()
+                .map(|number| schedule.graph().temporaries[&number].element);
+            let bytes = count * elements.map(|element| element.bytes() as f64).sum::<f64>();
             let kept = strip.zip(local.history).map_or(1.0, |(rows, history)| {
                 (rows + history) as f64 / own_lengths[0] as f64
             });
@@ -286,12 +294,13 @@ impl Generator {
             .max(1.0)
             .powi(if is_reduction { 3 } else { 1 });
         let latency = if is_reduction && !tiling.along_reduction {
-            4.0 * profile.terms / copies
+            5.0 * profile.terms / copies
         } else {
             0.0
         };
         let per_vector = ((loads.max(arithmetic) + 0.2 * loads.min(arithmetic)) / 2.0).max(latency)
             * spills
+            * set_conflicts(body, profile, &tiling.block, work)
             + 0.5 / copies;
         let row = *lengths.last().unwrap_or(&1) as f64;
         let ends = if is_reduction {
@@ -389,7 +398,16 @@ impl Generator {
             let (bounds, cell_bytes) = self.buffer_box(schedule, source);
             let bytes = cells(&bounds) * cell_bytes;
             let streamed = written && !read && schedule.stream_stores && tiles.depth == 1;
-            let moves = if written && !streamed { 2.0 } else { 1.0 };
+            let half_lines = block.last().is_some_and(|copies| {
+                copies * schedule.vector_bytes < 64
+                    || schedule.shuffle && schedule.vector_bytes < 64
+            });
+            let several_rows = block.iter().rev().skip(1).any(|copies| *copies > 1);
+            let moves = match (written, streamed) {
+                (_, true) if half_lines && several_rows => 4.0,
+                (true, false) => 2.0,
+                _ => 1.0,
+            };
             let (mut reloaded, mut resident) = (1.0, cell_bytes);
             for (axis, (tile, halo)) in tiles
                 .axes
@@ -401,6 +419,7 @@ impl Generator {
                 let size = tile.size as f64;
                 if Some(axis) != inner && tile.count > 1 {
                     reloaded *= 1.0 + (tile.trail + halo) as f64 / size;
+                    traffic.from_neighbour += bytes * 2.0 * tile.skew.per_step as f64 / size;
                 }
                 resident *= match (tiles.depth > 1 || nest.stages.len() > 1, axis) {
                     (true, _) if Some(axis) == inner => size + (tile.trail + halo) as f64,
@@ -416,6 +435,15 @@ impl Generator {
             traffic.per_pass += bytes * moves * reloaded;
             traffic.per_step += bytes * (planes + moves - 1.0);
             traffic.working_set += resident.min(bytes);
+            let plane = bounds
+                .iter()
+                .skip(1)
+                .map(|span| span.len())
+                .product::<i64>()
+                * cell_bytes as i64;
+            if tiles.depth > 1 && plane > 0 && plane % L2_WAY_BYTES == 0 {
+                traffic.crowding = 3.0;
+            }
         }
         traffic
     }
@@ -447,7 +475,11 @@ struct Traffic {
     /// Bytes through memory in each pass, and through the cache in each step.
     per_pass: f64,
     per_step: f64,
+    /// Bytes in each step that the tile before, on another thread, wrote.
+    from_neighbour: f64,
     working_set: f64,
+    /// How much more of the cache the working set takes up than its size says.
+    crowding: f64,
 }
 
 /// The work for each cell of a register block.
@@ -465,6 +497,18 @@ fn blocked(profile: &Profile, block: &[i64]) -> Work {
         divisions: share(|work| work.divisions),
         calls: share(|work| work.calls),
     }
+}
+
+/// The slowdown from a register block reading more rows than the cache sets that they fall in can hold.
+fn set_conflicts(body: &Body, profile: &Profile, block: &[i64], work: Work) -> f64 {
+    let Some((row, outer)) = body.domain.split_last().filter(|_| profile.terms <= 1.0) else {
+        return 1.0;
+    };
+    let pitch = row.len() * profile.value_bytes;
+    let sets = (L1_WAY_BYTES >> pitch.trailing_zeros().min(L1_WAY_BYTES.ilog2())) as f64;
+    let rows = (work.reads - profile.work.reads * profile.unaligned).max(0.0)
+        * block[..outer.len()].iter().product::<i64>() as f64;
+    (rows / sets / L1_WAYS).clamp(1.0, 1.6)
 }
 
 /// How many threads have work, on average.

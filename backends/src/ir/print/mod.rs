@@ -4,6 +4,7 @@
 //! it is used twice. A value is a vector exactly when it depends on [`Var::Lanes`]. Operations that
 //! C lacks are calls named `tune_OPERATION_TYPE`, which each target's runtime header defines.
 
+mod address;
 mod reduction;
 mod scalar;
 mod text;
@@ -25,6 +26,10 @@ const LONGEST_INLINE: usize = 56;
 pub struct Buffer {
     pub name: String,
     pub element: Element,
+    /// Along each axis.
+    pub lengths: Vec<i64>,
+    /// If it is in the one block that several buffers share: how many bytes in.
+    pub block_offset: Option<i64>,
 }
 
 /// What things are called in one function.
@@ -51,6 +56,8 @@ struct Scope {
     binds: Vec<(Var, String)>,
     code: Block,
     values: HashMap<Id, String>,
+    /// Row pointers, with how far into their block their buffer is.
+    rows: HashMap<address::RowKey, (String, i64)>,
 }
 
 /// Writes the body of one function.
@@ -129,6 +136,14 @@ impl<'a> Printer<'a> {
     pub fn values(&mut self, roots: &[Id], as_vectors: bool) -> Vec<String> {
         let uses = self.dag.uses(roots);
         let outer = std::mem::replace(&mut self.uses, uses);
+        // Loops go first, so that no other value takes up a register while they run.
+        for reduction in self.dag.reductions(roots) {
+            let is_inner =
+                |var: &Var| matches!(var, Var::Counter(_)) && self.name_of(*var).is_none();
+            if !self.dag.vars(reduction).iter().any(is_inner) {
+                self.text(reduction);
+            }
+        }
         let print = |root: &Id| {
             if as_vectors {
                 self.spread(*root).code
@@ -141,12 +156,11 @@ impl<'a> Printer<'a> {
         values
     }
 
-    /// The C lvalue of a cell, or of the first lane's cell.
+    /// The C lvalue of a cell.
     pub fn cell(&mut self, source: Source, at: &[Id]) -> String {
         let mut cell = self.symbols.buffers[&source].name.clone();
         for subscript in at {
-            let subscript = self.in_first_lane(*subscript);
-            cell += &format!("[{}]", self.text(subscript).code);
+            cell += &format!("[{}]", self.text(*subscript).code);
         }
         if at.is_empty() { cell + "[0]" } else { cell }
     }

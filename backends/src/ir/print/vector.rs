@@ -51,7 +51,13 @@ impl Printer<'_> {
             Node::Linear { .. } => self.linear(id, Self::spread),
             Node::Read { source, at } if self.is_contiguous(&at) => {
                 let stored = self.vector_of(self.element(source));
-                let load = format!("tune_load_{stored}(&{})", self.cell(source, &at));
+                let load = format!("tune_load_{stored}({})", self.address(source, &at));
+                let shared = self.uses.get(&id).is_some_and(|uses| *uses > 1);
+                let load = if shared {
+                    format!("tune_hold({load})")
+                } else {
+                    load
+                };
                 Text::atom(self.converted(load, self.element(source), ty.element()))
             }
             Node::Read { .. } | Node::Reduce { .. } => self.rerun_in_each_lane(id),

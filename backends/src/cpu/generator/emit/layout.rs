@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use spaces::program::{BinaryOp, Element, Role, Source};
 
 use crate::graph::{Graph, Pipeline};
-use crate::ir::{Dag, Id, Names, Span, c_type};
+use crate::ir::{Buffer, Dag, Id, Names, Span, c_type};
 
 const CACHE_LINE: i64 = 64;
 const PAGE: i64 = 4096;
@@ -29,6 +29,8 @@ pub struct Memory {
     pub axes: Vec<(AxisMap, i64)>,
     /// The C expression that points to it. `None` for a constant of the file.
     pub address: Option<String>,
+    /// Where it is in the thread's scratch, if it is.
+    scratch_offset: Option<i64>,
 }
 
 /// Every buffer that the code at hand can see.
@@ -58,6 +60,15 @@ impl Memory {
             .fold(self.element.bytes() as i64, |bytes, axis| {
                 bytes.saturating_mul(axis.1)
             })
+    }
+
+    pub fn buffer(&self) -> Buffer {
+        Buffer {
+            name: self.name.clone(),
+            element: self.element,
+            lengths: self.axes.iter().map(|axis| axis.1).collect(),
+            block_offset: self.scratch_offset,
+        }
     }
 
     /// Declares the pointer through which a function subscripts it.
@@ -150,6 +161,7 @@ impl Layout {
                     element: declared.element,
                     axes: dense(&declared.shape),
                     address,
+                    scratch_offset: None,
                 };
                 layout.memories.insert(Source::Array { array, age }, memory);
             }
@@ -161,6 +173,7 @@ impl Layout {
                 element,
                 axes: dense(&declared.shape),
                 address: None,
+                scratch_offset: None,
             };
             layout.memories.insert(Source::Table(table), memory);
         }
@@ -176,6 +189,7 @@ impl Layout {
                 element: temporary.element,
                 axes,
                 address,
+                scratch_offset: None,
             };
             blocks[*block] = memory.bytes().saturating_add(stagger).max(blocks[*block]);
             layout.memories.insert(Source::Temporary(*number), memory);
@@ -217,6 +231,7 @@ impl Layout {
             element,
             axes,
             address,
+            scratch_offset: Some(self.scratch_bytes),
         };
         self.scratch_bytes = self
             .scratch_bytes

@@ -8,7 +8,7 @@ use super::block::{self, Store};
 use super::layout::Layout;
 use super::shuffles::Shuffles;
 use crate::ir::{
-    Block, Buffer, Dag, Id, Lanes, Loop, Names, Printer, Region, Regrouping, Symbols, Var, regroup,
+    Block, Dag, Id, Lanes, Loop, Names, Printer, Region, Regrouping, Symbols, Var, regroup,
 };
 
 pub const DECLARE_T: &str = "const long t = self->first_step + self->step;";
@@ -81,15 +81,7 @@ impl Loops {
             .iter()
             .map(|index| names.claim(index))
             .collect();
-        let buffer = |source: &Source| {
-            (
-                *source,
-                Buffer {
-                    name: memory(source).name.clone(),
-                    element: memory(source).element,
-                },
-            )
-        };
+        let buffer = |source: &Source| (*source, memory(source).buffer());
         let buffers = read.union(&written).map(buffer).collect();
         let lanes = match self.vectors {
             Vectors::AlongReductions(count) => Lanes {
@@ -282,11 +274,21 @@ impl Writer<'_, '_> {
         self.printer.code().line(format!("long {index} = {lo};"));
         if self.loops.align {
             self.printer.open(Var::Lanes, index);
-            let first = self.printer.cell(self.main[0].target, &self.main[0].at);
+            let first = self.printer.address(self.main[0].target, &self.main[0].at);
             let mut aligning = self.printer.close();
-            aligning.line(format!(
-                "{index} += tune_to_aligned(&{first}, {cell_bytes}, {lanes});"
-            ));
+            // Streaming stores are slow unless they fill whole cache lines.
+            let whole_lines = self.loops.stream_stores && copies % 2 == 0;
+            let (cells, limit) = (
+                if whole_lines { 2 * lanes } else { lanes },
+                format!("{hi} - {lo}"),
+            );
+            let skipped = format!("tune_to_aligned({first}, {cell_bytes}, {cells})");
+            let skipped = if whole_lines {
+                format!("tune_min_i64({skipped}, {limit})")
+            } else {
+                skipped
+            };
+            aligning.line(format!("{index} += {skipped};"));
             self.printer.code().append(aligning);
         }
         let start = self.printer.declare("long", index);
@@ -316,8 +318,8 @@ impl Writer<'_, '_> {
         let rotation = shuffles.advance(self.printer);
         let streaming = self.loops.stream_stores;
         self.vector_stores(self.main, |cell, value, vector| match streaming {
-            true => format!("tune_stream({vector}, &{cell}, {value});"),
-            false => format!("tune_store_{vector}(&{cell}, {value});"),
+            true => format!("tune_stream({vector}, {cell}, {value});"),
+            false => format!("tune_store_{vector}({cell}, {value});"),
         });
         let mut body = self.printer.close();
         body.append(rotation);
@@ -333,8 +335,8 @@ impl Writer<'_, '_> {
         self.printer.code().line(format!("{index} = ends.at;"));
         let in_place = self.in_place;
         self.vector_stores(self.ends, |cell, value, vector| match in_place {
-            true => format!("tune_store_some_{vector}(&{cell}, {value}, ends.from, ends.to);"),
-            false => format!("tune_store_{vector}(&{cell}, {value});"),
+            true => format!("tune_store_some_{vector}({cell}, {value}, ends.from, ends.to);"),
+            false => format!("tune_store_{vector}({cell}, {value});"),
         });
         let body = self.printer.close();
         let ends = format!("tune_ends ends = {{{lo}, {start}, {index}, {hi}, 0, 0, 0}}");
@@ -344,7 +346,7 @@ impl Writer<'_, '_> {
         );
     }
 
-    /// `assign` gets the cell, the name of its value, and their type.
+    /// `assign` gets the address, the name of its value, and their type.
     fn vector_stores(&mut self, stores: &[Store], assign: impl Fn(&str, &str, &str) -> String) {
         let mut assignments = Block::default();
         for (store, value) in stores
@@ -366,7 +368,7 @@ impl Writer<'_, '_> {
                 self.printer.declare(&vector, &value)
             };
             assignments.line(assign(
-                &self.printer.cell(store.target, &store.at),
+                &self.printer.address(store.target, &store.at),
                 &value,
                 &vector,
             ));

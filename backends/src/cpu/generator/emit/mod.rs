@@ -19,7 +19,7 @@ use super::Kernel;
 use super::schedule::{Pack, Schedule};
 use crate::graph::{Graph, Pipeline};
 use crate::ir::{
-    Block, Buffer, Dag, Id, Lanes, Loop, Names, Printer, Span, Symbols, Var, c_type, vector_type,
+    Block, Dag, Id, Lanes, Loop, Names, Printer, Span, Symbols, Var, c_type, vector_type,
 };
 use layout::{Allocations, Layout};
 use loops::{Loops, Setting};
@@ -241,16 +241,7 @@ impl Emitter<'_> {
             .into_iter()
             .map(|read| read.0)
             .collect();
-        let buffer = |source: &Source| {
-            let memory = &layout.memories[source];
-            (
-                *source,
-                Buffer {
-                    name: memory.name.clone(),
-                    element: memory.element,
-                },
-            )
-        };
+        let buffer = |source: &Source| (*source, layout.memories[source].buffer());
         let buffers = sources.iter().map(buffer).collect();
         self.note_tables(sources);
         let symbols = Symbols {

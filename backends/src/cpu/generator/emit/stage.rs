@@ -1,6 +1,6 @@
 //! The function for one stage: its per-tile temporaries, then its own cells.
 
-use spaces::program::Source;
+use spaces::program::{Element, Source};
 
 use super::Emitter;
 use super::body::{Extras, Job};
@@ -80,7 +80,15 @@ impl Emitter<'_> {
         extras: Extras,
         code: &mut Block,
     ) -> Producer<'a> {
-        let element = self.graph.temporaries[&local.temporary].element;
+        let elements: Vec<Element> = local
+            .temporaries()
+            .map(|number| self.graph.temporaries[&number].element)
+            .collect();
+        let narrowest = elements
+            .iter()
+            .copied()
+            .min_by_key(|element| element.bytes())
+            .unwrap_or(Element::F32);
         let limits: Vec<(String, String)> =
             local.reach.iter().map(|reach| needed(*reach)).collect();
         let mut own_lengths: Vec<i64> = local
@@ -99,21 +107,23 @@ impl Emitter<'_> {
                 continue;
             }
             let (origin, first) = (layout.origin(), &limits[axis].0);
-            let line = cells_per_line(element);
+            let line = cells_per_line(narrowest);
             if axis + 1 == limits.len() && *length >= line {
                 // Starting at a multiple of the line aligns the same subscripts here as in the arrays.
                 code.line(format!("{} = ({first}) & -{line};", origin_text(origin)));
                 axes.push((
                     AxisMap::FromOrigin(origin),
-                    padded_row(*length + line - 1, element),
+                    padded_row(*length + line - 1, narrowest),
                 ));
             } else {
                 code.line(format!("{} = {first};", origin_text(origin)));
                 axes.push((AxisMap::FromOrigin(origin), *length));
             }
         }
-        let name = self.allocations.temporary_names[&local.temporary].clone();
-        layout.add_scratch(Source::Temporary(local.temporary), name, element, axes);
+        for (number, element) in local.temporaries().zip(elements) {
+            let name = self.allocations.temporary_names[&number].clone();
+            layout.add_scratch(Source::Temporary(number), name, element, axes.clone());
+        }
 
         let tiling = self.schedule.tiling(&local.body);
         let mut body = Block::of(format!(

@@ -90,6 +90,29 @@ TUNE_FLOAT(f64, double, )
 #pragma clang diagnostic ignored "-Wpass-failed" /* A loop that it cannot vectorise is merely slower. */
 #endif
 
+/* A pointer `offset` cells into an array, which the compiler must take as it is and not work out again. */
+#define tune_row(T, array, offset) \
+    __extension__({ T *tune_cells = (T *)(array) + (offset); __asm__("" : "+r"(tune_cells)); tune_cells; })
+
+#if defined(__AVX512F__)
+#define TUNE_X86_REGISTER 64
+#elif defined(__AVX__)
+#define TUNE_X86_REGISTER 32
+#endif
+
+#if defined(TUNE_X86_REGISTER) && !defined(__clang__)
+#define TUNE_FILLS_A_REGISTER(vector) (sizeof(vector) >= 16 && sizeof(vector) <= TUNE_X86_REGISTER)
+/* A loaded vector that is used several times. Left to itself, gcc loads it again for each use. */
+#define tune_hold(vector)                                                    \
+    __extension__({                                                          \
+        __auto_type tune_held = vector;                                      \
+        if (TUNE_FILLS_A_REGISTER(tune_held)) __asm__("" : "+v"(tune_held)); \
+        tune_held;                                                           \
+    })
+#else
+#define tune_hold(vector) vector
+#endif
+
 #define tune_convert(vector, V) __builtin_convertvector(vector, V)
 
 #if defined(__clang__) || __GNUC__ >= 12
@@ -129,10 +152,12 @@ TUNE_FLOAT(f64, double, )
     TUNE_INLINE V tune_mod_##V(V a, T b) { return a - tune_floordiv_##V(a, b) * b; }
 
 /* A store to an aligned vector that goes past the caches, where the processor has one. */
-#if defined(__AVX__)
-#define tune_stream(V, cell, value) __asm__ volatile("vmovntps %1, %0" : "=m"(*(tune_##V##_cells *)(cell)) : "v"(value))
-#elif defined(__SSE2__)
-#define tune_stream(V, cell, value) __asm__ volatile("movntps %1, %0" : "=m"(*(tune_##V##_cells *)(cell)) : "x"(value))
+#if defined(TUNE_FILLS_A_REGISTER)
+#define tune_stream(V, cell, value)                                                          \
+    if (TUNE_FILLS_A_REGISTER(V)) __asm__("vmovntps %1, %0" : "=m"(*(tune_##V##_cells *)(cell)) : "v"(value)); \
+    else tune_store_##V(cell, value)
+#elif defined(TUNE_X86_REGISTER)
+#define tune_stream(V, cell, value) __builtin_nontemporal_store(value, (V *)(cell))
 #else
 #define tune_stream(V, cell, value) tune_store_##V(cell, value)
 #endif
