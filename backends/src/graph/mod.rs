@@ -11,6 +11,7 @@ mod lower;
 mod pieces;
 mod recast;
 mod skew;
+mod stage;
 mod storage;
 mod work;
 

@@ -4,6 +4,7 @@ mod algebra;
 mod code;
 mod dag;
 mod names;
+mod pressure;
 mod print;
 mod range;
 mod regroup;

@@ -463,6 +463,8 @@ impl Author<'_> {
         }
         let statements = [
             format!("C[{now}i, j] = {product}"),
+            format!("C[{now}i, j] = {product} if j <= i or i > 40 else 1"),
+            format!("C[{now}i, j] = C[{before}i, j] if 2 * j < i + 9 else {product}"),
             format!(
                 "C[{now}i, j] = (C[{before}i, j] + {product} + sum(At[k, i] * B[k, j] for k in range(K))) {shrink}"
             ),

@@ -1,6 +1,6 @@
 //! A stage graph with the counts that the cost model needs, made once for each set of fusion choices.
 
-use spaces::program::Source;
+use spaces::program::{BinaryOp, Source, Type};
 
 use crate::graph::{Body, Graph, Piece, PieceKind, Pipeline, Stage, Work, pieces, trips};
 use crate::ir::{Dag, Id, Node, Region, Span, Var, cells};
@@ -19,6 +19,8 @@ pub struct Profile {
     /// The size of its text.
     pub operations: i64,
     pub value_bytes: i64,
+    /// Whether it is all sums and tests of integers, which compilers do in the narrowest lanes that serve.
+    pub is_light_integer: bool,
     /// The share of its reads that lie beside the cell along the row, and that vectors must gather.
     pub unaligned: f64,
     pub gathered: f64,
@@ -105,6 +107,14 @@ impl Profile {
             .map(|id| dag.ty(*id).element().bytes() as i64)
             .max()
             .unwrap_or(4);
+        let is_light = |id: &Id| {
+            dag.ty(*id) == Type::I32
+                && !matches!(
+                    dag.node(*id),
+                    Node::Binary(BinaryOp::Mul | BinaryOp::FloorDiv | BinaryOp::Mod, ..)
+                )
+        };
+        let is_light_integer = nodes.iter().all(is_light);
         let operations = nodes
             .iter()
             .filter(|id| dag.depends(**id, Var::Data))
@@ -114,6 +124,7 @@ impl Profile {
             added,
             operations,
             value_bytes,
+            is_light_integer,
             unaligned,
             gathered,
             terms,

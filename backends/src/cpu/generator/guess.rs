@@ -171,11 +171,11 @@ impl Generator {
                 .iter()
                 .filter(|knob| movable(&knob.name))
             {
-                for value in &knob.values {
-                    match self.rate(with(&best.1, &knob.name, value.clone())) {
-                        Some(other) if other.0 < 0.998 * best.0 => best = other,
-                        _ => {}
-                    }
+                for changed in self.moves(&best.1, knob) {
+                    best = self
+                        .rate(changed)
+                        .filter(|other| other.0 < 0.998 * best.0)
+                        .unwrap_or(best);
                 }
             }
             if best.0 == before {
@@ -183,6 +183,33 @@ impl Generator {
             }
         }
         best
+    }
+
+    /// Each value of a knob. The sides of a register block trade against each other, so they move in pairs.
+    fn moves(&self, config: &Config, knob: &Knob) -> Vec<Config> {
+        let each = |config: &Config, knob: &Knob| -> Vec<Config> {
+            knob.values
+                .iter()
+                .map(|value| with(config, &knob.name, value.clone()))
+                .collect()
+        };
+        let next = self
+            .catalogue
+            .knobs
+            .iter()
+            .skip_while(|other| other.name != knob.name)
+            .nth(1);
+        match next.filter(|next| {
+            [knob, next]
+                .iter()
+                .all(|knob| knob.name.starts_with("unroll"))
+        }) {
+            Some(next) => each(config, knob)
+                .iter()
+                .flat_map(|changed| each(changed, next))
+                .collect(),
+            None => each(config, knob),
+        }
     }
 
     fn rate(&self, config: Config) -> Option<Rated> {

@@ -8,7 +8,7 @@ use spaces::{Config, Value};
 use super::arrangement::Arrangement;
 use super::family::Family;
 use super::knobs::{ARRAY_FUSIONS, LARGEST_BLOCK, TEMPORARY_FUSIONS};
-use super::{Generator, Refusal};
+use super::{Generator, Machine, Refusal};
 use crate::graph::{Body, Choices, Graph, Nest, Skew, Stage};
 use crate::ir::cells;
 
@@ -50,7 +50,7 @@ pub struct Schedule<'a> {
     pub time_depth: i64,
     /// Zero leaves vectors to the compiler.
     pub vector_bytes: i64,
-    pub widest_vector: i64,
+
     pub shuffle: bool,
     pub prefetch: usize,
     pub stream_stores: bool,
@@ -118,7 +118,7 @@ impl<'a> Schedule<'a> {
                 .map(|family| Tiling::read(family, config, vector_bytes == 0))
                 .collect(),
             threads: config.int("threads").unwrap_or(1),
-            widest_vector: generator.machine.vector_bytes as i64,
+
             shuffle: flag("shuffle"),
             prefetch: config.int("prefetch").unwrap_or(0) as usize,
             stream_stores: flag("stream_stores"),
@@ -159,7 +159,7 @@ impl<'a> Schedule<'a> {
             tilings: generator.families.iter().map(tiling).collect(),
             time_depth: 1,
             vector_bytes: 0,
-            widest_vector: 0,
+
             shuffle: false,
             prefetch: 0,
             stream_stores: false,
@@ -170,6 +170,10 @@ impl<'a> Schedule<'a> {
             arrangement,
             threads,
         }
+    }
+
+    pub fn machine(&self) -> &Machine {
+        &self.generator.machine
     }
 
     pub fn graph(&self) -> &Graph {

@@ -47,6 +47,8 @@ pub struct Lanes {
     pub count: i64,
     /// Whether innermost reductions take a vector of terms at a time.
     pub along_reductions: bool,
+    /// How many the processor has registers for.
+    pub registers: usize,
 }
 
 /// The body of one loop, or of the function.
@@ -70,6 +72,8 @@ pub struct Printer<'a> {
     uses: HashMap<Id, usize>,
     counter_names: HashMap<usize, String>,
     next_value: usize,
+    /// Whether loads that are used again should stay in registers.
+    has_registers_to_spare: bool,
     vector_types: BTreeSet<(Element, i64)>,
 }
 
@@ -83,6 +87,7 @@ impl<'a> Printer<'a> {
             uses: HashMap::new(),
             counter_names: HashMap::new(),
             next_value: 0,
+            has_registers_to_spare: true,
             vector_types: BTreeSet::new(),
         }
     }
@@ -143,6 +148,9 @@ impl<'a> Printer<'a> {
             if !self.dag.vars(reduction).iter().any(is_inner) {
                 self.text(reduction);
             }
+        }
+        if as_vectors {
+            self.relieve_pressure(roots);
         }
         let print = |root: &Id| {
             if as_vectors {

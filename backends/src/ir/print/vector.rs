@@ -3,9 +3,13 @@
 use spaces::program::{BinaryOp, Element, Type, UnaryOp};
 
 use super::super::algebra::is_comparison;
+use super::super::pressure::{load_by_load, result_by_result};
 use super::super::{Block, Loop};
 use super::text::{Text, helper, operator, vector_type};
 use super::{Id, Node, Printer, Var};
+
+/// Registers left for weights, and for the operation under way.
+const REGISTERS_FOR_CONSTANTS: usize = 3;
 
 impl Printer<'_> {
     /// The name of a vector of `element`, which the file must now define.
@@ -25,7 +29,18 @@ impl Printer<'_> {
         if from == to {
             return vector;
         }
-        format!("tune_convert({vector}, {})", self.vector_of(to))
+        // gcc makes one instruction of a widening only if it is written lane by lane, and narrows well only by halves.
+        if to.bytes() > from.bytes() {
+            let wider = self.vector_of(to);
+            return format!("tune_widen_{}({vector}, {wider})", self.lanes.count);
+        }
+        let half = match from {
+            Element::I64 | Element::U64 if to.bytes() < 4 => Element::U32,
+            Element::I32 | Element::U32 if to.bytes() < 2 => Element::U16,
+            _ => return format!("tune_convert({vector}, {})", self.vector_of(to)),
+        };
+        let halved = self.converted(vector, from, half);
+        self.converted(halved, half, to)
     }
 
     /// The vector that starts `by` lanes into `low` and carries on into `high`.
@@ -38,6 +53,27 @@ impl Printer<'_> {
             self.vector_of(mask_element(ty)),
             lanes.join(", ")
         )
+    }
+
+    /// Computes the roots' sums ahead, in another order, if printing them one by one would spill more.
+    pub(super) fn relieve_pressure(&mut self, roots: &[Id]) {
+        let room = self.lanes.registers.saturating_sub(REGISTERS_FOR_CONSTANTS);
+        let usual = result_by_result(self.dag, roots);
+        let other = (usual.pressure > room).then(|| load_by_load(self.dag, roots, &usual));
+        let better = other.filter(|other| other.pressure < usual.pressure);
+        self.has_registers_to_spare = better.as_ref().unwrap_or(&usual).pressure <= room;
+        for id in better.into_iter().flat_map(|order| order.operations) {
+            if matches!(
+                self.dag.node(id),
+                Node::Binary(BinaryOp::Add | BinaryOp::Sub, ..)
+            ) {
+                let text = self.text(id);
+                if !text.is_name() {
+                    let name = self.declare_value(id, &text.code);
+                    self.bind(id, &name);
+                }
+            }
+        }
     }
 
     pub(super) fn vector(&mut self, id: Id) -> Text {
@@ -53,7 +89,7 @@ impl Printer<'_> {
                 let stored = self.vector_of(self.element(source));
                 let load = format!("tune_load_{stored}({})", self.address(source, &at));
                 let shared = self.uses.get(&id).is_some_and(|uses| *uses > 1);
-                let load = if shared {
+                let load = if shared && self.has_registers_to_spare {
                     format!("tune_hold({load})")
                 } else {
                     load

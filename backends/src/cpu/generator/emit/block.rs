@@ -1,6 +1,6 @@
 //! Register blocks: the expressions for several neighbouring cells at once.
 
-use spaces::program::{BinaryOp, Source};
+use spaces::program::{BinaryOp, Source, UnaryOp};
 
 use crate::ir::{Dag, Id, Node, Region, Var};
 
@@ -135,7 +135,14 @@ pub fn extreme(
             };
         }
         Node::Linear { terms, .. } => terms.iter().map(|term| upper == (term.1 > 0)).collect(),
-        Node::Binary(BinaryOp::Min | BinaryOp::Max, ..) => vec![upper; 2],
+        Node::Binary(BinaryOp::Min | BinaryOp::Max | BinaryOp::And | BinaryOp::Or, ..) => {
+            vec![upper; 2]
+        }
+        Node::Binary(op @ (BinaryOp::Ge | BinaryOp::Le), a, _) if !dag.ty(*a).is_float() => vec![
+            upper == (*op == BinaryOp::Ge),
+            upper == (*op == BinaryOp::Le),
+        ],
+        Node::Unary(UnaryOp::Not, _) => vec![!upper],
         Node::Binary(BinaryOp::FloorDiv, _, divisor)
             if dag.as_int(*divisor).is_some_and(|d| d > 0) =>
         {

@@ -226,9 +226,7 @@ impl Emitter<'_> {
                 };
                 let memory = &job.layout.memories[&stores[0].target];
                 let bytes = lanes * memory.element.bytes() as i64;
-                let streamable = stores.len() == 1
-                    && bytes == self.schedule.vector_bytes
-                    && bytes <= self.schedule.widest_vector;
+                let streamable = stores.len() == 1 && bytes == self.schedule.vector_bytes;
                 loops.stream_stores = job.extras.stream_stores
                     && loops.align
                     && streamable

@@ -3,9 +3,7 @@
 //! For each chunk, operands that many cells share are packed side by side, and every cell of the box adds
 //! the chunk's terms to a running total in scratch. The body's own formula then reads the totals.
 
-use std::collections::HashSet;
-
-use spaces::program::{BinaryOp, Source, Type};
+use spaces::program::{BinaryOp, UnaryOp};
 
 use super::Emitter;
 use super::block::{self, Store, extreme};
@@ -17,20 +15,20 @@ use crate::graph::{Body, Output, Piece, PieceKind, Pipeline};
 use crate::ir::{Block, Id, Node, Region, Span, Var};
 
 /// One body's chunked reductions, while they are being written.
-struct Contraction<'a> {
-    body: &'a Body,
-    tiling: &'a Tiling,
-    layout: &'a mut Layout,
+pub(super) struct Contraction<'a> {
+    pub body: &'a Body,
+    pub tiling: &'a Tiling,
+    pub layout: &'a mut Layout,
     /// The longest box along each axis, and the origins that hold its first cell.
-    lengths: &'a [i64],
-    origins: Vec<usize>,
+    pub lengths: &'a [i64],
+    pub origins: Vec<usize>,
     /// The origin that holds the chunk's first term. The next two hold its end, and whether it is the first.
-    chunk: usize,
+    pub chunk: usize,
     /// A counter over the terms of every cell.
-    all_terms: Id,
-    terms: Span,
+    pub all_terms: Id,
+    pub terms: Span,
     /// Calls that fill the packed operands.
-    packing: Block,
+    pub packing: Block,
 }
 
 impl Emitter<'_> {
@@ -78,7 +76,13 @@ impl Emitter<'_> {
         for (axis, origin) in contraction.origins.iter().enumerate() {
             code.line(format!("{} = box.lo[{axis}];", origin_text(*origin)));
         }
-        code.append(self.chunk_loop(&mut contraction, &mut region, (start, end), accumulation));
+        let wanted = self.wanted_where(&values, &reductions);
+        code.append(self.chunk_loop(
+            &mut contraction,
+            &mut region,
+            [start, end, wanted],
+            accumulation,
+        ));
         let pairs: Vec<(Id, Id)> = reductions.into_iter().zip(totals).collect();
         let mut finish = body.clone();
         for output in &mut finish.outputs {
@@ -95,6 +99,33 @@ impl Emitter<'_> {
             extras,
         }));
         code
+    }
+
+    /// A test of the indices that holds wherever a value uses the reductions, as in the lower triangle of a product.
+    fn wanted_where(&mut self, values: &[Id], reductions: &[Id]) -> Id {
+        let uses = |this: &Self, id: Id| {
+            this.dag
+                .reductions(&[id])
+                .iter()
+                .any(|inner| reductions.contains(inner))
+        };
+        let [value] = *values else {
+            return self.dag.int(1);
+        };
+        match *self.dag.node(value) {
+            Node::Select { condition, .. } if self.dag.depends(condition, Var::Data) => {
+                self.dag.int(1)
+            }
+            Node::Select {
+                condition,
+                otherwise,
+                ..
+            } if !uses(self, otherwise) => condition,
+            Node::Select {
+                condition, then, ..
+            } if !uses(self, then) => self.dag.unary(UnaryOp::Not, condition),
+            _ => self.dag.int(1),
+        }
     }
 
     /// Gives reductions with the same limits the same counter, and so the same loop.
@@ -197,8 +228,8 @@ impl Emitter<'_> {
             for (stores, with_panels) in [(&mut main, true), (&mut ends, false)] {
                 let pairs: Vec<(Id, Id)> = packed
                     .iter()
-                    .filter(|operand| with_panels || !operand.2)
-                    .map(|operand| (operand.0, operand.1))
+                    .filter(|packed| with_panels || !packed.in_panels)
+                    .map(|packed| (packed.operand, packed.read))
                     .collect();
                 let term = self.dag.replace_all(&[term], &pairs)[0];
                 let chunk = if tiling.chunk == 1 && constant {
@@ -248,7 +279,7 @@ impl Emitter<'_> {
         &mut self,
         contraction: &mut Contraction,
         region: &mut Region,
-        (start, end): (Id, Id),
+        [start, end, wanted]: [Id; 3],
         accumulation: Block,
     ) -> Block {
         let corners: Vec<(Id, Id)> = (0..contraction.body.rank())
@@ -259,10 +290,10 @@ impl Emitter<'_> {
                 )
             })
             .collect();
-        let limits = [
-            extreme(&mut self.dag, region, start, false, &corners),
-            extreme(&mut self.dag, region, end, true, &corners),
-        ];
+        let first = extreme(&mut self.dag, region, start, false, &corners);
+        let last = extreme(&mut self.dag, region, end, true, &corners);
+        let anywhere = extreme(&mut self.dag, region, wanted, true, &corners);
+        let limits = [first, self.dag.select(anywhere, last, first)];
         let (mut code, limits) = self.scalars(&limits, contraction.layout);
         let [from, to, is_first] = [0, 1, 2].map(|place| origin_text(contraction.chunk + place));
         let Span { lo, hi } = contraction.terms;
@@ -282,219 +313,10 @@ impl Emitter<'_> {
         code.braced(format!("for (long term = first_term; term == first_term || term < last_term; term += {chunk})"), round);
         code
     }
-
-    /// Adds to `packed` the largest parts of `term` that cells along some axis share: each with the
-    /// read that replaces it, and whether that is from panels of `panel` cells along the last axis.
-    fn pack_operands(
-        &mut self,
-        contraction: &mut Contraction,
-        term: Id,
-        panel: Option<i64>,
-        packed: &mut Vec<(Id, Id, bool)>,
-    ) {
-        let rank = contraction.body.rank();
-        let own = Var::Counter(self.dag.counter_parts(contraction.all_terms).0);
-        let (mut pending, mut seen) = (vec![term], HashSet::new());
-        while let Some(id) = pending
-            .pop()
-            .filter(|_| contraction.tiling.pack != Pack::None)
-        {
-            let vars = self.dag.vars(id);
-            if !seen.insert(id)
-                || !vars.contains(&own)
-                || !vars.contains(&Var::Data)
-                || packed.iter().any(|operand| operand.0 == id)
-            {
-                continue;
-            }
-            let axes: Vec<usize> = (0..rank)
-                .filter(|axis| vars.contains(&Var::Index(*axis)))
-                .collect();
-            let inner_loops = vars
-                .iter()
-                .any(|var| matches!(var, Var::Counter(_)) && *var != own);
-            if axes.len() == rank || inner_loops {
-                pending.extend(self.dag.node(id).operands());
-                continue;
-            }
-            let panel = panel.filter(|_| axes.contains(&(rank - 1)));
-            let wanted =
-                panel.is_some() || contraction.tiling.pack == Pack::All && !axes.is_empty();
-            if wanted && self.can_read_every_term(contraction, id) {
-                packed.push((
-                    id,
-                    self.pack(contraction, id, &axes, panel),
-                    panel.is_some(),
-                ));
-            }
-        }
-    }
-
-    /// Packing reads terms that a triangular reduction would not, so they must be there.
-    fn can_read_every_term(&mut self, contraction: &Contraction, operand: Id) -> bool {
-        let mut region = self.pipeline.region(&contraction.body.computed);
-        self.dag.reads(&[operand]).into_iter().all(|(source, at)| {
-            let axes = contraction.layout.memories[&source].axes.iter();
-            at.iter().zip(axes).all(|(subscript, axis)| match *axis {
-                (AxisMap::From(first), length) => Span::new(first, first + length - 1)
-                    .covers(region.range(&mut self.dag, *subscript)),
-                _ => false,
-            })
-        })
-    }
-
-    /// Copies `operand` into scratch for each chunk, and gives the read of the copy. The copy's axes are
-    /// the operand's own and then the term, or, in panels: all but the last, the panel, the term, the lane.
-    fn pack(
-        &mut self,
-        contraction: &mut Contraction,
-        operand: Id,
-        axes: &[usize],
-        panel: Option<i64>,
-    ) -> Id {
-        let (body, ty) = (contraction.body, self.dag.ty(operand));
-        let outer = &axes[..axes.len() - usize::from(panel.is_some())];
-        let new = self
-            .dag
-            .indices(outer.len() + if panel.is_some() { 3 } else { 1 });
-        let old = self.dag.indices(body.rank());
-        let chunk = contraction.tiling.chunk.min(contraction.terms.len());
-
-        let mut pairs: Vec<(Id, Id)> = outer
-            .iter()
-            .zip(&new)
-            .map(|(axis, new)| (old[*axis], *new))
-            .collect();
-        pairs.push((contraction.all_terms, new[outer.len()]));
-        let mut indices: Vec<String> = outer
-            .iter()
-            .map(|axis| body.indices[*axis].clone())
-            .chain(["k".to_owned()])
-            .collect();
-        let mut domain: Vec<Span> = outer
-            .iter()
-            .map(|axis| body.computed[*axis])
-            .chain([contraction.terms])
-            .collect();
-        let mut limits: Vec<(String, String)> = outer
-            .iter()
-            .map(|axis| (format!("box.lo[{axis}]"), format!("box.hi[{axis}]")))
-            .collect();
-        limits.push((
-            origin_text(contraction.chunk),
-            origin_text(contraction.chunk + 1),
-        ));
-        let mut maps: Vec<_> = outer
-            .iter()
-            .map(|axis| {
-                (
-                    AxisMap::FromOrigin(contraction.origins[*axis]),
-                    contraction.lengths[*axis],
-                )
-            })
-            .collect();
-        let mut read_at: Vec<Id> = outer.iter().map(|axis| old[*axis]).collect();
-        let mut write_at = new.clone();
-        let terms = AxisMap::FromOrigin(contraction.chunk);
-        if let Some(width) = panel {
-            let last = body.rank() - 1;
-            let (origin, corner) = (
-                self.dag.parameter(&origin_text(contraction.origins[last])),
-                self.dag.var(Var::Corner(last)),
-            );
-            let panels = (contraction.lengths[last] / width).max(1);
-            pairs.push((
-                old[last],
-                self.dag.linear(
-                    Type::I32,
-                    &[
-                        (origin, 1),
-                        (new[outer.len() + 1], width),
-                        (new[outer.len() + 2], 1),
-                    ],
-                    0,
-                ),
-            ));
-            indices.extend(["panel".to_owned(), body.indices[last].clone()]);
-            domain.extend([Span::axis(panels as usize), Span::axis(width as usize)]);
-            limits.extend([
-                (
-                    "0".to_owned(),
-                    format!("(box.hi[{last}] - box.lo[{last}]) / {width}"),
-                ),
-                ("0".to_owned(), width.to_string()),
-            ]);
-            maps.extend([
-                (AxisMap::From(0), panels),
-                (terms, chunk),
-                (AxisMap::From(0), width),
-            ]);
-            write_at.swap(outer.len(), outer.len() + 1);
-            let along = self.dag.binary(BinaryOp::Sub, corner, origin);
-            let (which, lane) = (
-                self.dag.binary_with(BinaryOp::FloorDiv, along, width),
-                self.dag.binary(BinaryOp::Sub, old[last], corner),
-            );
-            read_at.extend([which, contraction.all_terms, lane]);
-        } else {
-            maps.push((terms, padded_row(chunk, ty.element())));
-            read_at.push(contraction.all_terms);
-        }
-
-        let source = contraction.layout.new_source();
-        let name = self.names.claim(&format!(
-            "{}_packed",
-            self.operand_name(contraction, operand)
-        ));
-        contraction
-            .layout
-            .add_scratch(source, name.clone(), ty.element(), maps);
-        let store = Store {
-            target: source,
-            at: write_at,
-            value: self.dag.replace_all(&[operand], &pairs)[0],
-        };
-        let copying = Body {
-            name: name.clone(),
-            indices,
-            computed: domain.clone(),
-            domain,
-            outputs: Vec::new(),
-            ..body.clone()
-        };
-        let tiling = Tiling {
-            block: vec![1; new.len()],
-            along_reduction: false,
-            ..contraction.tiling.clone()
-        };
-        let job = Job {
-            body: &copying,
-            tiling: &tiling,
-            layout: contraction.layout,
-            extras: Extras::default(),
-        };
-        let code = self.cover(
-            &job,
-            &whole(&copying),
-            std::slice::from_ref(&store),
-            Some(std::slice::from_ref(&store)),
-        );
-        let function = self.box_function(&format!("{name}_fill"), code);
-        contraction
-            .packing
-            .line(format!("{function}(self, {});", self.box_between(&limits)));
-        self.dag.read(ty, source, read_at)
-    }
-
-    fn operand_name(&self, contraction: &Contraction, operand: Id) -> String {
-        let first: Option<Source> = self.dag.reads(&[operand]).first().map(|read| read.0);
-        first.map_or("operand".to_owned(), |source| {
-            contraction.layout.memories[&source].name.clone()
-        })
-    }
 }
 
-fn whole(body: &Body) -> [Piece; 1] {
+/// A body as one piece, whatever tests it holds.
+pub(super) fn whole(body: &Body) -> [Piece; 1] {
     [Piece {
         bounds: body.computed.clone(),
         kind: PieceKind::Interior(0),

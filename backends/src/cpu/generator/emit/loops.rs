@@ -55,6 +55,7 @@ pub struct Setting<'a> {
     pub layout: &'a Layout,
     pub names: &'a Names,
     pub counters: &'a [String],
+    pub registers: usize,
 }
 
 impl Loops {
@@ -83,15 +84,14 @@ impl Loops {
             .collect();
         let buffer = |source: &Source| (*source, memory(source).buffer());
         let buffers = read.union(&written).map(buffer).collect();
-        let lanes = match self.vectors {
-            Vectors::AlongReductions(count) => Lanes {
-                count,
-                along_reductions: true,
-            },
-            _ => Lanes {
-                count: self.lanes(),
-                along_reductions: false,
-            },
+        let (count, along_reductions) = match self.vectors {
+            Vectors::AlongReductions(count) => (count, true),
+            _ => (self.lanes(), false),
+        };
+        let lanes = Lanes {
+            count,
+            along_reductions,
+            registers: setting.registers,
         };
         let mut printer = Printer::new(
             dag,

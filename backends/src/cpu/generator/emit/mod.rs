@@ -7,6 +7,7 @@ mod interface;
 mod layout;
 mod loops;
 mod nest;
+mod packing;
 mod shuffles;
 mod stage;
 mod tables;
@@ -195,6 +196,7 @@ impl Emitter<'_> {
             layout,
             names: &self.names,
             counters: &self.graph.counters,
+            registers: self.schedule.machine().vector_registers,
         };
         let printed = loops.print(&mut self.dag, &mut self.pipeline.region(bounds), &setting);
         self.vector_types.extend(printed.vector_types);
@@ -256,6 +258,7 @@ impl Emitter<'_> {
             Lanes {
                 count: 1,
                 along_reductions: false,
+                registers: 0,
             },
         );
         if roots.iter().any(|id| printer.dag.depends(*id, Var::Step)) {

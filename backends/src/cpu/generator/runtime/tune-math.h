@@ -115,6 +115,16 @@ TUNE_FLOAT(f64, double, )
 
 #define tune_convert(vector, V) __builtin_convertvector(vector, V)
 
+#define TUNE_LANES_2(v, from) v[from], v[from + 1]
+#define TUNE_LANES_4(v, from) TUNE_LANES_2(v, from), TUNE_LANES_2(v, from + 2)
+#define TUNE_LANES_8(v, from) TUNE_LANES_4(v, from), TUNE_LANES_4(v, from + 4)
+#define TUNE_LANES_16(v, from) TUNE_LANES_8(v, from), TUNE_LANES_8(v, from + 8)
+#define TUNE_WIDEN(LANES, vector, V, narrow) __extension__({ const __auto_type narrow = vector; (V){LANES(narrow, 0)}; })
+#define tune_widen_2(vector, V) TUNE_WIDEN(TUNE_LANES_2, vector, V, tune_to_##V)
+#define tune_widen_4(vector, V) TUNE_WIDEN(TUNE_LANES_4, vector, V, tune_to_##V)
+#define tune_widen_8(vector, V) TUNE_WIDEN(TUNE_LANES_8, vector, V, tune_to_##V)
+#define tune_widen_16(vector, V) TUNE_WIDEN(TUNE_LANES_16, vector, V, tune_to_##V)
+
 #if defined(__clang__) || __GNUC__ >= 12
 #define tune_shuffle(Mask, low, high, ...) __builtin_shufflevector(low, high, __VA_ARGS__)
 #else
