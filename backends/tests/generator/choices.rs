@@ -257,15 +257,10 @@ fn neighbouring_cells_share_partial_sums() {
         );
         let rows = function(&source, "b_blocks");
         let main_loop = &rows[rows.find("for (; j").unwrap()..rows.find("tune_ends").unwrap()];
-        main_loop
-            .lines()
-            .skip(1)
-            .map(|line| {
-                line.matches(" + ").count()
-                    - line.matches("i + ").count()
-                    - line.matches("j + ").count()
-            })
-            .sum::<usize>()
+        // Addresses add too, but only `j` and constants.
+        let adds_vectors =
+            |rest: &&str| !rest.starts_with(|c: char| c == 'j' || c.is_ascii_digit());
+        main_loop.split(" + ").skip(1).filter(adds_vectors).count()
     };
     assert_eq!(additions("unroll_i=1,shuffle=false"), 8);
     assert!(additions("unroll_i=4,shuffle=false") <= 4 * 5);

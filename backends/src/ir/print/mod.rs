@@ -200,17 +200,18 @@ impl<'a> Printer<'a> {
         let inner = self.scopes.split_off(self.home(id) + 1);
         let text = self.compute(id);
         let shared = self.uses.get(&id).is_some_and(|uses| *uses > 1);
-        let text = if shared || !inner.is_empty() || text.code.len() > LONGEST_INLINE {
-            let name = if text.is_name() {
-                text.code
+        let text =
+            if shared || text.is_name() || !inner.is_empty() || text.code.len() > LONGEST_INLINE {
+                let name = if text.is_name() {
+                    text.code
+                } else {
+                    self.declare_value(id, &text.code)
+                };
+                self.bind(id, &name);
+                Text::atom(name)
             } else {
-                self.declare_value(id, &text.code)
+                text
             };
-            self.bind(id, &name);
-            Text::atom(name)
-        } else {
-            text
-        };
         self.scopes.extend(inner);
         text
     }

@@ -67,7 +67,9 @@ impl Printer<'_> {
                 Text::call(function, &[first, Text::number(extent.to_string())])
             }
             (Node::Unary(UnaryOp::Neg, _), _) => Text::prefix("-", first),
-            (Node::Unary(UnaryOp::Not, _), _) => Text::prefix("!", first),
+            (Node::Unary(UnaryOp::Not, _), _) => {
+                Text::infix(first, "==", Text::number("0".to_owned()))
+            }
             (Node::Unary(op, _), _) => Text::call(&helper(op, ty.element()), &[first]),
             (Node::Cast(element, x), _) => cast(first, self.dag.ty(*x), *element, ty),
             (&Node::Binary(op, _, b), Some(second)) => match self.infix_form(op, b) {

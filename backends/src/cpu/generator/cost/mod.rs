@@ -154,7 +154,14 @@ impl Generator {
         } else {
             1.0 + STREAM_START_BYTES / row_bytes
         };
-        let memory = memory_bytes * crowding * restarts / bandwidth(self.footprint_bytes, 1.0);
+        let cached = self.footprint_bytes < self.machine.l3_bytes as f64;
+        let evicted = if cached {
+            2.0 * passes * traffic.streamed / BYTES_PER_CYCLE_MEMORY
+        } else {
+            0.0
+        };
+        let memory =
+            evicted + memory_bytes * crowding * restarts / bandwidth(self.footprint_bytes, 1.0);
         // Bursts of misses overlap with other work only if something fetches ahead.
         let is_bursty =
             tiles.is_pipelined() || nest.stages.iter().any(|stage| !stage.locals.is_empty());

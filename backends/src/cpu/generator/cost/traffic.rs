@@ -17,6 +17,8 @@ pub(super) struct Traffic {
     /// Bytes through memory in each pass, and through the cache in each step.
     pub per_pass: f64,
     pub per_step: f64,
+    /// Bytes in each pass that go to memory even if the cache could have kept them.
+    pub streamed: f64,
     /// Bytes in each step that the tile before, on another thread, wrote.
     pub from_neighbour: f64,
     pub working_set: f64,
@@ -93,6 +95,7 @@ impl Generator {
                 1.0
             };
             traffic.per_pass += bytes * moves * reloaded;
+            traffic.streamed += if streamed { bytes * moves } else { 0.0 };
             traffic.per_step += bytes * (planes + moves - 1.0);
             traffic.working_set += resident.min(bytes);
             let plane = bounds
