@@ -17,7 +17,12 @@ use crate::{Error, Failure, Job, Measurement, Outcome};
 
 /// Every backend in this build.
 pub fn all() -> &'static [&'static dyn Backend] {
-    &[&crate::cpu::Cpu]
+    &[
+        &crate::cpu::Cpu,
+        &crate::gpu::CUDA,
+        &crate::gpu::OPENCL,
+        &crate::command::Command,
+    ]
 }
 
 /// The backend of this name, in any case.
@@ -107,6 +112,11 @@ pub trait Session: Sync {
         first_step: u64,
         watch: &mut dyn Watch,
     ) -> Result<Measurement, Failure>;
+
+    /// Fails if something in the results' key has changed since the session was opened.
+    fn verify(&self) -> Result<(), Error> {
+        Ok(())
+    }
 }
 
 /// Enforces deadlines from outside, on code that a session cannot stop by itself.
@@ -122,6 +132,18 @@ pub struct Problem {
     pub file: SpaceFile,
     /// From the command line.
     pub options: Options,
+}
+
+impl Problem {
+    /// For a backend that has no emulator.
+    pub(crate) fn refuse_emulation(&self, backend: &str) -> Result<(), Error> {
+        match self.options.emulate {
+            true => Err(Error::Input(format!(
+                "the {backend} backend runs this for real, so leave out --emulate"
+            ))),
+            false => Ok(()),
+        }
+    }
 }
 
 /// The flags that backends heed.
@@ -249,4 +271,14 @@ pub struct Finding {
     pub ok: bool,
     /// What was found, or how to get it.
     pub detail: String,
+}
+
+impl Finding {
+    pub(crate) fn of(item: &str, found: Result<String, Error>) -> Self {
+        Self {
+            item: item.into(),
+            ok: found.is_ok(),
+            detail: found.unwrap_or_else(|error| error.to_string()),
+        }
+    }
 }

@@ -4,15 +4,20 @@
 
 mod backend;
 mod check;
+mod command;
 pub mod cpu;
+mod gpu;
 mod graph;
 mod ir;
+mod kernel;
 pub mod memory;
 mod outcome;
 pub mod process;
+mod sources;
 
 pub use backend::{
     Backend, Candidate, Capabilities, Device, Evidence, Files, Finding, Options, Placed, Plan,
     Preparation, Problem, Session, Watch, all, fingerprint, named,
 };
 pub use outcome::{Error, Failure, Fault, Job, Measurement, Outcome};
+pub use sources::hash_file;

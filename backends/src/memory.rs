@@ -7,14 +7,16 @@ use memmap2::{Advice, MmapMut};
 use rayon::prelude::*;
 use spaces::Argument;
 
-use crate::Error;
+use crate::{Error, Failure, Fault};
 
 /// The least size of each guard zone.
 const GUARD_BYTES: usize = 64 << 10;
 /// Makes a NaN of either float type, so that a stray read spoils the answer too.
-const GUARD_FILL: u8 = 0xff;
+pub(crate) const GUARD_FILL: u8 = 0xff;
 /// Each array starts this much further into a page, so that they do not fight over cache sets.
 const STAGGER_BYTES: usize = 5 * 64;
+/// A low guess at how fast arrays are restored and compared, to leave time for that in deadlines.
+pub(crate) const SLOW_BYTES_PER_SECOND: f64 = 2e8;
 /// Work on less than this stays on one thread.
 pub(crate) const CHUNK_BYTES: usize = 1 << 20;
 
@@ -104,6 +106,16 @@ impl Deref for Buffer {
 impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [u8] {
         &mut self.map[self.cells.clone()]
+    }
+}
+
+/// Fails a kernel that has written just outside an array.
+pub(crate) fn check_guards(arrays: &[Buffer], arguments: &[Argument]) -> Result<(), Failure> {
+    match arrays.iter().position(|array| !array.guards_are_intact()) {
+        Some(place) => {
+            Err(Fault::Wrong.because(format!("it wrote outside `{}`", arguments[place].name)))
+        }
+        None => Ok(()),
     }
 }
 

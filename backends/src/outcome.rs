@@ -38,6 +38,17 @@ pub struct Job {
 }
 
 impl Job {
+    /// Takes this many samples, whatever they show.
+    pub(crate) fn exactly(samples: usize) -> Self {
+        Self {
+            min_samples: samples,
+            max_samples: samples,
+            enough: Duration::ZERO,
+            cutoff: None,
+            deadline: None,
+        }
+    }
+
     /// Whether these samples show a clear loser.
     pub fn is_hopeless(&self, samples: &[f64]) -> bool {
         !samples.is_empty()
@@ -95,6 +106,16 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// Passes on the seconds of a run, unless they are more than was allowed.
+    pub(crate) fn check_deadline(seconds: f64, deadline: Option<Duration>) -> Result<f64, Failure> {
+        match deadline.filter(|deadline| seconds > deadline.as_secs_f64()) {
+            Some(deadline) => Err(Self::Timeout.because(format!(
+                "a run took {seconds:.3}s, over the {deadline:.3?} allowed"
+            ))),
+            None => Ok(seconds),
+        }
+    }
+
     /// A failure of this kind.
     pub fn because(self, log: impl Into<String>) -> Failure {
         Failure {

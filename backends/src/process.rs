@@ -7,8 +7,12 @@ use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use crate::{Failure, Fault};
+
+/// How long a compiler may take over a question or a trivial file.
+pub(crate) const PROBE_DEADLINE: Duration = Duration::from_secs(60);
 /// How much of the end of each output stream is kept.
 const KEPT_BYTES: usize = 1 << 20;
 /// How much of that goes into a failure's log.
@@ -50,9 +54,13 @@ pub struct Group(Sentinel);
 impl Group {
     /// Starts a command in a group of its own.
     pub fn spawn(command: &mut Command) -> io::Result<(Self, Child)> {
-        let group = Self(Sentinel::post("kill -s KILL 0", Path::new(""))?);
+        let group = Self::new()?;
         let child = command.process_group(group.id()).spawn()?;
         Ok((group, child))
+    }
+
+    fn new() -> io::Result<Self> {
+        Sentinel::post("kill -s KILL 0", Path::new("")).map(Self)
     }
 
     /// Kills every member now.
@@ -148,6 +156,8 @@ pub struct Finished {
     pub stdout: String,
     /// The end of its standard error.
     pub stderr: String,
+    /// From its start to its end.
+    pub elapsed: Duration,
 }
 
 impl Finished {
@@ -176,18 +186,40 @@ pub fn run(command: &mut Command, deadline: Duration) -> io::Result<Finished> {
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
-    let (group, mut child) = Group::spawn(command)?;
+    let group = Group::new()?;
+    let started = Instant::now();
+    let mut child = command.process_group(group.id()).spawn()?;
     let stdout = Tail::follow(child.stdout.take().expect("it was piped"));
     let stderr = Tail::follow(child.stderr.take().expect("it was piped"));
     let (sender, ended) = mpsc::channel();
-    thread::spawn(move || sender.send(child.wait()));
-    let status = ended.recv_timeout(deadline).ok().transpose()?;
+    thread::spawn(move || sender.send(child.wait().map(|status| (status, started.elapsed()))));
+    let (status, elapsed) = ended.recv_timeout(deadline).ok().transpose()?.unzip();
     drop(group);
     Ok(Finished {
         status,
         stdout: stdout.text(),
         stderr: stderr.text(),
+        elapsed: elapsed.unwrap_or(deadline),
     })
+}
+
+/// Runs a compiler in a folder, which also gets the temporary files of one that is killed.
+pub(crate) fn compile(
+    command: &mut Command,
+    folder: &Path,
+    deadline: Duration,
+) -> Result<Finished, Failure> {
+    match run(command.current_dir(folder).env("TMPDIR", folder), deadline) {
+        Ok(finished) if finished.succeeded() => Ok(finished),
+        Ok(Finished { status: None, .. }) => {
+            Err(Fault::Timeout.because(format!("the build took over {deadline:?}")))
+        }
+        Ok(finished) => Err(Fault::Build.because(finished.log())),
+        Err(cause) => Err(Fault::Build.because(format!(
+            "cannot start `{}`: {cause}",
+            command.get_program().display()
+        ))),
+    }
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 //! Internal to `tune`, with no promise of stability. Knows no backend or strategy.
 
 mod error;
+pub mod exchange;
 mod open;
 mod read;
 mod records;

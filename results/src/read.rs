@@ -18,16 +18,19 @@ pub struct Filter {
     pub backend: Option<String>,
     /// Sizes that the problem has, among others.
     pub sizes: BTreeMap<String, i64>,
+    /// The device's name, or a part of it in any case.
+    pub device: Option<String>,
 }
 
 /// The condition that a [`Filter`] stands for, on a table called `t`.
 const FILTER: &str =
     "(?1 IS NULL OR t.name = ?1) AND (?2 IS NULL OR t.backend = ?2) AND NOT EXISTS (
-    SELECT key, value FROM json_each(?3) EXCEPT SELECT key, value FROM json_each(t.sizes))";
+    SELECT key, value FROM json_each(?3) EXCEPT SELECT key, value FROM json_each(t.sizes))
+    AND (?4 IS NULL OR instr(lower(t.device), lower(?4)))";
 
 impl Filter {
     fn params(&self) -> impl Params {
-        (&self.name, &self.backend, Json(&self.sizes))
+        (&self.name, &self.backend, Json(&self.sizes), &self.device)
     }
 }
 

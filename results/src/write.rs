@@ -8,46 +8,29 @@ use crate::{Attempt, Error, Final, Run, RunId, Setting, SettingId, Status, Store
 impl Store {
     /// Finds or adds a setting, and makes it the one that `best` shows for its problem and device.
     pub fn enter(&self, setting: &Setting) -> Result<SettingId, Error> {
-        let Setting {
-            name,
-            backend,
-            device,
-            sizes,
-            evidence,
-            facts,
-        } = setting;
-        self.write(|db| {
-            db.query_row(
-                "INSERT INTO settings (name, backend, sizes, device, evidence, facts, last_used)
-                 VALUES (?, ?, ?, ?, ?, ?, (SELECT coalesce(max(last_used), 0) + 1 FROM settings))
-                 ON CONFLICT DO UPDATE SET last_used = excluded.last_used RETURNING id",
-                params![name, backend, Json(sizes), device, evidence, Json(facts)],
-                |row| row.get(0),
-            )
-        })
+        self.write(|db| enter(db, setting))
     }
 
     /// Notes that a search has work to do.
     pub fn begin_run(&self, setting: SettingId, run: &Run) -> Result<RunId, Error> {
-        let Run {
-            strategy,
-            seed,
-            space_text,
-            environment,
-        } = run;
+        self.write(|db| begin_run(db, setting, run))
+    }
+
+    /// Stores another tuner's trials, all or none, and counts the new ones.
+    pub fn import(
+        &self,
+        setting: &Setting,
+        run: &Run,
+        attempts: &[Attempt],
+    ) -> Result<usize, Error> {
         self.write(|db| {
-            db.query_row(
-                "INSERT INTO runs (setting, strategy, seed, space_text, environment)
-                 VALUES (?, ?, ?, ?, ?) RETURNING id",
-                params![
-                    setting,
-                    strategy,
-                    seed.to_string(),
-                    space_text,
-                    Json(environment)
-                ],
-                |row| row.get(0),
-            )
+            let setting = enter(db, setting)?;
+            let run = begin_run(db, setting, run)?;
+            let mut new = 0;
+            for attempt in attempts {
+                new += usize::from(record(db, setting, run, attempt)?.1);
+            }
+            Ok(new)
         })
     }
 
@@ -60,22 +43,7 @@ impl Store {
 
     /// Stores a trial. If another process has stored this configuration meanwhile, that one stays.
     pub fn record(&self, run: RunId, attempt: &Attempt) -> Result<TrialId, Error> {
-        self.write(|db| {
-            let setting = setting_of(db, run)?;
-            let stored = db
-                .prepare_cached("SELECT id FROM attempts WHERE setting = ? AND config = ?")?
-                .query_row(params![setting, Json(&attempt.config)], |row| row.get(0));
-            if let Some(id) = stored.optional()? {
-                return Ok(id);
-            }
-            let id = insert(db, setting, run, attempt)?;
-            if let (Status::Ok, Some(score), None) =
-                (attempt.status, attempt.score, attempt.same_as)
-            {
-                challenge(db, setting, id, score)?;
-            }
-            Ok(id)
-        })
+        self.write(|db| Ok(record(db, setting_of(db, run)?, run, attempt)?.0))
     }
 
     /// Stores a final, whose fresh figures replace those of its trials and of their equals.
@@ -163,6 +131,65 @@ impl Store {
             })
         })
     }
+}
+
+fn enter(db: &Connection, setting: &Setting) -> rusqlite::Result<SettingId> {
+    let Setting {
+        name,
+        backend,
+        device,
+        sizes,
+        evidence,
+        facts,
+    } = setting;
+    db.query_row(
+        "INSERT INTO settings (name, backend, sizes, device, evidence, facts, last_used)
+         VALUES (?, ?, ?, ?, ?, ?, (SELECT coalesce(max(last_used), 0) + 1 FROM settings))
+         ON CONFLICT DO UPDATE SET last_used = excluded.last_used RETURNING id",
+        params![name, backend, Json(sizes), device, evidence, Json(facts)],
+        |row| row.get(0),
+    )
+}
+
+fn begin_run(db: &Connection, setting: SettingId, run: &Run) -> rusqlite::Result<RunId> {
+    let Run {
+        strategy,
+        seed,
+        space_text,
+        environment,
+    } = run;
+    db.query_row(
+        "INSERT INTO runs (setting, strategy, seed, space_text, environment)
+         VALUES (?, ?, ?, ?, ?) RETURNING id",
+        params![
+            setting,
+            strategy,
+            seed.to_string(),
+            space_text,
+            Json(environment)
+        ],
+        |row| row.get(0),
+    )
+}
+
+/// Also says whether the trial is new.
+fn record(
+    db: &Connection,
+    setting: SettingId,
+    run: RunId,
+    attempt: &Attempt,
+) -> rusqlite::Result<(TrialId, bool)> {
+    let stored = db
+        .prepare_cached("SELECT id FROM attempts WHERE setting = ? AND config = ?")?
+        .query_row(params![setting, Json(&attempt.config)], |row| row.get(0));
+    if let Some(id) = stored.optional()? {
+        return Ok((id, false));
+    }
+    let id = insert(db, setting, run, attempt)?;
+    if let (Status::Ok, Some(score), None) = (attempt.status, attempt.score, attempt.same_as) {
+        challenge(db, setting, id, score)?;
+    }
+    Ok((id, true))
 }
 
 fn setting_of(db: &Connection, run: RunId) -> rusqlite::Result<SettingId> {

@@ -15,11 +15,18 @@ mod names;
 pub mod program;
 mod space;
 mod syntax;
+mod t1;
+mod template;
 
 pub use data::{Argument, HostArray, Input};
 pub use error::{Error, suggest};
 pub use evaluate::evaluate;
-pub use file::{BackendSettings, Override, SearchDefaults, SpaceFile, Workload, examples};
+pub use file::{
+    Access, BackendSettings, Commands, Kernel, Language, Metric, Override, Parameter, Reader,
+    Reference, SearchDefaults, SpaceFile, Workload, example_files, example_names, examples,
+};
 pub use formula::Expression;
 pub use knobs::{Config, Knob, Value};
 pub use space::{Count, Offer, Point, SearchSpace, Test};
+pub use t1::convert_t1;
+pub use template::Template;

@@ -2,6 +2,7 @@
 
 use crate::Error;
 use crate::error::{Result, Span};
+use crate::syntax::Word;
 
 const LONGEST: usize = 200;
 
@@ -25,10 +26,7 @@ const LIMIT_FAMILIES: &str = "CHAR SCHAR UCHAR SHRT USHRT INT UINT LONG ULONG LL
 fn objection(name: &str) -> Option<&'static str> {
     let among = |words: &str, word: &str| words.split(' ').any(|known| known == word);
     let is_limit = |(family, end)| among(LIMIT_FAMILIES, family) && among("MIN MAX EPSILON", end);
-    if name.is_empty()
-        || name.starts_with(|c: char| c.is_ascii_digit())
-        || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    {
+    if !is_identifier(name) {
         Some("a name is ASCII letters, digits and underscores, and starts with a letter")
     } else if name.len() > LONGEST {
         Some("it is longer than 200 characters")
@@ -75,5 +73,22 @@ pub fn identifier(text: &str) -> String {
         format!("{PREFIX}{name}")
     } else {
         name
+    }
+}
+
+pub fn is_identifier(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// Refuses a name that no macro can have.
+pub fn check_macro(name: &Word) -> Result<()> {
+    match is_identifier(&name.text) {
+        true => Ok(()),
+        false => Err(Error::at(
+            &name.span,
+            format!("`{}` cannot name a macro", name.text.escape_debug()),
+        )
+        .with_help("use ASCII letters, digits and underscores")),
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::parser::ValueSource;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use spaces::{Config, Expression};
 
 use crate::strategy::Kind;
@@ -41,10 +41,10 @@ impl Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Common options")]
 pub struct Common {
-    /// The space file, or the name of a bundled example
+    /// The space file, a T1 problem file, or the name of a bundled example
     #[arg(long, global = true, value_name = "FILE")]
     pub space: Option<PathBuf>,
-    /// What to tune for [default: cpu]
+    /// What to tune for [default: cpu, or what a kernel is written for]
     #[arg(long, global = true, value_name = "NAME")]
     pub backend: Option<String>,
     /// Override a size; may be repeated
@@ -118,20 +118,21 @@ pub enum Command {
     /// Write a kernel that builds without tune
     Export(ExportFlags),
     /// Show the winner of each problem and device
-    Best {
-        /// Only the problem of this name
-        name: Option<String>,
-    },
+    Best(QueryFlags),
     /// Show what the database holds
-    List {
-        /// Only the problem of this name
-        name: Option<String>,
-    },
-    /// Show every trial
+    List(QueryFlags),
+    /// Show every trial, or write them for another tool
     Trials {
-        /// Only the problem of this name
-        name: Option<String>,
+        #[command(flatten)]
+        query: QueryFlags,
+        /// How to write them [default: table]
+        #[arg(long)]
+        format: Option<Format>,
     },
+    /// Store the trials of Kernel Tuner caches and T4 files
+    Import(ImportFlags),
+    /// Write a bundled example here, or convert a T1 problem file
+    Init(InitFlags),
     /// Run a strategy on recorded results
     Replay(ReplayFlags),
     /// Show what each backend can use here, and how to get what is missing
@@ -139,6 +140,50 @@ pub enum Command {
     /// Serve another tune through stdin and stdout
     #[command(hide = true)]
     Worker,
+}
+
+#[derive(Args)]
+pub struct QueryFlags {
+    /// Only the problem of this name
+    pub name: Option<String>,
+    /// Only devices with this in their name
+    #[arg(long, value_name = "TEXT")]
+    pub device: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+    Csv,
+    T4,
+    #[value(alias = "kernel_tuner")]
+    KernelTuner,
+}
+
+#[derive(Args)]
+pub struct ImportFlags {
+    /// Gzipped or not
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// The problem's name [default: from the file]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// What they were measured on [default: from the file]
+    #[arg(long, value_name = "NAME")]
+    pub device: Option<String>,
+}
+
+#[derive(Args)]
+pub struct InitFlags {
+    /// The example to write [default: list them]
+    pub example: Option<String>,
+    /// The T1 file to convert
+    #[arg(long, value_name = "FILE", conflicts_with = "example")]
+    pub from: Option<PathBuf>,
+    /// The folder to write to, or for --from also a .toml file [default: here]
+    #[arg(long, value_name = "PATH")]
+    pub out: Option<PathBuf>,
 }
 
 #[derive(Args)]

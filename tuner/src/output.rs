@@ -115,3 +115,8 @@ pub fn assignments<'a, V: Display + 'a>(
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
+
+/// Text as one word of a command that the user may paste into a shell.
+pub fn shell_word(text: &str) -> String {
+    shlex::try_quote(text).map_or_else(|_| text.to_owned(), Into::into)
+}

@@ -1,9 +1,10 @@
 //! What every command that takes `--space` starts from: a problem, a device and the candidates.
 
-use std::fs::File;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
-use backends::{Options, Plan, fingerprint};
+use backends::process::Scratch;
+use backends::{Backend, Options, Plan, fingerprint, hash_file};
 use results::{Evidence, Facts, Setting, Store};
 use spaces::{Config, Input, Offer, SearchDefaults, SearchSpace, SpaceFile};
 
@@ -34,7 +35,12 @@ pub fn load(flags: &Common) -> Result<SpaceFile> {
                 .into(),
         )
     })?;
-    let file = SpaceFile::load(path, &Assignment::overrides(&flags.set)?)?;
+    let unpacked = unpack(path)?;
+    let mut file = SpaceFile::load(
+        unpacked.as_ref().unwrap_or(path),
+        &Assignment::overrides(&flags.set)?,
+    )?;
+    file.bundled |= unpacked.is_some();
     if file.bundled {
         diagnose(format_args!(
             "note: there is no {} here, so using the bundled example",
@@ -44,14 +50,47 @@ pub fn load(flags: &Common) -> Result<SpaceFile> {
     Ok(file)
 }
 
+/// Writes a bundled example that has sources to a folder that lasts as long as this process.
+fn unpack(name: &Path) -> Result<Option<PathBuf>> {
+    static FOLDER: OnceLock<std::io::Result<Scratch>> = OnceLock::new();
+    let files = name.to_str().and_then(spaces::example_files);
+    let Some(files) = files.filter(|files| files.len() > 1 && !name.is_file()) else {
+        return Ok(None);
+    };
+    let failed =
+        |cause: &std::io::Error| Error::Failed(format!("cannot unpack the example: {cause}"));
+    let folder = FOLDER
+        .get_or_init(Scratch::new)
+        .as_ref()
+        .map_err(failed)?
+        .path();
+    for (name, text) in &files {
+        std::fs::write(folder.join(name), text).map_err(|cause| failed(&cause))?;
+    }
+    Ok(Some(folder.join(files[0].0)))
+}
+
+/// A `[kernel]` or `[command]` has its own, and a `[program]` runs on `cpu` unless told otherwise.
+fn backend_for(file: &SpaceFile, flags: &Common) -> Result<&'static dyn Backend> {
+    let backend = match (&flags.backend, &file.search.backend) {
+        (None, Some(name)) => backends::named(name)
+            .map_err(|error| file.error_at(&["search", "backend"], error.to_string()))?,
+        (name, _) => backends::named(name.as_deref().or(file.own_backend()).unwrap_or("cpu"))?,
+    };
+    match file.own_backend().filter(|own| *own != backend.name()) {
+        Some(own) => Err(Error::Input(format!(
+            "{} runs only on the {own} backend, not on {}",
+            file.path.display(),
+            backend.name()
+        ))),
+        None => Ok(backend),
+    }
+}
+
 impl Task {
     /// Probes the device and lays out the space. Builds nothing, and writes nothing that lasts.
     pub fn new(file: SpaceFile, flags: &Common, tolerance: Option<f64>) -> Result<Self> {
-        let backend = match (&flags.backend, &file.search.backend) {
-            (None, Some(name)) => backends::named(name)
-                .map_err(|error| file.error_at(&["search", "backend"], error.to_string()))?,
-            (name, _) => backends::named(name.as_deref().unwrap_or("cpu"))?,
-        };
+        let backend = backend_for(&file, flags)?;
         let options = Options {
             emulate: flags.emulate,
             tolerance,
@@ -80,7 +119,11 @@ impl Task {
             aliases: plan.aliases(),
             limits: worker.device().limits.clone(),
             starts: plan.guesses(),
-            test: Some(Arc::new(move |config| judge.check(config))),
+            // Without a test, valid points are counted and drawn without being listed.
+            test: problem
+                .file
+                .program()
+                .map(|_| Arc::new(move |config: &Config| judge.check(config)) as _),
         })?;
         Ok(Self {
             file: problem.file,
@@ -112,10 +155,7 @@ impl Task {
     pub fn setting(&self) -> Result<Setting> {
         let device = self.worker.device();
         let mut facts: Facts = device.facts.clone();
-        facts.insert(
-            PROGRAM.into(),
-            fingerprint(&format!("{:?}", self.file.workload)),
-        );
+        facts.insert(PROGRAM.into(), fingerprint(&self.file.identity()));
         let inputs = self
             .file
             .arguments
@@ -202,7 +242,7 @@ pub fn changes(old: &Setting, new: &Setting) -> String {
 }
 
 /// A path that means the same to a worker, wherever that starts.
-pub fn absolute(path: &std::path::Path) -> Result<std::path::PathBuf> {
+pub fn absolute(path: &Path) -> Result<PathBuf> {
     let absolute = std::path::absolute(path)
         .ok()
         .filter(|path| path.to_str().is_some());
@@ -212,11 +252,7 @@ pub fn absolute(path: &std::path::Path) -> Result<std::path::PathBuf> {
 
 /// A file counts by its contents, wherever it lies.
 fn describe(input: &Input) -> Result<String> {
-    let Input::File(path) = input else {
-        return Ok(serde_json::json!(input).to_string());
-    };
-    let hash =
-        File::open(path).and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
-    hash.map(|hash| hash.to_string())
-        .map_err(|cause| Error::Input(format!("cannot read {}: {cause}", path.display())))
+    Ok(input
+        .file()
+        .map_or_else(|| Ok(serde_json::json!(input).to_string()), hash_file)?)
 }

@@ -46,6 +46,11 @@ impl Arrays {
         }
     }
 
+    /// Gives one array its first contents again.
+    pub fn restore(&mut self, place: usize) {
+        self.working[place].copy_from(&self.initial[place]);
+    }
+
     /// Undoes what any kernel does.
     pub fn restore_everything(&mut self) {
         for (working, initial) in self.working.iter_mut().zip(&self.initial) {

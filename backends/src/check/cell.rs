@@ -7,7 +7,7 @@ pub(super) trait Cell: Pod + PartialEq + Send + Sync + std::fmt::Display {
     /// Its value, rounded if it is an integer beyond 2^53.
     fn value(self) -> f64;
 
-    /// How far it is from another. Zero only if they are equal, and NaN if either is.
+    /// How far it is from another. Zero only if they are equal or identical, else NaN if either is.
     fn distance(self, other: Self) -> f64;
 
     /// Itself, off by this many units of rounding. Integers stay as they are.
@@ -38,8 +38,9 @@ macro_rules! float_cells {
             }
 
             fn distance(self, other: Self) -> f64 {
-                // Equal infinities would give NaN.
-                if self == other { 0.0 } else { (self - other).abs().into() }
+                // Equal infinities would give NaN, and so would poison that is rightly left alone.
+                let same = (self == other) | (self.to_bits() == other.to_bits());
+                if same { 0.0 } else { (self - other).abs().into() }
             }
 
             fn nudged(self, units: f64) -> Self {

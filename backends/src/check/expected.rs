@@ -187,6 +187,14 @@ impl Expected {
         self
     }
 
+    /// Accepts at least this error everywhere.
+    pub fn allowing(mut self, error: f64) -> Self {
+        self.allowances
+            .iter_mut()
+            .for_each(|allowance| *allowance = allowance.max(error));
+        self
+    }
+
     /// Says how an answer is wrong.
     pub fn compare(&self, got: &Buffer) -> Result<(), String> {
         match &self.contents {
@@ -342,7 +350,7 @@ fn compare_cells<T: Cell>(expected: &Expected, got: &[u8], want: &[u8]) -> Resul
 }
 
 /// Such as `u[3, 0, 7]`.
-fn cell_name(argument: &Argument, mut index: usize) -> String {
+pub(super) fn cell_name(argument: &Argument, mut index: usize) -> String {
     let mut subscripts = vec![0; argument.shape.len()];
     for (subscript, extent) in subscripts.iter_mut().zip(&argument.shape).rev() {
         (*subscript, index) = (index % extent, index / extent);

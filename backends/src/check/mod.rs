@@ -1,5 +1,6 @@
 //! Telling a right answer from a wrong one, on any target whose arrays can be brought to the host.
 
+mod answer;
 mod arrays;
 mod cell;
 mod expected;
@@ -8,6 +9,7 @@ mod rounding;
 #[cfg(test)]
 mod tests;
 
+pub use answer::Answer;
 pub use arrays::Arrays;
 pub use reference::Reference;
 pub use rounding::Rounding;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use spaces::program::{BinaryOp, Expr, ExprKind, Program, Reducer, Source, Type, UnaryOp};
+use spaces::Argument;
+use spaces::program::{BinaryOp, Element, Expr, ExprKind, Program, Reducer, Source, Type, UnaryOp};
 
 /// Rounding errors add up like a random walk. This many times its usual length is allowed.
 const WALK_MARGIN: f64 = 4.0;
@@ -43,6 +44,39 @@ impl Rounding {
             Self::default()
         } else {
             walk.found
+        }
+    }
+
+    /// For an array that unknown code computes: in the coarsest float type about, and perhaps by
+    /// summing the largest array into it.
+    pub fn opaque(arguments: &[Argument], array: usize) -> Self {
+        if !arguments[array].element.is_float() {
+            return Self::default();
+        }
+        let is_single = arguments
+            .iter()
+            .any(|argument| argument.element == Element::F32);
+        let most = arguments.iter().map(Argument::cells).max().unwrap_or(1);
+        let terms = (most / arguments[array].cells()) as f64;
+        let epsilon = if is_single {
+            f32::EPSILON.into()
+        } else {
+            f64::EPSILON
+        };
+        Self {
+            epsilon,
+            operations: terms,
+            terms,
+            rough: false,
+            unseen: true,
+        }
+    }
+
+    /// For code that may compute the same thing by quite other means.
+    pub fn loosened(self) -> Self {
+        Self {
+            unseen: true,
+            ..self
         }
     }
 

@@ -12,11 +12,8 @@ use super::{export, host};
 use crate::memory::{self, human_bytes};
 use crate::{
     Backend, Candidate, Capabilities, Device, Error, Evidence, Files, Finding, Plan, Problem,
-    Session, fingerprint,
+    Session, fingerprint, kernel,
 };
-
-/// The memory to set aside for each compiler that runs at once.
-const BYTES_PER_BUILD: u64 = 512 << 20;
 
 /// The processor that the worker runs on.
 pub struct Cpu;
@@ -95,11 +92,10 @@ impl Backend for Cpu {
     }
 
     fn probe(&self, problem: &Problem) -> Result<Device, Error> {
-        if problem.options.emulate {
-            return Err(Error::Input(
-                "the cpu backend runs for real, so leave out --emulate".into(),
-            ));
+        if problem.file.kernel().is_some() {
+            return kernel::probe(problem);
         }
+        problem.refuse_emulation(self.name())?;
         let toolchain = Toolchain::choose(&problem.file.backend(self.name()))?;
         let identity = toolchain.identify()?;
         let machine = host::machine(&identity);
@@ -126,10 +122,6 @@ impl Backend for Cpu {
             ("l3_bytes", machine.l3_bytes),
             ("max_vector_bytes", machine.vector_bytes),
         ];
-        let parallel_builds = machine
-            .threads
-            .min((memory::available() / BYTES_PER_BUILD) as usize)
-            .max(1);
         Ok(Device {
             name: host::name(),
             evidence: Evidence::Measured,
@@ -138,7 +130,7 @@ impl Backend for Cpu {
                 .map(|(name, limit)| (name.to_owned(), limit as i64))
                 .into(),
             capabilities: Capabilities {
-                parallel_builds,
+                parallel_builds: host::parallel_builds(),
                 batch: 1,
             },
             details: serde_json::json!(Details { machine, toolchain }),
@@ -146,6 +138,9 @@ impl Backend for Cpu {
     }
 
     fn plan(&self, problem: &Problem, device: &Device) -> Result<Arc<dyn Plan>, Error> {
+        if problem.file.kernel().is_some() {
+            return kernel::plan(problem, device);
+        }
         let Details { machine, toolchain } = Details::of(device)?;
         let generator = generator_for(&problem.file, &machine)?;
         Ok(Arc::new(CpuPlan {
@@ -157,6 +152,9 @@ impl Backend for Cpu {
     }
 
     fn open(&self, problem: &Problem, device: &Device) -> Result<Box<dyn Session>, Error> {
+        if problem.file.kernel().is_some() {
+            return kernel::open(problem, device);
+        }
         let Details { machine, toolchain } = Details::of(device)?;
         Ok(Box::new(CpuSession::new(problem, machine, toolchain)?))
     }

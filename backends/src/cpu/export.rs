@@ -90,8 +90,8 @@ fn self_test(program: &Program, arguments: &[Argument]) -> String {
         let (min, max) = match argument.input {
             Input::Floats { min, max } => (min, max),
             Input::Integers { min, max } => (min as f64, max as f64),
-            Input::File(_) if argument.element.is_float() => (0.0, 1.0),
-            Input::File(_) => (0.0, 100.0),
+            _ if argument.element.is_float() => (0.0, 1.0),
+            _ => (0.0, 100.0),
         };
         // Inputs have to stay exactly as they are.
         let rounding = if argument.written {

@@ -4,12 +4,16 @@ use std::path::Path;
 
 use super::generator::Machine;
 use super::toolchain::Identity;
+use crate::memory;
+
+/// The memory to set aside for each compiler that runs at once.
+const BYTES_PER_BUILD: u64 = 512 << 20;
 
 /// Common sizes, for a system that does not tell its own.
 const USUAL_CACHE_BYTES: [usize; 3] = [32 << 10, 512 << 10, 8 << 20];
 
 /// Such as "AMD EPYC 7763, 16 threads".
-pub(super) fn name() -> String {
+pub fn name() -> String {
     let about = read("/proc/cpuinfo");
     let field = |name| {
         let mut fields = about.lines().filter_map(|line| line.split_once(':'));
@@ -72,8 +76,15 @@ pub(super) fn owns_its_cores() -> bool {
 }
 
 /// Heeds both the affinity mask and a container's quota.
-fn threads() -> usize {
+pub fn threads() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// How many compilers the cores and the memory allow at once.
+pub fn parallel_builds() -> usize {
+    threads()
+        .min((memory::available() / BYTES_PER_BUILD) as usize)
+        .max(1)
 }
 
 struct Cache {

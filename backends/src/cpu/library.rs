@@ -44,6 +44,24 @@ type Close = unsafe extern "C" fn(*mut c_void);
 type Seek = unsafe extern "C" fn(*mut c_void, c_long) -> c_int;
 type Run = unsafe extern "C" fn(*mut c_void, *const *mut u8, c_long) -> c_int;
 
+/// A function of a folder's library, which stays loaded for good: unloading it could take the
+/// OpenMP runtime away from under its own threads. Workers are replaced before libraries pile up.
+///
+/// # Safety
+/// `T` is the function's type.
+pub unsafe fn entry_point<T: Copy>(folder: &Path, name: &str) -> Result<T, Failure> {
+    // SAFETY: only a worker runs the library's initialisers, and the caller vouches for the type.
+    let found = unsafe {
+        Library::new(folder.join(LIBRARY))
+            .and_then(|library| Ok(*ManuallyDrop::new(library).get::<T>(name)?))
+    };
+    found.map_err(|error| {
+        let cause =
+            std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
+        Fault::Build.because(format!("the library does not load: {cause}"))
+    })
+}
+
 /// A loaded kernel with a plan of its own.
 pub(super) struct Instance {
     plan: *mut c_void,
@@ -53,24 +71,17 @@ pub(super) struct Instance {
 }
 
 impl Instance {
-    /// Loads the library of a folder, for good: unloading it could take the OpenMP runtime away
-    /// from under its own threads. Workers are replaced before libraries pile up.
+    /// Loads the library of a folder.
     pub fn load(folder: &Path) -> Result<Self, Failure> {
         // SAFETY: we built the library with the adapter, whose functions have these signatures.
-        let entry_points = || unsafe {
-            let library = ManuallyDrop::new(Library::new(folder.join(LIBRARY))?);
-            Ok::<_, libloading::Error>((
-                *library.get::<Open>("tune_open_plan")?,
-                *library.get::<Seek>("tune_seek_plan")?,
-                *library.get::<Run>("tune_run_plan")?,
-                *library.get::<Close>("tune_close_plan")?,
-            ))
+        let (open, seek, run, close) = unsafe {
+            (
+                entry_point::<Open>(folder, "tune_open_plan")?,
+                entry_point(folder, "tune_seek_plan")?,
+                entry_point(folder, "tune_run_plan")?,
+                entry_point(folder, "tune_close_plan")?,
+            )
         };
-        let (open, seek, run, close) = entry_points().map_err(|error| {
-            let cause =
-                std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
-            Fault::Build.because(format!("the library does not load: {cause}"))
-        })?;
         // SAFETY: it takes no arguments.
         let plan = unsafe { open() };
         if plan.is_null() {

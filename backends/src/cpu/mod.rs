@@ -3,9 +3,10 @@
 mod backend;
 mod export;
 pub mod generator;
-mod host;
-mod library;
+pub(crate) mod host;
+pub(crate) mod library;
 mod session;
-mod toolchain;
+pub(crate) mod toolchain;
 
 pub(crate) use backend::Cpu;
+pub(crate) use session::plain_loop;

@@ -8,14 +8,15 @@ use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use spaces::program::Program;
-use spaces::{HostArray, SpaceFile};
+use spaces::{BackendSettings, HostArray, SpaceFile};
 
 use super::backend::{generator_for, program_of};
-use super::generator::Machine;
+use super::generator::{Generator, Machine};
+use super::host;
 use super::library::{ADAPTER, Instance, adapter};
 use super::toolchain::Toolchain;
 use crate::check::{Arrays, Reference};
-use crate::memory::{self, Buffer, human_bytes, total_bytes};
+use crate::memory::{self, Buffer, SLOW_BYTES_PER_SECOND, human_bytes, total_bytes};
 use crate::{
     Candidate, Error, Failure, Fault, Job, Measurement, Outcome, Placed, Preparation, Problem,
     Session, Watch,
@@ -27,8 +28,6 @@ const LEAST_SAMPLE_SECONDS: f64 = 2e-3;
 const MOST_REPEATS: u32 = 2000;
 /// A first run pays for page faults and cold caches, so it has to lose by this much more.
 const COLD_FACTOR: f64 = 4.0;
-/// A low guess at how fast arrays are restored and compared, to leave time for that in deadlines.
-const SLOW_BYTES_PER_SECOND: f64 = 2e8;
 
 pub(super) struct CpuSession {
     problem: Problem,
@@ -127,18 +126,12 @@ impl CpuSession {
 
 impl Session for CpuSession {
     fn build(&self, placed: &Placed) -> Result<(), Failure> {
-        std::fs::write(placed.folder.join(ADAPTER), adapter(&self.program))
-            .map_err(|cause| Fault::Build.because(format!("cannot write {ADAPTER}: {cause}")))?;
         let deadline = self
             .problem
             .options
             .timeout
             .unwrap_or(DEFAULT_BUILD_DEADLINE);
-        self.toolchain.link(
-            &placed.folder,
-            &[&format!("{}.c", self.program.name), ADAPTER],
-            deadline,
-        )
+        build(&self.program, &self.toolchain, placed, deadline)
     }
 
     fn prepare(&mut self, scratch: &Path) -> Result<Preparation, Error> {
@@ -226,17 +219,45 @@ impl Session for CpuSession {
         fits(&placed.candidate, memory::available())?;
         let mut timer = Timer::start(placed, self.problem.options.timeout, Duration::ZERO, watch)?;
         let seconds = timer.time(arrays, first_step, self.program.steps.unwrap_or(1), 1)?;
-        match arrays.iter().position(|array| !array.guards_are_intact()) {
-            Some(place) => Err(Fault::Wrong.because(format!(
-                "it wrote outside `{}`",
-                self.program.arrays[place].name
-            ))),
-            None => Ok(Measurement {
-                samples: vec![seconds],
-                ..Default::default()
-            }),
-        }
+        memory::check_guards(arrays, &self.problem.file.arguments)?;
+        Ok(Measurement {
+            samples: vec![seconds],
+            ..Default::default()
+        })
     }
+}
+
+fn build(
+    program: &Program,
+    toolchain: &Toolchain,
+    placed: &Placed,
+    deadline: Duration,
+) -> Result<(), Failure> {
+    std::fs::write(placed.folder.join(ADAPTER), adapter(program))
+        .map_err(|cause| Fault::Build.because(format!("cannot write {ADAPTER}: {cause}")))?;
+    toolchain.link(
+        &placed.folder,
+        &[&format!("{}.c", program.name), ADAPTER],
+        deadline,
+    )
+}
+
+/// Builds a program's plain lowering in a new folder, to be the reference for another kind of kernel.
+pub fn plain_loop(
+    program: &Program,
+    settings: &BackendSettings,
+    folder: &Path,
+) -> Result<impl Fn(&mut [Buffer]) -> Result<(), Failure> + use<>, Error> {
+    rayon::broadcast(|_| ());
+    let toolchain = Toolchain::choose(settings)?;
+    let generator = Generator::new(program, &host::machine(&toolchain.identify()?))
+        .map_err(|refusal| Error::Input(refusal.0))?;
+    let placed = Candidate::from(generator.plain()).place(folder.into())?;
+    let instance = build(program, &toolchain, &placed, DEFAULT_BUILD_DEADLINE)
+        .and_then(|()| Instance::load(folder))
+        .map_err(|failure| Error::Failed(format!("cannot build the reference: {failure}")))?;
+    let steps = program.steps.unwrap_or(1);
+    Ok(move |arrays: &mut [Buffer]| instance.time(arrays, 0, steps, 1).map(drop))
 }
 
 /// Runs a kernel under a deadline.
@@ -274,15 +295,7 @@ impl<'a> Timer<'a> {
     ) -> Result<f64, Failure> {
         self.watch.expect_progress(self.patience);
         let seconds = self.instance.time(arrays, first_step, steps, repeats)?;
-        match self
-            .deadline
-            .filter(|deadline| seconds > deadline.as_secs_f64())
-        {
-            Some(deadline) => Err(Fault::Timeout.because(format!(
-                "a run took {seconds:.3}s, over the {deadline:.3?} allowed"
-            ))),
-            None => Ok(seconds),
-        }
+        Fault::check_deadline(seconds, self.deadline)
     }
 }
 

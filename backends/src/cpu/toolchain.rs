@@ -6,33 +6,35 @@ use std::process::Command;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use spaces::BackendSettings;
+use spaces::{BackendSettings, Language};
 
 use super::generator::FLAGS;
-use crate::process::{self, Finished, Scratch};
-use crate::{Error, Failure, Fault};
+use crate::process::{self, PROBE_DEADLINE, Scratch};
+use crate::{Error, Failure};
 
 const NATIVE: &str = if cfg!(target_arch = "x86_64") {
     "-march=native"
 } else {
     "-mcpu=native"
 };
-/// How long a compiler may take over a question or a trivial file.
-const PROBE_DEADLINE: Duration = Duration::from_secs(60);
+/// For the user's own source, whose arithmetic is theirs to loosen.
+const SOURCE_FLAGS: &[&str] = &["-O3", "-fopenmp"];
 /// What a build leaves in its folder.
-pub(super) const LIBRARY: &str = "kernel.so";
+pub const LIBRARY: &str = "kernel.so";
 
 /// A compiler and its flags.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Toolchain {
+pub struct Toolchain {
     /// The program and any first arguments, as in `ccache gcc`. Never empty.
     pub command: Vec<String>,
     /// Ours, then the user's.
     pub flags: Vec<String>,
+    /// C or C++.
+    pub language: Language,
 }
 
 /// What a compiler says of itself.
-pub(super) struct Identity {
+pub struct Identity {
     pub version: String,
     /// Its `#define` lines under our flags, which spell out what "native" means here.
     pub macros: BTreeSet<String>,
@@ -47,8 +49,22 @@ impl Identity {
 impl Toolchain {
     /// The space file's compiler, else `CC`, else `cc`.
     pub fn choose(settings: &BackendSettings) -> Result<Self, Error> {
+        Self::new(settings, Language::C, FLAGS)
+    }
+
+    /// The same for the user's own source. C++ goes to `CXX`, else `c++`.
+    pub fn for_source(settings: &BackendSettings, language: Language) -> Result<Self, Error> {
+        Self::new(settings, language, SOURCE_FLAGS)
+    }
+
+    fn new(settings: &BackendSettings, language: Language, ours: &[&str]) -> Result<Self, Error> {
+        let (variable, usual) = if language == Language::Cpp {
+            ("CXX", "c++")
+        } else {
+            ("CC", "cc")
+        };
         let from_environment = || {
-            std::env::var("CC")
+            std::env::var(variable)
                 .ok()
                 .filter(|name| !name.trim().is_empty())
         };
@@ -56,7 +72,7 @@ impl Toolchain {
             .compiler
             .clone()
             .or_else(from_environment)
-            .unwrap_or_else(|| "cc".into());
+            .unwrap_or_else(|| usual.into());
         let words = if Path::new(&named).is_file() {
             Some(vec![named.clone()])
         } else {
@@ -74,7 +90,7 @@ impl Toolchain {
         let names_target =
             |flag: &String| flag.starts_with("-march=") || flag.starts_with("-mcpu=");
         let native = (!command.iter().chain(&settings.flags).any(names_target)).then_some(NATIVE);
-        let ours = FLAGS
+        let ours = ours
             .iter()
             .copied()
             .chain(native)
@@ -89,17 +105,26 @@ impl Toolchain {
             Some(word) => Err(Error::Input(format!(
                 "the compiler argument {word:?} holds a control character"
             ))),
-            None => Ok(Self { command, flags }),
+            None => Ok(Self {
+                command,
+                flags,
+                language,
+            }),
         }
     }
 
     /// Asks for its version and target, without compiling anything.
     pub fn identify(&self) -> Result<Identity, Error> {
         let version = self.ask(self.start().arg("--version"), "does not work")?;
+        let language = if self.language == Language::Cpp {
+            "c++"
+        } else {
+            "c"
+        };
         let mut preprocess = self.start();
         preprocess
             .args(&self.flags)
-            .args(["-dM", "-E", "-x", "c", "/dev/null"]);
+            .args(["-dM", "-E", "-x", language, "/dev/null"]);
         let macros = self.ask(
             &mut preprocess,
             &format!("refuses the flags `{}`", self.flags.join(" ")),
@@ -135,18 +160,7 @@ impl Toolchain {
             .args(["-shared", "-o", LIBRARY])
             .args(sources)
             .arg("-lm");
-        // A compiler that is killed leaves its temporary files behind.
-        command.current_dir(folder).env("TMPDIR", folder);
-        match process::run(&mut command, deadline) {
-            Ok(finished) if finished.succeeded() => Ok(()),
-            Ok(Finished { status: None, .. }) => {
-                Err(Fault::Timeout.because(format!("the build took over {deadline:?}")))
-            }
-            Ok(finished) => Err(Fault::Build.because(finished.log())),
-            Err(cause) => {
-                Err(Fault::Build.because(format!("cannot start `{}`: {cause}", self.command[0])))
-            }
-        }
+        process::compile(&mut command, folder, deadline).map(drop)
     }
 
     fn start(&self) -> Command {

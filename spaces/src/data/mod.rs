@@ -1,15 +1,18 @@
 //! The data that a kernel is passed: its description, default contents and `.npy` files.
 
+mod computed;
 mod host;
 mod npy;
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, SeedableRng};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use computed::compile_cell;
 pub use host::HostArray;
 
 use crate::error::Result;
@@ -43,9 +46,21 @@ pub enum Input {
     Integers { min: i64, max: i64 },
     /// The contents of an `.npy` file.
     File(PathBuf),
+    /// A file of nothing but the cells, in this machine's byte order.
+    Raw(PathBuf),
+    /// A formula of `i`, the cell's position in memory, and the names that it may use.
+    Cell(String, BTreeMap<String, crate::Value>),
 }
 
 impl Input {
+    /// The file that it comes from.
+    pub fn file(&self) -> Option<&Path> {
+        match self {
+            Self::File(path) | Self::Raw(path) => Some(path),
+            _ => None,
+        }
+    }
+
     /// What an array holds if `[inputs]` does not say.
     pub fn usual(element: Element) -> Self {
         if element.is_float() {
@@ -78,6 +93,8 @@ impl Argument {
     pub fn fill(&self, buffer: &mut [u8]) -> Result<()> {
         assert_eq!(buffer.len(), self.bytes(), "the buffer of `{}`", self.name);
         match self.input {
+            Input::Raw(ref path) => return self.read_raw(path, buffer),
+            Input::Cell(ref text, ref constants) => return self.compute(text, constants, buffer),
             Input::File(ref path) => return self.read_npy(path, buffer),
             Input::Floats { min, max } => {
                 // No more bits than the type has, or rounding would reach `max`.

@@ -96,11 +96,12 @@ impl Argument {
     pub(crate) fn check_input(&self) -> Result<()> {
         match &self.input {
             Input::File(path) => self.open(path).map(drop),
+            Input::Raw(path) => self.open_raw(path).map(drop),
             _ => Ok(()),
         }
     }
 
-    fn unreadable(&self, path: &Path, cause: impl std::fmt::Display) -> Error {
+    pub(super) fn unreadable(&self, path: &Path, cause: impl std::fmt::Display) -> Error {
         Error::new(format!(
             "cannot read `{}` from {}: {cause}",
             self.name,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::constants::check_new;
 use super::document::{Data, Item, whole};
-use crate::data::{Argument, Input};
+use crate::data::{Argument, Input, compile_cell};
 use crate::error::Result;
 use crate::formula::{Constants, Scope};
 use crate::program::{Array, Element, Role};
@@ -137,11 +137,11 @@ pub fn arguments(
     arrays.iter().map(argument).collect()
 }
 
-fn input(item: &Item, element: Element, constants: &Constants, folder: &Path) -> Result<Input> {
+pub fn input(item: &Item, element: Element, constants: &Constants, folder: &Path) -> Result<Input> {
     let (min, max) = match &item.data {
         Data::Scalar(_) => (Some(item), Some(item)),
         Data::Table(_) => {
-            item.allow_only(&["min", "max", "file"], "an input")?;
+            item.allow_only(&["min", "max", "file", "raw", "cell"], "an input")?;
             (item.get("min"), item.get("max"))
         }
         _ => {
@@ -150,10 +150,19 @@ fn input(item: &Item, element: Element, constants: &Constants, folder: &Path) ->
                 .with_help("write `{ min = 0, max = 1 }` or `{ file = \"u.npy\" }`"));
         }
     };
-    if let Some(file) = item.get("file") {
-        return match min.or(max) {
-            Some(bound) => Err(bound.error("an input is a file or a range, not both")),
-            None => Ok(Input::File(folder.join(file.text()?))),
+    let mut others = ["file", "raw", "cell"]
+        .into_iter()
+        .filter_map(|key| Some((key, item.get(key)?)));
+    if let Some((key, source)) = others.next() {
+        return match (min.or(max).or(others.next().map(|other| other.1)), key) {
+            (Some(second), _) => {
+                Err(second.error("an input is a file, a formula or a range, not both"))
+            }
+            (None, "file") => Ok(Input::File(folder.join(source.text()?))),
+            (None, "raw") => Ok(Input::Raw(folder.join(source.text()?))),
+            (None, _) => compile_cell(source.snippet()?, constants)
+                .and(source.text())
+                .map(|text| Input::Cell(text.into(), constants.clone())),
         };
     }
     let outside = |bound: &Item| bound.error(format!("this is outside the range of {element}"));

@@ -90,6 +90,11 @@ pub fn read(document: &Item, overrides: &[Override]) -> Result<(BTreeMap<String,
 /// Refuses a name that is unsafe, or that a size or constant has.
 pub fn check_new(key: &Word, constants: &Constants) -> Result<()> {
     names::check(&key.text, &key.span)?;
+    check_unused(key, constants)
+}
+
+/// Refuses a name that a size or constant has.
+pub fn check_unused(key: &Word, constants: &Constants) -> Result<()> {
     match constants.contains_key(&key.text) {
         true => Err(Error::at(
             &key.span,

@@ -131,6 +131,58 @@ impl Item {
         }
     }
 
+    /// The entry of a table, which `place` names, or an error with an example of it.
+    pub fn required(&self, key: &str, place: &str, example: &str) -> Result<&Self> {
+        self.get(key).ok_or_else(|| {
+            self.error(format!("{place} has no `{key}`"))
+                .with_help(format!("add `{example}`"))
+        })
+    }
+
+    /// Reads an entry, if it is there.
+    pub fn optional<'a, T>(
+        &'a self,
+        key: &str,
+        read: impl FnOnce(&'a Self) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.get(key).map(read).transpose()
+    }
+
+    /// Reads an entry that is a list, one value or absent.
+    pub fn each<'a, T>(
+        &'a self,
+        key: &str,
+        read: impl FnMut(&'a Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        match self.get(key) {
+            Some(Self {
+                data: Data::List(items),
+                ..
+            }) => items.iter().map(read).collect(),
+            one => one.into_iter().map(read).collect(),
+        }
+    }
+
+    pub fn switch(&self) -> Result<bool> {
+        match self.data {
+            Data::Scalar(Value::Bool(on)) => Ok(on),
+            _ => Err(self.expected("`true` or `false`")),
+        }
+    }
+
+    /// What it says, whatever its layout, comments and order of keys.
+    pub fn content(&self) -> serde_json::Value {
+        match &self.data {
+            Data::Scalar(value) => serde_json::json!(value),
+            Data::Text(snippet) => snippet.text.as_str().into(),
+            Data::List(items) => items.iter().map(Self::content).collect(),
+            Data::Table(entries) => entries
+                .iter()
+                .map(|(key, item)| (key.text.clone(), item.content()))
+                .collect(),
+        }
+    }
+
     /// The entries of an inner table, which may be absent.
     pub fn section(&self, key: &str) -> Result<&[(Word, Self)]> {
         self.get(key).map_or(Ok(&[]), Self::entries)

@@ -1,9 +1,14 @@
 //! The space file: what to compute, and what may vary.
 
 mod arrays;
+mod command;
 mod constants;
 mod document;
+mod examples;
+mod kernel;
+mod own;
 mod params;
+mod reference;
 mod settings;
 mod shrink;
 
@@ -12,10 +17,13 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use include_dir::{Dir, include_dir};
 use miette::NamedSource;
 
+pub use command::{Commands, Metric, Reader};
 pub use constants::Override;
+pub use examples::{example_files, example_names, examples};
+pub use kernel::{Access, Kernel, Language, Parameter};
+pub use reference::Reference;
 pub use settings::{BackendSettings, SearchDefaults};
 
 use crate::check::{Draft, check};
@@ -25,10 +33,9 @@ use crate::formula::Constants;
 use crate::program::{Array, Boundary, Program};
 use crate::space::{Offer, SearchSpace};
 use crate::syntax::parse_assignments;
-use crate::{Error, Value, limits, names, suggest};
+use crate::template::FOLDER;
+use crate::{Config, Error, Knob, Value, limits, names, suggest, t1};
 use document::Item;
-
-static EXAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/examples");
 
 const KEYS: [&str; 11] = [
     "name",
@@ -51,19 +58,15 @@ const BOUNDARIES: [(&str, Boundary); 5] = [
     ("zero", Boundary::Zero),
 ];
 
-/// The bundled space files: each one's file name and text.
-pub fn examples() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let files = EXAMPLES
-        .files()
-        .filter_map(|file| Some((file.path().to_str()?, file.contents_utf8()?)));
-    files.filter(|(name, _)| name.ends_with(".toml"))
-}
-
 /// Where candidates come from.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum Workload {
     /// Mathematics, for a backend's generator.
     Program(Program),
+    /// The user's source, compiled with each setting.
+    Kernel(Box<Kernel>),
+    /// The user's commands.
+    Command(Box<Commands>),
 }
 
 /// A checked space file, at fixed sizes.
@@ -91,7 +94,7 @@ pub struct SpaceFile {
 }
 
 impl SpaceFile {
-    /// Reads a file. A bare name that is no file here may be a bundled example, with or without `.toml`.
+    /// Reads a space file or a T1 file. A bare name that is no file here may be a bundled example, with or without `.toml`.
     pub fn load(path: &Path, overrides: &[Override]) -> Result<Self> {
         let example = examples().find(|(name, _)| {
             path.as_os_str() == *name || path.as_os_str() == name.trim_end_matches(".toml")
@@ -112,17 +115,33 @@ impl SpaceFile {
             match cause.kind() {
                 std::io::ErrorKind::NotFound => error.with_help(format!(
                     "of the bundled examples, {}",
-                    suggest(&path.to_string_lossy(), examples().map(|example| example.0))
+                    suggest(
+                        path.to_string_lossy().trim_end_matches(".toml"),
+                        example_names()
+                    )
                 )),
                 std::io::ErrorKind::InvalidData => error.with_help("save the file as UTF-8"),
                 _ => error,
             }
         })?;
-        Self::parse(path, &text, overrides)
+        if !t1::is_json(&text) && path.extension().is_none_or(|ending| ending != "json") {
+            return Self::parse(path, &text, overrides);
+        }
+        let name = format!("{}, as `tune init --from` converts it", path.display());
+        Self::parse_as(
+            &name,
+            path,
+            &t1::convert_t1(path, &text, Path::new(""))?,
+            overrides,
+        )
     }
 
     /// Checks a file's text. The path names it in errors, and anchors the files that it mentions.
     pub fn parse(path: &Path, text: &str, overrides: &[Override]) -> Result<Self> {
+        Self::parse_as(&path.display().to_string(), path, text, overrides)
+    }
+
+    fn parse_as(name: &str, path: &Path, text: &str, overrides: &[Override]) -> Result<Self> {
         if text.len() > limits::FILE_BYTES {
             return Err(Error::new(format!(
                 "{} is larger than {} MiB, the limit for a space file",
@@ -131,14 +150,14 @@ impl SpaceFile {
             )));
         }
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let origin = Arc::new(NamedSource::new(path.display().to_string(), text));
+        let origin = Arc::new(NamedSource::new(name, text));
         Self::read(path, origin.clone(), overrides).map_err(|error| error.within(&origin))
     }
 
     fn read(path: &Path, origin: Origin, overrides: &[Override]) -> Result<Self> {
         let document = Item::parse(origin.inner())?;
         document.allow_only(&KEYS, "the space file")?;
-        let table = program_table(&document)?;
+        let (kind, table) = workload_table(&document)?;
         let name = match document.get("name") {
             Some(item) => names::check(item.text()?, &item.span)
                 .and(item.text())?
@@ -146,26 +165,28 @@ impl SpaceFile {
             None => names::identifier(&path.file_stem().unwrap_or_default().to_string_lossy()),
         };
         let (sizes, constants) = constants::read(&document, overrides)?;
-        let program = program(
-            &document,
-            table,
-            &name,
-            arrays::declare(&document, &constants)?,
-            &constants,
-        )?;
+        let folder = path.parent().unwrap_or(path);
+        let (workload, arguments) = match kind {
+            "program" => {
+                let declared = arrays::declare(&document, &constants)?;
+                let program = program(&document, table, &name, declared, &constants)?;
+                let arguments = arrays::arguments(&document, &program.arrays, &constants, folder)?;
+                (Workload::Program(program), arguments)
+            }
+            "kernel" => kernel_workload(&document, table, &constants, folder)?,
+            _ => (
+                command_workload(&document, table, &constants, folder)?,
+                Vec::new(),
+            ),
+        };
         params::check(&document)?;
         Ok(Self {
             name,
             path: path.into(),
             bundled: false,
             sizes,
-            arguments: arrays::arguments(
-                &document,
-                &program.arrays,
-                &constants,
-                path.parent().unwrap_or(path),
-            )?,
-            workload: Workload::Program(program),
+            arguments,
+            workload,
             search: settings::search(&document, &constants)?,
             backends: settings::backends(&document)?,
             constants,
@@ -184,7 +205,80 @@ impl SpaceFile {
     pub fn program(&self) -> Option<&Program> {
         match &self.workload {
             Workload::Program(program) => Some(program),
+            _ => None,
         }
+    }
+
+    /// The kernel, if that is the workload.
+    pub fn kernel(&self) -> Option<&Kernel> {
+        match &self.workload {
+            Workload::Kernel(kernel) => Some(kernel),
+            _ => None,
+        }
+    }
+
+    /// The only backend that can run it. A program has a choice.
+    pub fn own_backend(&self) -> Option<&'static str> {
+        match &self.workload {
+            Workload::Program(_) => None,
+            Workload::Kernel(kernel) => Some(kernel.language.backend()),
+            Workload::Command(_) => Some("command"),
+        }
+    }
+
+    /// The knobs that a `[kernel]` or `[command]` declares, given the device's limits.
+    pub fn own_knobs(&self, limits: &[(String, i64)]) -> Result<Vec<Knob>> {
+        let knobs = |backend| own::knobs(&self.document, backend, &self.constants_and(limits));
+        self.own_backend()
+            .map_or(Ok(Vec::new()), knobs)
+            .map_err(|error| error.within(&self.origin))
+    }
+
+    /// Their names, in the file's order, which need no device.
+    pub fn own_knob_names(&self) -> Vec<String> {
+        let entries = self
+            .own_backend()
+            .and_then(|backend| own::entries(&self.document, backend).ok());
+        entries
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.0.text.clone())
+            .collect()
+    }
+
+    /// The value of every name that a `[kernel]` or `[command]` may use.
+    pub fn names(&self, config: &Config) -> Config {
+        let path = std::path::absolute(&self.path).unwrap_or_else(|_| self.path.clone());
+        let folder = path
+            .parent()
+            .unwrap_or(&path)
+            .to_string_lossy()
+            .into_owned();
+        let fixed = [(FOLDER.to_owned(), Value::Text(folder))]
+            .into_iter()
+            .chain(self.constants.clone());
+        fixed.chain(config.0.clone()).collect()
+    }
+
+    /// Equal for files that ask for the same work, wherever they lie and whatever values they try.
+    pub fn identity(&self) -> String {
+        if self.program().is_some() {
+            return format!("{:?}", self.workload);
+        }
+        let tables = ["kernel", "command"].map(|key| self.document.get(key).map(Item::content));
+        let arrays: Vec<_> = self
+            .arguments
+            .iter()
+            .map(|array| (&array.name, array.element, &array.shape))
+            .collect();
+        serde_json::json!([tables, arrays, self.constants]).to_string()
+    }
+
+    fn constants_and(&self, limits: &[(String, i64)]) -> Constants {
+        let limits = limits
+            .iter()
+            .map(|(name, limit)| (name.clone(), Value::Int(*limit)));
+        limits.chain(self.constants.clone()).collect()
     }
 
     /// The settings of `[backend.NAME]`.
@@ -218,15 +312,16 @@ impl SpaceFile {
     }
 
     /// What a backend offers, narrowed by `[params]` and the constraints. Refused if no point is valid.
-    pub fn search_space(&self, offer: Offer) -> Result<SearchSpace> {
+    pub fn search_space(&self, mut offer: Offer) -> Result<SearchSpace> {
+        if self.program().is_none() {
+            offer.knobs = self.own_knobs(&offer.limits)?;
+        }
         let build = || {
-            let mut constants: Constants = offer
-                .limits
-                .iter()
-                .map(|(name, limit)| (name.clone(), Value::Int(*limit)))
-                .collect();
-            constants.extend(self.constants.clone());
-            let knobs = params::knobs(&self.document, &offer, &constants)?;
+            let constants = self.constants_and(&offer.limits);
+            let knobs = match self.program() {
+                Some(_) => params::knobs(&self.document, &offer, &constants)?,
+                None => offer.knobs.clone(),
+            };
             SearchSpace::build(
                 offer,
                 knobs,
@@ -239,25 +334,63 @@ impl SpaceFile {
     }
 }
 
-fn program_table(document: &Item) -> Result<&Item> {
+fn workload_table(document: &Item) -> Result<(&str, &Item)> {
     let mut workloads = document
         .entries()?
         .iter()
         .filter(|(key, _)| ["program", "kernel", "command"].contains(&key.text.as_str()));
     match (workloads.next(), workloads.next()) {
-        (None, _) => Err(Error::new("the file has no [program]")
-            .with_help("add one with its `code`, and declare the [arrays]")),
+        (None, _) => Err(
+            Error::new("the file has no [program], [kernel] or [command]")
+                .with_help("`tune init` lists examples of each"),
+        ),
         (Some(_), Some((second, _))) => Err(Error::at(
             &second.span,
             "a space file has only one of [program], [kernel] and [command]",
         )),
-        (Some((key, table)), None) if key.text == "program" => Ok(table),
-        (Some((key, _)), None) => Err(Error::at(
-            &key.span,
-            format!("[{}] is not supported yet", key.text),
-        )
-        .with_help("this version tunes only a [program]")),
+        (Some((key, table)), None) => Ok((&key.text, table)),
     }
+}
+
+fn kernel_workload(
+    document: &Item,
+    table: &Item,
+    constants: &Constants,
+    folder: &Path,
+) -> Result<(Workload, Vec<Argument>)> {
+    let language = kernel::language(table)?;
+    let todo = table.each("todo", |item| item.text().map(String::from))?;
+    if !todo.is_empty() {
+        let unfinished = Kernel {
+            language,
+            todo,
+            ..Kernel::default()
+        };
+        return Ok((Workload::Kernel(unfinished.into()), Vec::new()));
+    }
+    let context = own::Context::new(document, language.backend(), constants, folder)?;
+    let mut declared = arrays::declare(document, constants)?;
+    let kernel = kernel::read(document, table, &mut declared, &context)?;
+    let mut arguments = arrays::arguments(document, &declared, constants, folder)?;
+    for (argument, access) in arguments.iter_mut().zip(&kernel.access) {
+        argument.written = *access != Access::Input;
+    }
+    Ok((Workload::Kernel(kernel.into()), arguments))
+}
+
+fn command_workload(
+    document: &Item,
+    table: &Item,
+    constants: &Constants,
+    folder: &Path,
+) -> Result<Workload> {
+    if let Some(item) = document.get("arrays").or(document.get("inputs")) {
+        return Err(item
+            .error("a [command] is given no arrays")
+            .with_help("its programs make their own data; a [kernel] takes [arrays]"));
+    }
+    let context = own::Context::new(document, "command", constants, folder)?;
+    Ok(Workload::Command(command::read(table, &context)?.into()))
 }
 
 fn program(

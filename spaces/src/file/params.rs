@@ -17,18 +17,26 @@ pub fn check(document: &Item) -> Result<()> {
     tables.try_for_each(|(key, _)| backend_name(&key.text, &key.span).map(drop))
 }
 
-/// The offered knobs, with the file's values. A backend's own table wins, and within a table a full name wins.
-pub fn knobs(document: &Item, offer: &Offer, constants: &Constants) -> Result<Vec<Knob>> {
+type Entries<'a> = Vec<&'a (Word, Item)>;
+
+/// The entries of `[params]`, and those of `[params.BACKEND]`.
+pub fn layers<'a>(document: &'a Item, backend: &str) -> Result<(Entries<'a>, Entries<'a>)> {
     let (tables, shared): (Vec<_>, Vec<_>) = document
         .section("params")?
         .iter()
         .partition(|(_, item)| item.entries().is_ok());
     let own = tables
         .iter()
-        .filter(|(key, _)| key.text.eq_ignore_ascii_case(&offer.backend))
+        .filter(|(key, _)| key.text.eq_ignore_ascii_case(backend))
         .flat_map(|(_, table)| table.entries().unwrap_or_default());
+    Ok((shared, own.collect()))
+}
+
+/// The offered knobs, with the file's values. A backend's own table wins, and within a table a full name wins.
+pub fn knobs(document: &Item, offer: &Offer, constants: &Constants) -> Result<Vec<Knob>> {
+    let (shared, own) = layers(document, &offer.backend)?;
     let mut knobs = offer.knobs.clone();
-    for mut entries in [shared, own.collect::<Vec<&(Word, Item)>>()] {
+    for mut entries in [shared, own] {
         entries.sort_by_key(|(key, _)| offer.knobs.iter().any(|knob| knob.name == key.text));
         for (key, item) in entries {
             for target in targets(offer, &key.text).map_err(|error| error.or_at(&key.span))? {

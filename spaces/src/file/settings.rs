@@ -41,6 +41,8 @@ pub struct BackendSettings {
     pub compiler: Option<String>,
     /// Further arguments for it.
     pub flags: Vec<String>,
+    /// Which device: a number, or part of its name.
+    pub device: Option<String>,
 }
 
 /// A backend's name in lower case.
@@ -170,8 +172,19 @@ pub fn backends(document: &Item) -> Result<BTreeMap<String, BackendSettings>> {
             .transpose()?
             .map(String::from);
         let flags = table.get("flags").map_or(Ok(Vec::new()), flags)?;
+        let device = table.optional("device", |item| match &item.data {
+            Data::Scalar(number) => Ok(number.to_string()),
+            _ => item.text().map(String::from),
+        })?;
         if backends
-            .insert(name, BackendSettings { compiler, flags })
+            .insert(
+                name,
+                BackendSettings {
+                    compiler,
+                    flags,
+                    device,
+                },
+            )
             .is_some()
         {
             return Err(Error::at(&key.span, "this backend already has a table"));

@@ -52,7 +52,7 @@ impl SpaceFile {
         for argument in twin
             .arguments
             .iter_mut()
-            .filter(|argument| matches!(argument.input, Input::File(_)))
+            .filter(|argument| argument.input.file().is_some())
         {
             argument.input = Input::usual(argument.element);
         }

@@ -176,7 +176,6 @@ fn bad_tables_are_refused_in_place() {
             "cdua",
         ),
         ("[program]", "[kernel]\n[program]", "only one of", "program"),
-        ("[program]", "[command]", "not supported", "command"),
         (
             "k * (",
             "k\\t\\u002a \\\n   oops * (",

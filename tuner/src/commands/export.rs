@@ -5,10 +5,11 @@ use std::path::Path;
 
 use backends::Files;
 use serde_json::json;
+use spaces::Workload;
 
 use crate::cli::{Common, ExportFlags};
 use crate::error::{Error, Result};
-use crate::output::{print, print_json, replace_file};
+use crate::output::{print, print_json, replace_file, shell_word};
 use crate::task::{self, Task};
 
 /// Says what was exported, and so which files a later export may replace.
@@ -37,11 +38,16 @@ pub fn export(flags: &Common, own: &ExportFlags) -> Result<()> {
     if flags.json {
         return print_json(&manifest);
     }
+    let quoted = |path: &Path| shell_word(&path.to_string_lossy());
+    let next = match task.file.workload {
+        Workload::Program(_) => format!("make -C {} check", quoted(&own.out)),
+        Workload::Kernel(_) => format!("include {} before the kernel's source", names[0]),
+        Workload::Command(_) => format!("sh {}", quoted(&own.out.join("run.sh"))),
+    };
     print(format_args!(
-        "{}\n  config  {config}\n  wrote   {} in {folder}\n  next    make -C {} check",
+        "{}\n  config  {config}\n  wrote   {} in {folder}\n  next    {next}",
         task.title(),
-        names.join(", "),
-        shlex::try_quote(&folder.to_string()).unwrap_or_default(),
+        names.join(", ")
     ))
 }
 

@@ -2,6 +2,8 @@
 
 mod doctor;
 mod export;
+mod import;
+mod init;
 mod query;
 mod replay;
 mod run;
@@ -23,9 +25,11 @@ pub fn dispatch(cli: Cli) -> Result<()> {
         Some(Command::Space { sample, config }) => space::space(flags, *sample, config.as_ref()),
         Some(Command::Run(own)) => run::run(flags, own),
         Some(Command::Export(own)) => export::export(flags, own),
-        Some(Command::Best { name }) => query::best(flags, name.as_deref()),
-        Some(Command::List { name }) => query::list(flags, name.as_deref()),
-        Some(Command::Trials { name }) => query::trials(flags, name.as_deref()),
+        Some(Command::Best(own)) => query::best(flags, own),
+        Some(Command::List(own)) => query::list(flags, own),
+        Some(Command::Trials { query, format }) => query::trials(flags, query, *format),
+        Some(Command::Import(own)) => import::import(flags, own),
+        Some(Command::Init(own)) => init::init(flags, own),
         Some(Command::Replay(own)) => replay::replay(flags, own),
         Some(Command::Doctor) => doctor::doctor(flags),
         Some(Command::Worker) => worker::serve().map_err(|cause| Error::Failed(cause.to_string())),

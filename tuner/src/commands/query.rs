@@ -1,27 +1,29 @@
 //! `tune best`, `tune list` and `tune trials`, which need only the database.
 
-use results::{Filter, Overview, Store, Trial};
+use std::collections::BTreeMap;
+
+use results::{Filter, Overview, Store, Trial, exchange};
 use serde::Serialize;
 
-use crate::cli::Common;
+use crate::cli::{Common, Format, QueryFlags};
 use crate::error::{Error, Result};
-use crate::output::{assignments, print, print_json, seconds, table};
+use crate::output::{assignments, counted, diagnose, print, print_json, seconds, table};
 use crate::search::config_of;
 use crate::task;
 
-pub fn best(flags: &Common, name: Option<&str>) -> Result<()> {
+pub fn best(flags: &Common, own: &QueryFlags) -> Result<()> {
     let heading = [
         "name", "sizes", "backend", "device", "time", "evidence", "config",
     ];
-    query(flags, name, Store::best, heading, |trial: &Trial| {
+    query(flags, own, Store::best, heading, |trial: &Trial| {
         let setting = trial.setting.clone();
         let evidence = format!(
             "{}{}",
             setting.evidence,
-            if trial.attempt.checked {
-                ""
-            } else {
-                ", unchecked"
+            match (trial.attempt.imported, trial.attempt.checked) {
+                (true, _) => ", imported",
+                (_, true) => "",
+                _ => ", unchecked",
             }
         );
         [
@@ -36,11 +38,11 @@ pub fn best(flags: &Common, name: Option<&str>) -> Result<()> {
     })
 }
 
-pub fn list(flags: &Common, name: Option<&str>) -> Result<()> {
+pub fn list(flags: &Common, own: &QueryFlags) -> Result<()> {
     let heading = [
         "name", "sizes", "backend", "device", "trials", "ok", "best", "evidence",
     ];
-    query(flags, name, Store::overview, heading, |row: &Overview| {
+    query(flags, own, Store::overview, heading, |row: &Overview| {
         let setting = row.setting.clone();
         let evidence = format!(
             "{}{}",
@@ -61,11 +63,63 @@ pub fn list(flags: &Common, name: Option<&str>) -> Result<()> {
     })
 }
 
-pub fn trials(flags: &Common, name: Option<&str>) -> Result<()> {
+pub fn trials(flags: &Common, own: &QueryFlags, format: Option<Format>) -> Result<()> {
+    let Some(format) = format.filter(|format| *format != Format::Table) else {
+        return show_trials(flags, own);
+    };
+    if flags.json && format == Format::Csv {
+        return Err(Error::Input(
+            "--json and --format csv exclude each other".into(),
+        ));
+    }
+    let (filter, store) = (filter(flags, own)?, Store::open_to_read(&flags.db)?);
+    let mut trials = store.trials(&filter)?;
+    if trials.is_empty() {
+        return Err(no_match(flags, &store, filter)?);
+    }
+    if matches!(format, Format::T4 | Format::KernelTuner) {
+        leave_out_stale(&mut trials, &store.overview(&filter)?);
+    }
+    let text = match format {
+        Format::Table | Format::Json => return print_json(&trials),
+        Format::Csv => exchange::write_csv(&trials),
+        Format::T4 => exchange::write_t4(&trials),
+        Format::KernelTuner => exchange::write_kernel_tuner(&trials, &knob_order(flags)?),
+    };
+    print(text.map_err(Error::Input)?)
+}
+
+/// Other tuners' formats cannot tell one toolchain's trials from another's.
+fn leave_out_stale(trials: &mut Vec<Trial>, overview: &[Overview]) {
+    let before = trials.len();
+    trials.retain(|trial| {
+        overview
+            .iter()
+            .all(|row| !row.stale || row.setting != trial.setting)
+    });
+    if trials.len() < before {
+        diagnose(format_args!(
+            "note: leaving out {}",
+            counted(before - trials.len(), "stale trial")
+        ));
+    }
+}
+
+/// As `--space` declares them, if it is given.
+fn knob_order(flags: &Common) -> Result<Vec<String>> {
+    let file = flags
+        .space
+        .as_ref()
+        .map(|_| task::load(flags))
+        .transpose()?;
+    Ok(file.map(|file| file.own_knob_names()).unwrap_or_default())
+}
+
+fn show_trials(flags: &Common, own: &QueryFlags) -> Result<()> {
     let heading = [
         "id", "name", "sizes", "backend", "status", "time", "evidence", "config", "remark",
     ];
-    query(flags, name, Store::trials, heading, |trial: &Trial| {
+    query(flags, own, Store::trials, heading, |trial: &Trial| {
         let (setting, attempt) = (trial.setting.clone(), &trial.attempt);
         let (id, sizes, evidence) = (
             trial.id.to_string(),
@@ -106,6 +160,7 @@ fn remark(trial: &Trial) -> String {
         (Some(original), _) => format!("same code as {original}"),
         (_, Some(log)) => log.lines().next().unwrap_or_default().to_owned(),
         _ if trial.final_samples.is_some() => "timed again".into(),
+        _ if attempt.imported => "imported".into(),
         _ if attempt.cut_short => "cut short".into(),
         _ => String::new(),
     }
@@ -113,12 +168,12 @@ fn remark(trial: &Trial) -> String {
 
 fn query<T: Serialize, const N: usize>(
     flags: &Common,
-    name: Option<&str>,
+    own: &QueryFlags,
     fetch: impl Fn(&Store, &Filter) -> Result<Vec<T>, results::Error>,
     heading: [&str; N],
     row: impl Fn(&T) -> [String; N],
 ) -> Result<()> {
-    let filter = filter(flags, name)?;
+    let filter = filter(flags, own)?;
     let store = Store::open_to_read(&flags.db)?;
     let rows = fetch(&store, &filter)?;
     if flags.json {
@@ -128,16 +183,20 @@ fn query<T: Serialize, const N: usize>(
             std::iter::once(heading.map(String::from)).chain(rows.iter().map(row)),
         ))?;
     }
-    if !rows.is_empty() {
-        return Ok(());
+    match rows.is_empty() {
+        true => Err(no_match(flags, &store, filter)?),
+        false => Ok(()),
     }
+}
+
+fn no_match(flags: &Common, store: &Store, filter: Filter) -> Result<Error> {
     let mut names: Vec<_> = store
         .overview(&Filter::default())?
         .into_iter()
         .map(|row| row.setting.name)
         .collect();
     names.dedup();
-    Err(Error::Failed(
+    Ok(Error::Failed(
         match filter.name.filter(|name| !names.contains(name)) {
             Some(name) => {
                 let hint = spaces::suggest(&name, names.iter().map(String::as_str));
@@ -151,17 +210,22 @@ fn query<T: Serialize, const N: usize>(
     ))
 }
 
-fn filter(flags: &Common, name: Option<&str>) -> Result<Filter> {
+fn filter(flags: &Common, own: &QueryFlags) -> Result<Filter> {
     let backend = flags.backend.as_ref().map(|backend| backend.to_lowercase());
-    let name = name.map(String::from);
-    if flags.space.is_some() {
-        let file = task::load(flags)?;
-        return Ok(Filter {
-            name: name.or(Some(file.name)),
-            backend,
-            sizes: file.sizes,
-        });
-    }
+    let (name, sizes) = match flags.space {
+        Some(_) => task::load(flags).map(|file| (Some(file.name), file.sizes))?,
+        None => (None, sizes(flags)?),
+    };
+    Ok(Filter {
+        name: own.name.clone().or(name),
+        backend,
+        sizes,
+        device: own.device.clone(),
+    })
+}
+
+/// The `--set` flags, where there is no space file to check them against.
+pub fn sizes(flags: &Common) -> Result<BTreeMap<String, i64>> {
     let size = |text: &String| {
         let pair = text
             .split_once('=')
@@ -172,9 +236,5 @@ fn filter(flags: &Common, name: Option<&str>) -> Result<Filter> {
             ))
         })
     };
-    Ok(Filter {
-        name,
-        backend,
-        sizes: flags.set.iter().map(size).collect::<Result<_>>()?,
-    })
+    flags.set.iter().map(size).collect()
 }

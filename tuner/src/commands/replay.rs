@@ -37,6 +37,7 @@ pub fn replay(flags: &Common, own: &ReplayFlags) -> Result<()> {
         .map(|set| (set.name, set.value))
         .collect();
     let filter = Filter {
+        device: None,
         name: own.name.clone(),
         backend: flags.backend.as_deref().map(str::to_lowercase),
         sizes,

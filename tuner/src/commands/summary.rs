@@ -1,11 +1,12 @@
 //! What a search says when it ends.
 
 use results::{Status, Trial};
+use spaces::Workload;
 use spaces::program::{Program, Role};
 
 use super::query::config_text;
 use crate::cli::Common;
-use crate::output::{counted, rate, seconds, table};
+use crate::output::{counted, rate, seconds, shell_word, table};
 use crate::search::{Ending, Objective, Report};
 use crate::task::Task;
 
@@ -30,15 +31,7 @@ pub fn summary(task: &Task, flags: &Common, report: &Report, best: &Trial) -> St
             .iter()
             .map(|tie| ("tied with", differences(tie, best))),
     );
-    rows.push((
-        "checked",
-        if best.attempt.checked {
-            "against the reference, at full size"
-        } else {
-            "no"
-        }
-        .into(),
-    ));
+    rows.push(("checked", checking(task, best).into()));
     rows.push(("trials", trials(report)));
     rows.push(("next", next_command(task, flags, best)));
     format!(
@@ -49,6 +42,17 @@ pub fn summary(task: &Task, flags: &Common, report: &Report, best: &Trial) -> St
                 .map(|(label, text)| [format!("  {label}"), text])
         )
     )
+}
+
+fn checking(task: &Task, best: &Trial) -> &'static str {
+    match (&task.file.workload, best.attempt.checked) {
+        (Workload::Command(_), true) => "by the `check` command",
+        (Workload::Command(_), false) => {
+            "no: results are unchecked, since there is no `check` command"
+        }
+        (_, true) => "against the reference, at full size",
+        (_, false) => "no: results are unchecked, since there is no [kernel.reference]",
+    }
 }
 
 /// The rows that an objective other than time adds.
@@ -171,12 +175,14 @@ fn statuses(report: &Report) -> String {
 }
 
 fn next_command(task: &Task, flags: &Common, best: &Trial) -> String {
-    let quote = |word: &str| shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into);
     let space = flags.space.as_deref().unwrap_or(&task.file.path);
-    let mut command = format!("tune export --space {}", quote(&space.to_string_lossy()));
+    let mut command = format!(
+        "tune export --space {}",
+        shell_word(&space.to_string_lossy())
+    );
     command.extend(flags.set.iter().map(|size| match size.split_once('=') {
-        Some((name, value)) => format!(" --set {}={}", quote(name), quote(value)),
-        None => format!(" --set {}", quote(size)),
+        Some((name, value)) => format!(" --set {}={}", shell_word(name), shell_word(value)),
+        None => format!(" --set {}", shell_word(size)),
     }));
     command.extend(
         flags
@@ -186,10 +192,10 @@ fn next_command(task: &Task, flags: &Common, best: &Trial) -> String {
     );
     command.extend(flags.emulate.then_some(" --emulate"));
     if task.objective.fact().is_some() {
-        command += &format!(" --config {}", quote(&config_text(best)));
+        command += &format!(" --config {}", shell_word(&config_text(best)));
     }
     if flags.db.as_os_str() != "tune.db" {
-        command += &format!(" --db {}", quote(&flags.db.to_string_lossy()));
+        command += &format!(" --db {}", shell_word(&flags.db.to_string_lossy()));
     }
     format!("{command} --out {}", task.file.name)
 }

@@ -171,8 +171,9 @@ impl Server {
                 .execute(&mut *session, execution, watch)
                 .map(|outcome| json!(outcome)),
         };
+        let verified = session.verify();
         self.session = Some(session);
-        answer
+        verified.and(answer)
     }
 
     fn place(&mut self, candidate: Candidate) -> Result<Placed, Error> {

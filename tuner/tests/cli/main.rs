@@ -1,8 +1,11 @@
 //! The `tune` binary as its users see it, with the real compiler.
 
 mod bad_input;
+mod exchange;
 mod faults;
 mod kernels;
+mod own_commands;
+mod own_kernels;
 mod replay;
 mod searching;
 
@@ -37,6 +40,29 @@ impl Project {
 
     fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), text).unwrap();
+    }
+
+    fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// The status and log of the trial with this value of a knob.
+    fn verdict(&self, knob: &str, value: impl Into<Value>) -> (String, String) {
+        let (trials, value) = (self.json("trials"), value.into());
+        let trial = trials
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|trial| trial["config"][knob] == value)
+            .unwrap();
+        ["status", "log"]
+            .map(|key| trial[key].as_str().unwrap_or_default().to_owned())
+            .into()
     }
 
     fn command(&self, words: &str) -> Command {
@@ -91,4 +117,24 @@ fn finish(command: &mut Command, status: i32) -> Finished {
 
 fn entries(folder: &TempDir) -> usize {
     std::fs::read_dir(folder).unwrap().count()
+}
+
+/// Whether a command that needs some tool works. CI has to have them all.
+fn has(tool: &str, command: &mut Command) -> bool {
+    let found = command.output().is_ok_and(|output| output.status.success());
+    assert!(
+        found || std::env::var_os("CI").is_none(),
+        "{tool} is missing; run scripts/setup"
+    );
+    if !found {
+        eprintln!("skipping what needs {tool}");
+    }
+    found
+}
+
+fn has_opencl() -> bool {
+    has(
+        "OpenCL",
+        Command::new(env!("CARGO_BIN_EXE_tune")).args(["doctor", "--backend", "opencl"]),
+    )
 }

@@ -1,0 +1,229 @@
+//! Running the user's commands inside a worker.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use spaces::{Commands, Config, Template};
+use statrs::statistics::{Data, Median};
+
+use super::{metric, quoted};
+use crate::memory::Buffer;
+use crate::process::{self, Finished, excerpt};
+use crate::sources::Sources;
+use crate::{
+    Error, Failure, Fault, Job, Measurement, Outcome, Placed, Preparation, Problem, Session, Watch,
+};
+
+/// Without `--timeout`, for a build, and for a run until one has worked.
+const PATIENCE: Duration = Duration::from_secs(3600);
+/// After that, a run may take this many times the longest that worked,
+const DEADLINE_OVER_LONGEST: u32 = 20;
+/// and at least this long.
+const LEAST_DEADLINE: Duration = Duration::from_secs(30);
+/// Tells the `check` command where the run's output is.
+const OUTPUT_VARIABLE: &str = "TUNE_STDOUT";
+
+pub struct CommandSession {
+    problem: Problem,
+    commands: Commands,
+    sources: Sources,
+    /// A reported time may be a sliver of its process's, so deadlines go by the wall clock.
+    longest_run: Mutex<Option<Duration>>,
+}
+
+/// One candidate's working folder, and the values of its placeholders.
+struct Place {
+    folder: PathBuf,
+    names: Config,
+}
+
+impl CommandSession {
+    pub fn new(problem: &Problem, commands: &Commands) -> Result<Self, Error> {
+        Ok(Self {
+            problem: problem.clone(),
+            commands: commands.clone(),
+            sources: Sources::read(&commands.sources)?,
+            longest_run: Mutex::default(),
+        })
+    }
+
+    fn place(&self, placed: &Placed) -> Place {
+        let config = serde_json::from_str(&placed.candidate.files[0].1).expect("the plan wrote it");
+        Place {
+            folder: placed.folder.join("work"),
+            names: self.problem.file.names(&config),
+        }
+    }
+
+    /// Runs one command, whose failure is of the kind `fault`.
+    fn step(
+        &self,
+        step: &[Template],
+        place: &Place,
+        deadline: Duration,
+        fault: Fault,
+    ) -> Result<Finished, Failure> {
+        let words = Template::expand_all(step, &place.names);
+        let (program, arguments) = words
+            .split_first()
+            .ok_or_else(|| fault.because("the command is empty"))?;
+        let mut command = Command::new(program);
+        command
+            .args(arguments)
+            .current_dir(&place.folder)
+            .env("PWD", &place.folder);
+        command.env(OUTPUT_VARIABLE, place.output());
+        for (name, value) in &self.commands.env {
+            command.env(name, value.expand(&place.names).join(" "));
+        }
+        let finished = process::run(&mut command, deadline).map_err(|cause| {
+            let hint = match program.contains('/') && !program.starts_with('/') {
+                true => " (it runs in a fresh folder; `{dir}` is that of the space file)",
+                false => "",
+            };
+            // A check that cannot start has not found the answer wrong.
+            let fault = if fault == Fault::Wrong {
+                Fault::Run
+            } else {
+                fault
+            };
+            fault.because(format!("cannot start `{program}`: {cause}{hint}"))
+        })?;
+        let fault = if finished.status.is_some() {
+            fault
+        } else {
+            Fault::Timeout
+        };
+        match finished.succeeded() {
+            true => Ok(finished),
+            false => Err(fault.because(format!("`{}`: {}", quoted(&words), finished.log()))),
+        }
+    }
+
+    fn run_deadline(&self) -> Duration {
+        let longest = *self.longest_run.lock().expect("no holder panics");
+        let learnt = longest.map(|longest| (DEADLINE_OVER_LONGEST * longest).max(LEAST_DEADLINE));
+        self.problem.options.timeout.or(learnt).unwrap_or(PATIENCE)
+    }
+
+    /// Gives the seconds, the named metrics and the output.
+    fn run(&self, place: &Place) -> Result<(f64, Vec<f64>, Finished), Failure> {
+        let Commands {
+            run,
+            metric,
+            metrics,
+            ..
+        } = &self.commands;
+        // An earlier run's file must not pass for this one's. One elsewhere is not ours to remove.
+        for file in metric
+            .iter()
+            .chain(metrics)
+            .filter_map(|metric| metric.file.as_ref())
+        {
+            if file.iter().all(|part| part != ".." && part != "/") {
+                let _ = std::fs::remove_file(place.folder.join(file));
+            }
+        }
+        let finished = self.step(run, place, self.run_deadline(), Fault::Run)?;
+        let read = |metric| {
+            metric::read(metric, &finished, &place.folder).map_err(|why| {
+                let output = format!("{}{}", finished.stdout, finished.stderr);
+                Fault::Run.because(format!("{why}\n{}", excerpt(&output)).trim_end())
+            })
+        };
+        let seconds = metric
+            .as_ref()
+            .map_or(Ok(finished.elapsed.as_secs_f64()), read)?;
+        let figures = metrics.iter().map(read).collect::<Result<_, _>>()?;
+        let mut longest = self.longest_run.lock().expect("no holder panics");
+        *longest = longest.max(Some(finished.elapsed));
+        Ok((seconds, figures, finished))
+    }
+
+    fn check(&self, check: &[Template], place: &Place, run: &Finished) -> Result<(), Failure> {
+        std::fs::write(place.output(), &run.stdout)
+            .map_err(|cause| Fault::Run.because(format!("cannot keep the output: {cause}")))?;
+        let deadline = self.problem.options.timeout.unwrap_or(PATIENCE);
+        self.step(check, place, deadline, Fault::Wrong).map(drop)
+    }
+
+    fn measure(&self, placed: &Placed, job: &Job, check: Option<&[Template]>) -> Outcome {
+        let (place, started) = (self.place(placed), Instant::now());
+        let (mut samples, mut figures) = (Vec::new(), Vec::new());
+        while job.wants_more(&samples, started.elapsed()) {
+            let (seconds, metrics, finished) = self.run(&place)?;
+            if let Some(check) = check.filter(|_| samples.is_empty()) {
+                self.check(check, &place, &finished)?;
+            }
+            samples.push(seconds);
+            figures.push(metrics);
+        }
+        let median = |column: usize| {
+            Data::new(Vec::from_iter(figures.iter().map(|row| row[column]))).median()
+        };
+        let names = self
+            .commands
+            .metrics
+            .iter()
+            .map(|metric| metric.name.clone());
+        Ok(Measurement {
+            metrics: BTreeMap::from_iter(names.zip((0..self.commands.metrics.len()).map(median))),
+            checked: check.is_some(),
+            cut_short: job.is_hopeless(&samples),
+            samples,
+        })
+    }
+}
+
+impl Place {
+    fn output(&self) -> PathBuf {
+        self.folder.with_file_name("stdout")
+    }
+}
+
+impl Session for CommandSession {
+    fn build(&self, placed: &Placed) -> Result<(), Failure> {
+        let place = self.place(placed);
+        std::fs::create_dir(&place.folder)
+            .map_err(|cause| Fault::Build.because(format!("cannot make a folder: {cause}")))?;
+        let deadline = self.problem.options.timeout.unwrap_or(PATIENCE);
+        self.commands
+            .build
+            .iter()
+            .try_for_each(|step| self.step(step, &place, deadline, Fault::Build).map(drop))
+    }
+
+    fn prepare(&mut self, _: &Path) -> Result<Preparation, Error> {
+        Ok(Preparation::default())
+    }
+
+    fn evaluate(&mut self, jobs: &[(&Placed, &Job)], _: &mut dyn Watch) -> Vec<Outcome> {
+        let measure = |&(placed, job): &(&Placed, &Job)| {
+            let job = self.commands.repeats.map_or(*job, Job::exactly);
+            self.measure(placed, &job, self.commands.check.as_deref())
+        };
+        if self.commands.exclusive {
+            return jobs.iter().map(measure).collect();
+        }
+        std::thread::scope(|scope| {
+            let runs: Vec<_> = jobs
+                .iter()
+                .map(|job| scope.spawn(|| measure(job)))
+                .collect();
+            runs.into_iter()
+                .map(|run| run.join().expect("measuring does not panic"))
+                .collect()
+        })
+    }
+
+    fn execute(&mut self, placed: &Placed, _: &mut [Buffer], _: u64, _: &mut dyn Watch) -> Outcome {
+        self.measure(placed, &Job::exactly(1), None)
+    }
+
+    fn verify(&self) -> Result<(), Error> {
+        self.sources.verify()
+    }
+}

@@ -1,0 +1,211 @@
+//! NVIDIA's compiler, which needs no GPU.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use spaces::BackendSettings;
+
+use crate::process::{self, PROBE_DEADLINE};
+use crate::{Error, Failure, Fault};
+
+/// A variable that holds the kernel's address. It makes the compiler instantiate a template, and
+/// shows the name that C++ gives the kernel.
+const MARKER: &str = "tune_entry_point";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Nvcc {
+    program: PathBuf,
+    /// The user's.
+    pub flags: Vec<String>,
+}
+
+/// What a build says of its kernel.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Signature {
+    /// As the driver knows it.
+    pub name: String,
+    /// The size of each parameter.
+    pub parameter_bytes: Vec<usize>,
+}
+
+impl Nvcc {
+    /// The space file's compiler, else `NVCC`, else the one on the path or in CUDA's folder.
+    pub fn find(settings: &BackendSettings) -> Result<Self, Error> {
+        let named = settings
+            .compiler
+            .clone()
+            .or_else(|| std::env::var("NVCC").ok());
+        let homes = ["CUDA_HOME", "CUDA_PATH"]
+            .into_iter()
+            .filter_map(std::env::var_os)
+            .chain(["/usr/local/cuda".into()]);
+        let choices: Vec<PathBuf> = match &named {
+            Some(name) => vec![name.into()],
+            None => std::iter::once("nvcc".into())
+                .chain(homes.map(|home| Path::new(&home).join("bin/nvcc")))
+                .collect(),
+        };
+        let program = choices
+            .iter()
+            .find_map(|choice| std::path::absolute(which::which(choice).ok()?).ok());
+        let program = program.ok_or_else(|| {
+            Error::Input(format!(
+                "cannot find `{}`; install the CUDA toolkit, or name its compiler in NVCC or as `compiler` under [backend.cuda]",
+                named.as_deref().unwrap_or("nvcc")
+            ))
+        })?;
+        Ok(Self {
+            program,
+            flags: settings.flags.clone(),
+        })
+    }
+
+    pub fn version(&self) -> Result<String, Error> {
+        let answer = process::compile(
+            Command::new(&self.program).arg("--version"),
+            &std::env::temp_dir(),
+            PROBE_DEADLINE,
+        )
+        .map_err(|failure| {
+            Error::Input(format!(
+                "{} does not work: {failure}",
+                self.program.display()
+            ))
+        })?;
+        Ok(answer
+            .stdout
+            .lines()
+            .find(|line| line.contains("release"))
+            .unwrap_or("nvcc")
+            .to_owned())
+    }
+
+    /// Leaves a cubin and a [`Signature`] beside the source, to which it adds a line.
+    pub fn build(
+        &self,
+        source: &Path,
+        entry: &str,
+        architecture: &str,
+        flags: &[String],
+        deadline: Duration,
+    ) -> Result<(), Failure> {
+        let unwritable =
+            |cause: std::io::Error| Fault::Build.because(format!("{}: {cause}", source.display()));
+        let text = std::fs::read_to_string(source).map_err(unwritable)?;
+        let marked =
+            format!("{text}extern \"C\" {{ __device__ void *{MARKER} = (void *){entry}; }}\n");
+        std::fs::write(source, marked).map_err(unwritable)?;
+        let flags = [&self.flags, flags].concat();
+        let names_target = |flag: &String| {
+            ["-arch", "--gpu-architecture", "-gencode", "--generate-code"]
+                .iter()
+                .any(|name| flag.starts_with(name))
+        };
+        let target = (!flags.iter().any(names_target)).then(|| format!("-arch={architecture}"));
+        let step = |from: &Path, kind: &str| {
+            let mut command = Command::new(&self.program);
+            command
+                .args(&target)
+                .args(&flags)
+                .arg(format!("-{kind}"))
+                .arg(from)
+                .arg("-o")
+                .arg(source.with_extension(kind));
+            process::compile(&mut command, source.parent().unwrap_or(source), deadline)
+        };
+        step(source, "ptx")?;
+        let assembly = source.with_extension("ptx");
+        let ptx = std::fs::read_to_string(&assembly).map_err(unwritable)?;
+        let signature = Signature::of(&ptx).ok_or_else(|| {
+            Fault::Build.because(format!("`{entry}` is not a __global__ function"))
+        })?;
+        // With its address taken, a kernel may get other code than it would in the user's own build.
+        let unmarked: String = ptx
+            .split_inclusive('\n')
+            .filter(|line| !line.contains(MARKER))
+            .collect();
+        std::fs::write(&assembly, unmarked).map_err(unwritable)?;
+        step(&assembly, "cubin").map_err(|failure| {
+            match failure.log.contains("uses too much shared data") {
+                true => Fault::Infeasible.because(failure.log),
+                false => failure,
+            }
+        })?;
+        std::fs::write(
+            source.with_extension("json"),
+            serde_json::json!(signature).to_string(),
+        )
+        .map_err(unwritable)
+    }
+}
+
+impl Signature {
+    /// The one that [`Nvcc::build`] left for a source.
+    pub fn read(source: &Path) -> std::io::Result<Self> {
+        Ok(serde_json::from_slice(&std::fs::read(
+            source.with_extension("json"),
+        )?)?)
+    }
+
+    fn of(ptx: &str) -> Option<Self> {
+        let name = ptx
+            .split_once(&format!("{MARKER} = "))?
+            .1
+            .split_once(';')?
+            .0;
+        let parameters = ptx
+            .rsplit_once(&format!(".entry {name}("))?
+            .1
+            .split_once(')')?
+            .0;
+        let parameter = Regex::new(r"\.[bsuf](\d+)\s[^,\[]*(?:\[(\d+)\])?").expect("it is valid");
+        let bytes = |found: regex::Captures| {
+            let count = found
+                .get(2)
+                .map_or(Ok(1), |count| count.as_str().parse::<usize>());
+            Some(found[1].parse::<usize>().ok()? / 8 * count.ok()?)
+        };
+        Some(Self {
+            name: name.into(),
+            parameter_bytes: parameter
+                .captures_iter(parameters)
+                .map(bytes)
+                .collect::<Option<_>>()?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_template_kernel_builds_and_shows_its_parameters() {
+        let nvcc = match Nvcc::find(&BackendSettings::default()) {
+            Err(error) if std::env::var_os("CI").is_none() => return eprintln!("skipped: {error}"),
+            found => found.unwrap(),
+        };
+        let folder = tempfile::tempdir().unwrap();
+        let source = folder.path().join("unit.cu");
+        let example = spaces::example_files("matmul_cuda").unwrap()[1].1;
+        std::fs::write(
+            &source,
+            format!("constexpr int UNROLL = 4;\n{example}__global__ void other(char) {{}}\n"),
+        )
+        .unwrap();
+        let flags = ["-DTILE=32", "-DROWS=4", "--use_fast_math"].map(String::from);
+        nvcc.build(&source, "matmul<float>", "sm_90", &flags, PROBE_DEADLINE)
+            .unwrap();
+        let signature = Signature::read(&source).unwrap();
+        assert!(signature.name.starts_with("_Z6matmulIf"), "{signature:?}");
+        assert_eq!(signature.parameter_bytes, [8, 8, 8, 4]);
+        assert!(
+            std::fs::read(source.with_extension("cubin"))
+                .unwrap()
+                .starts_with(b"\x7fELF")
+        );
+    }
+}

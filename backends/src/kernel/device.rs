@@ -1,0 +1,156 @@
+//! A CUDA or OpenCL kernel, with copies of the arrays on its device.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use super::plan::{Call, Passed};
+use super::{Runner, Unit, kernel_of};
+use crate::gpu::nvcc::Nvcc;
+use crate::gpu::{Argument, Function, Gpu, MARGIN};
+use crate::memory::{Buffer, GUARD_FILL};
+use crate::{Error, Failure, Fault, Placed, Problem};
+
+pub struct OnDevice {
+    unit: Unit,
+    /// With the architecture. An OpenCL driver compiles as it loads, where a hang or a crash is
+    /// put down to the candidate.
+    nvcc: Option<(Nvcc, String)>,
+    /// Only so that builds can share the rest. Memory is numbered like the arrays.
+    gpu: Mutex<Box<dyn Gpu>>,
+    names: Vec<String>,
+    symbols: Vec<usize>,
+    /// Those of `[backend.opencl]`.
+    flags: Vec<String>,
+    /// By folder, since a final loads its leaders in every round.
+    functions: HashMap<PathBuf, Function>,
+    loaded: Option<(Function, Call)>,
+}
+
+fn reach(gpu: &mut Mutex<Box<dyn Gpu>>) -> &mut dyn Gpu {
+    gpu.get_mut().expect("it is never locked").as_mut()
+}
+
+impl OnDevice {
+    pub fn new(
+        problem: &Problem,
+        unit: Unit,
+        gpu: Box<dyn Gpu>,
+        nvcc: Option<(Nvcc, String)>,
+    ) -> Self {
+        Self {
+            unit,
+            nvcc,
+            gpu: Mutex::new(gpu),
+            names: Vec::new(),
+            symbols: kernel_of(problem).symbols.clone(),
+            flags: problem.file.backend("opencl").flags,
+            functions: HashMap::new(),
+            loaded: None,
+        }
+    }
+
+    fn source(&self, placed: &Placed) -> PathBuf {
+        placed.folder.join(if self.nvcc.is_some() {
+            "tune-unit.cu"
+        } else {
+            "tune-unit.cl"
+        })
+    }
+
+    /// Drivers split their options at spaces, each in its own way, so folders go by links.
+    fn driver_flags(&self, placed: &Placed, call: &Call) -> Vec<String> {
+        let link = |(number, folder)| {
+            let link = placed.folder.join(format!("include-{number}"));
+            // Without it the build fails, and says which file it misses.
+            let _ = std::os::unix::fs::symlink(folder, &link);
+            ["-I".to_owned(), link.display().to_string()]
+        };
+        let folders = self.unit.include.iter().enumerate().flat_map(link);
+        folders
+            .chain(self.flags.iter().chain(&call.flags).cloned())
+            .collect()
+    }
+}
+
+impl Runner for OnDevice {
+    fn build(&self, placed: &Placed) -> Result<(), Failure> {
+        let (source, unit) = (self.source(placed), &self.unit);
+        unit.write(placed, &source, "")?;
+        self.nvcc.as_ref().map_or(Ok(()), |(nvcc, architecture)| {
+            nvcc.build(
+                &source,
+                &unit.entry,
+                architecture,
+                &unit.flags(&Call::of(placed)),
+                unit.deadline,
+            )
+        })
+    }
+
+    fn reserve(&mut self, arrays: &[spaces::Argument]) -> Result<(), Error> {
+        for array in &arrays[self.names.len()..] {
+            reach(&mut self.gpu).allocate(array.bytes())?;
+            self.names.push(array.name.clone());
+        }
+        Ok(())
+    }
+
+    fn load(&mut self, placed: &Placed) -> Result<(), Failure> {
+        let call = Call::of(placed);
+        if !self.functions.contains_key(&placed.folder) {
+            let (source, flags) = (self.source(placed), self.driver_flags(placed, &call));
+            let function = reach(&mut self.gpu).load(&source, &self.unit.entry, &flags)?;
+            self.functions.insert(placed.folder.clone(), function);
+        }
+        self.loaded = Some((self.functions[&placed.folder], call));
+        Ok(())
+    }
+
+    fn send(&mut self, place: usize, array: &Buffer) -> Result<(), Failure> {
+        let (gpu, guard) = (reach(&mut self.gpu), vec![GUARD_FILL; MARGIN]);
+        gpu.write(place, 0, &guard);
+        gpu.write(place, MARGIN + array.len(), &guard);
+        gpu.write(place, MARGIN, array);
+        match self
+            .loaded
+            .as_ref()
+            .filter(|_| self.symbols.contains(&place))
+        {
+            Some((function, _)) => gpu.set_symbol(*function, &self.names[place], array),
+            None => Ok(()),
+        }
+    }
+
+    fn run(&mut self, arrays: &mut [Buffer]) -> Result<f64, Failure> {
+        let (function, call) = self.loaded.as_ref().expect("`load` comes first");
+        let arguments: Vec<_> = call
+            .arguments
+            .iter()
+            .map(|passed| match passed {
+                Passed::Pointer(place) => Argument::Memory(*place),
+                Passed::Cell(_, place) => Argument::Value(&arrays[*place]),
+                Passed::Number(_, bytes) => Argument::Value(bytes),
+                Passed::Local(bytes) => Argument::Local(*bytes),
+            })
+            .collect();
+        let launch = call.launch.as_ref().expect("a GPU kernel has one");
+        reach(&mut self.gpu).launch(*function, launch, &arguments)
+    }
+
+    fn fetch(&mut self, arrays: &mut [Buffer]) -> Result<(), Failure> {
+        let (gpu, mut guard) = (reach(&mut self.gpu), vec![0; MARGIN]);
+        for (place, array) in arrays.iter_mut().enumerate() {
+            gpu.read(place, MARGIN, array);
+            for offset in [0, MARGIN + array.len()] {
+                gpu.read(place, offset, &mut guard);
+                if guard.iter().any(|byte| *byte != GUARD_FILL) {
+                    return Err(
+                        Fault::Wrong.because(format!("it wrote outside `{}`", self.names[place]))
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,289 @@
+//! `[kernel]`: the user's own source, compiled with each setting of its macros.
+//!
+//! The `cpu`, `cuda` and `opencl` backends all hand such a file to this module.
+
+mod device;
+mod host;
+mod includes;
+mod plan;
+mod session;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use spaces::{Kernel, Language, Reference};
+
+use self::plan::{Call, KernelPlan, MACROS};
+use self::session::KernelSession;
+use crate::cpu::host as processor;
+use crate::cpu::toolchain::Toolchain;
+use crate::gpu::nvcc::Nvcc;
+use crate::gpu::{Limits, cuda, opencl};
+use crate::memory::Buffer;
+use crate::sources::Sources;
+use crate::{
+    Capabilities, Device, Error, Evidence, Failure, Fault, Placed, Plan, Problem, Session,
+    fingerprint,
+};
+
+/// Without `--timeout`, for a build, and for a run until one has worked.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// What [`Device::details`] holds.
+#[derive(Serialize, Deserialize)]
+struct Details {
+    /// An error waits until something has to run: a space can be shown, and a header written,
+    /// without the device or the sources.
+    target: Result<Target, Error>,
+    limits: Option<Limits>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Target {
+    Host(Toolchain),
+    Cuda { nvcc: Nvcc, architecture: String },
+    OpenCl,
+}
+
+/// Builds and runs candidates on one kind of target.
+trait Runner: Sync {
+    /// Called from several threads at once.
+    fn build(&self, placed: &Placed) -> Result<(), Failure>;
+
+    /// Makes room for the arrays.
+    fn reserve(&mut self, _arrays: &[spaces::Argument]) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Makes a built candidate the one that runs.
+    fn load(&mut self, placed: &Placed) -> Result<(), Failure>;
+
+    /// Brings one array to where the kernel sees it.
+    fn send(&mut self, _place: usize, _array: &Buffer) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Runs the kernel once, and gives its seconds.
+    fn run(&mut self, arrays: &mut [Buffer]) -> Result<f64, Failure>;
+
+    /// Brings every array back.
+    fn fetch(&mut self, _arrays: &mut [Buffer]) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Runs a built candidate once on the host's arrays.
+    fn run_once(&mut self, placed: &Placed, arrays: &mut [Buffer]) -> Result<f64, Failure> {
+        self.load(placed)?;
+        arrays
+            .iter()
+            .enumerate()
+            .try_for_each(|(place, array)| self.send(place, array))?;
+        let seconds = self.run(arrays)?;
+        self.fetch(arrays)?;
+        Ok(seconds)
+    }
+}
+
+fn kernel_of(problem: &Problem) -> &Kernel {
+    problem
+        .file
+        .kernel()
+        .expect("backends bring only a [kernel] here")
+}
+
+/// Every file that the kernel and its reference depend on.
+fn sources(problem: &Problem) -> Result<Sources, Error> {
+    let kernel = kernel_of(problem);
+    if !kernel.todo.is_empty() {
+        return Err(Error::Input(format!(
+            "{} cannot run as it is:\n  {}\nMend these in its space file, which `tune init --from` writes for a T1 file, and remove `todo`.",
+            problem.file.path.display(),
+            kernel.todo.join("\n  ")
+        )));
+    }
+    let (mut roots, mut data) = (kernel.sources.clone(), kernel.depends.clone());
+    match &kernel.reference {
+        Some(Reference::Function { sources, .. }) => roots.extend(sources.iter().cloned()),
+        Some(Reference::Answers(answers)) => data.extend(
+            answers
+                .iter()
+                .filter_map(|answer| answer.1.file().map(PathBuf::from)),
+        ),
+        _ => {}
+    }
+    let mut flags =
+        spaces::Template::expand_all(&kernel.flags, &problem.file.names(&Default::default()));
+    flags.extend(problem.file.backend(kernel.language.backend()).flags);
+    Sources::read(&[includes::closure(roots, &kernel.include, &flags), data].concat())
+}
+
+pub fn probe(problem: &Problem) -> Result<Device, Error> {
+    let language = kernel_of(problem).language;
+    problem.refuse_emulation(language.backend())?;
+    let mut device = Device {
+        name: "no device".into(),
+        evidence: Evidence::Measured,
+        facts: BTreeMap::new(),
+        limits: Vec::new(),
+        capabilities: Capabilities {
+            parallel_builds: processor::parallel_builds(),
+            batch: 1,
+        },
+        details: serde_json::Value::Null,
+    };
+    let mut limits = (language.backend() != "cpu").then_some(Limits::USUAL);
+    let target = find_target(problem, &mut device, &mut limits);
+    let target = sources(problem).and_then(|sources| {
+        device.facts.insert("source".into(), sources.fingerprint());
+        target
+    });
+    device
+        .facts
+        .insert("entry point".into(), kernel_of(problem).entry.clone());
+    device.limits = limits.map_or_else(
+        || vec![("max_threads".into(), processor::threads() as i64)],
+        |limits| limits.named(),
+    );
+    device.details = serde_json::json!(Details { target, limits });
+    Ok(device)
+}
+
+/// Fills in as much as can be found.
+fn find_target(
+    problem: &Problem,
+    device: &mut Device,
+    limits: &mut Option<Limits>,
+) -> Result<Target, Error> {
+    let language = kernel_of(problem).language;
+    let settings = problem.file.backend(language.backend());
+    let wanted = settings.device.as_deref();
+    let mut adopt = |found: crate::gpu::Description| {
+        (device.name, device.facts, *limits) = (found.name, found.facts, Some(found.limits))
+    };
+    let (target, facts) = match language {
+        Language::C | Language::Cpp => {
+            device.name = processor::name();
+            let toolchain = Toolchain::for_source(&settings, language)?;
+            let identity = toolchain.identify()?;
+            let compiler = format!("{} ({})", identity.version, toolchain.command.join(" "));
+            (
+                Target::Host(toolchain),
+                vec![
+                    ("compiler", compiler),
+                    ("compiler's target", fingerprint(&identity.macros)),
+                ],
+            )
+        }
+        Language::OpenCl => {
+            adopt(opencl::describe(wanted)?);
+            (Target::OpenCl, Vec::new())
+        }
+        Language::Cuda => {
+            let (found, architecture) = cuda::describe(wanted)?;
+            adopt(found);
+            let nvcc = Nvcc::find(&settings)?;
+            let facts = vec![("compiler", nvcc.version()?)];
+            (Target::Cuda { nvcc, architecture }, facts)
+        }
+    };
+    let facts = facts
+        .into_iter()
+        .chain([("compiler flags", settings.flags.join(" "))]);
+    device
+        .facts
+        .extend(facts.map(|(name, text)| (name.to_owned(), text)));
+    Ok(target)
+}
+
+fn details(device: &Device) -> Result<Details, Error> {
+    Details::deserialize(&device.details)
+        .map_err(|cause| Error::Failed(format!("not a device for a [kernel]: {cause}")))
+}
+
+pub fn plan(problem: &Problem, device: &Device) -> Result<Arc<dyn Plan>, Error> {
+    Ok(Arc::new(KernelPlan::new(problem, details(device)?.limits)))
+}
+
+pub fn open(problem: &Problem, device: &Device) -> Result<Box<dyn Session>, Error> {
+    let Details { target, limits } = details(device)?;
+    let (target, sources, kernel) = (target?, sources(problem)?, kernel_of(problem));
+    let unit = Unit::new(problem, &kernel.sources, &kernel.entry, &sources);
+    let settings = problem.file.backend(kernel.language.backend());
+    let wanted = settings.device.as_deref();
+    let runner: Box<dyn Runner> = match target {
+        Target::Host(toolchain) => Box::new(host::Host::new(unit, toolchain)),
+        Target::OpenCl => Box::new(device::OnDevice::new(
+            problem,
+            unit,
+            Box::new(opencl::OpenCl::open(wanted)?),
+            None,
+        )),
+        Target::Cuda { nvcc, architecture } => Box::new(device::OnDevice::new(
+            problem,
+            unit,
+            Box::new(cuda::Cuda::open(wanted)?),
+            Some((nvcc, architecture)),
+        )),
+    };
+    Ok(Box::new(KernelSession::new(
+        problem,
+        KernelPlan::new(problem, limits),
+        device,
+        runner,
+        sources,
+    )))
+}
+
+/// The user's files, as one thing to compile.
+struct Unit {
+    sources: Vec<PathBuf>,
+    include: Vec<PathBuf>,
+    entry: String,
+    fingerprint: String,
+    deadline: Duration,
+}
+
+impl Unit {
+    fn new(problem: &Problem, files: &[PathBuf], entry: &str, all: &Sources) -> Self {
+        Self {
+            sources: files.into(),
+            include: kernel_of(problem).include.clone(),
+            entry: entry.into(),
+            fingerprint: all.fingerprint(),
+            deadline: problem.options.timeout.unwrap_or(PATIENCE),
+        }
+    }
+
+    /// Writes a file that holds the macros, includes the sources, and ends with `closing`.
+    fn write(&self, placed: &Placed, path: &Path, closing: &str) -> Result<(), Failure> {
+        let macros = placed
+            .candidate
+            .files
+            .iter()
+            .find(|file| file.0 == MACROS)
+            .map_or("", |file| &file.1);
+        // Some drivers cache builds by this text alone, so it has to change with the files.
+        let mut text = format!("#define TUNE_SOURCES_{}\n{macros}", self.fingerprint);
+        for source in &self.sources {
+            let name = source.to_str().filter(|name| !name.contains(['"', '\n']));
+            let name = name
+                .ok_or_else(|| Fault::Build.because(format!("#include cannot name {source:?}")))?;
+            text += &format!("#include \"{name}\"\n");
+        }
+        std::fs::write(path, text + closing).map_err(|cause| {
+            Fault::Build.because(format!("cannot write {}: {cause}", path.display()))
+        })
+    }
+
+    /// The include folders, and the candidate's own flags.
+    fn flags(&self, call: &Call) -> Vec<String> {
+        let folders = self
+            .include
+            .iter()
+            .flat_map(|folder| ["-I".to_owned(), folder.display().to_string()]);
+        folders.chain(call.flags.iter().cloned()).collect()
+    }
+}

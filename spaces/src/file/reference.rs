@@ -1,0 +1,171 @@
+//! `[kernel.reference]`: where a kernel's right answer comes from.
+
+use std::path::PathBuf;
+
+use super::arrays::input;
+use super::document::{Data, Item};
+use super::kernel::{Access, Kernel, Language, entry, place_of};
+use super::own::Context;
+use crate::error::Result;
+use crate::program::{Array, Program, Role};
+use crate::{Config, Error, Input, Value, suggest};
+
+const PLACE: &str = "[kernel.reference]";
+
+/// Where the right answer comes from.
+#[derive(Clone, Debug)]
+pub enum Reference {
+    /// The contents of some of the arrays.
+    Answers(Vec<(usize, Input)>),
+    /// A function on the host that takes the kernel's arguments.
+    Function {
+        /// Its name.
+        entry: String,
+        /// The files that hold it.
+        sources: Vec<PathBuf>,
+        /// C or C++.
+        language: Language,
+        /// Its macros. Other knobs have their first values.
+        config: Config,
+    },
+    /// The same mathematics, in the program language.
+    Program(Program),
+    /// The kernel itself at these values. Other knobs have their first.
+    Config(Config),
+}
+
+pub fn read(
+    document: &Item,
+    table: &Item,
+    kernel: &Kernel,
+    arrays: &mut Vec<Array>,
+    context: &Context,
+) -> Result<Reference> {
+    let keys = [
+        "answers", "function", "source", "config", "code", "steps", "boundary",
+    ];
+    table.allow_only(&keys, PLACE)?;
+    let has = |key| table.get(key).is_some();
+    let only =
+        |keys: &[&str], kind: &str| table.allow_only(keys, &format!("a reference with `{kind}`"));
+    if has("code") {
+        only(&["code", "steps", "boundary"], "code")?;
+        let program = super::program(
+            document,
+            table,
+            "reference",
+            arrays.clone(),
+            context.constants,
+        )?;
+        for (place, array) in program.arrays.iter().enumerate() {
+            if array.role != Role::Input {
+                require_result(kernel, place, &array.name)
+                    .map_err(|error| error.or_at(&table.span))?;
+            }
+        }
+        arrays.clone_from(&program.arrays);
+        Ok(Reference::Program(program))
+    } else if has("answers") {
+        only(&["answers"], "answers")?;
+        answers(table, kernel, arrays, context)
+    } else if let Some(function) = table.get("function") {
+        only(&["function", "source", "config"], "function")?;
+        let (sources, language) = host_sources(table, kernel, context)?;
+        Ok(Reference::Function {
+            entry: entry(function)?,
+            sources,
+            language,
+            config: config(table, context)?,
+        })
+    } else if has("config") {
+        only(&["config"], "config")?;
+        Ok(Reference::Config(config(table, context)?))
+    } else {
+        Err(table.error(format!(
+            "{PLACE} needs `answers`, `function`, `code` or `config`"
+        )))
+    }
+}
+
+fn require_result(kernel: &Kernel, place: usize, name: &str) -> Result<()> {
+    match kernel.access[place] {
+        Access::Output | Access::InOut => Ok(()),
+        _ => Err(Error::new(format!(
+            "the reference gives `{name}`, which is not among `outputs` or `inouts`"
+        ))),
+    }
+}
+
+fn answers(
+    table: &Item,
+    kernel: &Kernel,
+    arrays: &[Array],
+    context: &Context,
+) -> Result<Reference> {
+    let mut answers = Vec::new();
+    for (key, item) in table.section("answers")? {
+        let place = place_of(key, arrays)?;
+        require_result(kernel, place, &key.text).map_err(|error| error.or_at(&key.span))?;
+        let answer = match item.text() {
+            Ok(_) => Input::File(context.path(item)?),
+            Err(_) => input(
+                item,
+                arrays[place].element,
+                context.constants,
+                context.folder,
+            )?,
+        };
+        answers.push((place, answer));
+    }
+    match answers.is_empty() {
+        true => Err(table
+            .error("`answers` is empty")
+            .with_help("write `answers = { y = \"y.npy\" }`")),
+        false => Ok(Reference::Answers(answers)),
+    }
+}
+
+fn host_sources(
+    table: &Item,
+    kernel: &Kernel,
+    context: &Context,
+) -> Result<(Vec<PathBuf>, Language)> {
+    let given = table.each("source", |item| context.path(item))?;
+    let (sources, language) = match given.last().map(|last| Language::of_file(last)) {
+        Some(language) => (given, language),
+        None => (kernel.sources.clone(), Some(kernel.language)),
+    };
+    match language {
+        Some(language @ (Language::C | Language::Cpp)) => Ok((sources, language)),
+        _ => Err(table
+            .get("source")
+            .unwrap_or(table)
+            .error("a reference function runs on the host")
+            .with_help("give it a `source` that ends in .c or .cpp")),
+    }
+}
+
+fn config(table: &Item, context: &Context) -> Result<Config> {
+    fn literal(item: &Item) -> Result<Value> {
+        match &item.data {
+            Data::Scalar(value) => Ok(value.clone()),
+            Data::Text(snippet) => Ok(Value::Text(snippet.text.clone())),
+            Data::List(items) => items
+                .iter()
+                .map(literal)
+                .collect::<Result<_>>()
+                .map(Value::List),
+            Data::Table(_) => Err(item.expected("a knob's value")),
+        }
+    }
+    let known = || context.knobs.iter().map(|knob| knob.text.as_str());
+    let mut config = Config::default();
+    for (key, item) in table.section("config")? {
+        if known().all(|name| name != key.text) {
+            return Err(Error::at(&key.span, format!("unknown knob `{}`", key.text))
+                .with_help(suggest(&key.text, known())));
+        }
+        config.0.insert(key.text.clone(), literal(item)?);
+    }
+    Ok(config)
+}
