@@ -70,6 +70,8 @@ pub struct Tiles {
 pub struct TileAxis {
     pub size: i64,
     pub count: i64,
+    /// The size of the last tile, which takes in what would be a sliver after it.
+    pub last_size: i64,
     pub skew: Skew,
     /// How far the last stage of the last step trails the tile.
     pub trail: i64,
@@ -248,13 +250,19 @@ impl<'a> Schedule<'a> {
                 return TileAxis {
                     size: extent,
                     count: 1,
+                    last_size: extent,
                     skew,
                     trail: 0,
                     lead: 0,
                 };
             };
             let trail = (depth - 1) * skew.per_step + skew.lags.iter().max().unwrap_or(&0);
-            let count = (extent + trail * (1 + i64::from(periodic)) + size - 1) / size;
+            let span = extent + trail * (1 + i64::from(periodic));
+            // A thread with a sliver of a column would spend its time waiting for the column before.
+            let sliver = Some(span % size)
+                .filter(|rest| *rest <= size / 4 && span > 2 * size)
+                .unwrap_or(0);
+            let (count, last_size) = ((span - sliver + size - 1) / size, size + sliver);
             // On a torus the first tile needs what the last one of the pass before wrote.
             let lead = if periodic && skew.carries {
                 count
@@ -264,6 +272,7 @@ impl<'a> Schedule<'a> {
             TileAxis {
                 size,
                 count,
+                last_size,
                 skew,
                 trail,
                 lead,

@@ -11,6 +11,8 @@ const CYCLES_PER_ROW: f64 = 24.0;
 /// Addresses this far apart compete for one set of the first-level cache, which holds about this many lines.
 const L1_WAY_BYTES: i64 = 4096;
 const L1_WAYS: f64 = 7.0;
+/// How many rows at once the first-level prefetcher keeps up with.
+const L1_STREAMS: f64 = 10.0;
 
 /// One stage's needs for one box.
 #[derive(Default)]
@@ -212,7 +214,7 @@ fn blocked(profile: &Profile, block: &[i64]) -> Work {
     }
 }
 
-/// The slowdown from a register block reading more rows than the cache sets that they fall in can hold.
+/// The slowdown from a register block reading more rows than the first-level cache can hold or follow.
 fn set_conflicts(body: &Body, profile: &Profile, block: &[i64], work: Work) -> f64 {
     let Some((row, outer)) = body.domain.split_last().filter(|_| profile.terms <= 1.0) else {
         return 1.0;
@@ -221,5 +223,5 @@ fn set_conflicts(body: &Body, profile: &Profile, block: &[i64], work: Work) -> f
     let sets = (L1_WAY_BYTES >> pitch.trailing_zeros().min(L1_WAY_BYTES.ilog2())) as f64;
     let rows = (work.reads - profile.work.reads * profile.unaligned).max(0.0)
         * block[..outer.len()].iter().product::<i64>() as f64;
-    (rows / sets / L1_WAYS).clamp(1.0, 1.6)
+    (rows / sets / L1_WAYS).clamp(1.0, 1.6) * (rows / L1_STREAMS).max(1.0).sqrt()
 }

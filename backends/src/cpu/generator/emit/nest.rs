@@ -32,6 +32,10 @@ impl Emitter<'_> {
             format!(".depth = {depth}"),
             format!(".start = {}", per_axis(&|axis| nest.bounds[axis].lo, 0)),
             format!(".size = {}", per_axis(&|axis| tiles.axes[axis].size, 1)),
+            format!(
+                ".last_size = {}",
+                per_axis(&|axis| tiles.axes[axis].last_size, 1)
+            ),
             format!(".count = {}", per_axis(&|axis| tiles.axes[axis].count, 1)),
             format!(".order = {}", self.per_axis(&order, 0)),
             format!(
@@ -56,7 +60,7 @@ impl Emitter<'_> {
     }
 
     fn tile_function(&mut self, nest: &Nest, tiles: &Tiles, name: &str) -> String {
-        let lengths: Vec<i64> = tiles.axes.iter().map(|axis| axis.size).collect();
+        let lengths: Vec<i64> = tiles.axes.iter().map(|axis| axis.last_size).collect();
         let prefetch = self.schedule.prefetch > 0 && tiles.is_pipelined();
         let mut code = if prefetch {
             self.queue_next_tile(nest, tiles)

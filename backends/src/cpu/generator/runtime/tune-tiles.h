@@ -174,7 +174,7 @@ static __attribute__((unused)) void tune_around(tune_thread *self, tune_box tile
 typedef struct {
     void (*run)(tune_thread *, tune_box tile, long first_step, long steps);
     long depth;
-    long start[TUNE_RANK], size[TUNE_RANK], count[TUNE_RANK];
+    long start[TUNE_RANK], size[TUNE_RANK], last_size[TUNE_RANK], count[TUNE_RANK];
     int order[TUNE_RANK];   /* the axes, outermost tile loop first */
     int carries[TUNE_RANK]; /* whether a tile needs the one before it */
     long lead[TUNE_RANK];   /* how many tiles further on the pass before must be */
@@ -204,7 +204,7 @@ TUNE_INLINE void tune_run_tile(tune_thread *self, const tune_nest *nest, const l
     tune_box tile;
     TUNE_EACH_AXIS(axis) {
         tile.lo[axis] = nest->start[axis] + place[axis] * nest->size[axis];
-        tile.hi[axis] = tile.lo[axis] + nest->size[axis];
+        tile.hi[axis] = tile.lo[axis] + (place[axis] + 1 < nest->count[axis] ? nest->size : nest->last_size)[axis];
     }
     nest->run(self, tile, step, tune_min_i64(nest->depth, end - step));
 }
