@@ -117,6 +117,8 @@ def main() -> None:
         (tune.folder / "small.toml").write_text(SPACE)
         tune.json("--space", tune.folder / "small.toml", "--strategy", "exhaustive")
         check_output(tune, Path(kernel_tuner.__file__).parent / "schema/T4/1.0.0/results-schema.json")
+        knobs = tune.json("trials", "--format", "kernel-tuner")["tune_params_keys"]
+        require(knobs == ["tile", "fast", "step", "layout"], f"the knobs are out of order: {knobs}")
         print("a search's trials pass the T4 schema, and Kernel Tuner replays them")
         if args.folder:
             check_published(args.tune, Path(scratch), args.folder)

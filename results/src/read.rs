@@ -141,6 +141,13 @@ impl Store {
         Ok(finals.pop())
     }
 
+    /// The space file as it was when a trial was made. Empty for an imported one.
+    pub fn space_text(&self, trial: TrialId) -> Result<String, Error> {
+        let query =
+            "SELECT space_text FROM runs WHERE id = (SELECT run FROM attempts WHERE id = ?)";
+        self.read(|db| db.query_row(query, [trial], |row| row.get(0)))
+    }
+
     /// The source files kept for a trial, as name and text.
     pub fn source(&self, trial: TrialId) -> Result<Vec<(String, String)>, Error> {
         let query = "SELECT name, text FROM sources WHERE attempt = ? ORDER BY name";

@@ -117,16 +117,6 @@ impl CommandSession {
             metrics,
             ..
         } = &self.commands;
-        // An earlier run's file must not pass for this one's. One elsewhere is not ours to remove.
-        for file in metric
-            .iter()
-            .chain(metrics)
-            .filter_map(|metric| metric.file.as_ref())
-        {
-            if file.iter().all(|part| part != ".." && part != "/") {
-                let _ = std::fs::remove_file(place.folder.join(file));
-            }
-        }
         let finished = self.step(run, place, self.run_deadline(), Fault::Run)?;
         let read = |metric| {
             metric::read(metric, &finished, &place.folder).map_err(|why| {
@@ -143,6 +133,17 @@ impl CommandSession {
         Ok((seconds, figures, finished))
     }
 
+    /// The files in the working folder that metrics are read from, less those that the build wrote.
+    fn awaited_files(&self, place: &Place) -> Vec<PathBuf> {
+        let metrics = self.commands.metric.iter().chain(&self.commands.metrics);
+        metrics
+            .filter_map(|metric| metric.file.as_ref())
+            .filter(|file| file.iter().all(|part| part != ".." && part != "/"))
+            .map(|file| place.folder.join(file))
+            .filter(|file| !file.exists())
+            .collect()
+    }
+
     fn check(&self, check: &[Template], place: &Place, run: &Finished) -> Result<(), Failure> {
         std::fs::write(place.output(), &run.stdout)
             .map_err(|cause| Fault::Run.because(format!("cannot keep the output: {cause}")))?;
@@ -154,9 +155,14 @@ impl CommandSession {
         let (place, started) = (self.place(placed), Instant::now());
         let (mut samples, mut figures) = (Vec::new(), Vec::new());
         while job.wants_more(&samples, started.elapsed()) {
+            let awaited = self.awaited_files(&place);
             let (seconds, metrics, finished) = self.run(&place)?;
             if let Some(check) = check.filter(|_| samples.is_empty()) {
                 self.check(check, &place, &finished)?;
+            }
+            // What this run reported must not pass for the next one's figures.
+            for file in awaited {
+                let _ = std::fs::remove_file(file);
             }
             samples.push(seconds);
             figures.push(metrics);

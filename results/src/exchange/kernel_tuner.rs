@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Contents, Document, KNOB_ORDER, failed, milliseconds, only_setting, timed};
+use super::{Contents, Document, KNOB_ORDER, failed, milliseconds, only_setting, timed, whole};
 use crate::{Attempt, Object, Status, Trial};
 
 /// What its own overheads are called. Its simulation mode needs them, and we write zeros.
@@ -52,8 +52,7 @@ pub(super) fn read(
         Value::Array(sizes) => sizes.as_slice(),
         one => std::slice::from_ref(one),
     };
-    let size =
-        |(axis, size): (usize, &Value)| Some((format!("problem_size_{axis}"), size.as_i64()?));
+    let size = |(axis, size): (usize, &Value)| Some((format!("problem_size_{axis}"), whole(size)?));
     Ok(Contents {
         format: "a Kernel Tuner cache",
         name: document.kernel_name.clone(),

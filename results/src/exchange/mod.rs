@@ -160,6 +160,18 @@ fn distinct(attempts: Vec<Attempt>) -> Vec<Attempt> {
     kept.into_values().collect()
 }
 
+/// A problem's size, which may be written as `640.0` or in quotes.
+fn whole(size: &Value) -> Option<i64> {
+    size.as_i64()
+        .or_else(|| number(size).filter(|x| x.fract() == 0.0).map(|x| x as i64))
+}
+
+fn number(value: &Value) -> Option<f64> {
+    value
+        .as_f64()
+        .or_else(|| value.as_str()?.trim().parse().ok())
+}
+
 fn failed(config: Object, status: Status, log: String) -> Attempt {
     Attempt {
         imported: true,
@@ -184,8 +196,7 @@ fn timed(
     let Some(time) = time.or(mean.as_ref()) else {
         return failed(config, Status::RunFailed, "its time is missing".into());
     };
-    let number = time.as_f64().or_else(|| time.as_str()?.parse().ok());
-    let Some(number) = number.filter(|number| *number > 0.0 && *number < FAILED_TIME) else {
+    let Some(number) = number(time).filter(|number| *number > 0.0 && *number < FAILED_TIME) else {
         return failed(config, Status::RunFailed, format!("its time is {time}"));
     };
     let seconds = Some(number / per_second);

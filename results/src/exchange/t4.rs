@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Contents, failed, milliseconds, only_setting, timed};
+use super::{Contents, failed, milliseconds, only_setting, timed, whole};
 use crate::{Attempt, Object, Status, Trial};
 
 const INVALIDITIES: [(&str, Status); 6] = [
@@ -60,12 +60,15 @@ pub(super) fn read(metadata: &Value, results: &[Entry]) -> Result<Contents, Stri
     let attempts = results.iter().enumerate().map(|(place, entry)| {
         attempt(entry, unit, quotes_numbers).map_err(|why| format!("results[{place}]: {why}"))
     });
+    let sizes = metadata["sizes"].as_object().into_iter().flatten();
     Ok(Contents {
         format: "a T4 file",
         name: text(&["name", "kernel_name"]),
         backend: text(&["backend", "compute_api"]),
         device: text(&["device", "device_name"]),
-        sizes: Deserialize::deserialize(&metadata["sizes"]).unwrap_or_default(),
+        sizes: sizes
+            .filter_map(|(name, size)| Some((name.clone(), whole(size)?)))
+            .collect(),
         knobs: Vec::new(),
         attempts: attempts.collect::<Result<_, _>>()?,
     })

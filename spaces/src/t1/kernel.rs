@@ -99,6 +99,10 @@ pub fn describe(
     }
     attempt(converter.geometry(spec));
     converter.thresholds(&references);
+    // Sources written for Kernel Tuner set their own values for the knobs unless they see this.
+    if !sizes.is_empty() {
+        converter.set("defines", "{ kernel_tuner = 1 }".into());
+    }
     Ok(converter.tables)
 }
 

@@ -11,7 +11,7 @@ use std::path::Path;
 use self::json::Entry;
 use crate::error::Result;
 use crate::formula::{Constants, Scope};
-use crate::syntax::{Snippet, parse_expression};
+use crate::syntax::{Snippet, Word, parse_expression};
 use crate::{Error, Offer, SpaceFile, Value, names};
 
 /// Whether text is JSON, which no TOML file can be.
@@ -130,6 +130,11 @@ impl Draft {
         for parameter in &parameters {
             let (name, values) = (parameter.need("Name")?, parameter.need("Values")?);
             let knob = (name.text()?, values.expression());
+            names::check_macro(&Word {
+                span: 0..0,
+                text: knob.0.clone(),
+            })
+            .map_err(|error| error.reworded(|cause| name.remark(cause)))?;
             if draft.is_knob(&knob.0) {
                 return Err(name.error(format!("there is already a parameter `{}`", knob.0)));
             }

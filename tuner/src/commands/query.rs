@@ -1,9 +1,11 @@
 //! `tune best`, `tune list` and `tune trials`, which need only the database.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use results::{Filter, Overview, Store, Trial, exchange};
 use serde::Serialize;
+use spaces::SpaceFile;
 
 use crate::cli::{Common, Format, QueryFlags};
 use crate::error::{Error, Result};
@@ -84,7 +86,7 @@ pub fn trials(flags: &Common, own: &QueryFlags, format: Option<Format>) -> Resul
         Format::Table | Format::Json => return print_json(&trials),
         Format::Csv => exchange::write_csv(&trials),
         Format::T4 => exchange::write_t4(&trials),
-        Format::KernelTuner => exchange::write_kernel_tuner(&trials, &knob_order(flags)?),
+        Format::KernelTuner => exchange::write_kernel_tuner(&trials, &knob_order(&store, &trials)?),
     };
     print(text.map_err(Error::Input)?)
 }
@@ -105,13 +107,13 @@ fn leave_out_stale(trials: &mut Vec<Trial>, overview: &[Overview]) {
     }
 }
 
-/// As `--space` declares them, if it is given.
-fn knob_order(flags: &Common) -> Result<Vec<String>> {
-    let file = flags
-        .space
-        .as_ref()
-        .map(|_| task::load(flags))
+/// As the space file of the latest trial declared them.
+fn knob_order(store: &Store, trials: &[Trial]) -> Result<Vec<String>> {
+    let text = trials
+        .last()
+        .map(|trial| store.space_text(trial.id))
         .transpose()?;
+    let file = SpaceFile::parse(Path::new("stored"), &text.unwrap_or_default(), &[]);
     Ok(file.map(|file| file.own_knob_names()).unwrap_or_default())
 }
 
