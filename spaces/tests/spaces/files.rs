@@ -50,7 +50,7 @@ fn files_as_people_save_them_give_the_same_program() {
         HEAT.replace("u[t, i]", "  # the update\n    u[t, i]"),
     ];
     for text in variants {
-        assert_eq!(parse(&text).unwrap().workload, clean.workload, "{text}");
+        assert_eq!(parse(&text).unwrap().identity(), clean.identity(), "{text}");
     }
 }
 
