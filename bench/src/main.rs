@@ -4,6 +4,7 @@ mod choosing;
 mod counting;
 mod guidance;
 mod landscapes;
+mod planning;
 
 use clap::Parser;
 
@@ -18,6 +19,8 @@ enum Benchmark {
     Counting(counting::Flags),
     /// How a short search of our own CPU spaces compares with a long one
     Guidance(guidance::Flags),
+    /// How long a long pipeline takes to plan and generate
+    Planning,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -26,6 +29,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Choosing(flags) => choosing::run(&flags),
         Benchmark::Counting(flags) => counting::run(&flags),
         Benchmark::Guidance(flags) => guidance::run(&flags),
+        Benchmark::Planning => planning::run(),
     }
 }
 

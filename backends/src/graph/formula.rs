@@ -74,6 +74,15 @@ impl Pipeline {
         pipeline.is_brittle = pipeline.find_brittleness();
         for number in 0..pipeline.formulas.len() {
             pipeline.place_recording(number);
+            let formula = &mut pipeline.formulas[number];
+            if let Source::Array { .. } = formula.target {
+                formula.computed = valid_hull(
+                    &mut pipeline.dag,
+                    formula.valid,
+                    &formula.domain,
+                    pipeline.steps,
+                );
+            }
         }
         pipeline.find_domains();
         pipeline
@@ -97,9 +106,6 @@ impl Pipeline {
             if let Source::Temporary(_) = formula.target {
                 formula.computed = wanted.remove(&formula.target);
                 formula.domain = formula.computed.clone().unwrap_or_default();
-            } else {
-                formula.computed =
-                    valid_hull(&mut self.dag, formula.valid, &formula.domain, self.steps);
             }
             let Some(computed) = &formula.computed else {
                 continue;

@@ -8,6 +8,8 @@ use crate::graph::{Choices, Fusion};
 
 /// Changing one statement's fusion means arranging the program again, so long pipelines keep to the presets.
 const MOST_FUSION_KNOBS_TRIED: usize = 8;
+/// How many of the presets are refined for such a pipeline.
+const LONG_PIPELINE_STARTS: usize = 3;
 const DESCENT_ROUNDS: usize = 3;
 /// A guess that the model rates this many times slower than the best is not worth a trial.
 const HOPELESS: f64 = 2.5;
@@ -23,25 +25,34 @@ impl Generator {
         } else {
             &[1]
         };
-        for choices in self.fusion_presets() {
-            for depth in depths {
-                rated.extend(
-                    self.rate(self.start(&choices, *depth))
-                        .map(|start| self.descend(start, |knob| !is_arranging(knob))),
-                );
-            }
-        }
-        rated.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let Some(leader) = rated.first().cloned() else {
-            return vec![self.start(&self.unfused, 1)];
-        };
         let few = self
-            .catalogue
+            .catalogue()
             .knobs
             .iter()
             .filter(|knob| knob.name.starts_with("fuse_"))
             .count()
             <= MOST_FUSION_KNOBS_TRIED;
+        for choices in self.fusion_presets() {
+            rated.extend(
+                depths
+                    .iter()
+                    .filter_map(|depth| self.rate(self.start(&choices, *depth))),
+            );
+        }
+        rated.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let refined = rated.into_iter().take(if few {
+            usize::MAX
+        } else {
+            LONG_PIPELINE_STARTS
+        });
+        let mut rated: Vec<Rated> = refined
+            .map(|start| self.descend(start, |knob| !is_arranging(knob)))
+            .collect();
+        rated.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let Some(leader) = rated.first().cloned() else {
+            return vec![self.start(&self.unfused, 1)];
+        };
+
         let best = self.descend(leader, |knob| few || !is_arranging(knob));
         // The model is least sure of these, so the other setting is tried early, with the rest adjusted to it.
         for doubtful in ["shuffle", "hoist", "stream_stores"] {
@@ -154,7 +165,7 @@ impl Generator {
                 .expect("a knob has a value")
                 .clone()
         };
-        self.catalogue
+        self.catalogue()
             .knobs
             .iter()
             .map(|knob| (knob.name.clone(), value(knob)))
@@ -166,7 +177,7 @@ impl Generator {
         for _ in 0..DESCENT_ROUNDS {
             let before = best.0;
             for knob in self
-                .catalogue
+                .catalogue()
                 .knobs
                 .iter()
                 .filter(|knob| movable(&knob.name))
@@ -194,7 +205,7 @@ impl Generator {
                 .collect()
         };
         let next = self
-            .catalogue
+            .catalogue()
             .knobs
             .iter()
             .skip_while(|other| other.name != knob.name)
@@ -219,7 +230,7 @@ impl Generator {
 
     fn offers(&self, statement: usize, fusion: Fusion) -> bool {
         let knob = self
-            .catalogue
+            .catalogue()
             .knobs
             .iter()
             .find(|knob| knob.name == self.fuse_knobs[statement]);

@@ -298,6 +298,15 @@ impl Generator {
         let first_array = formulas
             .iter()
             .position(|formula| matches!(formula.target, Source::Array { .. }));
+        let inlined = self.with_temporaries(Fusion::Cell);
+        // If all the arrays can share tiles at once, any one can, and a long pipeline is spared trying each.
+        let mut together = self.unfused.clone();
+        for number in (0..formulas.len())
+            .filter(|number| matches!(formulas[*number].target, Source::Array { .. }))
+        {
+            together.fusion[number] = Fusion::Tile;
+        }
+        let all_share_tiles = self.pipeline.arrange(&together).is_ok();
         let legal = |number: usize| {
             let formula = &formulas[number];
             let is_temporary = matches!(formula.target, Source::Temporary(_));
@@ -314,15 +323,18 @@ impl Generator {
                     choices.fusion[number] = fusion;
                     self.arrangement(&choices).is_ok()
                 };
-                // Trying each of a long pipeline's temporaries would take long, and only reductions can fail alone.
-                let surely = is_temporary
-                    && self.membership[number]
-                        .is_none_or(|family| self.families[family].reduction.is_none())
-                    && formulas.len() > 12;
-                if surely
-                    || works(&self.unfused)
-                    || !is_temporary && works(&self.with_temporaries(Fusion::Cell))
-                {
+                let reduces = self.membership[number]
+                    .is_some_and(|family| self.families[family].reduction.is_some());
+                let is_legal = match is_temporary {
+                    // Alone, only a reduction can be too costly to fuse.
+                    true => !reduces || works(&self.unfused),
+                    false => {
+                        fusion == Fusion::Tile && all_share_tiles
+                            || works(&self.unfused)
+                            || inlined != self.unfused && works(&inlined)
+                    }
+                };
+                if is_legal {
                     fusions.push(fusion);
                 }
             }

@@ -100,7 +100,7 @@ pub struct Generator {
     /// The operations in a run of that, and the bytes of the caller's arrays.
     least_work: f64,
     footprint_bytes: f64,
-    catalogue: Catalogue,
+    catalogue: OnceLock<Catalogue>,
     arrangements: Mutex<HashMap<Choices, Arranged>>,
     guesses: OnceLock<Vec<Config>>,
 }
@@ -138,7 +138,7 @@ impl Generator {
             .arrays
             .iter()
             .map(|array| array.passed_shape().iter().product::<usize>() * array.element.bytes());
-        let mut generator = Self {
+        Ok(Self {
             machine: machine.clone(),
             fuse_knobs: program
                 .statements
@@ -147,7 +147,7 @@ impl Generator {
                 .collect(),
             least_work: least_fused.work() * program.steps.unwrap_or(1) as f64,
             footprint_bytes: bytes.map(|bytes| bytes as f64).sum(),
-            catalogue: Catalogue::default(),
+            catalogue: OnceLock::new(),
             arrangements: Mutex::default(),
             guesses: OnceLock::new(),
             pipeline,
@@ -155,24 +155,22 @@ impl Generator {
             membership,
             unfused,
             least_fused,
-        };
-        generator.catalogue = generator.make_catalogue();
-        Ok(generator)
+        })
     }
 
     /// With their default values.
     pub fn knobs(&self) -> Vec<Knob> {
-        self.catalogue.knobs.clone()
+        self.catalogue().knobs.clone()
     }
 
     /// Short forms, such as `tile_i`, and the knobs that each sets.
     pub fn aliases(&self) -> BTreeMap<String, Vec<String>> {
-        self.catalogue.aliases.clone()
+        self.catalogue().aliases.clone()
     }
 
     /// Whether a knob can take a value, be it among the defaults or not.
     pub fn check_value(&self, knob: &str, value: &Value) -> Result<(), Refusal> {
-        self.catalogue.check(knob, value)
+        self.catalogue().check(knob, value)
     }
 
     /// Whether a complete configuration is legal.
@@ -205,13 +203,17 @@ impl Generator {
         emit::kernel(&self.pipeline, &self.plain_schedule())
     }
 
+    fn catalogue(&self) -> &Catalogue {
+        self.catalogue.get_or_init(|| self.make_catalogue())
+    }
+
     fn schedule(&self, config: &Config) -> Result<Schedule<'_>, Refusal> {
         config
             .0
             .iter()
             .try_for_each(|(knob, value)| self.check_value(knob, value))?;
         if let Some(missing) = self
-            .catalogue
+            .catalogue()
             .knobs
             .iter()
             .find(|knob| config.get(&knob.name).is_none())
