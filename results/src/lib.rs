@@ -4,12 +4,14 @@
 
 mod error;
 pub mod exchange;
+mod merge;
 mod open;
 mod read;
 mod records;
 mod write;
 
 pub use error::Error;
+pub use merge::Merged;
 pub use open::Store;
 pub use read::{Filter, Overview};
 pub use records::{

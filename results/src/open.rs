@@ -2,6 +2,7 @@
 
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,26 @@ const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
 const SCHEMA: i64 = MIGRATIONS.len() as i64;
 /// How long to wait for another process to finish writing.
 const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Set to 1, it says that databases are on a network file system that we do not recognise.
+const NETWORK_VARIABLE: &str = "TUNE_DB_ON_NETWORK";
+/// As `statfs` names them.
+const NETWORK_FILE_SYSTEMS: [u32; 14] = [
+    0x0000_6969, // NFS
+    0x0000_517b, // SMB
+    0xfe53_4d42, // SMB2
+    0xff53_4d42, // CIFS
+    0x0bd0_0bd0, // Lustre
+    0x4750_4653, // GPFS
+    0x1983_0326, // BeeGFS
+    0x00c3_6400, // Ceph
+    0xaad7_aaea, // PanFS
+    0x5346_414f, // AFS
+    0x0116_1970, // GFS2
+    0x7461_636f, // OCFS2
+    0x0102_1997, // 9P
+    0x6573_5546, // FUSE, as for sshfs and GlusterFS
+];
 
 /// An open database.
 #[derive(Debug)]
@@ -66,14 +87,9 @@ impl Store {
 
     /// Whether the file lies on a file system that several machines may share.
     pub fn is_on_network(&self) -> bool {
-        const NFS: u32 = 0x6969;
-        const SMB: u32 = 0x517b;
-        const SMB2: u32 = 0xfe53_4d42;
-        const CIFS: u32 = 0xff53_4d42;
-        const LUSTRE: u32 = 0x0bd0_0bd0;
-        const GPFS: u32 = 0x4750_4653;
-        const BEEGFS: u32 = 0x1983_0326;
-        const CEPH: u32 = 0x00c3_6400;
+        if std::env::var_os(NETWORK_VARIABLE).is_some_and(|value| value == "1") {
+            return true;
+        }
         let Ok(path) = CString::new(self.path.as_os_str().as_bytes()) else {
             return false;
         };
@@ -83,7 +99,22 @@ impl Store {
             libc::statfs(path.as_ptr(), &mut facts);
             facts.f_type as u32
         };
-        [NFS, SMB, SMB2, CIFS, LUSTRE, GPFS, BEEGFS, CEPH].contains(&kind)
+        NETWORK_FILE_SYSTEMS.contains(&kind)
+    }
+
+    pub(crate) fn is_same_file(&self, other: &Self) -> bool {
+        let identity = |store: &Self| {
+            store
+                .path
+                .metadata()
+                .ok()
+                .map(|about| (about.dev(), about.ino()))
+        };
+        identity(self).is_some() && identity(self) == identity(other)
+    }
+
+    pub(crate) fn connection(&self) -> &Connection {
+        &self.connection
     }
 
     fn connect(path: &Path, flags: OpenFlags) -> Result<Self, Error> {
@@ -119,7 +150,8 @@ impl Store {
         }
     }
 
-    fn check_integrity(&self) -> Result<(), Error> {
+    /// Reads the whole file, and fails if it is damaged.
+    pub fn check_integrity(&self) -> Result<(), Error> {
         let detail: String =
             self.read(|db| db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)))?;
         if detail == "ok" {

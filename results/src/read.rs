@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::records::Json;
-use crate::{Attempt, Error, Final, Setting, SettingId, Store, Trial, TrialId};
+use crate::{Attempt, Error, Final, RunId, Setting, SettingId, Store, Trial, TrialId};
 
 /// Which problems a query is about. The default is all of them.
 #[derive(Clone, Debug, Default)]
@@ -115,6 +115,43 @@ impl Store {
             [setting],
             |row| Ok((row.get("id")?, attempt(row)?)),
         )
+    }
+
+    /// Goes through the attempts of one setting that were stored after some trial, in order, and
+    /// holds only one at a time. Gives the last trial seen.
+    pub fn scan(
+        &self,
+        setting: SettingId,
+        mut after: TrialId,
+        mut visit: impl FnMut(TrialId, RunId, Attempt),
+    ) -> Result<TrialId, Error> {
+        // The plus keeps SQLite from an index that would need every row read and sorted.
+        let query = "SELECT * FROM trials WHERE id > ? AND +setting = ? ORDER BY id";
+        self.read(|db| {
+            let mut statement = db.prepare_cached(query)?;
+            let mut rows = statement.query([after, setting])?;
+            while let Some(row) = rows.next()? {
+                after = row.get("id")?;
+                visit(after, row.get("run")?, attempt(row)?);
+            }
+            Ok(after)
+        })
+    }
+
+    /// The first trial of a setting that has the source with this hash.
+    pub fn original(&self, setting: SettingId, code: &str) -> Result<Option<TrialId>, Error> {
+        let query = "SELECT min(id) FROM attempts WHERE setting = ? AND code = ?";
+        self.read(|db| {
+            db.prepare_cached(query)?
+                .query_row(params![setting, code], |row| row.get(0))
+        })
+    }
+
+    /// The samples of each reading of a setting's machine by some code, oldest first.
+    pub fn readings(&self, setting: SettingId, code: &str) -> Result<Vec<Vec<f64>>, Error> {
+        let query = "SELECT samples FROM readings JOIN runs ON runs.id = run
+                     WHERE setting = ? AND code = ? ORDER BY taken, readings.id";
+        self.rows(query, params![setting, code], |row| json(row, "samples"))
     }
 
     /// One trial.

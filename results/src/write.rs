@@ -48,74 +48,27 @@ impl Store {
 
     /// Stores a final, whose fresh figures replace those of its trials and of their equals.
     pub fn record_final(&self, run: RunId, last: &Final) -> Result<(), Error> {
-        self.write(|db| {
-            let setting = setting_of(db, run)?;
-            db.execute(
-                "INSERT INTO finals (setting, run, field, baseline_seconds, placings)
-                 VALUES (?, ?, ?, ?, ?)",
-                params![
-                    setting,
-                    run,
-                    last.field,
-                    last.baseline_seconds,
-                    Json(&last.placings)
-                ],
-            )?;
-            for placing in &last.placings {
-                let (low, high) = placing.interval.unzip();
-                db.execute(
-                    "UPDATE attempts SET seconds = ?3, low = ?4, high = ?5, final_samples = ?6,
-                                         cut_short = 0
-                     WHERE setting = ?1 AND code IS (SELECT code FROM attempts WHERE id = ?2)
-                       AND (id = ?2 OR code IS NOT NULL AND status = 'ok')",
-                    params![
-                        setting,
-                        placing.trial,
-                        placing.seconds,
-                        low,
-                        high,
-                        Json(&placing.samples)
-                    ],
-                )?;
-            }
-            // A holder that took part, itself or through equal code, has no claim but its placing.
-            // One that a narrowed space kept out has to be beaten.
-            db.execute(
-                "UPDATE settings SET winner = NULL WHERE id = ?1 AND EXISTS (
-                     SELECT 1 FROM json_each(?2) placing
-                     JOIN attempts entrant ON entrant.id = placing.value ->> 'trial'
-                     JOIN attempts holder ON holder.id = settings.winner
-                     WHERE entrant.id = holder.id OR entrant.code = holder.code)",
-                params![setting, Json(&last.placings)],
-            )?;
-            last.placings.first().map_or(Ok(()), |first| {
-                challenge(db, setting, first.trial, first.seconds)
-            })
-        })
+        self.write(|db| apply_final(db, run, last, None))
     }
 
     /// Withdraws a trial, and its equals, that passed once and failed when run again.
     pub fn disqualify(&self, trial: TrialId, status: Status, log: &str) -> Result<(), Error> {
+        self.write(|db| withdraw(db, trial, status, log))
+    }
+
+    /// Removes failures that were the machine's fault, so that a later search tries them again.
+    pub fn forget_failures(&self, trials: &[TrialId]) -> Result<(), Error> {
+        let change = "DELETE FROM attempts WHERE status <> 'ok'
+                      AND coalesce(same_as, id) IN (SELECT value FROM json_each(?))";
+        self.write(|db| db.execute(change, [Json(trials)]).map(drop))
+    }
+
+    /// Stores the times of the code by which a search watches its machine.
+    pub fn record_reading(&self, run: RunId, code: &str, samples: &[f64]) -> Result<(), Error> {
+        let change = "INSERT INTO readings (run, code, samples) VALUES (?, ?, ?)";
         self.write(|db| {
-            let (setting, code): (SettingId, Option<String>) = db.query_row(
-                "SELECT setting, code FROM attempts WHERE id = ?",
-                [trial],
-                |row| row.try_into(),
-            )?;
-            db.execute(
-                "UPDATE attempts SET status = ?, log = ?, score = NULL, seconds = NULL, low = NULL,
-                                     high = NULL
-                 WHERE setting = ? AND (id = ? OR code = ?)",
-                params![status, log, setting, trial, code],
-            )?;
-            db.execute(
-                "UPDATE settings SET (winner, winner_score) = (
-                     SELECT id, score FROM attempts WHERE setting = ?1 AND status = 'ok'
-                     ORDER BY checked DESC, score, id LIMIT 1)
-                 WHERE id = ?1 AND (SELECT status FROM attempts WHERE id = winner) <> 'ok'",
-                [setting],
-            )
-            .map(drop)
+            db.execute(change, params![run, code, Json(samples)])
+                .map(drop)
         })
     }
 
@@ -192,6 +145,85 @@ fn record(
     Ok((id, true))
 }
 
+/// Stores a final that was `held` at some time, or else just now.
+pub(crate) fn apply_final(
+    db: &Connection,
+    run: RunId,
+    last: &Final,
+    held: Option<&str>,
+) -> rusqlite::Result<()> {
+    let setting = setting_of(db, run)?;
+    db.execute(
+        "INSERT INTO finals (setting, run, held, field, baseline_seconds, placings)
+         VALUES (?, ?, coalesce(?, strftime('%Y-%m-%dT%H:%M:%fZ')), ?, ?, ?)",
+        params![
+            setting,
+            run,
+            held,
+            last.field,
+            last.baseline_seconds,
+            Json(&last.placings)
+        ],
+    )?;
+    for placing in &last.placings {
+        let (low, high) = placing.interval.unzip();
+        db.execute(
+            "UPDATE attempts SET seconds = ?3, low = ?4, high = ?5, final_samples = ?6,
+                                 cut_short = 0
+             WHERE setting = ?1 AND code IS (SELECT code FROM attempts WHERE id = ?2)
+               AND (id = ?2 OR code IS NOT NULL AND status = 'ok')",
+            params![
+                setting,
+                placing.trial,
+                placing.seconds,
+                low,
+                high,
+                Json(&placing.samples)
+            ],
+        )?;
+    }
+    // A holder that took part, itself or through equal code, has no claim but its placing.
+    // One that a narrowed space kept out has to be beaten.
+    db.execute(
+        "UPDATE settings SET winner = NULL WHERE id = ?1 AND EXISTS (
+             SELECT 1 FROM json_each(?2) placing
+             JOIN attempts entrant ON entrant.id = placing.value ->> 'trial'
+             JOIN attempts holder ON holder.id = settings.winner
+             WHERE entrant.id = holder.id OR entrant.code = holder.code)",
+        params![setting, Json(&last.placings)],
+    )?;
+    last.placings.first().map_or(Ok(()), |first| {
+        challenge(db, setting, first.trial, first.seconds)
+    })
+}
+
+pub(crate) fn withdraw(
+    db: &Connection,
+    trial: TrialId,
+    status: Status,
+    log: &str,
+) -> rusqlite::Result<()> {
+    let (setting, code): (SettingId, Option<String>) = db.query_row(
+        "SELECT setting, code FROM attempts WHERE id = ?",
+        [trial],
+        |row| row.try_into(),
+    )?;
+    db.execute(
+        "UPDATE attempts SET status = ?, log = ?, score = NULL, seconds = NULL, low = NULL,
+                             high = NULL
+         WHERE setting = ? AND (id = ? OR code = ?)",
+        params![status, log, setting, trial, code],
+    )?;
+    db.execute(
+        "UPDATE settings SET (winner, winner_score) = (
+             SELECT id, score FROM attempts WHERE setting = ?1 AND status = 'ok'
+             ORDER BY checked DESC, score, id LIMIT 1)
+         WHERE id = ?1 AND (SELECT status FROM attempts WHERE id = winner) <> 'ok'",
+        [setting],
+    )
+    .map(drop)
+}
+
 fn setting_of(db: &Connection, run: RunId) -> rusqlite::Result<SettingId> {
     db.prepare_cached("SELECT setting FROM runs WHERE id = ?")?
         .query_row([run], |row| row.get(0))
@@ -230,7 +262,7 @@ fn insert(
 }
 
 /// Makes a trial its setting's winner if it beats the holder. Being checked counts before speed.
-fn challenge(
+pub(crate) fn challenge(
     db: &Connection,
     setting: SettingId,
     trial: TrialId,

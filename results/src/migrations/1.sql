@@ -52,17 +52,29 @@ CREATE TABLE attempts (
     UNIQUE (setting, config)
 );
 CREATE INDEX attempts_by_time ON attempts (setting, status, seconds);
+CREATE INDEX attempts_by_code ON attempts (setting, code);
 
 -- One fresh, interleaved comparison of the leaders.
 CREATE TABLE finals (
     id               INTEGER PRIMARY KEY,
     setting          INTEGER NOT NULL REFERENCES settings,
     run              INTEGER NOT NULL REFERENCES runs,
+    held             TEXT NOT NULL,
     field            TEXT NOT NULL, -- a hash of the trials that the leaders were picked from
     baseline_seconds REAL,
     placings         TEXT NOT NULL  -- JSON array, winner first
 );
 CREATE INDEX finals_by_field ON finals (setting, field);
+
+-- The same code, timed now and then to see whether the machine has changed.
+CREATE TABLE readings (
+    id      INTEGER PRIMARY KEY,
+    run     INTEGER NOT NULL REFERENCES runs,
+    taken   TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ')),
+    code    TEXT NOT NULL,          -- a hash of the source
+    samples TEXT NOT NULL           -- JSON array
+);
+CREATE INDEX readings_by_run ON readings (run, taken);
 
 CREATE TABLE sources (
     attempt INTEGER NOT NULL REFERENCES attempts,
