@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use spaces::{Config, Knob, SpaceFile};
 
 use crate::memory::Buffer;
+use crate::turns::Claim;
 use crate::{Error, Failure, Job, Measurement, Outcome};
 
 /// Every backend in this build.
@@ -55,6 +56,11 @@ pub trait Backend: Sync {
     /// Works out the candidates for a device, with no input or output.
     fn plan(&self, problem: &Problem, device: &Device) -> Result<Arc<dyn Plan>, Error>;
 
+    /// What an evaluation needs to itself, among all the processes of the machine.
+    fn claim(&self, _problem: &Problem) -> Claim {
+        Claim::Processor
+    }
+
     /// Gets hold of the device that `probe` described.
     fn open(&self, problem: &Problem, device: &Device) -> Result<Box<dyn Session>, Error>;
 }
@@ -94,6 +100,8 @@ pub trait Plan: Send + Sync {
 }
 
 /// A device in use. It keeps arrays and contexts between trials, and a crash ends it.
+///
+/// A process that it starts while building or evaluating is killed when that call is over.
 pub trait Session: Sync {
     /// Builds in a folder that holds the candidate's files. Called from several threads at once.
     fn build(&self, placed: &Placed) -> Result<(), Failure>;
@@ -147,7 +155,7 @@ impl Problem {
 }
 
 /// The flags that backends heed.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Options {
     /// Run on the host in place of the target.
     pub emulate: bool,

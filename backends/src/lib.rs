@@ -6,6 +6,7 @@ mod backend;
 mod check;
 mod command;
 pub mod cpu;
+pub mod family;
 mod gpu;
 mod graph;
 mod ir;
@@ -14,6 +15,7 @@ pub mod memory;
 mod outcome;
 pub mod process;
 mod sources;
+pub mod turns;
 
 pub use backend::{
     Backend, Candidate, Capabilities, Device, Evidence, Files, Finding, Options, Placed, Plan,

@@ -1,7 +1,9 @@
 //! Child processes that cannot outlive us, flood us or keep us waiting.
 
 use std::collections::VecDeque;
-use std::io::{self, Read};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -20,6 +22,11 @@ const LOG_BYTES: usize = 4000;
 /// How long to wait for output from a descendant that has left the process group.
 const STRAGGLER_PATIENCE: Duration = Duration::from_millis(500);
 
+/// With less room than this, a build may fail for want of it.
+const LEAST_ROOM_BYTES: libc::off_t = 8 << 20;
+/// The variable by which a [`Sweeper`] knows its processes.
+const MARK: &str = "TUNE_WORKER";
+
 /// A shell that runs a script when a pipe from us closes, as it does even if we are killed.
 struct Sentinel(Child);
 
@@ -32,6 +39,7 @@ impl Sentinel {
                 "sh",
             ])
             .arg(argument)
+            .env_remove(MARK)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
@@ -63,10 +71,38 @@ impl Group {
         Sentinel::post("kill -s KILL 0", Path::new("")).map(Self)
     }
 
+    /// The same for a command that has to clear up, as `srun` does. If this process dies, the command
+    /// gets two seconds to end by itself, and five more after SIGTERM.
+    pub fn spawn_gently(command: &mut Command) -> io::Result<(Self, Child)> {
+        let script = r#"leader=$line; read -r line
+            allow() {
+                tenths=$1
+                while [ $((tenths -= 1)) -ge 0 ] && kill -0 "$leader"; do command -p sleep 0.1; done
+            }
+            allow 20; kill -s TERM 0; allow 50; kill -s KILL 0"#;
+        let mut group = Self(Sentinel::post(script, Path::new(""))?);
+        let child = command.process_group(group.id()).spawn()?;
+        writeln!(
+            group.0.0.stdin.as_mut().expect("it was piped"),
+            "{}",
+            child.id()
+        )?;
+        Ok((group, child))
+    }
+
+    /// Asks every member to end.
+    pub fn terminate(&self) {
+        self.signal(libc::SIGTERM);
+    }
+
     /// Kills every member now.
     pub fn kill(&self) {
+        self.signal(libc::SIGKILL);
+    }
+
+    fn signal(&self, signal: i32) {
         // SAFETY: no pointers are involved, and the id is still ours as its leader is not reaped.
-        unsafe { libc::killpg(self.id(), libc::SIGKILL) };
+        unsafe { libc::killpg(self.id(), signal) };
     }
 
     fn id(&self) -> i32 {
@@ -77,6 +113,32 @@ impl Group {
 impl Drop for Group {
     fn drop(&mut self) {
         self.kill();
+    }
+}
+
+/// Kills all that a command started, even in other groups, when it is dropped or this process dies.
+pub struct Sweeper {
+    _sentinel: Sentinel,
+}
+
+impl Sweeper {
+    /// Puts a mark of its own in the command's environment, which descendants inherit.
+    pub fn mark(command: &mut Command) -> io::Result<Self> {
+        let mark = format!(
+            "{}-{:x}",
+            std::process::id(),
+            RandomState::new().hash_one(())
+        );
+        command.env(MARK, &mark);
+        // Later passes catch what was forked during the one before.
+        let script = r#"for pass in 1 2 3 4 5; do
+            found=$(command -p grep -lsxzF -e "$1" /proc/[0-9]*/environ)
+            [ -n "$found" ] || break
+            for file in $found; do file=${file#/proc/}; kill -s KILL "${file%/*}"; done
+        done"#;
+        Ok(Self {
+            _sentinel: Sentinel::post(script, Path::new(&format!("{MARK}={mark}")))?,
+        })
     }
 }
 
@@ -96,6 +158,16 @@ impl Scratch {
             _janitor: Sentinel::post(script, folder.path())?,
             folder,
         })
+    }
+
+    /// Fails if its disk, or the user's quota there, is nearly full.
+    pub fn check_room(&self) -> io::Result<()> {
+        let file = tempfile::tempfile_in(self.path())?;
+        // SAFETY: the descriptor is open.
+        match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, LEAST_ROOM_BYTES) } {
+            code @ (libc::ENOSPC | libc::EDQUOT) => Err(io::Error::from_raw_os_error(code)),
+            _ => Ok(()),
+        }
     }
 
     /// Where it is.

@@ -26,6 +26,8 @@ pub struct Cli {
     pub common: Common,
     #[command(flatten)]
     pub search: SearchFlags,
+    #[command(flatten)]
+    pub workers: WorkerFlags,
 }
 
 impl Cli {
@@ -34,20 +36,33 @@ impl Cli {
         let matches = Self::command().get_matches();
         let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         cli.common.db_is_named = matches.value_source("db") == Some(ValueSource::CommandLine);
+        cli.common.space = cli.common.spaces.first().cloned();
+        cli.common.backend = cli.common.backends.first().cloned();
         cli
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Common options")]
 pub struct Common {
-    /// The space file, a T1 problem file, or the name of a bundled example
-    #[arg(long, global = true, value_name = "FILE")]
+    /// The space file, a T1 problem file, or the name of a bundled example; a search takes several
+    #[arg(long = "space", global = true, value_name = "FILE")]
+    pub spaces: Vec<PathBuf>,
+    /// The one in hand.
+    #[arg(skip)]
     pub space: Option<PathBuf>,
-    /// What to tune for [default: cpu, or what a kernel is written for]
-    #[arg(long, global = true, value_name = "NAME")]
+    /// What to tune for; a search takes several [default: cpu, or what a kernel is written for]
+    #[arg(
+        long = "backend",
+        global = true,
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
+    pub backends: Vec<String>,
+    /// The one in hand.
+    #[arg(skip)]
     pub backend: Option<String>,
-    /// Override a size; may be repeated
+    /// Override a size; may be repeated, and a search takes several values, as in N=256,512
     #[arg(long, global = true, value_name = "SIZE=VALUE")]
     pub set: Vec<String>,
     /// The database
@@ -68,6 +83,9 @@ pub struct Common {
     /// The longest that one build or run may take, such as 30s
     #[arg(long, global = true, value_name = "DURATION", value_parser = duration)]
     pub timeout: Option<Duration>,
+    /// The most memory that a worker and its candidate may hold, such as 8GiB [default: nearly all]
+    #[arg(long, global = true, value_name = "SIZE")]
+    pub memory: Option<bytesize::ByteSize>,
     /// Run on the host in place of the target, on backends that can
     #[arg(long, global = true)]
     pub emulate: bool,
@@ -100,6 +118,49 @@ pub struct SearchFlags {
     /// The relative error to accept [default: from the types and the program]
     #[arg(long, value_name = "ERROR", value_parser = tolerance)]
     pub tolerance: Option<f64>,
+    /// Forget the stored failures first, apart from wrong answers
+    #[arg(long)]
+    pub retry_failed: bool,
+}
+
+#[derive(Args, Default, PartialEq)]
+#[command(next_help_heading = "Workers of a search")]
+pub struct WorkerFlags {
+    /// Where workers run [default: local]
+    #[arg(long, value_name = "NAME")]
+    pub executor: Option<ExecutorKind>,
+    /// How many workers [default: 1, or one for each launcher]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub jobs: Option<u16>,
+    /// Start workers through this command, such as "ssh host"; may be repeated
+    #[arg(long, value_name = "COMMAND", conflicts_with = "executor")]
+    pub launcher: Vec<String>,
+    /// Where tune is on the workers' machines [default: where it is here]
+    #[arg(long, value_name = "PATH")]
+    pub remote_tune: Option<PathBuf>,
+    /// The Slurm partition
+    #[arg(long, value_name = "NAME")]
+    pub partition: Option<String>,
+    /// The GPUs of each Slurm worker, such as 1 or a100:1
+    #[arg(long, value_name = "GPUS")]
+    pub gpus: Option<String>,
+    /// The processors of each Slurm worker [default: a whole node, unless --gpus is given]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub cpus: Option<u16>,
+    /// The time limit of each Slurm job, such as 2h; a worker that reaches it is replaced
+    #[arg(long, value_name = "DURATION", value_parser = time_limit)]
+    pub time_limit: Option<String>,
+    /// Another option for srun, such as --account=physics; may be repeated
+    #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
+    pub srun_arg: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum ExecutorKind {
+    /// On this machine
+    Local,
+    /// In jobs that srun starts
+    Slurm,
 }
 
 #[derive(Subcommand)]
@@ -135,11 +196,19 @@ pub enum Command {
     Init(InitFlags),
     /// Run a strategy on recorded results
     Replay(ReplayFlags),
+    /// Add the results of other databases to the one that --db names
+    Merge {
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
     /// Show what each backend can use here, and how to get what is missing
     Doctor,
     /// Serve another tune through stdin and stdout
     #[command(hide = true)]
     Worker,
+    /// Look after a worker for a tune on another machine
+    #[command(hide = true)]
+    Keeper,
 }
 
 #[derive(Args)]
@@ -245,6 +314,14 @@ fn duration(text: &str) -> Result<Duration, String> {
         Ok(duration) if !duration.is_zero() => Ok(duration),
         _ => Err("expected a positive duration such as 30s, 10m or 8h".into()),
     }
+}
+
+/// As Slurm spells it: either its own form with colons, or whole minutes.
+fn time_limit(text: &str) -> Result<String, String> {
+    if text.contains(':') {
+        return Ok(text.to_owned());
+    }
+    Ok(duration(text)?.as_secs().div_ceil(60).max(1).to_string())
 }
 
 fn tolerance(text: &str) -> Result<f64, String> {

@@ -21,6 +21,9 @@ pub enum Error {
     Failed(String),
     #[error(transparent)]
     Store(#[from] results::Error),
+    /// A worker elsewhere went away, as when it is preempted.
+    #[error("a worker was lost: {0}")]
+    Lost(String),
     #[error("interrupted")]
     Interrupted,
     #[error("the time ran out")]
@@ -37,20 +40,31 @@ impl From<backends::Error> for Error {
 }
 
 impl Error {
-    /// Tells the user, and gives the exit status.
-    pub fn report(self) -> ExitCode {
-        let status = match &self {
-            Self::Space(_) | Self::Input(_) => 2,
-            Self::Store(error) if error.is_bad_input() => 2,
-            Self::Failed(_) | Self::Store(_) | Self::OutOfTime => 1,
-            Self::Interrupted => 130,
-        };
+    pub fn is_bad_input(&self) -> bool {
         match self {
-            Self::Space(error) => diagnose(with_excerpt(&error).trim()),
-            Self::Interrupted => diagnose(&self),
+            Self::Space(_) | Self::Input(_) => true,
+            Self::Store(error) => error.is_bad_input(),
+            _ => false,
+        }
+    }
+
+    /// Tells the user.
+    pub fn show(&self) {
+        match self {
+            Self::Space(error) => diagnose(with_excerpt(error).trim()),
+            Self::Interrupted => diagnose(self),
             _ => diagnose(format_args!("error: {self}")),
         }
-        ExitCode::from(status)
+    }
+
+    /// Tells the user, and gives the exit status.
+    pub fn report(self) -> ExitCode {
+        self.show();
+        ExitCode::from(match self {
+            Self::Interrupted => 130,
+            _ if self.is_bad_input() => 2,
+            _ => 1,
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! An autotuner for stencils, image pipelines and dense loop nests.
 
+mod campaign;
 mod cli;
 mod commands;
 mod error;

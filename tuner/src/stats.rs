@@ -7,8 +7,10 @@ pub fn median(samples: &[f64]) -> f64 {
     Data::new(samples.to_vec()).median()
 }
 
+/// Taken relative to the first sample, so that equal samples give exactly their value.
 pub fn geometric_mean(samples: &[f64]) -> f64 {
-    samples.geometric_mean()
+    let unit = samples.first().unwrap_or(&1.0);
+    unit * samples.iter().map(|sample| sample / unit).geometric_mean()
 }
 
 /// The confidence interval of the geometric mean, given two samples or more.
@@ -19,21 +21,30 @@ pub fn interval(samples: &[f64], confidence: f64) -> Option<(f64, f64)> {
         .ok()?
         .inverse_cdf(0.5 + confidence / 2.0);
     let (mean, reach) = (
-        logs.iter().mean(),
-        quantile * logs.iter().std_dev() / count.sqrt(),
+        geometric_mean(samples),
+        (quantile * logs.iter().std_dev() / count.sqrt()).exp(),
     );
-    Some(((mean - reach).exp(), (mean + reach).exp()))
+    Some((mean / reach, mean * reach))
 }
 
 /// Whether one series is surely slower than another. Samples are paired by round, so that
 /// whatever slowed a whole round cancels.
 pub fn is_slower(these: &[f64], those: &[f64], confidence: f64) -> bool {
+    ratio(these, those, confidence).is_some_and(|(low, _)| low > 1.0)
+}
+
+/// Whether two series surely differ by less than some factor.
+pub fn is_within(these: &[f64], those: &[f64], factor: f64, confidence: f64) -> bool {
+    ratio(these, those, confidence).is_some_and(|(low, high)| 1.0 / factor < low && high < factor)
+}
+
+fn ratio(these: &[f64], those: &[f64], confidence: f64) -> Option<(f64, f64)> {
     let ratios: Vec<f64> = these
         .iter()
         .zip(those)
         .map(|(this, that)| this / that)
         .collect();
-    interval(&ratios, confidence).is_some_and(|(low, _)| low > 1.0)
+    interval(&ratios, confidence)
 }
 
 #[cfg(test)]

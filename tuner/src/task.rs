@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use backends::process::Scratch;
-use backends::{Backend, Options, Plan, fingerprint, hash_file};
+use backends::{Backend, Device, Options, Plan, fingerprint, hash_file};
 use results::{Evidence, Facts, Setting, Store};
 use spaces::{Config, Input, Offer, SearchDefaults, SearchSpace, SpaceFile};
 
@@ -12,7 +12,7 @@ use crate::cli::Common;
 use crate::error::{Error, Result};
 use crate::output::{assignments, diagnose};
 use crate::search::{Ledger, Objective};
-use crate::worker::{Assignment, Worker};
+use crate::worker::{Assignment, Stop, Worker};
 
 /// The fact that tells one program from another of the same name.
 const PROGRAM: &str = "program";
@@ -20,11 +20,12 @@ const PROGRAM: &str = "program";
 pub struct Task {
     pub file: SpaceFile,
     pub backend: &'static str,
+
     pub options: Options,
     pub objective: Objective,
     pub plan: Arc<dyn Plan>,
     pub space: SearchSpace,
-    pub worker: Worker,
+    pub device: Device,
 }
 
 /// Reads the file that `--space` names.
@@ -35,18 +36,24 @@ pub fn load(flags: &Common) -> Result<SpaceFile> {
                 .into(),
         )
     })?;
-    let unpacked = unpack(path)?;
-    let mut file = SpaceFile::load(
-        unpacked.as_ref().unwrap_or(path),
-        &Assignment::overrides(&flags.set)?,
-    )?;
-    file.bundled |= unpacked.is_some();
+    let file = read(path, &flags.set)?;
     if file.bundled {
         diagnose(format_args!(
             "note: there is no {} here, so using the bundled example",
             path.display()
         ));
     }
+    Ok(file)
+}
+
+/// Reads a file, or else the bundled example of its name.
+pub fn read(path: &Path, set: &[String]) -> Result<SpaceFile> {
+    let unpacked = unpack(path)?;
+    let mut file = SpaceFile::load(
+        unpacked.as_deref().unwrap_or(path),
+        &Assignment::overrides(set)?,
+    )?;
+    file.bundled |= unpacked.is_some();
     Ok(file)
 }
 
@@ -87,15 +94,39 @@ fn backend_for(file: &SpaceFile, flags: &Common) -> Result<&'static dyn Backend>
     }
 }
 
-impl Task {
-    /// Probes the device and lays out the space. Builds nothing, and writes nothing that lasts.
-    pub fn new(file: SpaceFile, flags: &Common, tolerance: Option<f64>) -> Result<Self> {
-        let backend = backend_for(&file, flags)?;
-        let options = Options {
+/// What a worker needs to know.
+pub fn assign(file: &SpaceFile, flags: &Common, tolerance: Option<f64>) -> Result<Assignment> {
+    Ok(Assignment {
+        backend: backend_for(file, flags)?.name().to_owned(),
+        path: absolute(&file.path)?,
+        text: file.text().to_owned(),
+        sizes: flags.set.clone(),
+        options: Options {
             emulate: flags.emulate,
             tolerance,
             timeout: flags.timeout.or(file.search.timeout),
-        };
+        },
+        memory: flags.memory.map(|size| size.as_u64()),
+    })
+}
+
+impl Task {
+    /// Has a new worker probe this machine. Builds nothing, and writes nothing that lasts.
+    pub fn here(file: SpaceFile, flags: &Common) -> Result<(Self, Worker)> {
+        let assignment = assign(&file, flags, None)?;
+        let worker = Worker::start(assignment.clone(), Stop::default())?;
+        Ok((
+            Self::on(worker.device().clone(), file, &assignment)?,
+            worker,
+        ))
+    }
+
+    /// Lays out the space for a device.
+    pub fn on(device: Device, file: SpaceFile, assignment: &Assignment) -> Result<Self> {
+        let (backend, options) = (
+            backends::named(&assignment.backend)?,
+            assignment.options.clone(),
+        );
         let SearchDefaults {
             minimize,
             maximize,
@@ -103,21 +134,14 @@ impl Task {
             ..
         } = &file.search;
         let objective = Objective::new(minimize, maximize, require, &file.sizes)?;
-        let worker = Worker::start(Assignment {
-            backend: backend.name().to_owned(),
-            path: absolute(&file.path)?,
-            text: file.text().to_owned(),
-            sizes: flags.set.clone(),
-            options: options.clone(),
-        })?;
         let problem = backends::Problem { file, options };
-        let plan = backend.plan(&problem, worker.device())?;
+        let plan = backend.plan(&problem, &device)?;
         let judge = Arc::clone(&plan);
         let space = problem.file.search_space(Offer {
             backend: backend.name().to_owned(),
             knobs: plan.knobs(),
             aliases: plan.aliases(),
-            limits: worker.device().limits.clone(),
+            limits: device.limits.clone(),
             starts: plan.guesses(),
             // Without a test, valid points are counted and drawn without being listed.
             test: problem
@@ -132,7 +156,7 @@ impl Task {
             objective,
             plan,
             space,
-            worker,
+            device,
         })
     }
 
@@ -145,15 +169,13 @@ impl Task {
         };
         format!(
             "{}{sizes} on {} ({})",
-            self.file.name,
-            self.backend,
-            self.worker.device().name
+            self.file.name, self.backend, self.device.name
         )
     }
 
     /// The key under which results are stored. The lists of values to try are no part of it.
     pub fn setting(&self) -> Result<Setting> {
-        let device = self.worker.device();
+        let device = &self.device;
         let mut facts: Facts = device.facts.clone();
         facts.insert(PROGRAM.into(), fingerprint(&self.file.identity()));
         let inputs = self
@@ -222,10 +244,10 @@ impl Task {
                 if setting != current {
                     diagnose(format_args!(
                         "note: this configuration was tuned before a change of {}",
-                        changes(&setting, &current)
+                        changes(&setting.facts, &current.facts)
                     ));
                 }
-                return Ok(Some(best.config.clone()));
+                return Ok(Some(best.config));
             }
         }
         Ok(None)
@@ -233,11 +255,11 @@ impl Task {
 }
 
 /// The names of the facts in which two settings differ.
-pub fn changes(old: &Setting, new: &Setting) -> String {
-    let names: std::collections::BTreeSet<_> = old.facts.keys().chain(new.facts.keys()).collect();
+pub fn changes(old: &Facts, new: &Facts) -> String {
+    let names: std::collections::BTreeSet<_> = old.keys().chain(new.keys()).collect();
     let changed = names
         .into_iter()
-        .filter(|name| old.facts.get(*name) != new.facts.get(*name));
+        .filter(|name| old.get(*name) != new.get(*name));
     changed.cloned().collect::<Vec<_>>().join(", ")
 }
 

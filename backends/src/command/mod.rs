@@ -10,6 +10,7 @@ use spaces::{Commands, Config, Knob, SpaceFile, Template, Workload};
 use self::session::CommandSession;
 use crate::cpu::host;
 use crate::sources::{Sources, hash_file};
+use crate::turns::Claim;
 use crate::{
     Backend, Candidate, Capabilities, Device, Error, Evidence, Files, Finding, Plan, Problem,
     Session, fingerprint,
@@ -68,6 +69,13 @@ impl Backend for Command {
             commands: commands_of(&problem.file)?.clone(),
             file: problem.file.clone(),
         }))
+    }
+
+    fn claim(&self, problem: &Problem) -> Claim {
+        match commands_of(&problem.file) {
+            Ok(commands) if !commands.exclusive => Claim::Nothing,
+            _ => Claim::Processor,
+        }
     }
 
     fn open(&self, problem: &Problem, _: &Device) -> Result<Box<dyn Session>, Error> {

@@ -6,6 +6,7 @@ use spaces::BackendSettings;
 
 use super::nvcc::Nvcc;
 use super::{cuda, opencl};
+use crate::turns::Claim;
 use crate::{Backend, Device, Error, Finding, Plan, Problem, Session, kernel};
 
 pub struct GpuBackend {
@@ -57,6 +58,15 @@ impl Backend for GpuBackend {
 
     fn plan(&self, problem: &Problem, device: &Device) -> Result<Arc<dyn Plan>, Error> {
         kernel::plan(problem, device)
+    }
+
+    /// An OpenCL device may be the processor itself, or a GPU that CUDA knows by another name.
+    fn claim(&self, problem: &Problem) -> Claim {
+        let address = (self.name == CUDA.name)
+            .then(|| super::cuda::address(problem.file.backend(self.name).device.as_deref()).ok());
+        address
+            .flatten()
+            .map_or(Claim::Processor, Claim::Accelerator)
     }
 
     fn open(&self, problem: &Problem, device: &Device) -> Result<Box<dyn Session>, Error> {

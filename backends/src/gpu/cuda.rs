@@ -39,6 +39,25 @@ fn find(wanted: Option<&str>) -> Result<sys::CUdevice, Error> {
     device::get(choose(&names()?, wanted.unwrap_or("0"))? as i32).map_err(failed)
 }
 
+/// Where a GPU is on the bus, which does not depend on the GPUs that this process may see.
+pub fn address(wanted: Option<&str>) -> Result<String, Error> {
+    use Attribute::*;
+    let gpu = find(wanted)?;
+    let parts = [
+        CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID,
+        CU_DEVICE_ATTRIBUTE_PCI_BUS_ID,
+        CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID,
+    ];
+    // SAFETY: the driver gave us this device.
+    let numbers = parts
+        .into_iter()
+        .map(|part| unsafe { device::get_attribute(gpu, part) });
+    Ok(format!(
+        "{:?}",
+        numbers.collect::<Result<Vec<_>, _>>().map_err(failed)?
+    ))
+}
+
 /// Also gives the architecture, such as `sm_90`.
 pub fn describe(wanted: Option<&str>) -> Result<(Description, String), Error> {
     use Attribute::*;

@@ -16,7 +16,7 @@ use crate::task::{self, Task};
 const MANIFEST: &str = "tune-export.json";
 
 pub fn export(flags: &Common, own: &ExportFlags) -> Result<()> {
-    let task = Task::new(task::load(flags)?, flags, None)?;
+    let (task, _) = Task::here(task::load(flags)?, flags)?;
     let config = task.choose(own.config.as_ref(), flags)?;
     let mut files = task.plan.export(&config).map_err(Error::Input)?;
     if !own.force {
@@ -26,7 +26,7 @@ pub fn export(flags: &Common, own: &ExportFlags) -> Result<()> {
     let manifest = json!({
         "name": task.file.name,
         "backend": task.backend,
-        "device": task.worker.device().name,
+        "device": task.device.name,
         "sizes": task.file.sizes,
         "config": config,
         "files": names,

@@ -4,6 +4,7 @@ mod doctor;
 mod export;
 mod import;
 mod init;
+mod merge;
 mod query;
 mod replay;
 mod run;
@@ -11,16 +12,24 @@ mod search;
 mod space;
 mod summary;
 
-use crate::cli::{Cli, Command, SearchFlags};
+use crate::cli::{Cli, Command, SearchFlags, WorkerFlags};
 use crate::error::{Error, Result};
 use crate::worker;
 
 pub fn dispatch(cli: Cli) -> Result<()> {
     let flags = &cli.common;
     match &cli.command {
-        None => search::search(flags, &cli.search),
-        Some(_) if cli.search != SearchFlags::default() => Err(Error::Input(
-            "search options such as --budget belong to the search alone, or after `replay`".into(),
+        None => search::search(flags, &cli.search, &cli.workers),
+        Some(_)
+            if cli.search != SearchFlags::default() || cli.workers != WorkerFlags::default() =>
+        {
+            Err(Error::Input(
+                "search options such as --budget belong to the search alone, or after `replay`"
+                    .into(),
+            ))
+        }
+        Some(_) if flags.spaces.len() > 1 || flags.backends.len() > 1 => Err(Error::Input(
+            "only the search takes more than one --space or --backend".into(),
         )),
         Some(Command::Space { sample, config }) => space::space(flags, *sample, config.as_ref()),
         Some(Command::Run(own)) => run::run(flags, own),
@@ -31,7 +40,9 @@ pub fn dispatch(cli: Cli) -> Result<()> {
         Some(Command::Import(own)) => import::import(flags, own),
         Some(Command::Init(own)) => init::init(flags, own),
         Some(Command::Replay(own)) => replay::replay(flags, own),
+        Some(Command::Merge { files }) => merge::merge(flags, files),
         Some(Command::Doctor) => doctor::doctor(flags),
+        Some(Command::Keeper) => worker::keep().map_err(|cause| Error::Failed(cause.to_string())),
         Some(Command::Worker) => worker::serve().map_err(|cause| Error::Failed(cause.to_string())),
     }
 }

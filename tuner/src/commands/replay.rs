@@ -8,6 +8,7 @@ use spaces::SearchDefaults;
 
 use super::query::config_text;
 use super::{search, summary};
+use crate::campaign;
 use crate::cli::{Common, ReplayFlags};
 use crate::error::{Error, Result};
 use crate::interrupt;
@@ -56,8 +57,8 @@ pub fn replay(flags: &Common, own: &ReplayFlags) -> Result<()> {
         SearchDefaults::default(),
         own.search.strategy.unwrap_or_default(),
     );
-    let objective = search::objective(&own.search, &defaults, &Default::default())?;
-    let limits = search::limits(&own.search, &defaults, strategy, started);
+    let objective = campaign::objective(&own.search, &defaults, &Default::default())?;
+    let limits = campaign::limits(&own.search, &defaults, strategy, started);
     let replay = Replay {
         landscape: &landscape,
         priors: priors.iter().collect(),

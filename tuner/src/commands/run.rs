@@ -21,11 +21,11 @@ pub fn run(flags: &Common, own: &RunFlags) -> Result<()> {
     );
     check_files(&file, &inputs, &outputs)?;
     check_first_step(&file, own.first_step)?;
-    let mut task = Task::new(file, flags, None)?;
+    let (task, mut worker) = Task::here(file, flags)?;
     let config = task.choose(own.config.as_ref(), flags)?;
     let candidate = task.plan.generate(&config).map_err(Error::Input)?;
     interrupt::listen();
-    let outcome = task.worker.execute(Execution {
+    let outcome = worker.execute(Execution {
         candidate,
         inputs,
         outputs,
@@ -40,7 +40,7 @@ pub fn run(flags: &Common, own: &RunFlags) -> Result<()> {
     let mut document = json!({
         "name": task.file.name,
         "backend": task.backend,
-        "device": task.worker.device().name,
+        "device": task.device.name,
         "sizes": task.file.sizes,
         "config": config,
         "seconds": time,

@@ -1,76 +1,66 @@
-//! `tune --space F`.
+//! `tune --space F`, for one problem or for a campaign.
 
-use std::collections::BTreeMap;
 use std::time::Instant;
 
-use results::{Evidence, Facts, Run, Setting, Store};
-use spaces::{SearchDefaults, SpaceFile};
+use serde::Serialize;
+use serde_json::json;
 
+use super::query::config_text;
 use super::summary;
-use crate::cli::{Common, SearchFlags};
+use crate::campaign::{self, Campaign, Prepared, Standing};
+use crate::cli::{Common, SearchFlags, WorkerFlags};
 use crate::error::{Error, Result};
 use crate::interrupt;
-use crate::output::{counted, diagnose, print, print_json};
-use crate::search::{Ending, Executor, Limits, Objective, Progress, Report, Search};
-use crate::strategy::Kind;
-use crate::task::{self, Task};
+use crate::output::{print, print_json, seconds, table};
+use crate::search::{Crew, Ending, Report};
+use crate::worker::Pool;
 
-/// The number of trials for a search that is given neither a budget nor a time.
-const DEFAULT_BUDGET: u64 = 60;
-
-pub fn search(flags: &Common, own: &SearchFlags) -> Result<()> {
+pub fn search(flags: &Common, own: &SearchFlags, workers: &WorkerFlags) -> Result<()> {
     let started = Instant::now();
-    let file = task::load(flags)?;
-    file.check_inputs()?;
-    let strategy = own.strategy.map_or_else(|| strategy_of(&file), Ok)?;
-    let objective = objective(own, &file.search, &file.sizes)?;
-    let mut task = Task {
-        objective,
-        ..Task::new(file, flags, own.tolerance)?
-    };
-    let limits = Limits {
-        timeout: task.options.timeout,
-        ..limits(own, &task.file.search, strategy, started)
-    };
-    let setting = task.setting()?;
+    let problems = campaign::expand(flags)?;
+    let mut pool = Pool::new(workers)?;
     interrupt::listen();
-    diagnose(format_args!("tuning {}", task.title()));
-
-    // Preparing is the last step that can find bad input, which must leave no database behind.
-    if !flags.db.exists() {
-        task.worker.stop_at(limits.end());
-        task.worker.prepare()?;
+    if let [only] = &problems[..] {
+        return search_one(only, own, started, &mut pool);
     }
-    let store = Store::open(&flags.db)?;
-    warn(&store, &setting)?;
-    let run = Run {
-        strategy: strategy.to_string(),
-        seed: flags.seed.or(task.file.search.seed).unwrap_or(0),
-        space_text: task.file.text().to_owned(),
-        environment: environment(),
-    };
-    let mut progress = Progress::new(limits);
-    let report = Search {
-        plan: &*task.plan,
-        space: &task.space,
-        executor: &mut task.worker,
-        observer: &mut progress,
-        store: &store,
-        setting: store.enter(&setting)?,
-        noisy: setting.evidence == Evidence::Measured,
-        objective: &task.objective,
-        priors: Vec::new(),
-        strategy,
-        run,
-        limits,
+    let mut campaign = Campaign::new(problems, &mut pool);
+    let ended = campaign.run(own, started);
+    let rows: Vec<_> = campaign.standings.iter().map(Row::of).collect();
+    if flags.json {
+        let total = |count: fn(&Report) -> usize| {
+            rows.iter()
+                .filter_map(|row| row.report)
+                .map(count)
+                .sum::<usize>()
+        };
+        print_json(
+            &json!({"problems": rows, "evaluated": total(|report| report.evaluated), "reused": total(|report| report.reused)}),
+        )?;
+    } else {
+        let titles = ["problem", "time", "speed-up", "trials", "spent", "best"].map(String::from);
+        print(table(
+            [titles].into_iter().chain(rows.iter().map(Row::cells)),
+        ))?;
     }
-    .run()?;
-    drop(progress);
+    ended?;
+    let message = |count| format!("{count} of the {} problems failed", rows.len());
+    let is_bad_input =
+        |standing: &Standing| standing.error.as_ref().is_some_and(Error::is_bad_input);
+    match rows.iter().filter(|row| row.error.is_some()).count() {
+        0 => Ok(()),
+        count if campaign.standings.iter().all(is_bad_input) => Err(Error::Input(message(count))),
+        count => Err(Error::Failed(message(count))),
+    }
+}
 
+fn search_one(flags: &Common, own: &SearchFlags, started: Instant, pool: &mut Pool) -> Result<()> {
+    pool.stop_at(own.time.and_then(|time| started.checked_add(time)));
+    let mut search = Prepared::new(flags, own, started, pool)?;
+    let report = search.run(pool, search.limits)?;
     if flags.json {
         print_json(&report)?;
     } else if let Some(best) = &report.best {
-        print(summary::summary(&task, flags, &report, best))?;
+        print(summary::summary(&search.task, flags, &report, best))?;
     }
     verdict(&report)
 }
@@ -82,107 +72,91 @@ pub fn verdict(report: &Report) -> Result<()> {
             ending: Ending::Interrupted,
             ..
         } => Err(Error::Interrupted),
+        Report {
+            breakdown: Some(log),
+            ..
+        } => Err(Error::Failed(format!(
+            "the search stopped, since code that had worked now fails. The latest failures were not kept; mend the cause and run the same command again:\n{log}"
+        ))),
         Report { best: None, .. } => Err(Error::Failed(summary::failure(report))),
         _ => Ok(()),
     }
 }
 
-fn strategy_of(file: &SpaceFile) -> Result<Kind> {
-    let named = file
-        .search
-        .strategy
-        .as_ref()
-        .map(|name| name.parse::<Kind>())
-        .transpose();
-    Ok(named
-        .map_err(|why| file.error_at(&["search", "strategy"], why))?
-        .unwrap_or_default())
+/// One problem of a campaign, in the shape that `--json` prints.
+#[derive(Serialize)]
+struct Row<'a> {
+    problem: String,
+    error: Option<String>,
+    spent_seconds: f64,
+    #[serde(flatten)]
+    report: Option<&'a Report>,
+    /// Stands in for the report's where there is none, so that every row has the key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    best: Option<()>,
 }
 
-/// Objectives on the command line replace those of the file, and so do requirements.
-pub fn objective(
-    own: &SearchFlags,
-    file: &SearchDefaults,
-    sizes: &BTreeMap<String, i64>,
-) -> Result<Objective> {
-    let (minimize, maximize) = match own.minimize.is_empty() && own.maximize.is_empty() {
-        true => (&file.minimize, &file.maximize),
-        false => (&own.minimize, &own.maximize),
-    };
-    Objective::new(
-        minimize,
-        maximize,
-        if own.require.is_empty() {
-            &file.require
-        } else {
-            &own.require
-        },
-        sizes,
-    )
-}
-
-pub fn limits(
-    own: &SearchFlags,
-    file: &SearchDefaults,
-    strategy: Kind,
-    started: Instant,
-) -> Limits {
-    let time = own.time.or(file.time);
-    let default = (time.is_none() && strategy != Kind::Exhaustive).then_some(DEFAULT_BUDGET);
-    let budget = own
-        .budget
-        .or(file.budget)
-        .or(default)
-        .map(|budget| budget as usize);
-    Limits {
-        budget,
-        started,
-        time,
-        timeout: file.timeout,
+impl<'a> Row<'a> {
+    fn of(standing: &'a Standing) -> Self {
+        let report = standing.report.as_ref();
+        let error = match (&standing.error, report) {
+            (Some(error), _) => Some(error.to_string()),
+            (None, None) => Some("it did not get as far as a trial".into()),
+            (
+                None,
+                Some(Report {
+                    ending: Ending::Interrupted,
+                    best: Some(_),
+                    ..
+                }),
+            ) => None,
+            (None, Some(report)) => verdict(report).err().map(|error| error.to_string()),
+        };
+        Self {
+            problem: campaign::label(&standing.flags),
+            error,
+            spent_seconds: standing.spent.as_secs_f64(),
+            report,
+            best: report.is_none().then_some(()),
+        }
     }
-}
 
-fn warn(store: &Store, setting: &Setting) -> Result<()> {
-    if store.is_on_network() {
-        diagnose(
-            "note: the database is on a network file system, where locks may fail; let one machine at a time write to it",
-        );
+    fn cells(&self) -> [String; 6] {
+        let best = self.report.and_then(|report| report.best.as_ref());
+        let remark = |text: &'static str, applies: fn(&Report) -> bool| {
+            self.report.is_some_and(applies).then(|| text.to_owned())
+        };
+        let remarks = [
+            remark("(provisional)", |report| {
+                report.best.is_some() && !report.retimed
+            }),
+            remark("(the machine drifted)", |report| report.drift.is_some()),
+            self.error.as_ref().map(|error| {
+                format!(
+                    "failed: {:.300}",
+                    Vec::from_iter(error.split_whitespace()).join(" ")
+                )
+            }),
+        ];
+        let or_dash = |text: Option<String>| text.unwrap_or("-".into());
+        [
+            self.problem.clone(),
+            or_dash(best.and_then(|best| best.attempt.seconds).map(seconds)),
+            or_dash(
+                self.report
+                    .and_then(|report| report.speedup)
+                    .map(|speedup| format!("{speedup:.2}×")),
+            ),
+            self.report
+                .map_or(0, |report| report.evaluated + report.reused)
+                .to_string(),
+            format!("{:.0} s", self.spent_seconds),
+            Vec::from_iter(
+                best.map(config_text)
+                    .into_iter()
+                    .chain(remarks.into_iter().flatten()),
+            )
+            .join(" "),
+        ]
     }
-    let relatives = store.relatives(setting)?;
-    if let Some((id, latest)) = relatives
-        .first()
-        .filter(|_| relatives.iter().all(|(_, other)| other != setting))
-    {
-        let (stale, changes) = (
-            counted(store.attempts(*id)?.len(), "stored trial"),
-            task::changes(latest, setting),
-        );
-        diagnose(format_args!(
-            "note: not reusing {stale}, stale since this changed: {changes}"
-        ));
-    }
-    Ok(())
-}
-
-fn environment() -> Facts {
-    let system = |name, file| {
-        let text = std::fs::read_to_string(format!("/proc/{file}")).ok()?;
-        Some((String::from(name), text.trim().to_owned()))
-    };
-    let command: Vec<_> = std::env::args_os()
-        .map(|word| word.to_string_lossy().into_owned())
-        .collect();
-    let ours = [
-        ("tune", env!("CARGO_PKG_VERSION").to_owned()),
-        ("command", serde_json::json!(command).to_string()),
-    ];
-    let system = [
-        system("host", "sys/kernel/hostname"),
-        system("linux", "sys/kernel/osrelease"),
-        system("load", "loadavg"),
-    ];
-    ours.into_iter()
-        .map(|(name, text)| (name.to_owned(), text))
-        .chain(system.into_iter().flatten())
-        .collect()
 }

@@ -9,7 +9,7 @@ use crate::output::{print, print_json, table};
 use crate::task::{self, Task};
 
 pub fn space(flags: &Common, sample: usize, config: Option<&Config>) -> Result<()> {
-    let task = Task::new(task::load(flags)?, flags, None)?;
+    let (task, _) = Task::here(task::load(flags)?, flags)?;
     let space = &task.space;
     let config = config.map(|partial| task.complete(partial)).transpose()?;
     let explanation = config
@@ -27,7 +27,7 @@ pub fn space(flags: &Common, sample: usize, config: Option<&Config>) -> Result<(
         return print_json(&Document {
             name: &task.file.name,
             backend: task.backend,
-            device: &task.worker.device().name,
+            device: &task.device.name,
             sizes: json!(task.file.sizes),
             knobs,
             constraints: space.constraints(),

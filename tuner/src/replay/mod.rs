@@ -2,8 +2,6 @@
 
 mod landscape;
 
-use std::time::Instant;
-
 use backends::{Candidate, Capabilities, Failure, Files, Job, Outcome, Plan, Preparation};
 use results::{Attempt, Run, Setting, Store};
 use spaces::{Config, Knob};
@@ -11,7 +9,7 @@ use spaces::{Config, Knob};
 pub use landscape::Landscape;
 
 use crate::error::{Error, Result};
-use crate::search::{Executor, Limits, Objective, Observer, Report, Search, config_of};
+use crate::search::{Executor, Limits, Objective, Observer, Report, Search, Solo, config_of};
 use crate::strategy::Kind;
 
 /// One search of a landscape.
@@ -36,12 +34,7 @@ pub struct Replay<'a> {
 impl Replay<'_> {
     /// The rows tried, in order.
     pub fn tried(&self) -> Result<Vec<usize>> {
-        let limits = Limits {
-            budget: self.budget,
-            started: Instant::now(),
-            time: None,
-            timeout: None,
-        };
+        let limits = Limits::of_budget(self.budget);
         Ok(self
             .run(
                 &Store::in_memory()?,
@@ -74,14 +67,18 @@ impl Replay<'_> {
         let report = Search {
             plan: &Rows(landscape),
             space: &landscape.space,
-            executor: &mut Recorded {
-                landscape,
-                batch: self.batch,
-                built: Vec::new(),
-                optimum,
-                done: false,
-                end: None,
-            },
+            crew: &mut Solo::new(
+                Recorded {
+                    landscape,
+                    built: Vec::new(),
+                    optimum,
+                    done: false,
+                },
+                Capabilities {
+                    parallel_builds: self.batch,
+                    batch: self.batch,
+                },
+            ),
             observer: &mut Silent,
             store,
             setting,
@@ -147,32 +144,19 @@ impl Plan for Rows<'_> {
 /// Answers each candidate with its row.
 struct Recorded<'a> {
     landscape: &'a Landscape,
-    batch: usize,
     built: Vec<usize>,
     /// The time that ends the search once it is found.
     optimum: Option<f64>,
     done: bool,
-    end: Option<Instant>,
 }
 
 impl Executor for Recorded<'_> {
-    fn capabilities(&self) -> Capabilities {
-        Capabilities {
-            parallel_builds: self.batch,
-            batch: self.batch,
-        }
-    }
-
-    fn stop_at(&mut self, moment: Option<Instant>) {
-        self.end = moment;
-    }
-
     fn prepare(&mut self) -> Result<Preparation> {
         Ok(Preparation::default())
     }
 
     fn build(&mut self, candidates: Vec<Candidate>) -> Result<Vec<Result<(), Failure>>> {
-        if self.done || self.end.is_some_and(|end| Instant::now() >= end) {
+        if self.done {
             return Err(Error::OutOfTime);
         }
         self.built = candidates

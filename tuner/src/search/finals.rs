@@ -3,21 +3,24 @@
 
 use std::time::{Duration, Instant};
 
-use backends::{Candidate, Failure, Job};
+use backends::{Candidate, Failure, Fault, Job};
 
 use super::Executor;
 use super::ledger::vet;
 use crate::error::{Error, Result};
-use crate::stats::{geometric_mean, is_slower, median};
+use crate::stats::{geometric_mean, is_slower, is_within, median};
 
 pub const CONFIDENCE: f64 = 0.95;
 /// A leader is dropped early only on stronger evidence, since the test is repeated every round.
-const CONFIDENCE_TO_DROP: f64 = 0.99;
+const CONFIDENCE_TO_DROP: f64 = 0.995;
 /// The fewest rounds that give an interval worth the name.
 const FEWEST_ROUNDS: usize = 3;
 /// Even a lone leader is timed this often, time allowing.
 const USUAL_ROUNDS: usize = 6;
-const MOST_ROUNDS: usize = 25;
+/// The final ends once an entrant has given this many.
+const MOST_SAMPLES: usize = 80;
+/// Leaders that are surely within this ratio of each other need no more rounds.
+const NEGLIGIBLE: f64 = 1.005;
 
 /// One candidate in the final.
 #[derive(Default)]
@@ -25,6 +28,7 @@ pub struct Entrant {
     /// Its time in each round that it took part in.
     pub rounds: Vec<f64>,
     pub failure: Option<Failure>,
+    samples: usize,
     dropped: bool,
 }
 
@@ -42,6 +46,8 @@ impl Entrant {
 pub struct Race {
     pub leaders: Vec<Entrant>,
     pub baseline: Option<Entrant>,
+    /// When it had had the fewest rounds that will do.
+    pub conclusive: Instant,
 }
 
 impl Race {
@@ -52,6 +58,7 @@ impl Race {
         leaders: Vec<Candidate>,
         baseline: Option<Candidate>,
         job: Job,
+        abreast: usize,
         allowance: Duration,
     ) -> Result<Self> {
         let count = leaders.len();
@@ -64,10 +71,15 @@ impl Race {
             })
             .collect();
         let started = Instant::now();
-        for round in 1..=MOST_ROUNDS {
-            match run_round(executor, &mut entrants, round, job) {
+        let mut conclusive = started;
+        for round in 1.. {
+            match run_round(executor, &mut entrants, round, job, abreast) {
                 Err(Error::OutOfTime) if round > 1 => break,
+                Err(Error::Lost(_)) if round > USUAL_ROUNDS => break,
                 other => other?,
+            }
+            if round <= FEWEST_ROUNDS {
+                conclusive = Instant::now();
             }
             let (leaders, baseline) = entrants.split_at_mut(count);
             if round >= FEWEST_ROUNDS {
@@ -79,8 +91,12 @@ impl Race {
                 baseline.dropped |=
                     baseline.rounds.iter().sum::<f64>() > share * allowance.as_secs_f64();
             }
-            let racing = leaders.iter().filter(|leader| leader.is_racing()).count();
-            let decided = racing == 0 || racing == 1 && round >= USUAL_ROUNDS;
+            let racing: Vec<_> = leaders.iter().filter(|leader| leader.is_racing()).collect();
+            let alike = racing
+                .iter()
+                .all(|leader| is_within(&leader.rounds, &racing[0].rounds, NEGLIGIBLE, CONFIDENCE));
+            let sampled = racing.iter().any(|leader| leader.samples >= MOST_SAMPLES);
+            let decided = racing.is_empty() || round >= USUAL_ROUNDS && (alike || sampled);
             if decided || round >= FEWEST_ROUNDS && started.elapsed() >= allowance {
                 break;
             }
@@ -89,7 +105,22 @@ impl Race {
         Ok(Self {
             leaders: entrants,
             baseline,
+            conclusive,
         })
+    }
+
+    /// A failure of the machine: several entrants, all of which had worked, could not even run.
+    pub fn common_failure(&self) -> Option<&Failure> {
+        let entrants = self.leaders.iter().chain(&self.baseline);
+        let failures: Option<Vec<_>> = entrants
+            .map(|entrant| {
+                entrant
+                    .failure
+                    .as_ref()
+                    .filter(|failure| failure.fault != Fault::Wrong)
+            })
+            .collect();
+        failures?.get(1).copied()
     }
 
     /// The leaders that have a time, winner first, each with whether it ties with the winner.
@@ -125,6 +156,7 @@ fn run_round(
     entrants: &mut [Entrant],
     round: usize,
     job: Job,
+    abreast: usize,
 ) -> Result<()> {
     let racing = (0..entrants.len()).filter(|&slot| entrants[slot].is_racing());
     let mut jobs: Vec<_> = racing.map(|slot| (slot, job)).collect();
@@ -132,12 +164,15 @@ fn run_round(
     let turn = round % jobs.len().max(1);
     jobs.rotate_left(turn);
     let mut outcomes = Vec::new();
-    for jobs in jobs.chunks(executor.capabilities().batch) {
+    for jobs in jobs.chunks(abreast) {
         outcomes.extend(executor.evaluate(jobs)?);
     }
     for ((slot, _), outcome) in jobs.into_iter().zip(outcomes) {
         match vet(outcome) {
-            Ok(measurement) => entrants[slot].rounds.push(median(&measurement.samples)),
+            Ok(measurement) => {
+                entrants[slot].samples += measurement.samples.len();
+                entrants[slot].rounds.push(median(&measurement.samples));
+            }
             Err(failure) => entrants[slot].failure = Some(failure),
         }
     }

@@ -1,12 +1,13 @@
-//! The trials of one setting that lie in today's space, kept in step with the store.
+//! A summary of the trials of one setting that lie in today's space, kept in step with the store.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 
 use backends::{Failure, Fault, Outcome, fingerprint};
 use results::{Attempt, Final, Object, RunId, SettingId, Status, Store, TrialId};
 use serde_json::json;
 use spaces::{Config, SearchSpace};
 
+use super::limits::FINALISTS;
 use crate::error::Result;
 use crate::stats::median;
 use crate::strategy::{self, Prior};
@@ -30,55 +31,108 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn new(id: TrialId, config: Config, attempt: &Attempt) -> Self {
+    /// None for a trial outside the space.
+    fn within(space: &SearchSpace, id: TrialId, attempt: Attempt) -> Option<Self> {
+        let config = config_of(&attempt.config).filter(|config| space.contains(config))?;
         let Attempt {
             status,
             score,
             seconds,
+            metrics,
             checked,
+            code,
             ..
-        } = *attempt;
-        Self {
+        } = attempt;
+        Some(Self {
             id,
             config,
             status,
             score,
             seconds,
+            metrics,
             checked,
-            metrics: attempt.metrics.clone(),
-            code: attempt.code.clone(),
-        }
+            code,
+        })
+    }
+
+    pub fn has_source_of(&self, other: &Self) -> bool {
+        self.id == other.id || self.code.is_some() && self.code == other.code
+    }
+
+    /// Whether it ranks before another by some figure. Being checked counts first.
+    fn leads(&self, other: &Self, figure: fn(&Self) -> Option<f64>) -> bool {
+        let standing = |entry: &Self| (!entry.checked, figure(entry).unwrap_or(f64::INFINITY));
+        standing(self) < standing(other)
     }
 }
 
+/// It holds no more for a million trials than for ten. Those of other processes count as stored.
 pub struct Ledger<'a> {
     store: &'a Store,
     setting: SettingId,
-    /// In the order stored.
-    pub entries: Vec<Entry>,
-    /// The trial that measured each source, even if it lies outside today's space.
-    originals: HashMap<String, TrialId>,
-    /// The least time among the entries.
+    space: &'a SearchSpace,
+    /// The last stored trial that the rest takes in.
+    seen: TrialId,
+    /// This search's run, once it has stored a trial.
+    run: Option<RunId>,
+    /// How many trials that run has.
+    pub evaluated: usize,
+    pub statuses: BTreeMap<Status, usize>,
+    pub last_failure: Option<TrialId>,
+    /// The least time of any trial.
     pub fastest: Option<f64>,
+    /// The first trial that worked.
+    pub first: Option<Entry>,
+    /// The fastest few, one for each source.
+    pub ranking: Vec<Entry>,
+    /// The trial with the best score.
+    leader: Option<Entry>,
+    /// The sum of a hash of each configuration that worked.
+    field: u128,
 }
 
 impl<'a> Ledger<'a> {
-    pub fn load(store: &'a Store, setting: SettingId, space: &SearchSpace) -> Result<Self> {
+    pub fn load(store: &'a Store, setting: SettingId, space: &'a SearchSpace) -> Result<Self> {
+        Self::load_for(None, store, setting, space)
+    }
+
+    fn load_for(
+        run: Option<RunId>,
+        store: &'a Store,
+        setting: SettingId,
+        space: &'a SearchSpace,
+    ) -> Result<Self> {
         let mut ledger = Self {
             store,
             setting,
-            entries: Vec::new(),
-            originals: HashMap::new(),
+            space,
+            seen: 0,
+            run,
+            evaluated: 0,
+            statuses: BTreeMap::new(),
+            last_failure: None,
             fastest: None,
+            first: None,
+            ranking: Vec::new(),
+            leader: None,
+            field: 0,
         };
-        for (id, attempt) in store.attempts(setting)? {
-            ledger.note_source(id, &attempt);
-            if let Some(config) = config_of(&attempt.config).filter(|config| space.contains(config))
-            {
-                ledger.push(Entry::new(id, config, &attempt));
-            }
-        }
+        ledger.catch_up()?;
         Ok(ledger)
+    }
+
+    pub fn tried(&self) -> usize {
+        self.statuses.values().sum()
+    }
+
+    /// Goes through the trials stored after one, and gives the last.
+    pub fn scan(&self, after: TrialId, mut visit: impl FnMut(Entry)) -> Result<TrialId> {
+        let visit = |id, _, attempt| {
+            Entry::within(self.space, id, attempt)
+                .into_iter()
+                .for_each(&mut visit)
+        };
+        Ok(self.store.scan(self.setting, after, visit)?)
     }
 
     /// What the same problem showed at other sizes, on other devices or with other toolchains.
@@ -107,80 +161,63 @@ impl<'a> Ledger<'a> {
             .collect()
     }
 
-    pub fn knows(&self, code: &str) -> bool {
-        self.originals.contains_key(code)
-    }
-
-    /// The attempt of a configuration whose source is known, sharing that one's measurement.
-    pub fn repeat(&self, config: &Config, code: &str) -> Result<Attempt> {
-        let original = self.store.trial(self.originals[code])?;
-        Ok(Attempt {
+    /// The attempt of a configuration, if a trial with the same source has a measurement to share.
+    pub fn repeat(&self, config: &Config, code: &str) -> Result<Option<Attempt>> {
+        let Some(original) = self.store.original(self.setting, code)? else {
+            return Ok(None);
+        };
+        Ok(Some(Attempt {
             config: object_of(config),
-            same_as: Some(original.id),
-            ..original.attempt
-        })
+            same_as: Some(original),
+            ..self.store.trial(original)?.attempt
+        }))
     }
 
     /// Commits a trial.
-    pub fn record(&mut self, run: RunId, config: &Config, attempt: &Attempt) -> Result<()> {
+    pub fn record(&mut self, run: RunId, attempt: &Attempt) -> Result<TrialId> {
+        self.run = Some(run);
         let id = self.store.record(run, attempt)?;
-        self.note_source(id, attempt);
-        self.push(Entry::new(id, config.clone(), attempt));
-        Ok(())
+        self.catch_up()?;
+        Ok(id)
     }
 
     /// Withdraws a leader, and its equals, that failed when run again.
     pub fn disqualify(&mut self, leader: &Entry, failure: &Failure) -> Result<()> {
-        let status = status_of(failure.fault);
-        self.store.disqualify(
-            leader.id,
-            status,
-            &format!("it passed once, and failed when run again: {failure}"),
-        )?;
-        for entry in self
-            .entries
-            .iter_mut()
-            .filter(|entry| entry.code == leader.code)
-        {
-            (entry.status, entry.score, entry.seconds) = (status, None, None);
-        }
-        self.fastest = self
-            .entries
-            .iter()
-            .filter_map(|entry| entry.seconds)
-            .reduce(f64::min);
-        Ok(())
+        let log = format!("it passed once, and failed when run again: {failure}");
+        self.store
+            .disqualify(leader.id, status_of(failure.fault), &log)?;
+        self.reload()
     }
 
-    /// The trials that worked, one for each source: checked ones first, then by time.
-    pub fn ranking(&self) -> Vec<&Entry> {
-        let mut codes = HashSet::new();
-        let distinct = |entry: &&Entry| {
-            entry
-                .code
-                .as_ref()
-                .is_none_or(|code| codes.insert(code.clone()))
-        };
-        let mut ranking: Vec<_> = self
-            .entries
-            .iter()
-            .filter(|entry| entry.status == Status::Ok)
-            .filter(distinct)
-            .collect();
-        let seconds = |entry: &Entry| entry.seconds.unwrap_or(f64::INFINITY);
-        ranking.sort_by(|a, b| {
-            b.checked
-                .cmp(&a.checked)
-                .then(seconds(a).total_cmp(&seconds(b)))
-        });
-        ranking
+    /// Has failed trials count as never tried.
+    pub fn forget(&mut self, failures: &[TrialId]) -> Result<()> {
+        self.store.forget_failures(failures)?;
+        self.reload()
     }
 
-    /// Identifies the ranked trials, so that a final among them is held only once.
+    /// Splits the trials that worked into periods with as many in each, and gives their fastest.
+    pub fn best_of_periods(&self, periods: usize) -> Result<Vec<Entry>> {
+        let length = self
+            .statuses
+            .get(&Status::Ok)
+            .map_or(1, |count| count.div_ceil(periods));
+        let (mut bests, mut count) = (Vec::<Entry>::new(), 0);
+        self.scan(0, |entry| {
+            if entry.status == Status::Ok {
+                match bests.get_mut(count / length) {
+                    Some(best) if entry.leads(best, |entry| entry.seconds) => *best = entry,
+                    Some(_) => {}
+                    None => bests.push(entry),
+                }
+                count += 1;
+            }
+        })?;
+        Ok(bests)
+    }
+
+    /// Identifies the trials that worked, so that a final among them is held only once.
     pub fn field(&self) -> String {
-        let mut ids: Vec<_> = self.ranking().iter().map(|entry| entry.id).collect();
-        ids.sort_unstable();
-        fingerprint(&ids)
+        format!("{:032x}", self.field)
     }
 
     /// The final among exactly these trials, if there has been one.
@@ -189,43 +226,74 @@ impl<'a> Ledger<'a> {
     }
 
     /// The setting's winner, if that is in today's space.
-    pub fn holder(&self) -> Result<Option<&Entry>> {
-        Ok(self
-            .store
-            .winner(self.setting)?
-            .and_then(|winner| self.entry(winner.id)))
+    pub fn holder(&self) -> Result<Option<Entry>> {
+        let winner = self.store.winner(self.setting)?;
+        Ok(winner.and_then(|winner| Entry::within(self.space, winner.id, winner.attempt)))
     }
 
     /// The winner of the final, or the best so far.
-    pub fn best(&self) -> Result<Option<&Entry>> {
-        let champion = self
+    pub fn best(&self) -> Result<Option<Entry>> {
+        let champion = match self
             .settled()?
-            .and_then(|last| self.entry(last.placings.first()?.trial));
-        let standing = |entry: &&Entry| (!entry.checked, entry.score.unwrap_or(f64::INFINITY));
-        let leader = || {
-            self.ranking()
-                .into_iter()
-                .reduce(|a, b| if standing(&b) < standing(&a) { b } else { a })
+            .as_ref()
+            .and_then(|last| last.placings.first())
+        {
+            Some(first) => Entry::within(
+                self.space,
+                first.trial,
+                self.store.trial(first.trial)?.attempt,
+            ),
+            None => None,
         };
-        Ok(champion.or(self.holder()?).or_else(leader))
+        let champion = champion.filter(|champion| champion.status == Status::Ok);
+        Ok(champion.or(self.holder()?).or_else(|| self.leader.clone()))
     }
 
-    fn entry(&self, id: TrialId) -> Option<&Entry> {
-        self.entries.iter().find(|entry| entry.id == id)
+    fn reload(&mut self) -> Result<()> {
+        *self = Self::load_for(self.run, self.store, self.setting, self.space)?;
+        Ok(())
     }
 
-    fn push(&mut self, entry: Entry) {
+    fn catch_up(&mut self) -> Result<()> {
+        self.seen = self
+            .store
+            .scan(self.setting, self.seen, |id, run, attempt| {
+                if let Some(entry) = Entry::within(self.space, id, attempt) {
+                    self.evaluated += usize::from(self.run == Some(run));
+                    self.take_in(entry);
+                }
+            })?;
+        Ok(())
+    }
+
+    fn take_in(&mut self, entry: Entry) {
+        *self.statuses.entry(entry.status).or_default() += 1;
+        if entry.status != Status::Ok {
+            self.last_failure = Some(entry.id);
+            return;
+        }
+        let hash =
+            u128::from_str_radix(&fingerprint(&entry.config), 16).expect("it is 32 hex digits");
+        self.field = self.field.wrapping_add(hash);
         self.fastest = self
             .fastest
             .into_iter()
             .chain(entry.seconds)
             .reduce(f64::min);
-        self.entries.push(entry);
-    }
-
-    fn note_source(&mut self, id: TrialId, attempt: &Attempt) {
-        if let Some(code) = &attempt.code {
-            self.originals.entry(code.clone()).or_insert(id);
+        self.first.get_or_insert_with(|| entry.clone());
+        if self
+            .leader
+            .as_ref()
+            .is_none_or(|leader| entry.leads(leader, |entry| entry.score))
+        {
+            self.leader = Some(entry.clone());
+        }
+        if !self.ranking.iter().any(|other| other.has_source_of(&entry)) {
+            let place = self
+                .ranking
+                .partition_point(|other| !entry.leads(other, |entry| entry.seconds));
+            self.ranking.insert(place, entry);
+            self.ranking.truncate(FINALISTS.1);
         }
     }
 }

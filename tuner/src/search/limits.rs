@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use backends::Job;
 
 /// The share of a search's time that goes to its final.
-const FINAL_SHARE: f64 = 0.15;
+pub const FINAL_SHARE: f64 = 0.15;
 /// The least and most time for a final's rounds, where no `--time` is tighter.
-const FINAL_TIME: (Duration, Duration) = (Duration::from_secs(12), Duration::from_secs(600));
+pub const FINAL_TIME: (Duration, Duration) = (Duration::from_secs(12), Duration::from_secs(600));
 /// The fewest and most leaders in a final.
-const FINALISTS: (usize, usize) = (2, 5);
+pub const FINALISTS: (usize, usize) = (2, 5);
 /// About how many runs it takes to place one leader.
 const RUNS_PER_FINALIST: f64 = 10.0;
 /// A candidate this much slower than the best is a clear loser.
@@ -25,6 +25,21 @@ const FIRST_DEADLINE_OVER_BASELINE: f64 = 100.0;
 /// Runs longer than this vary little, and get fewer samples.
 const LONG_RUN_SECONDS: f64 = 0.25;
 
+/// Less than this share of the time is not worth a second final.
+const SLACK: f64 = 0.03;
+
+/// How much of a search to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Whole,
+    /// The rest of a whole search, keeping this long for its final.
+    Rest(Duration),
+    /// Trials until this moment, and a final only if there is nothing left to try.
+    Turn(Instant),
+    /// The final alone.
+    Final,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     /// The number of trials to have in all.
@@ -34,9 +49,21 @@ pub struct Limits {
     pub time: Option<Duration>,
     /// The longest that the user allows one run.
     pub timeout: Option<Duration>,
+    pub part: Part,
 }
 
 impl Limits {
+    /// A budget and nothing else.
+    pub fn of_budget(budget: Option<usize>) -> Self {
+        Self {
+            budget,
+            started: Instant::now(),
+            time: None,
+            timeout: None,
+            part: Part::Whole,
+        }
+    }
+
     pub fn end(&self) -> Option<Instant> {
         self.started.checked_add(self.time?)
     }
@@ -45,23 +72,63 @@ impl Limits {
         Some(self.time?.saturating_sub(self.started.elapsed()))
     }
 
-    /// Whether a batch like the last would leave too little for a final, which takes a few such.
-    pub fn is_time_for_final(&self, last_batch: Duration) -> bool {
-        self.time.zip(self.time_left()).is_some_and(|(time, left)| {
-            let reserve = time
+    /// The time to keep for a final, which takes a few batches like the last.
+    fn reserve(&self, last_batch: Duration) -> Duration {
+        match (self.part, self.time) {
+            (Part::Whole, Some(time)) => time
                 .mul_f64(FINAL_SHARE)
                 .min(FINAL_TIME.1)
                 .max(3 * last_batch)
-                .min(time / 2);
-            left < reserve + last_batch
-        })
+                .min(time / 2),
+            (Part::Rest(reserve), _) => reserve,
+            _ => Duration::ZERO,
+        }
+    }
+
+    /// Whether to start no further batch like the last.
+    pub fn leaves_no_time(&self, last_batch: Duration, final_follows: bool) -> bool {
+        let needed = if final_follows {
+            self.reserve(last_batch) + last_batch
+        } else {
+            Duration::ZERO
+        };
+        match self.part {
+            Part::Final => true,
+            Part::Turn(until) if Instant::now() + last_batch / 2 >= until => true,
+            _ => self.time_left().is_some_and(|left| left <= needed),
+        }
+    }
+
+    /// When trials under way are given up, so that one that hangs cannot cost the final.
+    pub fn end_of_trials(&self, final_follows: bool) -> Option<Instant> {
+        let spared = if final_follows {
+            self.reserve(Duration::ZERO) / 2
+        } else {
+            Duration::ZERO
+        };
+        self.end()?.checked_sub(spared)
+    }
+
+    /// The limits for going on after a final, which needed the `least` time and took the `whole`.
+    pub fn second_wind(&self, least: Duration, whole: Duration, batch: Duration) -> Option<Self> {
+        let left = self.time_left().filter(|_| self.part == Part::Whole)?;
+        let room = left
+            .checked_sub(2 * batch)
+            .filter(|room| *room > 2 * least)?;
+        let part = Part::Rest(whole.mul_f64(1.2).max(2 * least).min(room));
+        (left > self.time?.mul_f64(SLACK).max(Duration::from_secs(1)))
+            .then_some(Self { part, ..*self })
     }
 
     pub fn final_allowance(&self) -> Duration {
-        self.started
-            .elapsed()
-            .mul_f64(FINAL_SHARE)
-            .clamp(FINAL_TIME.0, FINAL_TIME.1)
+        match (self.part, self.time) {
+            (Part::Final, Some(time)) => time.min(FINAL_TIME.1),
+            _ => self
+                .started
+                .elapsed()
+                .mul_f64(FINAL_SHARE)
+                .clamp(FINAL_TIME.0, FINAL_TIME.1),
+        }
     }
 
     /// How many leaders the final has time for, given the seconds of the best.
@@ -89,6 +156,16 @@ impl Limits {
                 .into_iter()
                 .chain(self.timeout)
                 .min(),
+        }
+    }
+
+    /// For a reading of the machine.
+    pub fn reading_job(&self, baseline: Option<f64>) -> Job {
+        let deadline = self.deadline(None, baseline).or(self.timeout);
+        Job {
+            max_samples: 5,
+            deadline,
+            ..self.search_job(None, None)
         }
     }
 

@@ -1,50 +1,36 @@
 //! The search loop. Strategies propose; this owns budgets, deadlines, storage and resuming.
 
+mod crew;
+mod drift;
+mod explore;
 mod finals;
 mod ledger;
 mod limits;
 mod objective;
 mod progress;
+mod settle;
 #[cfg(test)]
 mod tests;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use backends::{Candidate, Capabilities, Failure, Fault, Job, Outcome, Plan, Preparation};
-use results::{Attempt, Final, Placing, Run, RunId, SettingId, Status, Store, Trial};
+use backends::{Failure, Plan};
+use results::{Attempt, Run, RunId, SettingId, Status, Store, Trial, TrialId};
 use serde::Serialize;
 use spaces::{Config, SearchSpace};
 
-use self::finals::{CONFIDENCE, Race};
-use self::ledger::{Entry, attempt_of};
+pub use self::crew::{Answer, Crew, Event, Executor, Lane, Solo, Step, on_one};
+use self::drift::Patrol;
+use self::explore::Exploration;
 pub use self::ledger::{Ledger, config_of};
-pub use self::limits::Limits;
+pub use self::limits::{FINAL_SHARE, FINAL_TIME, Limits, Part};
 pub use self::objective::Objective;
 pub use self::progress::{Observer, Progress};
 use crate::error::{Error, Result};
-use crate::output::counted;
 use crate::strategy::{Estimate, Kind, Prior, Searcher, Setup};
-use crate::{interrupt, stats};
 
-/// A trial this much slower than the best was not merely unlucky.
-const FINALIST_RATIO: f64 = 1.25;
-/// A search with nothing that works stops after this many like failures in a row.
+/// After this many like failures in a row, a search goes on only if something is seen to work.
 const FAILURE_STREAK: usize = 12;
-/// However many builds could run at once, a strategy gets at least this many turns to learn in.
-const FEWEST_BATCHES: usize = 8;
-
-/// Where candidates are built and evaluated. A candidate's failure is an answer, not an error.
-pub trait Executor {
-    fn capabilities(&self) -> Capabilities;
-    /// Makes calls fail with [`Error::OutOfTime`] from this moment.
-    fn stop_at(&mut self, moment: Option<Instant>);
-    /// Makes the inputs and the reference, unless they are there.
-    fn prepare(&mut self) -> Result<Preparation>;
-    /// Builds a batch in place of the last one.
-    fn build(&mut self, candidates: Vec<Candidate>) -> Result<Vec<Result<(), Failure>>>;
-    /// Evaluates built candidates, named by their places in the batch.
-    fn evaluate(&mut self, jobs: &[(usize, Job)]) -> Result<Vec<Outcome>>;
-}
 
 /// Why a search stopped trying configurations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -54,6 +40,8 @@ pub enum Ending {
     Time,
     Exhausted,
     Failures,
+    /// What had worked stopped working.
+    Broken,
     Interrupted,
 }
 
@@ -69,19 +57,25 @@ pub struct Report {
     pub speedup: Option<f64>,
     /// Whether the figures come from a final.
     pub retimed: bool,
+    /// If the machine's speed changed, its slowest reading over its fastest.
+    pub drift: Option<f64>,
     pub evaluated: usize,
     pub reused: usize,
     /// The number of trials of each status, new and stored.
     pub statuses: std::collections::BTreeMap<Status, usize>,
     pub last_failure: Option<Trial>,
     pub ending: Ending,
+    /// How code failed that had worked before, if that ended the search.
+    pub breakdown: Option<String>,
+    #[serde(skip)]
+    pub took: Duration,
 }
 
 /// One search, before it starts.
 pub struct Search<'a> {
     pub plan: &'a dyn Plan,
     pub space: &'a SearchSpace,
-    pub executor: &'a mut dyn Executor,
+    pub crew: &'a mut dyn Crew,
     pub observer: &'a mut dyn Observer,
     pub store: &'a Store,
     pub setting: SettingId,
@@ -98,23 +92,18 @@ pub struct Search<'a> {
 impl Search<'_> {
     /// Resumes from the store, searches, and holds a final. With nothing to do, it starts no build.
     pub fn run(self) -> Result<Report> {
-        let ledger = Ledger::load(self.store, self.setting, self.space)?;
-        let reused = ledger.entries.len();
-        self.executor.stop_at(self.limits.end());
         let mut state = State {
+            ledger: Ledger::load(self.store, self.setting, self.space)?,
             search: self,
-            ledger,
             run: None,
             rough_baseline: None,
-            streak: (None, 0),
+            patrol: None,
+            last_batch: Duration::ZERO,
+            last_final: None,
+            breakdown: None,
         };
-        let mut ending = state.explore().or_else(stopped)?;
-        if ending != Ending::Interrupted
-            && let Err(error) = state.settle()
-        {
-            ending = stopped(error)?;
-        }
-        state.report(ending, reused)
+        let ending = state.search_and_settle().or_else(stopped)?;
+        state.report(ending)
     }
 }
 
@@ -133,86 +122,83 @@ struct State<'a> {
     /// Begun once there is something to do.
     run: Option<RunId>,
     rough_baseline: Option<f64>,
-    /// The status of the latest trials, and how many had it.
-    streak: (Option<Status>, usize),
+    patrol: Option<Patrol>,
+    /// How long the latest batch took.
+    last_batch: Duration,
+    /// How long the latest final took to be conclusive, and how long in all.
+    last_final: Option<(Duration, Duration)>,
+    breakdown: Option<Failure>,
 }
 
 impl State<'_> {
-    fn explore(&mut self) -> Result<Ending> {
-        let (plan, space) = (self.search.plan, self.search.space);
-        if let Some(ending) = self.ending(Duration::ZERO) {
-            return Ok(ending);
+    fn search_and_settle(&mut self) -> Result<Ending> {
+        let limits = self.search.limits;
+        loop {
+            let ending = self.explore().or_else(stopped)?;
+            let resumes_later = ending == Ending::Time && matches!(limits.part, Part::Turn(_));
+            if resumes_later || matches!(ending, Ending::Interrupted | Ending::Broken) {
+                return Ok(ending);
+            }
+            self.search.crew.stop_at(limits.end());
+            let before = self.last_final;
+            self.settle()?;
+            // A quick final leaves time for more trials, and for another final after those.
+            let held = self.last_final.filter(|_| {
+                self.last_final != before && ending == Ending::Time && self.breakdown.is_none()
+            });
+            match held.and_then(|(least, whole)| limits.second_wind(least, whole, self.last_batch))
+            {
+                Some(limits) => self.search.limits = limits,
+                None => return Ok(ending),
+            }
         }
+    }
+
+    fn explore(&mut self) -> Result<Ending> {
+        if self.trials_left() == 0 {
+            return Ok(Ending::Budget);
+        } else if self.is_out_of_time() {
+            return Ok(Ending::Time);
+        }
+        let Search {
+            plan,
+            space,
+            strategy,
+            ..
+        } = self.search;
         let model = |config: &Config| {
             let (seconds, features) = plan.estimate(config)?;
             Some(Estimate { seconds, features })
         };
-        let mut priors = std::mem::take(&mut self.search.priors);
-        priors.extend(self.ledger.priors()?);
+        let mut priors = self.search.priors.clone();
+        if strategy == Kind::Auto {
+            priors.extend(self.ledger.priors()?);
+        }
         let setup = Setup {
             guesses: plan.guesses(),
             cost_model: Some(&model),
             priors,
             ..Setup::new(space, self.search.run.seed)
         };
-        let mut searcher = Searcher::new(self.search.strategy, setup);
-        let mut told = 0;
-        loop {
-            interrupt::check()?;
-            for entry in &self.ledger.entries[told..] {
-                searcher.tell(&entry.config, self.search.objective.outcome(entry));
-            }
-            told = self.ledger.entries.len();
-            let batch: Vec<_> = std::iter::from_fn(|| searcher.ask())
-                .take(self.batch_size())
-                .collect();
-            if batch.is_empty() {
-                return Ok(Ending::Exhausted);
-            }
-            self.begin()?;
-            let started = Instant::now();
-            self.try_batch(batch)?;
-            if let Some(ending) = self.ending(started.elapsed()) {
-                return Ok(ending);
-            }
-        }
+        Exploration::new(self, Searcher::new(strategy, setup)).run()
     }
 
     fn trials_left(&self) -> usize {
         let budget = self.search.limits.budget.unwrap_or(usize::MAX);
-        budget.saturating_sub(self.ledger.entries.len())
+        budget.saturating_sub(self.ledger.tried())
     }
 
-    /// Why not to try another batch, given how long the last one took.
-    fn ending(&self, last_batch: Duration) -> Option<Ending> {
-        if self.trials_left() == 0 {
-            Some(Ending::Budget)
-        } else if self.ledger.fastest.is_none() {
-            // Candidates that work but miss a requirement are no sign that the rest will.
-            (self.streak.1 >= FAILURE_STREAK && self.streak.0 != Some(Status::Ok))
-                .then_some(Ending::Failures)
-        } else {
-            self.search
-                .limits
-                .is_time_for_final(last_batch)
-                .then_some(Ending::Time)
-        }
-    }
-
-    fn batch_size(&self) -> usize {
-        let Capabilities {
-            parallel_builds,
-            batch,
-        } = self.search.executor.capabilities();
-        let for_learning = self
-            .search
-            .limits
-            .budget
-            .map_or(usize::MAX, |budget| (budget / FEWEST_BATCHES).max(2));
-        parallel_builds
-            .min(for_learning)
-            .max(batch)
-            .min(self.trials_left())
+    fn is_out_of_time(&self) -> bool {
+        let Search {
+            limits,
+            noisy,
+            objective,
+            ..
+        } = self.search;
+        limits.leaves_no_time(
+            self.last_batch,
+            noisy && objective.is_time() && self.ledger.fastest.is_some(),
+        )
     }
 
     fn begin(&mut self) -> Result<RunId> {
@@ -220,7 +206,7 @@ impl State<'_> {
             return Ok(run);
         }
         let search = &mut self.search;
-        let preparation = search.executor.prepare()?;
+        let preparation = on_one(search.crew, search.observer, |executor| executor.prepare())?;
         preparation
             .notes
             .iter()
@@ -231,225 +217,80 @@ impl State<'_> {
             .insert(search.store.begin_run(search.setting, &search.run)?))
     }
 
-    /// Builds all at once, and only then times, so that no compiler competes with a timing.
-    fn try_batch(&mut self, batch: Vec<Config>) -> Result<()> {
-        let (mut new, mut candidates, mut repeats) =
-            (Vec::<(Config, String)>::new(), Vec::new(), Vec::new());
-        for config in batch {
-            match self
-                .search
-                .plan
-                .generate(&config)
-                .map(|candidate| (candidate.hash(), candidate))
-            {
-                Err(why) => self.record(
-                    &config,
-                    attempt_of(&config, None, Err(Fault::Infeasible.because(why))),
-                )?,
-                Ok((code, _))
-                    if self.ledger.knows(&code) || new.iter().any(|(_, other)| *other == code) =>
-                {
-                    repeats.push((config, code));
-                }
-                Ok((code, candidate)) => {
-                    new.push((config, code));
-                    candidates.push(candidate);
-                }
-            }
-        }
-        let mut ready = Vec::new();
-        for (slot, built) in self
-            .search
-            .executor
-            .build(candidates)?
-            .into_iter()
-            .enumerate()
-        {
-            let (config, code) = &new[slot];
-            match built {
-                Ok(()) => ready.push(slot),
-                Err(failure) => {
-                    self.record(config, attempt_of(config, Some(code.clone()), Err(failure)))?
-                }
-            }
-        }
-        for slots in ready.chunks(self.search.executor.capabilities().batch) {
-            self.evaluate(slots, &new)?;
-        }
-        repeats
-            .iter()
-            .try_for_each(|(config, code)| self.record(config, self.ledger.repeat(config, code)?))
-    }
-
-    fn evaluate(&mut self, slots: &[usize], batch: &[(Config, String)]) -> Result<()> {
-        let limits = self.search.limits;
-        // Under another objective, a slow candidate is no clear loser.
-        let to_beat = self
-            .ledger
-            .fastest
-            .filter(|_| self.search.objective.is_time());
-        let job = limits.search_job(to_beat, self.rough_baseline);
-        let jobs: Vec<_> = slots.iter().map(|&slot| (slot, job)).collect();
-        for (&slot, outcome) in slots.iter().zip(self.search.executor.evaluate(&jobs)?) {
-            let (config, code) = &batch[slot];
-            let mut attempt = attempt_of(config, Some(code.clone()), outcome);
-            attempt.cut_short |=
-                attempt.status == Status::Timeout && job.deadline != limits.timeout;
-            self.record(config, attempt)?;
-        }
-        Ok(())
-    }
-
     /// Commits a trial, and only then reports it.
-    fn record(&mut self, config: &Config, mut attempt: Attempt) -> Result<()> {
+    fn record(&mut self, config: &Config, mut attempt: Attempt) -> Result<TrialId> {
         let run = self.begin()?;
-        let earlier = if self.streak.0 == Some(attempt.status) {
-            self.streak.1
-        } else {
-            0
-        };
-        self.streak = (
-            Some(attempt.status),
-            earlier + usize::from(attempt.same_as.is_none()),
-        );
         self.search
             .objective
             .judge(config, &mut attempt, self.ledger.fastest.is_none())?;
-        self.ledger.record(run, config, &attempt)?;
-        self.search.observer.trial(
-            self.ledger.entries.len(),
-            config,
-            &attempt,
-            self.ledger.fastest,
-        );
-        Ok(())
+        let trial = self.ledger.record(run, &attempt)?;
+        self.search
+            .observer
+            .trial(self.ledger.tried(), config, &attempt, self.ledger.fastest);
+        Ok(trial)
     }
 
-    /// Holds finals until one has a winner, or no trial is left. A final compares times only.
-    fn settle(&mut self) -> Result<()> {
-        if !self.search.objective.is_time() {
-            let Some(best) = self.ledger.best()? else {
-                return Ok(());
-            };
-            let source = self
-                .search
-                .plan
-                .generate(&best.config)
-                .map_err(Error::Failed)?;
-            return Ok(self.search.store.keep_source(best.id, &source.files)?);
-        }
-        while self.search.noisy && self.ledger.settled()?.is_none() {
-            let leaders = self.leaders()?;
-            if leaders.is_empty() {
-                break;
-            }
-            self.hold_final(&leaders)?;
-        }
-        Ok(())
-    }
-
-    fn leaders(&self) -> Result<Vec<Entry>> {
-        let close = |entry: &&Entry| {
-            entry.seconds <= self.ledger.fastest.map(|fastest| fastest * FINALIST_RATIO)
-        };
-        let ranking = self.ledger.ranking();
-        let mut leaders: Vec<&Entry> = ranking
-            .iter()
-            .copied()
-            .take_while(close)
-            .take(self.search.limits.finalists(self.ledger.fastest))
-            .collect();
-        // The last winner defends its place, even if a slow hour made its figure look poor.
-        for must in ranking
-            .first()
-            .copied()
-            .into_iter()
-            .chain(self.ledger.holder()?)
-        {
-            if leaders.iter().all(|leader| leader.id != must.id) {
-                leaders.push(must);
-            }
-        }
-        Ok(leaders.into_iter().cloned().collect())
-    }
-
-    fn hold_final(&mut self, leaders: &[Entry]) -> Result<()> {
-        let run = self.begin()?;
+    /// There is none until a trial has worked, nor where figures do not vary.
+    fn patrol(&mut self) -> Result<Option<&mut Patrol>> {
         let Search {
             plan,
-            limits,
             store,
+            setting,
+            noisy,
             ..
         } = self.search;
-        self.search.observer.stage(&format!(
-            "timing {} again",
-            counted(leaders.len(), "leader")
-        ));
-        let generate = |leader: &Entry| plan.generate(&leader.config).map_err(Error::Failed);
-        let candidates = leaders.iter().map(generate).collect::<Result<Vec<_>>>()?;
-        let job = limits.final_job(self.ledger.fastest, self.rough_baseline);
-        let race = Race::run(
-            self.search.executor,
-            candidates.clone(),
-            plan.baseline(),
-            job,
-            limits.final_allowance(),
-        )?;
-        for (leader, entrant) in leaders.iter().zip(&race.leaders) {
-            if let Some(failure) = &entrant.failure {
-                self.search.observer.note(&format!(
-                    "{} failed when run again: {failure}",
-                    leader.config
-                ));
-                self.ledger.disqualify(leader, failure)?;
-            }
+        if noisy
+            && self.patrol.is_none()
+            && let Some(first) = &self.ledger.first
+        {
+            let (control, mut readings) = match plan.baseline() {
+                Some(baseline) => (baseline, Vec::new()),
+                None => (
+                    plan.generate(&first.config).map_err(Error::Failed)?,
+                    vec![store.trial(first.id)?.attempt.samples],
+                ),
+            };
+            readings.retain(|samples| !samples.is_empty());
+            readings.extend(store.readings(setting, &control.hash())?);
+            self.patrol = Some(Patrol::new(control, readings));
         }
-        let standings = race.standings();
-        let Some(&(winner, _)) = standings.first() else {
-            return Ok(());
-        };
-        let placing = |&(place, tied): &(usize, bool)| {
-            let samples = race.leaders[place].rounds.clone();
-            let (seconds, interval) = (
-                stats::geometric_mean(&samples),
-                stats::interval(&samples, CONFIDENCE),
-            );
-            Placing {
-                trial: leaders[place].id,
-                seconds,
-                interval,
-                samples,
-                tied,
-            }
-        };
-        let baseline_seconds = race
-            .baseline
-            .as_ref()
-            .and_then(finals::Entrant::seconds)
-            .or(self.rough_baseline);
-        store.keep_source(leaders[winner].id, &candidates[winner].files)?;
-        let placings = standings.iter().map(placing).collect();
-        Ok(store.record_final(
-            run,
-            &Final {
-                field: self.ledger.field(),
-                baseline_seconds,
-                placings,
-            },
-        )?)
+        Ok(self.patrol.as_mut())
     }
 
-    fn report(self, ending: Ending, reused: usize) -> Result<Report> {
-        let (store, entries) = (self.search.store, &self.ledger.entries);
+    fn note_reading(&mut self, code: &str, samples: Vec<f64>) -> Result<()> {
+        let run = self.begin()?;
+        self.search.store.record_reading(run, code, &samples)?;
+        if let Some(warning) = self.patrol.as_mut().and_then(|patrol| patrol.read(samples)) {
+            self.search.observer.note(&warning);
+        }
+        Ok(())
+    }
+
+    /// What once worked fails now, so these failures say nothing about their candidates.
+    fn give_up(&mut self, failures: &[TrialId], proof: Failure) -> Result<()> {
+        self.breakdown = Some(proof);
+        self.ledger.forget(failures)
+    }
+
+    fn report(mut self, ending: Ending) -> Result<Report> {
+        let ending = if self.breakdown.is_some() {
+            Ending::Broken
+        } else {
+            ending
+        };
+        let drift = self.patrol()?.and_then(|patrol| patrol.drift());
+        let (store, ledger) = (self.search.store, &self.ledger);
         if let Some(run) = self.run {
             store.end_run(run, &format!("{ending:?}").to_lowercase())?;
         }
-        let fetch = |entry: Option<&Entry>| entry.map(|entry| store.trial(entry.id)).transpose();
-        let front = self.search.objective.front(entries);
-        let (best, last) = (
-            fetch(front.first().copied().or(self.ledger.best()?))?,
-            self.ledger.settled()?,
-        );
+        let fetch = |id: Option<TrialId>| id.map(|id| store.trial(id)).transpose();
+        let (front, last) = (self.search.objective.front(ledger)?, ledger.settled()?);
+        let best = fetch(
+            front
+                .first()
+                .copied()
+                .or(ledger.best()?.map(|best| best.id)),
+        )?;
         let ties = last
             .iter()
             .flat_map(|last| &last.placings)
@@ -457,10 +298,6 @@ impl State<'_> {
         let baseline_seconds = last
             .as_ref()
             .map_or(self.rough_baseline, |last| last.baseline_seconds);
-        let mut statuses = std::collections::BTreeMap::new();
-        entries
-            .iter()
-            .for_each(|entry| *statuses.entry(entry.status).or_default() += 1);
         Ok(Report {
             ties: ties
                 .map(|placing| store.trial(placing.trial))
@@ -471,15 +308,18 @@ impl State<'_> {
             best,
             pareto: front
                 .iter()
-                .map(|entry| store.trial(entry.id))
+                .map(|&id| store.trial(id))
                 .collect::<Result<_, _>>()?,
             baseline_seconds,
             retimed: last.is_some(),
-            evaluated: entries.len() - reused,
-            reused,
-            statuses,
-            last_failure: fetch(entries.iter().rfind(|entry| entry.status != Status::Ok))?,
+            drift,
+            evaluated: ledger.evaluated,
+            reused: ledger.tried() - ledger.evaluated,
+            statuses: ledger.statuses.clone(),
+            last_failure: fetch(ledger.last_failure)?,
             ending,
+            took: self.search.limits.started.elapsed(),
+            breakdown: self.breakdown.map(|failure| failure.log),
         })
     }
 }

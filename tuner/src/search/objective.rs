@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use results::{Attempt, Status};
+use results::{Attempt, Status, TrialId};
 use spaces::{Config, Expression, Value};
 
-use super::ledger::Entry;
+use super::ledger::{Entry, Ledger};
 use crate::error::{Error, Result};
 use crate::strategy::Outcome;
 
@@ -152,15 +152,16 @@ impl Objective {
     }
 
     /// With two goals, the trials that no other beats in both, from the best in the first goal on.
-    pub fn front<'a>(&self, entries: &'a [Entry]) -> Vec<&'a Entry> {
-        let scored = entries
-            .iter()
-            .filter(|_| self.goals.len() == 2)
-            .filter_map(|entry| Some((self.figures(entry)?, entry)));
-        let mut scored: Vec<_> = scored.collect();
-        scored.sort_by(|(a, _), (b, _)| a[0].total_cmp(&b[0]).then(a[1].total_cmp(&b[1])));
-        scored.dedup_by(|later, kept| later.0[1] >= kept.0[1]);
-        scored.into_iter().map(|(_, entry)| entry).collect()
+    pub fn front(&self, ledger: &Ledger) -> Result<Vec<TrialId>> {
+        let mut front = Vec::<([f64; 2], TrialId)>::new();
+        if self.goals.len() == 2 {
+            ledger.scan(0, |entry| {
+                front.extend(self.figures(&entry).map(|figures| (figures, entry.id)));
+                front.sort_by(|(a, _), (b, _)| a[0].total_cmp(&b[0]).then(a[1].total_cmp(&b[1])));
+                front.dedup_by(|later, kept| later.0[1] >= kept.0[1]);
+            })?;
+        }
+        Ok(front.into_iter().map(|(_, id)| id).collect())
     }
 }
 

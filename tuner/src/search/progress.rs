@@ -20,6 +20,12 @@ pub trait Observer {
     /// Something begins that takes a while.
     fn stage(&mut self, activity: &str);
     fn note(&mut self, text: &str);
+    /// An executor has gone.
+    fn lost(&mut self, why: &str) {
+        self.note(&format!(
+            "a worker was lost, so its work will be done again: {why}"
+        ));
+    }
 }
 
 pub struct Progress {

@@ -1,11 +1,14 @@
 //! The search loop on invented timings.
 
+use std::cell::{Cell, RefCell};
 use std::path::Path;
 
-use backends::{Files, Measurement};
+use backends::{Candidate, Capabilities, Fault, Files, Job, Measurement, Outcome, Preparation};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 use results::{Evidence, Filter, Setting};
 use spaces::{Knob, Offer, SpaceFile};
-use tempfile::TempDir;
+use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::*;
 
@@ -59,15 +62,6 @@ struct Invented<'a> {
 }
 
 impl Executor for Invented<'_> {
-    fn capabilities(&self) -> Capabilities {
-        Capabilities {
-            parallel_builds: 3,
-            batch: 2,
-        }
-    }
-
-    fn stop_at(&mut self, _: Option<Instant>) {}
-
     fn prepare(&mut self) -> Result<Preparation> {
         Ok(Preparation::default())
     }
@@ -104,15 +98,12 @@ impl Observer for () {
 
 struct Bench {
     store: Store,
-    _folder: TempDir,
 }
 
 impl Bench {
     fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
         Self {
-            store: Store::open(&folder.path().join("tune.db")).unwrap(),
-            _folder: folder,
+            store: Store::in_memory().unwrap(),
         }
     }
 
@@ -145,15 +136,22 @@ impl Bench {
             evidence: Evidence::Measured,
             facts: Default::default(),
         };
-        let mut executor = Invented {
+        let executor = Invented {
             time: &time,
             batch: Vec::new(),
             evaluated: Vec::new(),
         };
+        let mut crew = Solo::new(
+            executor,
+            Capabilities {
+                parallel_builds: 3,
+                batch: 2,
+            },
+        );
         let search = Search {
             plan: &plan,
             space: &space,
-            executor: &mut executor,
+            crew: &mut crew,
             observer: &mut (),
             store: &self.store,
             setting: self.store.enter(&setting).unwrap(),
@@ -162,14 +160,9 @@ impl Bench {
             priors: Vec::new(),
             strategy: Kind::Random,
             run: Run::default(),
-            limits: Limits {
-                budget: Some(budget),
-                started: Instant::now(),
-                time: None,
-                timeout: None,
-            },
+            limits: Limits::of_budget(Some(budget)),
         };
-        (search.run().unwrap(), executor.evaluated)
+        (search.run().unwrap(), crew.executor.evaluated)
     }
 }
 
@@ -309,4 +302,92 @@ fn a_search_in_which_everything_fails_stops_early() {
         (report.ending, report.evaluated, report.best),
         (Ending::Failures, FAILURE_STREAK, None)
     );
+}
+
+#[test]
+fn the_truly_fastest_wins_through_noise() {
+    // Each evaluation gives one sample, which is the hardest case.
+    let wins = (0..200)
+        .filter(|&seed| {
+            let random = RefCell::new(ChaCha8Rng::seed_from_u64(seed));
+            let (best, noise) = (seed as i64 % 5, Normal::new(1.0, 0.1).unwrap());
+            let time = |x, _| {
+                Ok(noise.inverse_cdf(random.borrow_mut().random())
+                    / if x == best { 1.05 } else { 1.0 })
+            };
+            let (report, evaluated) = Bench::new().search(0..5, 5, time);
+            assert!((0..5).all(|x| evaluated.iter().filter(|&&other| other == x).count() <= 100));
+            x_of(&report.best.unwrap()) == best
+        })
+        .count();
+    println!("{wins} wins in 200");
+    assert!(wins >= 190);
+}
+
+#[test]
+fn a_machine_that_slows_midway_gives_a_warning_and_the_same_winner() {
+    let (_, order) = Bench::new().search(0..48, 48, |_, _| Ok(1.0));
+    let (best, calls) = (order[40], Cell::new(0));
+    let (report, _) = Bench::new().search(0..48, 48, |x, _| {
+        let slowness = if calls.replace(calls.get() + 1) < 24 {
+            1.0
+        } else {
+            1.3
+        };
+        Ok(slowness * if x == best { 0.9 } else { 1.0 })
+    });
+    assert_eq!(x_of(&report.best.unwrap()), best);
+    assert!((report.drift.unwrap() - 1.3).abs() < 1e-9);
+    assert_eq!(Bench::new().search(1..48, 20, steady).0.drift, None);
+}
+
+#[test]
+fn a_machine_that_breaks_stops_the_search_and_blames_no_candidate() {
+    let (bench, calls) = (Bench::new(), Cell::new(0));
+    let breaking = |x, before| match calls.replace(calls.get() + 1) {
+        ..6 => steady(x, before),
+        _ => Err(Fault::Run),
+    };
+    let (report, _) = bench.search(1..99, 90, breaking);
+    assert_eq!(
+        (report.ending, report.evaluated, report.last_failure),
+        (Ending::Broken, 6, None)
+    );
+    assert!(report.best.is_some());
+    assert_eq!(
+        bench.search(1..99, 90, steady).0.statuses,
+        [(Status::Ok, 90)].into()
+    );
+}
+
+#[test]
+fn a_streak_on_a_sound_machine_does_not_stop_the_search() {
+    let (_, order) = Bench::new().search(1..50, 49, steady);
+    let (report, _) = Bench::new().search(1..50, 49, |x, _| {
+        if x == order[0] {
+            Ok(1.0)
+        } else {
+            Err(Fault::Run)
+        }
+    });
+    assert_eq!((report.ending, report.evaluated), (Ending::Budget, 49));
+}
+
+#[test]
+fn a_resumed_search_tries_what_an_unbroken_one_does() {
+    let tried = |budgets: &[usize]| {
+        let bench = Bench::new();
+        budgets
+            .iter()
+            .for_each(|&budget| drop(bench.search(1..99, budget, steady)));
+        Vec::from_iter(
+            bench
+                .store
+                .trials(&Filter::default())
+                .unwrap()
+                .iter()
+                .map(x_of),
+        )
+    };
+    assert_eq!(tried(&[7, 8, 30]), tried(&[30]));
 }

@@ -14,6 +14,7 @@ mod tests;
 
 use std::collections::{HashSet, VecDeque};
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::str::FromStr;
 
 use clap::ValueEnum;
@@ -146,15 +147,20 @@ trait Strategy {
 /// The points that must not be proposed again.
 #[derive(Default)]
 struct Progress {
-    told: HashSet<Point>,
+    /// Their hashes, which keep a long search small.
+    told: HashSet<u64>,
     /// Proposed and not yet told, oldest first.
     pending: Vec<Point>,
 }
 
 impl Progress {
     fn is_taken(&self, point: &Point) -> bool {
-        self.told.contains(point) || self.pending.contains(point)
+        self.told.contains(&hash_of(point)) || self.pending.contains(point)
     }
+}
+
+fn hash_of(point: &Point) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(point)
 }
 
 /// One search: a strategy, and the rules that hold for all of them.
@@ -163,8 +169,8 @@ pub struct Searcher<'a> {
     seed: u64,
     guesses: VecDeque<Config>,
     progress: Progress,
-    /// In the order told.
-    history: Vec<(Point, Outcome)>,
+    /// In the order told. Only figures are told again, so the first cost ends it.
+    history: Option<Vec<(Point, Outcome)>>,
     strategy: Box<dyn Strategy + 'a>,
 }
 
@@ -184,7 +190,7 @@ impl<'a> Searcher<'a> {
             seed,
             guesses,
             progress: Progress::default(),
-            history: Vec::new(),
+            history: Some(Vec::new()),
             strategy,
         }
     }
@@ -192,7 +198,7 @@ impl<'a> Searcher<'a> {
     /// A valid configuration that is neither told nor pending, and is now pending.
     /// `None` once the space is used up.
     pub fn ask(&mut self) -> Option<Config> {
-        let turn = self.history.len() + self.progress.pending.len();
+        let turn = self.progress.told.len() + self.progress.pending.len();
         self.weigh_figures(turn);
         let (space, progress, mut random) = (self.space, &self.progress, self.random(2 * turn));
         let mut guesses = std::iter::from_fn(|| self.guesses.pop_front())
@@ -216,32 +222,37 @@ impl<'a> Searcher<'a> {
             return;
         };
         self.progress.pending.retain(|pending| *pending != point);
-        if self.progress.told.insert(point.clone()) {
-            self.history.push((point, outcome));
-            self.pass_on(self.history.len() - 1, outcome.cost());
+        if self.progress.told.insert(hash_of(&point)) {
+            self.pass_on(self.progress.told.len() - 1, &point, outcome.cost());
+            self.history
+                .take_if(|_| matches!(outcome, Outcome::Cost(_)));
+            if let Some(history) = &mut self.history {
+                history.push((point, outcome));
+            }
         }
     }
 
-    fn pass_on(&mut self, trial: usize, cost: Option<f64>) {
+    fn pass_on(&mut self, trial: usize, point: &Point, cost: Option<f64>) {
         let mut random = self.random(2 * trial + 1);
-        self.strategy
-            .tell(&self.history[trial].0, cost, &mut random);
+        self.strategy.tell(point, cost, &mut random);
     }
 
     /// Where trials have figures in place of costs, tells them all again with this turn's costs.
     fn weigh_figures(&mut self, turn: usize) {
-        let figures: Vec<_> = self
-            .history
+        let Some(history) = self.history.take() else {
+            return;
+        };
+        let figures: Vec<_> = history
             .iter()
             .map(|(_, outcome)| outcome.figures())
             .collect();
         if figures.iter().any(Option::is_some) {
             self.strategy.forget();
-            figures::costs(&figures, turn)
-                .into_iter()
-                .enumerate()
-                .for_each(|(trial, cost)| self.pass_on(trial, cost));
+            for (trial, cost) in figures::costs(&figures, turn).into_iter().enumerate() {
+                self.pass_on(trial, &history[trial].0, cost);
+            }
         }
+        self.history = Some(history);
     }
 
     /// Each call to the strategy has its own stream, so that skipped calls change nothing.

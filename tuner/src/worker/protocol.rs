@@ -13,7 +13,7 @@ use spaces::{Override, SpaceFile};
 pub type Slot = usize;
 
 /// All that a worker needs to know of the problem.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Assignment {
     pub backend: String,
     /// Absolute. It anchors the files that the text names.
@@ -22,6 +22,8 @@ pub struct Assignment {
     /// The `--set` flags.
     pub sizes: Vec<String>,
     pub options: Options,
+    /// The most bytes that the worker may hold, if the user has said.
+    pub memory: Option<u64>,
 }
 
 impl Assignment {
@@ -70,6 +72,8 @@ pub enum Request {
 pub enum Reply {
     /// Take the worker for hung if it says nothing more within this time.
     Expect(Option<Duration>),
+    /// Another process has the machine. No deadline runs meanwhile.
+    Waiting,
     Done(serde_json::Value),
     Refused(backends::Error),
 }

@@ -8,8 +8,10 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use backends::family::Children;
 use backends::memory::{self, Buffer};
 use backends::process::Scratch;
+use backends::turns::{self, Claim, Turns};
 use backends::{
     Backend, Candidate, Device, Error, Failure, Job, Outcome, Placed, Problem, Session, Watch,
 };
@@ -25,6 +27,8 @@ use crate::output::replace_file;
 pub fn serve() -> io::Result<()> {
     let (input, output) = take_pipes()?;
     forgo_core_dumps();
+    // If memory runs out, the system should pick this process or its children, not the tuner.
+    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     let mut requests = receive(input);
     let Some(Request::Probe(assignment)) = requests.next() else {
         return Ok(());
@@ -49,7 +53,7 @@ pub fn serve() -> io::Result<()> {
         unsafe { libc::_exit(0) }
     });
     queue.into_iter().try_for_each(|request| {
-        let answer = server.handle(request, &mut line);
+        let answer = server.handle_in_turn(request, &mut line);
         line.answer(answer)
     })
 }
@@ -121,6 +125,8 @@ struct Server {
     builders: rayon::ThreadPool,
     built: HashMap<Slot, Placed>,
     folders_made: usize,
+    turns: Turns,
+    claim: Claim,
     scratch: Scratch,
 }
 
@@ -133,15 +139,20 @@ impl Server {
                 unsafe { std::env::set_var(name, value) };
             }
         }
+        let scratch = Scratch::new()
+            .map_err(|cause| Error::Failed(format!("cannot make a temporary folder: {cause}")))?;
+        let turns = Turns::of_this_machine();
+        // A candidate may itself run tune, which must not wait for the turn that it is part of.
+        // SAFETY: as above.
+        unsafe { std::env::set_var(turns::FOLDER_VARIABLE, scratch.path()) };
         let problem = assignment.problem()?;
         let device = backend.probe(&problem)?;
         let builders = rayon::ThreadPoolBuilder::new()
             .num_threads(device.capabilities.parallel_builds)
             .build()
             .map_err(|cause| Error::Failed(format!("cannot start threads: {cause}")))?;
-        let scratch = Scratch::new()
-            .map_err(|cause| Error::Failed(format!("cannot make a temporary folder: {cause}")))?;
         Ok(Self {
+            claim: backend.claim(&problem),
             backend,
             problem,
             device,
@@ -149,15 +160,49 @@ impl Server {
             builders,
             built: HashMap::new(),
             folders_made: 0,
+            turns,
             scratch,
         })
     }
 
+    /// Waits for the machine, and leaves it with no process that a candidate started.
+    fn handle_in_turn(&mut self, request: Request, line: &mut Line) -> Result<Value, Error> {
+        let claim = match request {
+            Request::Probe(_) | Request::Build { .. } => Claim::Nothing,
+            _ => self.claim.clone(),
+        };
+        let _turn = self.turns.take(&claim, &mut || {
+            drop(send(&mut line.output, &Reply::Waiting))
+        })?;
+        if self.session.is_none() {
+            self.session = Some(self.backend.open(&self.problem, &self.device)?);
+        }
+        let children = (!matches!(request, Request::Prepare)).then(Children::now);
+        let answer = self.handle(request, line);
+        children.iter().for_each(Children::end_newcomers);
+        answer
+    }
+
+    /// A failure on a full disk says nothing about its candidate, unless that filled the disk itself.
+    fn check_room<T>(
+        &self,
+        slots: impl Iterator<Item = Slot>,
+        results: &[Result<T, Failure>],
+    ) -> Result<(), Error> {
+        let mut failed = slots
+            .zip(results)
+            .filter(|(_, result)| result.is_err())
+            .peekable();
+        if failed.peek().is_none() {
+            return Ok(());
+        }
+        failed.for_each(|(slot, _)| drop(std::fs::remove_dir_all(&self.built[&slot].folder)));
+        self.scratch.check_room().map_err(|cause| Error::Failed(format!(
+        "cannot write to {}: {cause}; make room, or set TMPDIR, and run the same command to continue", self.scratch.path().display())))
+    }
+
     fn handle(&mut self, request: Request, watch: &mut dyn Watch) -> Result<Value, Error> {
-        let mut session = self
-            .session
-            .take()
-            .map_or_else(|| self.backend.open(&self.problem, &self.device), Ok)?;
+        let mut session = self.session.take().expect("it has been opened");
         let answer = match request {
             Request::Probe(_) => Ok(json!(self.device)),
             Request::Prepare => session
@@ -166,7 +211,9 @@ impl Server {
             Request::Build { candidates, fresh } => self
                 .build(&*session, candidates, fresh)
                 .map(|results| json!(results)),
-            Request::Evaluate(jobs) => Ok(json!(self.evaluate(&mut *session, &jobs, watch))),
+            Request::Evaluate(jobs) => self
+                .evaluate(&mut *session, &jobs, watch)
+                .map(|outcomes| json!(outcomes)),
             Request::Execute(execution) => self
                 .execute(&mut *session, execution, watch)
                 .map(|outcome| json!(outcome)),
@@ -195,14 +242,16 @@ impl Server {
             .into_iter()
             .map(place)
             .collect::<Result<Vec<_>, Error>>()?;
-        let results = self.builders.install(|| {
+        let results: Vec<_> = self.builders.install(|| {
             placed
                 .par_iter()
                 .with_max_len(1)
                 .map(|(_, placed)| session.build(placed))
                 .collect()
         });
+        let slots: Vec<_> = placed.iter().map(|(slot, _)| *slot).collect();
         self.built.extend(placed);
+        self.check_room(slots.into_iter(), &results)?;
         Ok(results)
     }
 
@@ -211,12 +260,14 @@ impl Server {
         session: &mut dyn Session,
         jobs: &[(Slot, Job)],
         watch: &mut dyn Watch,
-    ) -> Vec<Outcome> {
-        let jobs: Vec<_> = jobs
+    ) -> Result<Vec<Outcome>, Error> {
+        let placed: Vec<_> = jobs
             .iter()
             .map(|(slot, job)| (&self.built[slot], job))
             .collect();
-        session.evaluate(&jobs, watch)
+        let outcomes = session.evaluate(&placed, watch);
+        self.check_room(jobs.iter().map(|(slot, _)| *slot), &outcomes)?;
+        Ok(outcomes)
     }
 
     fn execute(

@@ -25,7 +25,7 @@ fn verdicts(project: &Project) -> Vec<String> {
     verdicts
 }
 
-fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
     while !condition() {
         assert!(

@@ -1,9 +1,13 @@
 //! The `tune` binary as its users see it, with the real compiler.
 
 mod bad_input;
+mod campaigns;
+mod cluster;
+mod database;
 mod exchange;
 mod faults;
 mod kernels;
+mod overnight;
 mod own_commands;
 mod own_kernels;
 mod replay;
@@ -22,6 +26,8 @@ struct Project {
     folder: TempDir,
     /// The temporary folder of every command.
     scratch: TempDir,
+    /// Its commands take turns with each other, and not with those of other tests.
+    locks: TempDir,
 }
 
 impl Project {
@@ -33,6 +39,7 @@ impl Project {
         let project = Self {
             folder: TempDir::new().unwrap(),
             scratch: TempDir::new().unwrap(),
+            locks: TempDir::new().unwrap(),
         };
         std::fs::write(project.path("heat.toml"), space).unwrap();
         project
@@ -67,14 +74,18 @@ impl Project {
 
     fn command(&self, words: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tune"));
+        self.within(command.args(words.split_whitespace()));
         command
-            .args(words.split_whitespace())
-            .current_dir(&self.folder);
+    }
+
+    /// Has a command run in the project, and out of the way of other tests.
+    fn within<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         command
+            .current_dir(&self.folder)
             .env("TMPDIR", self.scratch.path())
+            .env("TUNE_LOCK_DIR", self.locks.path())
             .env_remove("TUNE_DB")
-            .env_remove("CC");
-        command
+            .env_remove("CC")
     }
 
     /// The same, with a compiler that plants these faults in the first candidates.

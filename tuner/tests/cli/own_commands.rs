@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::{Project, finish};
 
 /// Runs a shell script, which gets the knob `x` as `$1`.
-fn scripted(script: &str, rest: &str, values: &str) -> Project {
+pub fn scripted(script: &str, rest: &str, values: &str) -> Project {
     let project = Project::with(&format!(
         "[command]\nrun = ['sh', '{{dir}}/run.sh', '{{x}}']\nsources = ['run.sh']\nrepeats = 1\n{rest}\n[params]\nx = {values}"
     ));

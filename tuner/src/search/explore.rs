@@ -1,0 +1,418 @@
+//! Trying new configurations: a batch for each idle executor, until a limit is reached.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use backends::{Candidate, Capabilities, Fault, Job, Outcome};
+use results::{Attempt, Status, TrialId};
+use spaces::Config;
+
+use super::crew::{Answer, Event, Lane, MOST_LOSSES, Step};
+use super::ledger::{attempt_of, vet};
+use super::{Ending, FAILURE_STREAK, State};
+use crate::error::Result;
+use crate::interrupt;
+use crate::strategy::Searcher;
+
+/// However many builds could run at once, a strategy gets at least this many turns to learn in.
+const FEWEST_BATCHES: usize = 8;
+/// A search with this many new trials is worth one more reading of the machine at its end.
+const TRIALS_FOR_LAST_READING: usize = 8;
+
+/// A candidate on its way to becoming a trial.
+struct Item {
+    /// None for the control, which becomes a reading.
+    config: Option<Config>,
+    code: String,
+    candidate: Candidate,
+    losses: usize,
+}
+
+/// What one executor is working through. It builds all at once and only then times, so that no
+/// compiler competes with a timing.
+struct Batch {
+    /// By slot, until each has its outcome.
+    items: BTreeMap<usize, Item>,
+    /// The evaluation under way.
+    jobs: Vec<(usize, Job)>,
+    is_reading: bool,
+    started: Instant,
+}
+
+pub struct Exploration<'s, 'a, 'b> {
+    state: &'s mut State<'a>,
+    searcher: Searcher<'b>,
+    /// The last stored trial that the searcher has heard of.
+    told: TrialId,
+    batches: BTreeMap<Lane, Batch>,
+    /// Those whose executor was lost.
+    retries: VecDeque<Item>,
+    /// Configurations that wait for the outcome of their source.
+    repeats: Vec<(Config, String)>,
+    /// How many configurations have been proposed and not yet stored.
+    pending: usize,
+    /// The latest trials, if they all failed in one way.
+    streak: (Status, Vec<TrialId>),
+    /// Known without a look at the limits.
+    ending: Option<Ending>,
+    since_reading: usize,
+}
+
+impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
+    pub fn new(state: &'s mut State<'a>, searcher: Searcher<'b>) -> Self {
+        Self {
+            state,
+            searcher,
+            told: 0,
+            batches: BTreeMap::new(),
+            retries: VecDeque::new(),
+            repeats: Vec::new(),
+            pending: 0,
+            streak: (Status::Ok, Vec::new()),
+            ending: None,
+            since_reading: 0,
+        }
+    }
+
+    pub fn run(mut self) -> Result<Ending> {
+        loop {
+            interrupt::check()?;
+            let (ending, has_leader) = (self.ending(), self.state.ledger.fastest.is_some());
+            let search = &mut self.state.search;
+            search.crew.stop_at(search.limits.end_of_trials(has_leader));
+            if let Some(lane) = search.crew.idle()
+                && self.employ(lane, ending)?
+            {
+                continue;
+            }
+            if let Some(ending) = ending
+                && self.batches.is_empty()
+                && !self.should_retry(Some(ending))
+            {
+                return Ok(ending);
+            }
+            match self.state.search.crew.wait()? {
+                Event::Answered(lane, answer) => self.advance(lane, answer)?,
+                Event::Lost(lane, why) => self.take_back(lane, &why)?,
+                Event::Note(text) => self.state.search.observer.note(&text),
+                Event::Ready => {}
+            }
+        }
+    }
+
+    /// Why to propose nothing more.
+    fn ending(&self) -> Option<Ending> {
+        let hopeless = self.is_suspect() && self.state.ledger.fastest.is_none();
+        match self.ending {
+            Some(Ending::Broken) => self.ending,
+            _ if self.pending == 0 && self.state.trials_left() == 0 => Some(Ending::Budget),
+            _ if hopeless => Some(Ending::Failures),
+            _ if self.state.is_out_of_time() => Some(Ending::Time),
+            _ if self.state.trials_left() <= self.pending => Some(Ending::Budget),
+            _ => self.ending,
+        }
+    }
+
+    fn is_suspect(&self) -> bool {
+        self.streak.1.len() >= FAILURE_STREAK
+    }
+
+    fn should_retry(&self, ending: Option<Ending>) -> bool {
+        !self.retries.is_empty()
+            && matches!(ending, None | Some(Ending::Budget | Ending::Exhausted))
+    }
+
+    /// Finds work for an idle executor. False if there is none.
+    fn employ(&mut self, lane: Lane, ending: Option<Ending>) -> Result<bool> {
+        if self.should_retry(ending) {
+            // Alone, so that a candidate that does end its executor takes no other with it.
+            let item = self.retries.pop_front();
+            self.start(lane, Vec::from_iter(item));
+        } else if let Some(candidate) = self.control_if_due(ending)? {
+            self.start(
+                lane,
+                vec![Item {
+                    config: None,
+                    code: candidate.hash(),
+                    candidate,
+                    losses: 0,
+                }],
+            );
+        } else if ending.is_none() {
+            let items = self.propose()?;
+            self.start(lane, items);
+            self.record_repeats()?;
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    fn control_if_due(&mut self, ending: Option<Ending>) -> Result<Option<Candidate>> {
+        let under_way = self.batches.values().any(|batch| batch.is_reading);
+        if under_way
+            || self.since_reading == 0
+            || matches!(ending, Some(Ending::Failures | Ending::Broken))
+        {
+            return Ok(None);
+        }
+        let (suspect, last_batch) = (self.is_suspect(), self.state.last_batch);
+        let is_last =
+            self.batches.is_empty() && self.state.ledger.evaluated >= TRIALS_FOR_LAST_READING;
+        let due = self.state.patrol()?.filter(|patrol| match ending {
+            _ if suspect => true,
+            None => patrol.is_due(last_batch),
+            Some(_) => is_last && patrol.has_begun(),
+        });
+        Ok(due.map(|patrol| patrol.control.clone()))
+    }
+
+    fn batch_size(&self) -> usize {
+        let search = &self.state.search;
+        let Capabilities {
+            parallel_builds,
+            batch,
+        } = search.crew.capabilities();
+        let for_learning = search
+            .limits
+            .budget
+            .map_or(usize::MAX, |budget| (budget / FEWEST_BATCHES).max(2));
+        let fair_share = (self.state.trials_left() - self.pending).div_ceil(search.crew.size());
+        parallel_builds.min(for_learning).max(batch).min(fair_share)
+    }
+
+    /// Asks for a batch, and gives those of it that need building.
+    fn propose(&mut self) -> Result<Vec<Item>> {
+        let (searcher, objective) = (&mut self.searcher, self.state.search.objective);
+        self.told = self.state.ledger.scan(self.told, |entry| {
+            searcher.tell(&entry.config, objective.outcome(&entry))
+        })?;
+        let size = self.batch_size();
+        let configs: Vec<_> = std::iter::from_fn(|| self.searcher.ask())
+            .take(size)
+            .collect();
+        if configs.is_empty() {
+            self.ending = Some(Ending::Exhausted);
+        }
+        self.pending += configs.len();
+        let mut items = Vec::<Item>::new();
+        for config in configs {
+            self.state.begin()?;
+            let candidate = match self.state.search.plan.generate(&config) {
+                Ok(candidate) => candidate,
+                Err(why) => {
+                    self.record(
+                        &config,
+                        attempt_of(&config, None, Err(Fault::Infeasible.because(why))),
+                    )?;
+                    continue;
+                }
+            };
+            let code = candidate.hash();
+            let under_way = self
+                .batches
+                .values()
+                .flat_map(|batch| batch.items.values())
+                .chain(&self.retries)
+                .chain(&items)
+                .any(|item| item.config.is_some() && item.code == code);
+            if under_way || self.state.ledger.repeat(&config, &code)?.is_some() {
+                self.repeats.push((config, code));
+            } else {
+                items.push(Item {
+                    config: Some(config),
+                    code,
+                    candidate,
+                    losses: 0,
+                });
+            }
+        }
+        Ok(items)
+    }
+
+    fn start(&mut self, lane: Lane, items: Vec<Item>) {
+        let Some(first) = items.first() else { return };
+        let batch = Batch {
+            is_reading: first.config.is_none(),
+            items: items.into_iter().enumerate().collect(),
+            jobs: Vec::new(),
+            started: Instant::now(),
+        };
+        self.state.search.crew.start(
+            lane,
+            if batch.is_reading {
+                Step::Verify
+            } else {
+                batch.build()
+            },
+        );
+        self.batches.insert(lane, batch);
+    }
+
+    /// Stores what an answer settles, and starts the batch's next step.
+    fn advance(&mut self, lane: Lane, answer: Answer) -> Result<()> {
+        // Without a batch, it answers a step that an earlier exploration gave up.
+        let Some(batch) = self.batches.get_mut(&lane) else {
+            return Ok(());
+        };
+        let outcomes: Vec<(usize, Option<Job>, Outcome)> = match answer {
+            Answer::Prepared(_) | Answer::Verified => {
+                self.state.search.crew.start(lane, batch.build());
+                return Ok(());
+            }
+            Answer::Built(results) => (0..)
+                .zip(results)
+                .filter_map(|(slot, built)| Some((slot, None, Err(built.err()?))))
+                .collect(),
+            Answer::Evaluated(outcomes) => batch
+                .jobs
+                .drain(..)
+                .zip(outcomes)
+                .map(|((slot, job), outcome)| (slot, Some(job), outcome))
+                .collect(),
+        };
+        let settled: Vec<_> = outcomes
+            .into_iter()
+            .filter_map(|(slot, job, outcome)| Some((batch.items.remove(&slot)?, job, outcome)))
+            .collect();
+        let took = batch.started.elapsed();
+        for (item, job, outcome) in settled {
+            match &item.config {
+                Some(config) => self.settle(config, item.code, job, outcome)?,
+                None => self.take_reading(&item.code, outcome, took)?,
+            }
+        }
+        self.evaluate_next(lane)
+    }
+
+    fn evaluate_next(&mut self, lane: Lane) -> Result<()> {
+        let Some(mut batch) = self.batches.remove(&lane) else {
+            return Ok(());
+        };
+        let State {
+            search,
+            ledger,
+            rough_baseline,
+            last_batch,
+            ..
+        } = &mut *self.state;
+        if batch.items.is_empty() || self.ending == Some(Ending::Broken) {
+            if !batch.is_reading {
+                *last_batch = batch.started.elapsed();
+            }
+            return self.record_repeats();
+        }
+        // Under another objective, a slow candidate is no clear loser.
+        let to_beat = ledger.fastest.filter(|_| search.objective.is_time());
+        let job = match batch.is_reading {
+            true => search.limits.reading_job(*rough_baseline),
+            false => search.limits.search_job(to_beat, *rough_baseline),
+        };
+        let slots = batch.items.keys().take(search.crew.capabilities().batch);
+        batch.jobs = slots.map(|&slot| (slot, job)).collect();
+        search.crew.start(lane, Step::Evaluate(batch.jobs.clone()));
+        self.batches.insert(lane, batch);
+        Ok(())
+    }
+
+    /// Keeps the batch of a lost executor for another.
+    fn take_back(&mut self, lane: Lane, why: &str) -> Result<()> {
+        let Some(batch) = self.batches.remove(&lane) else {
+            return Ok(());
+        };
+        self.state.search.observer.lost(why);
+        for mut item in batch.items.into_values() {
+            item.losses += 1;
+            match &item.config {
+                None => self.rest_patrol(batch.started.elapsed()),
+                Some(_) if item.losses < MOST_LOSSES => self.retries.push_back(item),
+                Some(config) => {
+                    let log = format!(
+                        "{MOST_LOSSES} workers were lost while trying it, the last as follows: {why}"
+                    );
+                    self.settle(config, item.code, None, Err(Fault::Run.because(log)))?;
+                }
+            }
+        }
+        self.record_repeats()
+    }
+
+    fn rest_patrol(&mut self, took: Duration) {
+        self.since_reading = 0;
+        self.state
+            .patrol
+            .iter_mut()
+            .for_each(|patrol| patrol.rest(took));
+    }
+
+    fn take_reading(&mut self, code: &str, outcome: Outcome, took: Duration) -> Result<()> {
+        self.rest_patrol(took);
+        match vet(outcome) {
+            Ok(measurement) => {
+                self.streak.1.clear();
+                self.state.note_reading(code, measurement.samples)
+            }
+            Err(failure) if self.is_suspect() => {
+                self.ending = Some(Ending::Broken);
+                self.state.give_up(&self.streak.1, failure)
+            }
+            // If the machine is to blame, a streak will follow.
+            Err(_) => Ok(()),
+        }
+    }
+
+    fn settle(
+        &mut self,
+        config: &Config,
+        code: String,
+        job: Option<Job>,
+        outcome: Outcome,
+    ) -> Result<()> {
+        if self.ending == Some(Ending::Broken) {
+            return Ok(());
+        }
+        let mut attempt = attempt_of(config, Some(code), outcome);
+        let timeout = self.state.search.limits.timeout;
+        attempt.cut_short |=
+            attempt.status == Status::Timeout && job.is_some_and(|job| job.deadline != timeout);
+        self.record(config, attempt)
+    }
+
+    fn record_repeats(&mut self) -> Result<()> {
+        for (config, code) in std::mem::take(&mut self.repeats) {
+            match self.state.ledger.repeat(&config, &code)? {
+                Some(attempt) => self.record(&config, attempt)?,
+                None => self.repeats.push((config, code)),
+            }
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, config: &Config, attempt: Attempt) -> Result<()> {
+        // Candidates that work but miss a requirement are no sign that the rest will fail.
+        let (status, is_repeat) = (attempt.status, attempt.same_as.is_some());
+        let trial = self.state.record(config, attempt)?;
+        self.pending -= 1;
+        self.since_reading += 1;
+        if !is_repeat {
+            if status != self.streak.0 {
+                self.streak = (status, Vec::new());
+            }
+            self.streak
+                .1
+                .extend((status != Status::Ok).then_some(trial));
+        }
+        Ok(())
+    }
+}
+
+impl Batch {
+    fn build(&self) -> Step {
+        Step::Build(
+            self.items
+                .values()
+                .map(|item| item.candidate.clone())
+                .collect(),
+        )
+    }
+}

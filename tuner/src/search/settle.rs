@@ -1,0 +1,143 @@
+//! Choosing the leaders, and storing their final.
+
+use std::time::Instant;
+
+use results::{Final, Placing};
+
+use super::State;
+use super::crew::on_one;
+use super::finals::{CONFIDENCE, Entrant, Race};
+use super::ledger::Entry;
+use crate::error::{Error, Result};
+use crate::output::counted;
+use crate::stats;
+
+/// A trial this much slower than the best was not merely unlucky.
+const FINALIST_RATIO: f64 = 1.5;
+/// After drift, the trials are split into this many periods, which each put up their best.
+const PERIODS: usize = 12;
+/// What a period's best may lose by, beyond the drift.
+const DRIFT_MARGIN: f64 = 1.1;
+
+impl State<'_> {
+    /// Holds finals until one has a winner, or no trial is left. A final compares times only.
+    pub(super) fn settle(&mut self) -> Result<()> {
+        if !self.search.objective.is_time() {
+            let Some(best) = self.ledger.best()? else {
+                return Ok(());
+            };
+            let source = self
+                .search
+                .plan
+                .generate(&best.config)
+                .map_err(Error::Failed)?;
+            return Ok(self.search.store.keep_source(best.id, &source.files)?);
+        }
+        while self.search.noisy && self.ledger.settled()?.is_none() {
+            let leaders = self.leaders()?;
+            if leaders.is_empty() || self.hold_final(&leaders)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn leaders(&mut self) -> Result<Vec<Entry>> {
+        let fastest = self.ledger.fastest;
+        let within = |ratio: f64| {
+            move |entry: &Entry| entry.seconds <= fastest.map(|fastest| fastest * ratio)
+        };
+        // A slow hour makes good candidates look poor.
+        let mut overlooked = Vec::new();
+        if let Some(drift) = self.patrol()?.and_then(|patrol| patrol.drift()) {
+            overlooked = self.ledger.best_of_periods(PERIODS)?;
+            overlooked.retain(within(drift * DRIFT_MARGIN));
+        }
+        let ranking = || self.ledger.ranking.iter().cloned();
+        let close = ranking()
+            .take_while(within(FINALIST_RATIO))
+            .take(self.search.limits.finalists(fastest));
+        let mut leaders = Vec::<Entry>::new();
+        // The last winner defends its place.
+        for entry in close
+            .chain(ranking().next())
+            .chain(self.ledger.holder()?)
+            .chain(overlooked)
+        {
+            if !leaders.iter().any(|leader| leader.has_source_of(&entry)) {
+                leaders.push(entry);
+            }
+        }
+        Ok(leaders)
+    }
+
+    /// Says whether it had a winner.
+    fn hold_final(&mut self, leaders: &[Entry]) -> Result<bool> {
+        let (run, started) = (self.begin()?, Instant::now());
+        let search = &mut self.search;
+        let (plan, limits, store, abreast) = (
+            search.plan,
+            search.limits,
+            search.store,
+            search.crew.abreast(),
+        );
+        search.observer.stage(&format!(
+            "timing {} again",
+            counted(leaders.len(), "leader")
+        ));
+        let generate = |leader: &Entry| plan.generate(&leader.config).map_err(Error::Failed);
+        let candidates = leaders.iter().map(generate).collect::<Result<Vec<_>>>()?;
+        let job = limits.final_job(self.ledger.fastest, self.rough_baseline);
+        let race = on_one(search.crew, search.observer, |executor| {
+            executor.verify()?;
+            Race::run(
+                executor,
+                candidates.clone(),
+                plan.baseline(),
+                job,
+                abreast,
+                limits.final_allowance(),
+            )
+        })?;
+        self.last_final = Some((race.conclusive.duration_since(started), started.elapsed()));
+        if let Some(failure) = race.common_failure() {
+            self.give_up(&[], failure.clone())?;
+            return Ok(true);
+        }
+        for (leader, entrant) in leaders.iter().zip(&race.leaders) {
+            if let Some(failure) = &entrant.failure {
+                self.search.observer.note(&format!(
+                    "{} failed when run again: {failure}",
+                    leader.config
+                ));
+                self.ledger.disqualify(leader, failure)?;
+            }
+        }
+        let standings = race.standings();
+        let Some(&(winner, _)) = standings.first() else {
+            return Ok(false);
+        };
+        let placing = |&(place, tied): &(usize, bool)| {
+            let samples = race.leaders[place].rounds.clone();
+            Placing {
+                trial: leaders[place].id,
+                seconds: stats::geometric_mean(&samples),
+                interval: stats::interval(&samples, CONFIDENCE),
+                samples,
+                tied,
+            }
+        };
+        let last = Final {
+            field: self.ledger.field(),
+            baseline_seconds: race
+                .baseline
+                .as_ref()
+                .and_then(Entrant::seconds)
+                .or(self.rough_baseline),
+            placings: standings.iter().map(placing).collect(),
+        };
+        store.keep_source(leaders[winner].id, &candidates[winner].files)?;
+        store.record_final(run, &last)?;
+        Ok(true)
+    }
+}
