@@ -4,6 +4,7 @@ mod choosing;
 mod counting;
 mod guidance;
 mod landscapes;
+mod overnight;
 mod planning;
 
 use clap::Parser;
@@ -21,6 +22,8 @@ enum Benchmark {
     Guidance(guidance::Flags),
     /// How long a long pipeline takes to plan and generate
     Planning,
+    /// What a long search costs, how workers scale, and how well --time is kept
+    Overnight(overnight::Flags),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -30,6 +33,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Counting(flags) => counting::run(&flags),
         Benchmark::Guidance(flags) => guidance::run(&flags),
         Benchmark::Planning => planning::run(),
+        Benchmark::Overnight(flags) => overnight::run(&flags),
     }
 }
 
