@@ -12,7 +12,7 @@ use self::shares::Weight;
 use crate::cli::{Common, SearchFlags};
 use crate::error::{Error, Result};
 use crate::output::diagnose;
-use crate::search::{Crew, Ending, FINAL_SHARE, FINAL_TIME, Limits, Part, Report};
+use crate::search::{Crew, Ending, Limits, Part, Report};
 use crate::worker::Pool;
 
 /// One problem, and how it has fared.
@@ -91,8 +91,7 @@ impl<'a> Campaign<'a> {
 
     /// Holds rounds until the time that is kept for the finals.
     fn explore(&mut self, end: Instant) -> Result<()> {
-        let each_final =
-            (until(end).mul_f64(FINAL_SHARE) / self.open().len().max(1) as u32).min(FINAL_TIME.1);
+        let each_final = shares::for_final(until(end) / self.open().len().max(1) as u32);
         loop {
             let open = self.open();
             let finals = end - each_final * open.len() as u32;
@@ -119,17 +118,27 @@ impl<'a> Campaign<'a> {
         }
     }
 
-    /// Gives a problem a whole search in the remaining time, if that has room for another final.
+    /// Gives a problem the final that it lacks, or else more trials if there is room for another.
     fn spend_rest(&mut self, problem: usize, end: Instant) -> Result<()> {
         let standing = &self.standings[problem];
-        let last_final = standing
+        match standing
             .report
             .as_ref()
             .filter(|_| standing.search.is_some())
-            .map(|report| report.took);
-        match last_final.filter(|took| until(end) > (*took * 2).max(Duration::from_secs(1))) {
-            Some(took) => self.turn(problem, Some(until(end)), Part::Rest(took.mul_f64(1.5))),
-            None => Ok(()),
+        {
+            Some(Report {
+                best: Some(_),
+                retimed: false,
+                ..
+            }) => self.turn(problem, Some(until(end)), Part::Final),
+            Some(&Report {
+                took,
+                best: Some(_),
+                ..
+            }) if until(end) > (took * 2).max(Duration::from_secs(1)) => {
+                self.turn(problem, Some(until(end)), Part::Rest(took.mul_f64(1.5)))
+            }
+            _ => Ok(()),
         }
     }
 

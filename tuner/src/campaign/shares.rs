@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+use crate::search::{FINAL_SHARE, FINAL_TIME};
+
+/// A final starts a worker and builds before it times anything.
+const SHORTEST_FINAL: Duration = Duration::from_secs(3);
 /// The share of the remaining time that a round hands out.
 const ROUND_SHARE: f64 = 0.4;
 /// Each turn starts a worker and a strategy anew, so a round gives all that is left rather than less,
@@ -36,6 +40,14 @@ impl Weight {
     pub fn share(self, time: Duration, later: impl Iterator<Item = Self>) -> Duration {
         time.mul_f64(self.0 / (self.0 + later.map(|weight| weight.0).sum::<f64>()))
     }
+}
+
+/// The time to keep for a problem's final, out of its even share of the campaign.
+pub fn for_final(share: Duration) -> Duration {
+    share
+        .mul_f64(FINAL_SHARE)
+        .clamp(SHORTEST_FINAL, FINAL_TIME.1)
+        .min(share / 2)
 }
 
 /// The length of the next round, and whether it is the last.

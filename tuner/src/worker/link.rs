@@ -159,7 +159,7 @@ impl Link {
             .for_each(|requests| drop(requests.send(json!(request))));
         let after =
             |within: Option<Duration>| Instant::now().checked_add(within?.saturating_add(GRACE));
-        let (mut due, mut weighed) = (after(self.patience), Instant::now());
+        let (mut due, mut weighed, mut died) = (after(self.patience), Instant::now(), None);
         loop {
             stop.check()?;
             match self.replies.recv_timeout(POLL) {
@@ -182,8 +182,13 @@ impl Link {
                         .because("a run was stopped at its deadline")
                         .into()));
                 }
-                // A process that a kernel forked may hold the pipe open.
                 Err(RecvTimeoutError::Timeout) if matches!(self.child.try_wait(), Ok(None)) => {}
+                // Its last reply may be on its way, but a process that it forked may hold the pipe for ever.
+                Err(RecvTimeoutError::Timeout)
+                    if died.get_or_insert_with(Instant::now).elapsed() < FAREWELL =>
+                {
+                    due = None
+                }
                 Err(_) => return self.obituary().map(Err),
             }
             if weighed.elapsed() >= WEIGHING {

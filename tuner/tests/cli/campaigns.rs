@@ -68,10 +68,10 @@ fn every_combination_is_tuned_and_a_broken_one_stops_no_other() {
 fn time_is_shared_out_with_room_for_each_final_despite_a_hang() {
     let project = Project::new();
     project.write("hang.toml", &space("hang", "sleep 600 {x}", "range(9)"));
-    project.write("a.toml", &space("a", "echo took {x}", "range(1, 50000)"));
-    project.write("b.toml", &space("b", "echo took {x}", "range(1, 50000)"));
+    project.write("a.toml", &space("a", "echo took {x}", "range(1, 9999)"));
+    project.write("b.toml", &space("b", "echo took {x}", "range(1, 9999)"));
     let words =
-        "--space hang.toml --space a.toml --space b.toml --strategy random --time 15s --json";
+        "--space hang.toml --space a.toml --space b.toml --strategy random --time 20s --json";
     let document = finish(&mut project.command(words), 1).json();
     assert_eq!(column(&document, "/retimed"), json!([false, true, true]));
     assert_eq!(column(&document, "/reused"), json!([0, 0, 0]));
