@@ -47,6 +47,11 @@ impl Sentinel {
             .spawn()
             .map(Self)
     }
+
+    /// Starts the script now, with this number in `$line`.
+    fn tell(&mut self, number: u32) -> io::Result<()> {
+        writeln!(self.0.stdin.as_mut().expect("it was piped"), "{number}")
+    }
 }
 
 impl Drop for Sentinel {
@@ -82,11 +87,7 @@ impl Group {
             allow 20; kill -s TERM 0; allow 50; kill -s KILL 0"#;
         let mut group = Self(Sentinel::post(script, Path::new(""))?);
         let child = command.process_group(group.id()).spawn()?;
-        writeln!(
-            group.0.0.stdin.as_mut().expect("it was piped"),
-            "{}",
-            child.id()
-        )?;
+        group.0.tell(child.id())?;
         Ok((group, child))
     }
 
@@ -117,9 +118,7 @@ impl Drop for Group {
 }
 
 /// Kills all that a command started, even in other groups, when it is dropped or this process dies.
-pub struct Sweeper {
-    _sentinel: Sentinel,
-}
+pub struct Sweeper(Sentinel);
 
 impl Sweeper {
     /// Puts a mark of its own in the command's environment, which descendants inherit.
@@ -130,15 +129,25 @@ impl Sweeper {
             RandomState::new().hash_one(())
         );
         command.env(MARK, &mark);
-        // Later passes catch what was forked during the one before.
-        let script = r#"for pass in 1 2 3 4 5; do
-            found=$(command -p grep -lsxzF -e "$1" /proc/[0-9]*/environ)
-            [ -n "$found" ] || break
-            for file in $found; do file=${file#/proc/}; kill -s KILL "${file%/*}"; done
-        done"#;
-        Ok(Self {
-            _sentinel: Sentinel::post(script, Path::new(&format!("{MARK}={mark}")))?,
-        })
+        // A pass misses a process that is just forking or changing its program, so one that finds
+        // nothing is not enough. If we have died, the rest are still dying, and nobody is waiting.
+        let script = r#"clean=0 passes=0
+            while [ $clean -lt "${line:-4}" ] && [ $((passes += 1)) -le 20 ]; do
+                clean=$((clean + 1))
+                for file in $(command -p grep -lsxzF -e "$1" /proc/[0-9]*/environ); do
+                    clean=0 file=${file#/proc/}
+                    kill -s KILL "${file%/*}"
+                done
+                [ -n "$line" ] || command -p sleep 0.05
+            done"#;
+        Sentinel::post(script, Path::new(&format!("{MARK}={mark}"))).map(Self)
+    }
+}
+
+impl Drop for Sweeper {
+    fn drop(&mut self) {
+        // Two clean passes will do, without pauses.
+        let _ = self.0.tell(2);
     }
 }
 
