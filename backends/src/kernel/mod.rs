@@ -237,6 +237,18 @@ pub fn open(problem: &Problem, device: &Device) -> Result<Box<dyn Session>, Erro
     )))
 }
 
+/// For a `#define` of an integer, lines that fail the build if the sources have changed its value.
+/// Compilers only warn of that, and the trial would be stored under a value that it never had.
+fn guard(line: &str) -> Option<String> {
+    let (name, value) = line.strip_prefix("#define ")?.split_once(' ')?;
+    let value: i64 = value.parse().ok()?;
+    Some(format!(
+        "#ifdef {name}\n#if ({name}) != {value}\n\
+         #error \"the source redefines {name}, which should be {value}; put its #define under #ifndef {name}\"\n\
+         #endif\n#endif\n"
+    ))
+}
+
 /// The user's files, as one thing to compile.
 struct Unit {
     sources: Vec<PathBuf>,
@@ -273,6 +285,7 @@ impl Unit {
                 .ok_or_else(|| Fault::Build.because(format!("#include cannot name {source:?}")))?;
             text += &format!("#include \"{name}\"\n");
         }
+        text.extend(macros.lines().filter_map(guard));
         std::fs::write(path, text + closing).map_err(|cause| {
             Fault::Build.because(format!("cannot write {}: {cause}", path.display()))
         })

@@ -221,3 +221,16 @@ fn the_cuda_example_exports_without_a_gpu_and_builds() {
         );
     }
 }
+
+#[test]
+fn a_source_cannot_override_a_knob() {
+    let project = scaling("k.c", "", "[0, 4]");
+    project.write("k.c", &format!("#define FAULT 0\n{FAULTY}"));
+    project.json("--space heat.toml");
+    assert_eq!(project.verdict("FAULT", 0).0, "ok");
+    let (status, log) = project.verdict("FAULT", 4);
+    assert!(
+        status == "build_failed" && log.contains("redefines FAULT"),
+        "{status}: {log}"
+    );
+}
