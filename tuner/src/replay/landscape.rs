@@ -162,6 +162,13 @@ struct Columns {
 impl Columns {
     fn new(header: &csv::StringRecord) -> Result<Self, String> {
         let names: Vec<String> = header.iter().map(String::from).collect();
+        if header
+            .iter()
+            .take(4)
+            .eq(["id", "name", "backend", "device"])
+        {
+            return Err("it is a table from `tune trials`, which does not tell knobs from other columns; replay the database".into());
+        }
         let find = |wanted: &str| {
             names
                 .iter()

@@ -149,6 +149,10 @@ fn bad_recordings_and_objectives_are_refused() {
     let files = [
         ("a,b\n1,2\n", "`time_ms`"),
         ("a,time_ms\n", "no rows"),
+        (
+            "id,name,backend,device,seconds,a\n1,k,cpu,d,2,1\n",
+            "replay the database",
+        ),
         ("a,a,time_ms\n1,1,1\n", "two columns"),
         ("a,time_ms\n1,2\n2,fast\n", "line 3"),
         ("a,time_ms\n1,2\n2\n", "line 3"),
@@ -176,6 +180,26 @@ fn bad_recordings_and_objectives_are_refused() {
                 .stderr
                 .contains(words),
             "{flags}"
+        );
+    }
+}
+
+#[test]
+fn a_run_of_failed_rows_does_not_end_a_replay() {
+    let project = Project::new();
+    let failed: String = (0..40).map(|a| format!("{a},,compile_failed\n")).collect();
+    project.write("rare.csv", &format!("a,time_ms,status\n{failed}40,1,ok\n"));
+    for strategy in ["auto", "exhaustive"] {
+        let report = project.json(&format!(
+            "replay rare.csv --strategy {strategy} --budget 99"
+        ));
+        assert_eq!(
+            (
+                tried(&report).len(),
+                &report["evaluated"],
+                &report["reused"]
+            ),
+            (41, &json!(41), &json!(0))
         );
     }
 }
