@@ -87,10 +87,11 @@ impl Store {
         })
     }
 
-    /// The settings that differ from this one in their facts at most, most recently used first.
+    /// The settings with trials that differ from this one in their facts at most, most recently used first.
     pub fn relatives(&self, of: &Setting) -> Result<Vec<(SettingId, Setting)>, Error> {
         self.rows(
             "SELECT * FROM settings WHERE (name, backend, sizes, device, evidence) = (?, ?, ?, ?, ?)
+             AND EXISTS (SELECT 1 FROM attempts WHERE setting = settings.id)
              ORDER BY last_used DESC",
             params![of.name, of.backend, Json(&of.sizes), of.device, of.evidence],
             |row| Ok((row.get("id")?, setting(row)?)),

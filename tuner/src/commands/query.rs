@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use results::{Filter, Overview, Store, Trial, exchange};
+use results::{Filter, Overview, Setting, Store, Trial, exchange};
 use serde::Serialize;
 use spaces::SpaceFile;
 
@@ -20,13 +20,14 @@ pub fn best(flags: &Common, own: &QueryFlags) -> Result<()> {
     query(flags, own, Store::best, heading, |trial: &Trial| {
         let setting = trial.setting.clone();
         let evidence = format!(
-            "{}{}",
+            "{}{}{}",
             setting.evidence,
             match (trial.attempt.imported, trial.attempt.checked) {
                 (true, _) => ", imported",
                 (_, true) => "",
                 _ => ", unchecked",
-            }
+            },
+            objective(&setting)
         );
         [
             setting.name,
@@ -47,9 +48,10 @@ pub fn list(flags: &Common, own: &QueryFlags) -> Result<()> {
     query(flags, own, Store::overview, heading, |row: &Overview| {
         let setting = row.setting.clone();
         let evidence = format!(
-            "{}{}",
+            "{}{}{}",
             setting.evidence,
-            if row.stale { ", stale" } else { "" }
+            if row.stale { ", stale" } else { "" },
+            objective(&setting)
         );
         let sizes = assignments(&setting.sizes);
         [
@@ -150,6 +152,12 @@ pub fn config_text(trial: &Trial) -> String {
         || serde_json::json!(object).to_string(),
         |config| config.to_string(),
     )
+}
+
+/// Under an objective the winner need not be the fastest, so a table has to say so.
+fn objective(setting: &Setting) -> String {
+    let objective = setting.facts.get("objective");
+    objective.map_or_else(String::new, |text| format!(" ({text})"))
 }
 
 fn time(time: Option<f64>) -> String {

@@ -97,7 +97,7 @@ pub fn failure(report: &Report) -> String {
     let all_wrong =
         report.statuses.keys().eq([&Status::Wrong]) && report.statuses[&Status::Wrong] > 1;
     let doubt = if all_wrong {
-        "\nSince all disagree with the reference, suspect that, or the tolerance (--tolerance)."
+        "\nSince all are wrong, suspect what they share, such as the reference or the tolerance (--tolerance)."
     } else {
         ""
     };

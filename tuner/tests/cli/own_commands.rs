@@ -182,3 +182,16 @@ fn the_examples_tune() {
         assert_eq!(report["statuses"], json!({"ok": 2}));
     }
 }
+
+#[test]
+fn queries_name_the_objective_and_a_mistyped_one_leaves_no_trace() {
+    let project = scripted("echo $1", "metric = '.+'", "[1, 2]");
+    project.json("--space heat.toml");
+    finish(&mut project.command("--space heat.toml --maximize y"), 2);
+    let notes = finish(&mut project.command("--space heat.toml --maximize x"), 0).stderr;
+    assert!(notes.contains("not reusing 2 stored trials"), "{notes}");
+    for query in ["best", "list"] {
+        let table = finish(&mut project.command(query), 0).stdout;
+        assert_eq!(table.matches("(maximize x)").count(), 1, "{table}");
+    }
+}
