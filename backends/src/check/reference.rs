@@ -18,6 +18,9 @@ const CELLS_PER_JUMP: usize = 1000;
 /// Runs a kernel from `t = 0` for some steps, and gives the seconds that it took.
 pub type Run<'a> = &'a mut dyn FnMut(&mut [Buffer], u64) -> Result<f64, Failure>;
 
+/// The same, given also which way to round: up if positive, down if negative, else to nearest.
+pub type LeaningRun<'a> = &'a mut dyn FnMut(&mut [Buffer], u64, i32) -> Result<f64, Failure>;
+
 /// What runs of one or two lengths should give.
 pub struct Reference {
     early: Option<Answer>,
@@ -38,11 +41,13 @@ struct Answer {
 
 impl Reference {
     /// Runs the trusted kernel, on the inputs and on nudged ones, which shows where rounding matters.
+    /// A kernel may also round one way in those runs, which shows the errors of floats that come
+    /// from integers or indices.
     pub fn learn(
         program: &Program,
         arrays: &mut Arrays,
         tolerance: Option<f64>,
-        run: Run,
+        run: LeaningRun,
     ) -> Result<Self, Error> {
         let full = program.steps.unwrap_or(1);
         let mut student = Student {
@@ -124,7 +129,7 @@ struct Student<'a, 'r> {
     program: &'a Program,
     arrays: &'a mut Arrays,
     tolerance: Option<f64>,
-    run: Run<'r>,
+    run: LeaningRun<'r>,
     seconds: f64,
 }
 
@@ -226,7 +231,12 @@ impl Student<'_, '_> {
         if direction != 0 {
             self.arrays.nudge(direction);
         }
-        let seconds = (self.run)(&mut self.arrays.working, steps)
+        let lean = match direction {
+            0 => 0,
+            1 => 1,
+            _ => -1,
+        };
+        let seconds = (self.run)(&mut self.arrays.working, steps, lean)
             .map_err(|failure| Error::Failed(format!("the reference failed: {failure}")))?;
         if steps == self.program.steps.unwrap_or(1) {
             self.seconds = self.seconds.min(seconds);

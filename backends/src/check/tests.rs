@@ -44,7 +44,7 @@ impl Judge {
             file.program().unwrap(),
             &mut arrays,
             None,
-            &mut |buffers, steps| {
+            &mut |buffers, steps, _| {
                 evaluate(&file, buffers, steps);
                 Ok(1.0)
             },

@@ -167,15 +167,16 @@ impl Session for CpuSession {
                 .collect::<Result<Vec<_>, _>>()
         })?;
 
-        let confirmed = match &twin {
-            Some(twin) => agrees_with_evaluator(twin, &built[1])?,
-            None => false,
+        let tolerance = self.problem.options.tolerance;
+        let (confirmed, leans) = match &twin {
+            Some(twin) => confirm(twin, &built[1], tolerance)?,
+            None => (false, false),
         };
         let reference = learn(
             &self.program,
             &built[0],
             &mut arrays,
-            self.problem.options.tolerance,
+            Allowance { tolerance, leans },
         )?;
         let unconfirmed = "the plain loop was not compared with the evaluator, for want of a small version of this problem";
         let notes = reference
@@ -313,24 +314,61 @@ fn fits(candidate: &Candidate, headroom: u64) -> Result<(), Failure> {
     )))
 }
 
+/// How the errors to allow are found.
+#[derive(Clone, Copy)]
+struct Allowance {
+    tolerance: Option<f64>,
+    /// Whether the nudged runs also round one way, which shows more errors but overstates them.
+    leans: bool,
+}
+
 fn learn(
     program: &Program,
     plain: &Placed,
     arrays: &mut Arrays,
-    tolerance: Option<f64>,
+    Allowance { tolerance, leans }: Allowance,
 ) -> Result<Reference, Error> {
     let instance = Instance::load(&plain.folder)
         .map_err(|failure| Error::Failed(format!("the plain loop failed: {failure}")))?;
-    Reference::learn(program, arrays, tolerance, &mut |arrays, steps| {
-        instance.time(arrays, 0, steps, 1)
-    })
+    Reference::learn(
+        program,
+        arrays,
+        tolerance,
+        &mut |arrays, steps, lean| match leans {
+            true => instance.time_leaning(arrays, steps, lean),
+            false => instance.time(arrays, 0, steps, 1),
+        },
+    )
 }
 
-/// Holds the plain lowering to the evaluator. False if the twin's data allows no comparison.
-fn agrees_with_evaluator(twin: &SpaceFile, plain: &Placed) -> Result<bool, Error> {
+/// Holds the plain lowering to the evaluator, with a wider allowance only if the usual one fails.
+/// Gives whether they could be compared, and whether rounding had to lean to explain their difference.
+fn confirm(
+    twin: &SpaceFile,
+    plain: &Placed,
+    tolerance: Option<f64>,
+) -> Result<(bool, bool), Error> {
+    let attempt = |tolerance, leans| {
+        agrees_with_evaluator(twin, plain, Allowance { tolerance, leans })
+            .map(|compared| (compared, leans))
+    };
+    attempt(None, false)
+        .or_else(|_| attempt(None, true))
+        .or_else(|error| match tolerance {
+            Some(_) => attempt(tolerance, false),
+            None => Err(error),
+        })
+}
+
+/// False if the twin's data allows no comparison.
+fn agrees_with_evaluator(
+    twin: &SpaceFile,
+    plain: &Placed,
+    allowance: Allowance,
+) -> Result<bool, Error> {
     let program = program_of(twin)?;
     let mut arrays = Arrays::new(&twin.arguments)?;
-    let reference = match learn(program, plain, &mut arrays, None) {
+    let reference = match learn(program, plain, &mut arrays, allowance) {
         Err(Error::Input(_)) => return Ok(false),
         learnt => learnt?,
     };
@@ -351,7 +389,7 @@ fn agrees_with_evaluator(twin: &SpaceFile, plain: &Placed) -> Result<bool, Error
     reference.check(&mut arrays, &mut evaluate).map(|_| true).map_err(|failure| {
         Error::Failed(format!(
             "the evaluator and the compiled plain loop disagree, so there is no reference to trust; \
-             suspect the compiler or its flags. Taking the plain loop as right, at small sizes: {failure}"
+             suspect the compiler or its flags, or else allow more with --tolerance. Taking the plain loop as right, at small sizes: {failure}"
         ))
     })
 }

@@ -64,6 +64,8 @@ impl Regrouper<'_> {
                 Some(by) => self.shuffled(id, by),
                 None => id,
             },
+            // A phase may be thousands of turns, and its last bit then shows in the result.
+            Node::Unary(UnaryOp::Sin | UnaryOp::Cos | UnaryOp::Tan, _) => id,
             _ if self.is_sum(id) => {
                 let mut terms = Vec::new();
                 self.flatten(id, 1.0, true, &mut terms);

@@ -112,3 +112,20 @@ fn a_space_is_described_and_sampled_without_a_database() {
     finish(&mut project.command("run --space heat.toml"), 1);
     assert_eq!(entries(&project.folder), 1);
 }
+
+#[test]
+fn rounding_that_no_input_shows_does_not_fail_a_search() {
+    let variance = "[inputs]\na = { min = 1000, max = 1020 }\n[arrays]\na = \"u16[60, 70]\"\nv = \"f32[60, 70]\"\n[program]\n\
+        code = \"v[i, j] = sum(f32(a[i, j+q]) ** 2 for q in range(9)) / 9 - (sum(a[i, j+q] for q in range(9)) / 9) ** 2\"";
+    let mixer = "[arrays]\nx = \"f32[100000]\"\no = \"f32[100000]\"\n[program]\ncode = \"o[i] = x[i] * cos(6.2831853 * i / 7)\"";
+    for space in [variance, mixer] {
+        let project = Project::with(space);
+        project.json("--space heat.toml --budget 2");
+        let trials = project.json("trials");
+        assert_eq!(
+            json!([trials[0]["status"], trials[1]["status"]]),
+            json!(["ok", "ok"]),
+            "{space}"
+        );
+    }
+}

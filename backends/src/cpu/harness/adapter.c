@@ -1,5 +1,7 @@
-/* Gives every kernel the same four entry points, whatever its name and arrays. */
+/* Gives every kernel the same entry points, whatever its name and arrays. */
 #include "@NAME@.h"
+
+#include <fenv.h>
 
 #pragma GCC visibility push(default)
 
@@ -15,6 +17,11 @@ int tune_seek_plan(void *plan, long t) {
 int tune_run_plan(void *plan, void *const *arrays, long steps) {
     (void)steps;
     return @NAME@_run(plan, @ARGUMENTS@);
+}
+
+void tune_lean_rounding(int lean) {
+#pragma omp parallel
+    fesetround(lean > 0 ? FE_UPWARD : lean < 0 ? FE_DOWNWARD : FE_TONEAREST);
 }
 
 #pragma GCC visibility pop
