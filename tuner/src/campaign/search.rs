@@ -171,6 +171,7 @@ pub fn limits(
         time,
         timeout: file.timeout,
         part: Part::Whole,
+        gives_up: true,
     }
 }
 

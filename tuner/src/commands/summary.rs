@@ -10,8 +10,22 @@ use crate::output::{counted, rate, seconds, shell_word, table};
 use crate::search::{Ending, Objective, Report};
 use crate::task::Task;
 
+/// An interval whose ends are this many times apart says more of the machine than of the kernel.
+const NOISY_INTERVAL: f64 = 3.0;
+
 pub fn summary(task: &Task, flags: &Common, report: &Report, best: &Trial) -> String {
     let mut rows = vec![("best", config_text(best)), ("time", time(report, best))];
+    if best
+        .attempt
+        .interval
+        .is_some_and(|(low, high)| high > NOISY_INTERVAL * low)
+    {
+        rows.push((
+            "warning",
+            "the times varied too much to trust this winner; search further on a quiet machine"
+                .into(),
+        ));
+    }
     rows.extend(goals(&task.objective, report, best));
     if let (Some(speedup), Some(baseline)) = (report.speedup, report.baseline_seconds) {
         rows.push((

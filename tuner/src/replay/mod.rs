@@ -9,9 +9,7 @@ use spaces::{Config, Knob};
 pub use landscape::Landscape;
 
 use crate::error::{Error, Result};
-use crate::search::{
-    Ending, Executor, Limits, Objective, Observer, Report, Search, Solo, config_of,
-};
+use crate::search::{Executor, Limits, Objective, Observer, Report, Search, Solo, config_of};
 use crate::strategy::Kind;
 
 /// One search of a landscape.
@@ -66,48 +64,40 @@ impl Replay<'_> {
             facts: objective.fact().into_iter().chain([recording]).collect(),
         })?;
         let optimum = landscape.optimum().filter(|_| self.stop_at_optimum);
-        let search = || {
-            Search {
-                plan: &Rows(landscape),
-                space: &landscape.space,
-                crew: &mut Solo::new(
-                    Recorded {
-                        landscape,
-                        built: Vec::new(),
-                        optimum,
-                        done: false,
-                    },
-                    Capabilities {
-                        parallel_builds: self.batch,
-                        batch: self.batch,
-                    },
-                ),
-                observer: &mut Silent,
-                store,
-                setting,
-                noisy: false,
-                objective,
-                priors: self.priors.iter().map(|prior| prior.as_prior()).collect(),
-                strategy: self.strategy,
-                run: Run {
-                    strategy: self.strategy.to_string(),
-                    seed: self.seed,
-                    ..Run::default()
+        let report = Search {
+            plan: &Rows(landscape),
+            space: &landscape.space,
+            crew: &mut Solo::new(
+                Recorded {
+                    landscape,
+                    built: Vec::new(),
+                    optimum,
+                    done: false,
                 },
-                limits,
-            }
-            .run()
-        };
-        let mut report = search()?;
-        // A run of failures suggests a broken toolchain, which a recording cannot have.
-        while report.ending == Ending::Failures {
-            let resumed = search()?;
-            report = Report {
-                evaluated: report.evaluated + resumed.evaluated,
-                reused: report.reused,
-                ..resumed
-            };
+                Capabilities {
+                    parallel_builds: self.batch,
+                    batch: self.batch,
+                },
+            ),
+            observer: &mut Silent,
+            store,
+            setting,
+            noisy: false,
+            objective,
+            priors: self.priors.iter().map(|prior| prior.as_prior()).collect(),
+            strategy: self.strategy,
+            run: Run {
+                strategy: self.strategy.to_string(),
+                seed: self.seed,
+                ..Run::default()
+            },
+            // A run of failures suggests a broken toolchain, which a recording cannot have.
+            limits: Limits {
+                gives_up: false,
+                ..limits
+            },
         }
+        .run()?;
         let rows = store
             .attempts(setting)?
             .into_iter()

@@ -102,7 +102,9 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
 
     /// Why to propose nothing more.
     fn ending(&self) -> Option<Ending> {
-        let hopeless = self.is_suspect() && self.state.ledger.fastest.is_none();
+        let hopeless = self.state.search.limits.gives_up
+            && self.is_suspect()
+            && self.state.ledger.fastest.is_none();
         match self.ending {
             Some(Ending::Broken) => self.ending,
             _ if self.pending == 0 && self.state.trials_left() == 0 => Some(Ending::Budget),

@@ -50,6 +50,8 @@ pub struct Limits {
     /// The longest that the user allows one run.
     pub timeout: Option<Duration>,
     pub part: Part,
+    /// Whether a streak of failures ends a search in which nothing has worked.
+    pub gives_up: bool,
 }
 
 impl Limits {
@@ -61,6 +63,7 @@ impl Limits {
             time: None,
             timeout: None,
             part: Part::Whole,
+            gives_up: true,
         }
     }
 
