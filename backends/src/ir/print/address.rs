@@ -70,11 +70,14 @@ impl Printer<'_> {
                 )
                 .code
             }
-            None => format!(
-                "tune_row({element}, {}, {})",
-                buffer.name,
-                self.add_terms(None, &own.1).code
-            ),
+            None => {
+                self.mentioned.insert(buffer.name.clone());
+                format!(
+                    "tune_row({element}, {}, {})",
+                    buffer.name,
+                    self.add_terms(None, &own.1).code
+                )
+            }
         };
         let name = self.fresh(&format!("{}_row", buffer.name));
         self.code()

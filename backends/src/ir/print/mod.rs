@@ -75,6 +75,7 @@ pub struct Printer<'a> {
     /// Whether loads that are used again should stay in registers.
     has_registers_to_spare: bool,
     vector_types: BTreeSet<(Element, i64)>,
+    mentioned: BTreeSet<String>,
 }
 
 impl<'a> Printer<'a> {
@@ -89,6 +90,7 @@ impl<'a> Printer<'a> {
             next_value: 0,
             has_registers_to_spare: true,
             vector_types: BTreeSet::new(),
+            mentioned: BTreeSet::new(),
         }
     }
 
@@ -167,10 +169,16 @@ impl<'a> Printer<'a> {
     /// The C lvalue of a cell.
     pub fn cell(&mut self, source: Source, at: &[Id]) -> String {
         let mut cell = self.symbols.buffers[&source].name.clone();
+        self.mentioned.insert(cell.clone());
         for subscript in at {
             cell += &format!("[{}]", self.text(*subscript).code);
         }
         if at.is_empty() { cell + "[0]" } else { cell }
+    }
+
+    /// Whether the code so far uses a buffer by its name, and not only through another's row.
+    pub fn mentions(&self, buffer: &str) -> bool {
+        self.mentioned.contains(buffer)
     }
 
     pub fn element(&self, source: Source) -> Element {

@@ -112,10 +112,7 @@ impl Loops {
         {
             pointers.insert(&memory(source).name, memory(source).declaration(is_written));
         }
-        pointers
-            .into_values()
-            .flatten()
-            .for_each(|pointer| printer.code().line(pointer));
+
         if block::values(&all)
             .iter()
             .chain(all.iter().flat_map(|store| &store.at))
@@ -131,7 +128,14 @@ impl Loops {
             in_place,
         }
         .axis(0);
-        let (code, vector_types) = printer.finish();
+        pointers.retain(|name, _| printer.mentions(name));
+        let mut code = Block::default();
+        pointers
+            .into_values()
+            .flatten()
+            .for_each(|pointer| code.line(pointer));
+        let (loops, vector_types) = printer.finish();
+        code.append(loops);
         Printed {
             code,
             vector_types,
