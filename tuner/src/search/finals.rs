@@ -123,6 +123,17 @@ impl Race {
         failures?.get(1).copied()
     }
 
+    /// Whether there was one entrant, and it failed other than by a wrong answer.
+    pub fn lone_entrant_could_not_run(&self) -> bool {
+        match (&self.leaders[..], &self.baseline) {
+            ([only], None) => only
+                .failure
+                .as_ref()
+                .is_some_and(|failure| failure.fault != Fault::Wrong),
+            _ => false,
+        }
+    }
+
     /// The leaders that have a time, winner first, each with whether it ties with the winner.
     pub fn standings(&self) -> Vec<(usize, bool)> {
         let timed = self

@@ -1,6 +1,6 @@
 //! Choosing the leaders, and storing their final.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use results::{Final, Placing};
 
@@ -88,7 +88,12 @@ impl State<'_> {
         let generate = |leader: &Entry| plan.generate(&leader.config).map_err(Error::Failed);
         let candidates = leaders.iter().map(generate).collect::<Result<Vec<_>>>()?;
         let job = limits.final_job(self.ledger.fastest, self.rough_baseline);
-        let race = on_one(search.crew, search.observer, |executor| {
+        let runner_up = self
+            .ledger
+            .ranking
+            .iter()
+            .find(|entry| !leaders[0].has_source_of(entry));
+        let mut race = on_one(search.crew, search.observer, |executor| {
             executor.verify()?;
             Race::run(
                 executor,
@@ -100,6 +105,23 @@ impl State<'_> {
             )
         })?;
         self.last_final = Some((race.conclusive.duration_since(started), started.elapsed()));
+        // A lone leader's failure may be the machine's. Whether other code still runs will tell.
+        if let Some(runner_up) = runner_up.filter(|_| race.lone_entrant_could_not_run()) {
+            let witness = generate(runner_up)?;
+            let mut check = on_one(search.crew, search.observer, |executor| {
+                Race::run(
+                    executor,
+                    vec![witness.clone()],
+                    None,
+                    job,
+                    abreast,
+                    Duration::ZERO,
+                )
+            })?;
+            if check.lone_entrant_could_not_run() {
+                race.leaders.append(&mut check.leaders);
+            }
+        }
         if let Some(failure) = race.common_failure() {
             self.give_up(&[], failure.clone())?;
             return Ok(true);

@@ -391,3 +391,16 @@ fn a_resumed_search_tries_what_an_unbroken_one_does() {
     };
     assert_eq!(tried(&[7, 8, 30]), tried(&[30]));
 }
+
+#[test]
+fn an_outage_during_the_final_withdraws_no_leader() {
+    let (bench, calls) = (Bench::new(), Cell::new(0));
+    let breaking = |x, before| match calls.replace(calls.get() + 1) {
+        ..8 => steady(x, before),
+        _ => Err(Fault::Run),
+    };
+    assert_eq!(bench.search(1..9, 8, breaking).0.ending, Ending::Broken);
+    let (mended, _) = bench.search(1..9, 8, steady);
+    assert_eq!(mended.statuses, [(Status::Ok, 8)].into());
+    assert_eq!(x_of(&mended.best.unwrap()), 1);
+}
