@@ -86,6 +86,9 @@ pub trait Plan: Send + Sync {
         None
     }
 
+    /// Shows the model the metrics of a trial, failed or not, so that it can correct later estimates.
+    fn learn(&self, _config: &Config, _metrics: &BTreeMap<String, f64>) {}
+
     /// What a configuration does, in the user's terms.
     fn explain(&self, config: &Config) -> Result<String, String>;
 

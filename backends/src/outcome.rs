@@ -35,6 +35,9 @@ pub struct Job {
     pub cutoff: Option<f64>,
     /// The longest that one run may take.
     pub deadline: Option<Duration>,
+    /// Whether a backend that predicts its figures may leave the answer unchecked for now.
+    /// Finalists are evaluated again without this.
+    pub screening: bool,
 }
 
 impl Job {
@@ -46,6 +49,7 @@ impl Job {
             enough: Duration::ZERO,
             cutoff: None,
             deadline: None,
+            screening: false,
         }
     }
 
@@ -88,6 +92,8 @@ pub struct Failure {
     pub fault: Fault,
     /// The reason, with the end of any tool's output.
     pub log: String,
+    /// Any figures that it gave all the same, such as those of a design that does not fit.
+    pub metrics: BTreeMap<String, f64>,
 }
 
 /// The ways in which a candidate fails.
@@ -121,6 +127,7 @@ impl Fault {
         Failure {
             fault: self,
             log: log.into(),
+            metrics: BTreeMap::new(),
         }
     }
 }

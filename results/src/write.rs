@@ -56,6 +56,22 @@ impl Store {
         self.write(|db| withdraw(db, trial, status, log))
     }
 
+    /// Marks a trial, and its equals, as checked, which may make it the winner.
+    pub fn confirm(&self, trial: TrialId) -> Result<(), Error> {
+        self.write(|db| {
+            let (setting, code, score): (SettingId, Option<String>, Option<f64>) = db.query_row(
+                "SELECT setting, code, score FROM attempts WHERE id = ?",
+                [trial],
+                |row| row.try_into(),
+            )?;
+            db.execute(
+                "UPDATE attempts SET checked = 1 WHERE setting = ? AND (id = ? OR code = ?)",
+                params![setting, trial, code],
+            )?;
+            score.map_or(Ok(()), |score| challenge(db, setting, trial, score))
+        })
+    }
+
     /// Removes failures that were the machine's fault, so that a later search tries them again.
     pub fn forget_failures(&self, trials: &[TrialId]) -> Result<(), Error> {
         let change = "DELETE FROM attempts WHERE status <> 'ok'

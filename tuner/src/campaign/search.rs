@@ -9,7 +9,7 @@ use spaces::{SearchDefaults, SpaceFile, Workload};
 use crate::cli::{Common, SearchFlags};
 use crate::error::Result;
 use crate::output::{counted, diagnose};
-use crate::search::{Crew, Limits, Objective, Part, Progress, Report, Search, on_one};
+use crate::search::{Crew, Figures, Limits, Objective, Part, Progress, Report, Search, on_one};
 use crate::strategy::Kind;
 use crate::task::{self, Task};
 use crate::worker::{Assignment, Pool};
@@ -87,7 +87,10 @@ impl Prepared {
             observer: &mut progress,
             store: &store,
             setting,
-            noisy: self.setting.evidence == Evidence::Measured,
+            figures: match self.setting.evidence {
+                Evidence::Measured => Figures::Timed,
+                _ => Figures::Predicted,
+            },
             objective: &task.objective,
             priors: Vec::new(),
             strategy: self.strategy,

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use results::Evidence;
 use serde_json::json;
 use spaces::SpaceFile;
 
@@ -34,8 +35,17 @@ pub fn run(flags: &Common, own: &RunFlags) -> Result<()> {
     let measurement =
         outcome.map_err(|failure| Error::Failed(format!("{config} failed: {failure}")))?;
     let time = median(&measurement.samples);
+    let evidence = task.setting()?.evidence;
     if !flags.json {
-        return print(format_args!("{} for one run of {config}", seconds(time)));
+        let basis = if evidence == Evidence::Measured {
+            String::new()
+        } else {
+            format!(" ({evidence})")
+        };
+        return print(format_args!(
+            "{}{basis} for one run of {config}",
+            seconds(time)
+        ));
     }
     let mut document = json!({
         "name": task.file.name,
@@ -43,7 +53,8 @@ pub fn run(flags: &Common, own: &RunFlags) -> Result<()> {
         "device": task.device.name,
         "sizes": task.file.sizes,
         "config": config,
-        "seconds": time,
+        "evidence": evidence,
+    "seconds": time,
     });
     for (metric, value) in &measurement.metrics {
         document[metric] = json!(value);

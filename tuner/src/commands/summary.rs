@@ -1,6 +1,6 @@
 //! What a search says when it ends.
 
-use results::{Status, Trial};
+use results::{Evidence, Status, Trial};
 use spaces::Workload;
 use spaces::program::{Program, Role};
 
@@ -14,6 +14,7 @@ use crate::task::Task;
 const NOISY_INTERVAL: f64 = 3.0;
 
 pub fn summary(task: &Task, flags: &Common, report: &Report, best: &Trial) -> String {
+    let is_measured = best.setting.evidence == Evidence::Measured;
     let mut rows = vec![("best", config_text(best)), ("time", time(report, best))];
     if best
         .attempt
@@ -37,7 +38,15 @@ pub fn summary(task: &Task, flags: &Common, report: &Report, best: &Trial) -> St
         ));
     }
     if let (Some(program), Some(time)) = (task.file.program(), best.attempt.seconds) {
-        rows.push(("rate", format!("{}cells/s", rate(cells(program) / time))));
+        let basis = if is_measured {
+            String::new()
+        } else {
+            format!(", {}", best.setting.evidence)
+        };
+        rows.push((
+            "rate",
+            format!("{}cells/s{basis}", rate(cells(program) / time)),
+        ));
     }
     rows.extend(
         report
@@ -63,6 +72,10 @@ fn checking(task: &Task, best: &Trial) -> &'static str {
         (Workload::Command(_), true) => "by the `check` command",
         (Workload::Command(_), false) => {
             "no: results are unchecked, since there is no `check` command"
+        }
+        (Workload::Program(_), false) => "no: the search ended before its finalists were run",
+        (_, true) if best.setting.evidence != Evidence::Measured => {
+            "in simulation, against the reference, at full size"
         }
         (_, true) => "against the reference, at full size",
         (_, false) => "no: results are unchecked, since there is no [kernel.reference]",
@@ -131,6 +144,12 @@ fn time(report: &Report, best: &Trial) -> String {
         "fresh round",
     );
     match best.attempt.interval {
+        _ if evidence == Evidence::Estimated => {
+            format!("{time}, estimated by a model: nothing was timed on the target")
+        }
+        _ if evidence == Evidence::Synthesized => {
+            format!("{time}, synthesized: from the vendor tool's report, not timed on the target")
+        }
         Some((low, high)) if report.retimed => {
             format!(
                 "{time}, {evidence} (95% interval {} to {}, {rounds})",

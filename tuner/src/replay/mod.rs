@@ -9,7 +9,9 @@ use spaces::{Config, Knob};
 pub use landscape::Landscape;
 
 use crate::error::{Error, Result};
-use crate::search::{Executor, Limits, Objective, Observer, Report, Search, Solo, config_of};
+use crate::search::{
+    Executor, Figures, Limits, Objective, Observer, Report, Search, Solo, config_of,
+};
 use crate::strategy::Kind;
 
 /// One search of a landscape.
@@ -82,7 +84,7 @@ impl Replay<'_> {
             observer: &mut Silent,
             store,
             setting,
-            noisy: false,
+            figures: Figures::Recorded,
             objective,
             priors: self.priors.iter().map(|prior| prior.as_prior()).collect(),
             strategy: self.strategy,

@@ -9,7 +9,8 @@ use spaces::Config;
 
 use super::crew::{Answer, Event, Lane, MOST_LOSSES, Step};
 use super::ledger::{attempt_of, vet};
-use super::{Ending, FAILURE_STREAK, State};
+use super::screen::Screen;
+use super::{Ending, FAILURE_STREAK, Figures, State};
 use crate::error::Result;
 use crate::interrupt;
 use crate::strategy::Searcher;
@@ -42,6 +43,7 @@ struct Batch {
 pub struct Exploration<'s, 'a, 'b> {
     state: &'s mut State<'a>,
     searcher: Searcher<'b>,
+    screen: Option<Screen<'b>>,
     /// The last stored trial that the searcher has heard of.
     told: TrialId,
     batches: BTreeMap<Lane, Batch>,
@@ -59,10 +61,15 @@ pub struct Exploration<'s, 'a, 'b> {
 }
 
 impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
-    pub fn new(state: &'s mut State<'a>, searcher: Searcher<'b>) -> Self {
+    pub fn new(
+        state: &'s mut State<'a>,
+        searcher: Searcher<'b>,
+        screen: Option<Screen<'b>>,
+    ) -> Self {
         Self {
             state,
             searcher,
+            screen,
             told: 0,
             batches: BTreeMap::new(),
             retries: VecDeque::new(),
@@ -183,16 +190,28 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
         parallel_builds.min(for_learning).max(batch).min(fair_share)
     }
 
+    /// The model's favourites take turns with the strategy, which can find where the model errs.
+    fn ask(&mut self, turn: usize) -> Option<Config> {
+        let screen = self.screen.as_mut().filter(|_| turn.is_multiple_of(2));
+        let favourite = screen.and_then(|screen| {
+            screen
+                .favourites()
+                .find(|config| self.searcher.claim(config))
+        });
+        favourite.or_else(|| self.searcher.ask())
+    }
+
     /// Asks for a batch, and gives those of it that need building.
     fn propose(&mut self) -> Result<Vec<Item>> {
         let (searcher, objective) = (&mut self.searcher, self.state.search.objective);
+        let plan = self.state.search.plan;
         self.told = self.state.ledger.scan(self.told, |entry| {
+            plan.learn(&entry.config, &entry.metrics);
             searcher.tell(&entry.config, objective.outcome(&entry))
         })?;
         let size = self.batch_size();
-        let configs: Vec<_> = std::iter::from_fn(|| self.searcher.ask())
-            .take(size)
-            .collect();
+        let turns = (self.state.ledger.tried() + self.pending..).take(size);
+        let configs: Vec<_> = turns.map_while(|turn| self.ask(turn)).collect();
         if configs.is_empty() {
             self.ending = Some(Ending::Exhausted);
         }
@@ -308,6 +327,10 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
         let to_beat = ledger.fastest.filter(|_| search.objective.is_time());
         let job = match batch.is_reading {
             true => search.limits.reading_job(*rough_baseline),
+            false if search.figures == Figures::Predicted => Job {
+                screening: true,
+                ..search.limits.check_job()
+            },
             false => search.limits.search_job(to_beat, *rough_baseline),
         };
         let slots = batch.items.keys().take(search.crew.capabilities().batch);

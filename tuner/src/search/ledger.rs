@@ -26,7 +26,7 @@ pub struct Entry {
     /// From its latest final, if it reached one.
     pub seconds: Option<f64>,
     pub metrics: BTreeMap<String, f64>,
-    checked: bool,
+    pub checked: bool,
     code: Option<String>,
 }
 
@@ -189,6 +189,35 @@ impl<'a> Ledger<'a> {
         self.reload()
     }
 
+    /// The trials with the best scores, checked or not, one for each source.
+    pub fn front_runners(&self, count: usize) -> Result<Vec<Entry>> {
+        let mut front = Vec::<Entry>::new();
+        self.scan(0, |entry| {
+            if entry.status == Status::Ok && !front.iter().any(|other| other.has_source_of(&entry))
+            {
+                front.insert(
+                    front.partition_point(|other| other.score <= entry.score),
+                    entry,
+                );
+                front.truncate(count);
+            }
+        })?;
+        Ok(front)
+    }
+
+    /// Notes that a trial, and its equals, gave the right answer.
+    pub fn confirm(&mut self, entry: &Entry) -> Result<()> {
+        self.store.confirm(entry.id)?;
+        self.reload()
+    }
+
+    /// Withdraws a trial, and its equals, whose first check has failed.
+    pub fn refute(&mut self, entry: &Entry, failure: &Failure) -> Result<()> {
+        self.store
+            .disqualify(entry.id, status_of(failure.fault), &failure.log)?;
+        self.reload()
+    }
+
     /// Has failed trials count as never tried.
     pub fn forget(&mut self, failures: &[TrialId]) -> Result<()> {
         self.store.forget_failures(failures)?;
@@ -337,7 +366,12 @@ pub fn attempt_of(config: &Config, code: Option<String>, outcome: Outcome) -> At
                 ..blank(Status::Ok)
             }
         }
-        Err(Failure { fault, log }) => Attempt {
+        Err(Failure {
+            fault,
+            log,
+            metrics,
+        }) => Attempt {
+            metrics,
             log: Some(log),
             checked: fault == Fault::Wrong,
             ..blank(status_of(fault))

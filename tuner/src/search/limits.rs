@@ -159,6 +159,7 @@ impl Limits {
                 .into_iter()
                 .chain(self.timeout)
                 .min(),
+            screening: false,
         }
     }
 
@@ -182,6 +183,16 @@ impl Limits {
             enough: Duration::from_millis(50),
             cutoff: None,
             deadline,
+            screening: false,
+        }
+    }
+
+    /// For checking a finalist whose figures are predicted. An emulator's pace has nothing to do with them.
+    pub fn check_job(&self) -> Job {
+        Job {
+            max_samples: 1,
+            deadline: self.timeout,
+            ..self.final_job(None, None)
         }
     }
 

@@ -8,6 +8,7 @@ mod ledger;
 mod limits;
 mod objective;
 mod progress;
+mod screen;
 mod settle;
 #[cfg(test)]
 mod tests;
@@ -26,6 +27,7 @@ pub use self::ledger::{Ledger, config_of};
 pub use self::limits::{FINAL_SHARE, FINAL_TIME, Limits, Part};
 pub use self::objective::Objective;
 pub use self::progress::{Observer, Progress};
+use self::screen::Screen;
 use crate::error::{Error, Result};
 use crate::strategy::{Estimate, Kind, Prior, Searcher, Setup};
 
@@ -43,6 +45,17 @@ pub enum Ending {
     /// What had worked stopped working.
     Broken,
     Interrupted,
+}
+
+/// Where a search's figures come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Figures {
+    /// A clock, so evaluating a candidate again gives others.
+    Timed,
+    /// A model or a vendor tool, which say the same every time and nothing of the answer.
+    Predicted,
+    /// A file of earlier results.
+    Recorded,
 }
 
 /// What a search found, in the shape that `--json` prints.
@@ -79,8 +92,7 @@ pub struct Search<'a> {
     pub observer: &'a mut dyn Observer,
     pub store: &'a Store,
     pub setting: SettingId,
-    /// Whether evaluating a candidate again can give other figures.
-    pub noisy: bool,
+    pub figures: Figures,
     pub objective: &'a Objective,
     /// Results from elsewhere, besides those in the store.
     pub priors: Vec<Prior>,
@@ -180,7 +192,13 @@ impl State<'_> {
             priors,
             ..Setup::new(space, self.search.run.seed)
         };
-        Exploration::new(self, Searcher::new(strategy, setup)).run()
+        let screens = self.search.figures == Figures::Predicted
+            && strategy == Kind::Auto
+            && self.search.objective.is_time();
+        let screen = screens
+            .then(|| Screen::new(plan, space, self.search.run.seed))
+            .flatten();
+        Exploration::new(self, Searcher::new(strategy, setup), screen).run()
     }
 
     fn trials_left(&self) -> usize {
@@ -191,13 +209,18 @@ impl State<'_> {
     fn is_out_of_time(&self) -> bool {
         let Search {
             limits,
-            noisy,
+            figures,
             objective,
             ..
         } = self.search;
         limits.leaves_no_time(
             self.last_batch,
-            noisy && objective.is_time() && self.ledger.fastest.is_some(),
+            self.ledger.fastest.is_some()
+                && match figures {
+                    Figures::Timed => objective.is_time(),
+                    Figures::Predicted => true,
+                    Figures::Recorded => false,
+                },
         )
     }
 
@@ -236,10 +259,10 @@ impl State<'_> {
             plan,
             store,
             setting,
-            noisy,
+            figures,
             ..
         } = self.search;
-        if noisy
+        if figures == Figures::Timed
             && self.patrol.is_none()
             && let Some(first) = &self.ledger.first
         {

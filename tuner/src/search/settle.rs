@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use backends::Outcome;
 use results::{Final, Placing};
 
-use super::State;
 use super::crew::on_one;
 use super::finals::{CONFIDENCE, Entrant, Race};
 use super::ledger::Entry;
+use super::{FINAL_TIME, Figures, State};
 use crate::error::{Error, Result};
 use crate::output::counted;
 use crate::stats;
@@ -19,10 +20,16 @@ const PERIODS: usize = 12;
 /// What a period's best may lose by, beyond the drift.
 const DRIFT_MARGIN: f64 = 1.1;
 
+/// How many of the best predictions are checked, time allowing.
+const CHECKED_FINALISTS: usize = 3;
+
 impl State<'_> {
     /// Holds finals until one has a winner, or no trial is left. A final compares times only.
     pub(super) fn settle(&mut self) -> Result<()> {
-        if !self.search.objective.is_time() {
+        if self.search.figures == Figures::Predicted {
+            self.check_finalists()?;
+        }
+        if self.search.figures == Figures::Predicted || !self.search.objective.is_time() {
             let Some(best) = self.ledger.best()? else {
                 return Ok(());
             };
@@ -33,13 +40,57 @@ impl State<'_> {
                 .map_err(Error::Failed)?;
             return Ok(self.search.store.keep_source(best.id, &source.files)?);
         }
-        while self.search.noisy && self.ledger.settled()?.is_none() {
+        while self.search.figures == Figures::Timed && self.ledger.settled()?.is_none() {
             let leaders = self.leaders()?;
             if leaders.is_empty() || self.hold_final(&leaders)? {
                 break;
             }
         }
         Ok(())
+    }
+
+    /// Runs the best predictions until the very best is known to be right, and its rivals too if that is quick.
+    fn check_finalists(&mut self) -> Result<()> {
+        let (started, mut passed_over, mut checks) = (Instant::now(), 0, 0);
+        loop {
+            let front = self.ledger.front_runners(CHECKED_FINALISTS)?;
+            let mut unchecked = front.iter().enumerate().filter(|(_, entry)| !entry.checked);
+            let Some((place, finalist)) = unchecked.nth(passed_over) else {
+                return Ok(());
+            };
+            if place > 0 && (checks == 0 || started.elapsed() > FINAL_TIME.0) {
+                return Ok(());
+            }
+            checks += 1;
+            match self.check(finalist)? {
+                Ok(measurement) if measurement.checked => self.ledger.confirm(finalist)?,
+                Ok(_) => passed_over += 1,
+                Err(failure) => {
+                    let config = &finalist.config;
+                    self.search
+                        .observer
+                        .note(&format!("{config} failed its check: {failure}"));
+                    self.ledger.refute(finalist, &failure)?;
+                }
+            }
+        }
+    }
+
+    fn check(&mut self, finalist: &Entry) -> Result<Outcome> {
+        self.begin()?;
+        let search = &mut self.search;
+        search.observer.stage("checking a finalist's answer");
+        let candidate = search
+            .plan
+            .generate(&finalist.config)
+            .map_err(Error::Failed)?;
+        let job = search.limits.check_job();
+        on_one(search.crew, search.observer, |executor| {
+            match executor.build(vec![candidate.clone()])?.remove(0) {
+                Ok(()) => Ok(executor.evaluate(&[(0, job)])?.remove(0)),
+                Err(failure) => Ok(Err(failure)),
+            }
+        })
     }
 
     fn leaders(&mut self) -> Result<Vec<Entry>> {

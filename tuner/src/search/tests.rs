@@ -155,7 +155,7 @@ impl Bench {
             observer: &mut (),
             store: &self.store,
             setting: self.store.enter(&setting).unwrap(),
-            noisy: true,
+            figures: Figures::Timed,
             objective: &Objective::default(),
             priors: Vec::new(),
             strategy: Kind::Random,

@@ -212,6 +212,16 @@ impl<'a> Searcher<'a> {
         Some(config)
     }
 
+    /// Makes a configuration from elsewhere pending. False if it is taken, or outside the space.
+    pub(crate) fn claim(&mut self, config: &Config) -> bool {
+        let free = self
+            .space
+            .point(config)
+            .filter(|point| !self.progress.is_taken(point));
+        free.map(|point| self.progress.pending.push(point))
+            .is_some()
+    }
+
     /// Reports a trial, asked for or stored. One that is outside the space, or told before, is ignored.
     pub fn tell(&mut self, config: &Config, outcome: Outcome) {
         let Some(point) = self
