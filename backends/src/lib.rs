@@ -3,9 +3,11 @@
 //! Internal to `tune`, with no promise of stability. Knows no strategy or database.
 
 mod backend;
+mod catalogue;
 mod check;
 mod command;
 pub mod cpu;
+mod export;
 pub mod family;
 mod gpu;
 mod graph;

@@ -8,8 +8,10 @@ mod reference;
 mod rounding;
 #[cfg(test)]
 mod tests;
+mod trust;
 
 pub use answer::Answer;
 pub use arrays::Arrays;
 pub use reference::Reference;
 pub use rounding::Rounding;
+pub use trust::Trust;

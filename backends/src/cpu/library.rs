@@ -9,6 +9,7 @@ use libloading::Library;
 use spaces::program::Program;
 
 use super::toolchain::LIBRARY;
+use crate::export::fill_in;
 use crate::memory::Buffer;
 use crate::{Failure, Fault};
 
@@ -26,17 +27,6 @@ pub(super) fn adapter(program: &Program) -> String {
         &include_str!("harness/adapter.c").replace("@SEEK@", seek),
         program,
     )
-}
-
-/// Puts a program's name, and the arguments of its `NAME_run`, into a C template.
-pub(super) fn fill_in(template: &str, program: &Program) -> String {
-    let arrays = (0..program.arrays.len()).map(|place| format!("arrays[{place}]"));
-    let arguments: Vec<_> = arrays
-        .chain(program.steps.map(|_| "steps".to_owned()))
-        .collect();
-    template
-        .replace("@ARGUMENTS@", &arguments.join(", "))
-        .replace("@NAME@", &program.name)
 }
 
 type Open = unsafe extern "C" fn() -> *mut c_void;

@@ -8,14 +8,14 @@ use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use spaces::program::Program;
-use spaces::{BackendSettings, HostArray, SpaceFile};
+use spaces::{BackendSettings, SpaceFile};
 
 use super::backend::{generator_for, program_of};
 use super::generator::{Generator, Machine};
 use super::host;
 use super::library::{ADAPTER, Instance, adapter};
 use super::toolchain::Toolchain;
-use crate::check::{Arrays, Reference};
+use crate::check::{Arrays, Reference, Trust};
 use crate::memory::{self, Buffer, SLOW_BYTES_PER_SECOND, human_bytes, total_bytes};
 use crate::{
     Candidate, Error, Failure, Fault, Job, Measurement, Outcome, Placed, Preparation, Problem,
@@ -167,34 +167,26 @@ impl Session for CpuSession {
                 .collect::<Result<Vec<_>, _>>()
         })?;
 
-        let tolerance = self.problem.options.tolerance;
-        let (confirmed, leans) = match &twin {
-            Some(twin) => confirm(twin, &built[1], tolerance)?,
-            None => (false, false),
+        let load = |plain: &Placed| {
+            let instance = Instance::load(&plain.folder)
+                .map_err(|failure| Error::Failed(format!("the plain loop failed: {failure}")))?;
+            Ok::<_, Error>(move |arrays: &mut [Buffer], steps, lean| match lean {
+                0 => instance.time(arrays, 0, steps, 1),
+                _ => instance.time_leaning(arrays, steps, lean),
+            })
         };
-        let reference = learn(
-            &self.program,
-            &built[0],
-            &mut arrays,
-            Allowance { tolerance, leans },
-        )?;
-        let unconfirmed = "the plain loop was not compared with the evaluator, for want of a small version of this problem";
-        let notes = reference
-            .note
-            .iter()
-            .cloned()
-            .chain((!confirmed).then(|| unconfirmed.to_owned()))
-            .collect();
-        let baseline_seconds = Some(reference.seconds);
+        let mut trust = Trust::new(self.problem.options.tolerance);
+        if let Some(twin) = &twin {
+            trust.confirm(twin, &mut load(&built[1])?)?;
+        }
+        let (reference, preparation) =
+            trust.learn(&self.program, &mut arrays, &mut load(&built[0])?)?;
         self.bench = Some(Bench {
             arrays,
             reference,
             headroom,
         });
-        Ok(Preparation {
-            baseline_seconds,
-            notes,
-        })
+        Ok(preparation)
     }
 
     fn evaluate(&mut self, jobs: &[(&Placed, &Job)], watch: &mut dyn Watch) -> Vec<Outcome> {
@@ -312,84 +304,4 @@ fn fits(candidate: &Candidate, headroom: u64) -> Result<(), Failure> {
     Err(Fault::Infeasible.because(format!(
         "its buffers need {needed} of memory, and {left} is left"
     )))
-}
-
-/// How the errors to allow are found.
-#[derive(Clone, Copy)]
-struct Allowance {
-    tolerance: Option<f64>,
-    /// Whether the nudged runs also round one way, which shows more errors but overstates them.
-    leans: bool,
-}
-
-fn learn(
-    program: &Program,
-    plain: &Placed,
-    arrays: &mut Arrays,
-    Allowance { tolerance, leans }: Allowance,
-) -> Result<Reference, Error> {
-    let instance = Instance::load(&plain.folder)
-        .map_err(|failure| Error::Failed(format!("the plain loop failed: {failure}")))?;
-    Reference::learn(
-        program,
-        arrays,
-        tolerance,
-        &mut |arrays, steps, lean| match leans {
-            true => instance.time_leaning(arrays, steps, lean),
-            false => instance.time(arrays, 0, steps, 1),
-        },
-    )
-}
-
-/// Holds the plain lowering to the evaluator, with a wider allowance only if the usual one fails.
-/// Gives whether they could be compared, and whether rounding had to lean to explain their difference.
-fn confirm(
-    twin: &SpaceFile,
-    plain: &Placed,
-    tolerance: Option<f64>,
-) -> Result<(bool, bool), Error> {
-    let attempt = |tolerance, leans| {
-        agrees_with_evaluator(twin, plain, Allowance { tolerance, leans })
-            .map(|compared| (compared, leans))
-    };
-    attempt(None, false)
-        .or_else(|_| attempt(None, true))
-        .or_else(|error| match tolerance {
-            Some(_) => attempt(tolerance, false),
-            None => Err(error),
-        })
-}
-
-/// False if the twin's data allows no comparison.
-fn agrees_with_evaluator(
-    twin: &SpaceFile,
-    plain: &Placed,
-    allowance: Allowance,
-) -> Result<bool, Error> {
-    let program = program_of(twin)?;
-    let mut arrays = Arrays::new(&twin.arguments)?;
-    let reference = match learn(program, plain, &mut arrays, allowance) {
-        Err(Error::Input(_)) => return Ok(false),
-        learnt => learnt?,
-    };
-    let mut evaluate = |buffers: &mut [Buffer], steps| {
-        let pairs = twin.arguments.iter().zip(&*buffers);
-        let mut values: Vec<_> = pairs
-            .map(|(argument, bytes)| {
-                HostArray::from_bytes(argument.element, argument.shape.clone(), bytes)
-            })
-            .collect();
-        spaces::evaluate(program, &mut values, 0, steps);
-        buffers
-            .iter_mut()
-            .zip(&values)
-            .for_each(|(buffer, values)| buffer.copy_from_slice(values.bytes()));
-        Ok(0.0)
-    };
-    reference.check(&mut arrays, &mut evaluate).map(|_| true).map_err(|failure| {
-        Error::Failed(format!(
-            "the evaluator and the compiled plain loop disagree, so there is no reference to trust; \
-             suspect the compiler or its flags, or else allow more with --tolerance. Taking the plain loop as right, at small sizes: {failure}"
-        ))
-    })
 }

@@ -104,7 +104,8 @@ impl Lowering<'_> {
                 otherwise,
             } => {
                 let [test, yes, no] = [condition, then, otherwise].map(|x| self.expr(statement, x));
-                let valid = if reads_data(condition) {
+                // Decided on the text, as the language says: folding must not change which cells are computed.
+                let valid = if condition.reads_data() {
                     self.dag.all(&[test.valid, yes.valid, no.valid])
                 } else {
                     self.dag.select(test.value, yes.valid, no.valid)
@@ -250,25 +251,5 @@ impl Lowering<'_> {
                 .map(|trip| self.dag.offset(start, trip))
                 .collect(),
         )
-    }
-}
-
-/// Decided on the text, as the language says: folding must not change which cells are computed.
-fn reads_data(expr: &Expr) -> bool {
-    match &expr.kind {
-        ExprKind::Int(_) | ExprKind::Float(_) | ExprKind::Var(_) => false,
-        ExprKind::Read(Source::Table(_), subscripts) => subscripts.iter().any(reads_data),
-        ExprKind::Read(..) => true,
-        ExprKind::Unary(_, x) | ExprKind::Cast(_, x) | ExprKind::Reduce { term: x, .. } => {
-            reads_data(x)
-        }
-        ExprKind::Binary(_, a, b) => reads_data(a) || reads_data(b),
-        ExprKind::Select {
-            condition,
-            then,
-            otherwise,
-        } => [condition, then, otherwise]
-            .into_iter()
-            .any(|x| reads_data(x)),
     }
 }

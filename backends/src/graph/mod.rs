@@ -5,14 +5,17 @@
 //! a stage is one loop [`Body`] after the [`Local`] temporaries that it keeps per tile.
 
 mod assemble;
+mod family;
 mod footprint;
 mod formula;
 mod lower;
+mod outline;
 mod pieces;
 mod recast;
 mod skew;
 mod stage;
 mod storage;
+pub mod tables;
 mod work;
 
 use std::collections::BTreeMap;
@@ -20,8 +23,10 @@ use std::collections::BTreeMap;
 use spaces::program::{Element, Source};
 
 use crate::ir::{Dag, Id, Span};
+pub use family::Family;
 pub use footprint::Reach;
 pub use formula::{Formula, Pipeline};
+pub use outline::Outline;
 pub use pieces::{Piece, PieceKind, pieces};
 pub use skew::{Access, Skew};
 pub use storage::Storage;

@@ -6,6 +6,8 @@ use std::fmt::{self, Display, Formatter};
 #[derive(Clone, Debug)]
 pub struct Loop {
     pub variable: String,
+    /// The variable's C type.
+    pub c_type: &'static str,
     /// `None` carries on from wherever the variable, declared earlier, stands.
     pub start: Option<String>,
     pub end: String,
@@ -18,6 +20,7 @@ impl Loop {
     pub fn new(variable: &str, start: impl Into<String>, end: impl Into<String>) -> Self {
         Self {
             variable: variable.to_owned(),
+            c_type: "long",
             start: Some(start.into()),
             end: end.into(),
             step: 1,
@@ -30,6 +33,10 @@ impl Loop {
             start: None,
             ..Self::new(variable, "", end)
         }
+    }
+
+    pub fn of_type(self, c_type: &'static str) -> Self {
+        Self { c_type, ..self }
     }
 
     /// Takes `step` places at a time, and leaves what is left over.
@@ -70,6 +77,10 @@ impl Block {
 
     pub fn blank(&mut self) {
         self.line("");
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// `text` is ours, or made of checked identifiers, so it cannot end the comment.
@@ -131,13 +142,14 @@ impl Display for Loop {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Self {
             variable,
+            c_type,
             start,
             end,
             step,
             needs,
         } = self;
         match start {
-            Some(start) => write!(f, "for (long {variable} = {start}; ")?,
+            Some(start) => write!(f, "for ({c_type} {variable} = {start}; ")?,
             None => write!(f, "for (; ")?,
         }
         match needs {

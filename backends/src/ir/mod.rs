@@ -14,7 +14,7 @@ mod span;
 pub use code::{Block, Loop};
 pub use dag::{Dag, Id, Node, Var};
 pub use names::Names;
-pub use print::{Buffer, Lanes, Printer, Symbols, c_type, float_literal, vector_type};
+pub use print::{Buffer, Lanes, Printer, Subscripts, Symbols, c_type, float_literal, vector_type};
 pub use range::Region;
 pub use regroup::{Regrouping, regroup};
 pub use span::{Span, cells, hull};

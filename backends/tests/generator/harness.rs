@@ -184,7 +184,7 @@ impl Problem {
     }
 }
 
-fn compare(actual: &HostArray, expected: &HostArray) -> Result<(), String> {
+pub fn compare(actual: &HostArray, expected: &HostArray) -> Result<(), String> {
     let scale = (0..expected.len())
         .map(|cell| expected.get(cell).abs())
         .fold(1e-3, f64::max);

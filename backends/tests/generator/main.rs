@@ -1,6 +1,7 @@
-//! The `cpu` generator: its text, its choices, and its kernels against the evaluator.
+//! The generators: their text, their choices, and their kernels against the evaluator.
 
 mod choices;
 mod harness;
 mod programs;
 mod property;
+mod target;

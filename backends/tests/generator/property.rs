@@ -5,31 +5,17 @@
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
-use spaces::{Config, Knob, Override, SpaceFile, Value};
+use spaces::{Config, Override, SpaceFile};
 use tune_backends::cpu::generator::Generator;
 
 use crate::harness::{CLANG, NATIVE, NEON, Problem, QUICK, SANITIZED, Toolchain, WIDE, parse};
 use crate::programs::{Kind, draw};
+use crate::target::random_value;
 
 const CONFIGS_PER_PROGRAM: usize = 2;
 
-fn setting(name: &str, default: u64) -> u64 {
+pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
-
-/// Mostly the default values, but also awkward ones that a user may ask for.
-fn random_value(rng: &mut StdRng, knob: &Knob) -> Value {
-    let awkward = match knob.name.split('_').next().unwrap() {
-        "tile" => Some(*[1, 2, 3, 5, 7, 9, 17, 20, 33, 50].choose(rng).unwrap()),
-        "time" => Some(rng.random_range(2..=7)),
-        "slide" | "threads" | "parts" => Some(rng.random_range(1..=5)),
-        "unroll" => Some(rng.random_range(1..=3)),
-        "vector" => knob.values.last().and_then(Value::as_int),
-        _ => None,
-    };
-    awkward
-        .filter(|_| rng.random_bool(0.5))
-        .map_or_else(|| knob.values.choose(rng).unwrap().clone(), Value::from)
 }
 
 fn random_config(rng: &mut StdRng, generator: &Generator) -> Config {

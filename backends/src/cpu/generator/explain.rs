@@ -12,7 +12,7 @@ impl Generator {
         let mut lines = Vec::new();
         let graph = schedule.graph();
         for (place, (nest, depth, steps)) in self.runs_of_nests(schedule).enumerate() {
-            let when = match self.pipeline.program.steps {
+            let when = match self.outline.pipeline.program.steps {
                 Some(_) if place < graph.prologue.len() => {
                     ", once before the first step".to_owned()
                 }
@@ -174,6 +174,7 @@ impl Generator {
         let graph = schedule.graph();
         let mut lines = Vec::new();
         for (array, slots) in self
+            .outline
             .pipeline
             .program
             .arrays
@@ -199,7 +200,7 @@ impl Generator {
             };
             lines.push(format!("{}: {place}", temporary.name));
         }
-        let statements = self.pipeline.program.statements.iter().enumerate();
+        let statements = self.outline.pipeline.program.statements.iter().enumerate();
         let inlined = statements.filter(|(number, statement)| {
             statement.array.is_none() && !graph.temporaries.contains_key(number)
         });
@@ -214,9 +215,9 @@ impl Generator {
 
     fn name_of<'a>(&'a self, schedule: &'a Schedule, source: Source) -> &'a str {
         match source {
-            Source::Array { array, .. } => &self.pipeline.program.arrays[array].name,
+            Source::Array { array, .. } => &self.outline.pipeline.program.arrays[array].name,
             Source::Temporary(number) => &schedule.graph().temporaries[&number].name,
-            Source::Table(table) => &self.pipeline.program.tables[table].name,
+            Source::Table(table) => &self.outline.pipeline.program.tables[table].name,
         }
     }
 }

@@ -20,7 +20,7 @@ type Rated = (f64, Config);
 impl Generator {
     pub(super) fn find_guesses(&self) -> Vec<Config> {
         let mut rated: Vec<Rated> = Vec::new();
-        let depths: &[i64] = if self.pipeline.program.steps.is_some() {
+        let depths: &[i64] = if self.outline.pipeline.program.steps.is_some() {
             &[8, 1]
         } else {
             &[1]
@@ -50,7 +50,7 @@ impl Generator {
             .collect();
         rated.sort_by(|a, b| a.0.total_cmp(&b.0));
         let Some(leader) = rated.first().cloned() else {
-            return vec![self.start(&self.unfused, 1)];
+            return vec![self.start(&self.outline.unfused, 1)];
         };
 
         let best = self.descend(leader, |knob| few || !is_arranging(knob));
@@ -76,15 +76,17 @@ impl Generator {
     fn fusion_presets(&self) -> Vec<Choices> {
         let mut presets = Vec::new();
         let temporaries = [
-            self.with_temporaries(Fusion::Cell),
-            self.by_reuse(Fusion::Tile),
-            self.by_reuse(Fusion::Apart),
-            self.unfused.clone(),
+            self.outline.with_temporaries(Fusion::Cell),
+            self.outline.by_reuse(Fusion::Tile),
+            self.outline.by_reuse(Fusion::Apart),
+            self.outline.unfused.clone(),
         ];
         for temporaries in temporaries {
             for arrays in [Fusion::Cell, Fusion::Tile, Fusion::Apart] {
                 let mut choices = temporaries.clone();
-                for (number, statement) in self.pipeline.program.statements.iter().enumerate() {
+                for (number, statement) in
+                    self.outline.pipeline.program.statements.iter().enumerate()
+                {
                     if statement.array.is_some() && self.offers(number, arrays) {
                         choices.fusion[number] = arrays;
                     }
@@ -115,7 +117,7 @@ impl Generator {
                 self.spelling(number, *fusion).into(),
             ));
         }
-        for family in &self.families {
+        for family in &self.outline.families {
             let rank = family.indices.len();
             for (axis, index) in family.indices.iter().enumerate() {
                 let size = match (&family.reduction, axis + 1 == rank) {

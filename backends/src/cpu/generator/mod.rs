@@ -4,7 +4,7 @@ mod arrangement;
 mod cost;
 mod emit;
 mod explain;
-mod family;
+
 mod guess;
 mod knobs;
 mod schedule;
@@ -13,13 +13,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use serde::{Deserialize, Serialize};
-use spaces::program::{Program, Source};
+use spaces::program::Program;
 use spaces::{Config, Knob, Value};
 
-use crate::graph::{Choices, Fusion, Pipeline};
+use crate::catalogue::{Catalogue, fuse_knob, spell_fusion};
+use crate::graph::{Choices, Fusion, Outline};
 use arrangement::Arrangement;
-use family::Family;
-use knobs::{ARRAY_FUSIONS, Catalogue, TEMPORARY_FUSIONS};
 use schedule::Schedule;
 
 /// What every kernel must be compiled with. Integers wrap, as in the evaluator; the other two let
@@ -88,14 +87,10 @@ type Arranged = Result<Arc<Arrangement>, Refusal>;
 
 /// The kernels of one program on one machine.
 pub struct Generator {
-    pipeline: Pipeline,
+    outline: Outline,
     machine: Machine,
-    families: Vec<Family>,
-    /// For each statement: its family, and the name that its fusion knob would have.
-    membership: Vec<Option<usize>>,
+    /// For each statement, the name that its fusion knob would have.
     fuse_knobs: Vec<String>,
-    /// Every statement in a nest of its own, but for temporaries too large to store.
-    unfused: Choices,
     least_fused: Arc<Arrangement>,
     /// The operations in a run of that, and the bytes of the caller's arrays.
     least_work: f64,
@@ -108,30 +103,10 @@ pub struct Generator {
 impl Generator {
     /// Fails only for a program that can neither store nor inline one of its temporaries.
     pub fn new(program: &Program, machine: &Machine) -> Result<Self, Refusal> {
-        let mut pipeline = Pipeline::new(program);
-        let (families, membership) = family::families(&mut pipeline);
-        let too_large = |formula| {
-            !pipeline.can_store(formula) && matches!(formula.target, Source::Temporary(_))
-        };
-        let fusion = pipeline
-            .formulas
-            .iter()
-            .map(|formula| {
-                if too_large(formula) {
-                    Fusion::Cell
-                } else {
-                    Fusion::Apart
-                }
-            })
-            .collect();
-        let unfused = Choices {
-            fusion,
-            parts: vec![1; program.statements.len()],
-            hoist: false,
-            time_blocked: false,
-        };
+        let outline = Outline::new(program);
+        let pipeline = &outline.pipeline;
         let least_fused = Arc::new(Arrangement::new(
-            pipeline.arrange(&unfused).map_err(Refusal)?,
+            pipeline.arrange(&outline.unfused).map_err(Refusal)?,
             pipeline.steps,
         ));
         let bytes = program
@@ -140,20 +115,13 @@ impl Generator {
             .map(|array| array.passed_shape().iter().product::<usize>() * array.element.bytes());
         Ok(Self {
             machine: machine.clone(),
-            fuse_knobs: program
-                .statements
-                .iter()
-                .map(|statement| format!("fuse_{}", statement.name))
-                .collect(),
+            fuse_knobs: program.statements.iter().map(fuse_knob).collect(),
             least_work: least_fused.work() * program.steps.unwrap_or(1) as f64,
             footprint_bytes: bytes.map(|bytes| bytes as f64).sum(),
             catalogue: OnceLock::new(),
             arrangements: Mutex::default(),
             guesses: OnceLock::new(),
-            pipeline,
-            families,
-            membership,
-            unfused,
+            outline,
             least_fused,
         })
     }
@@ -170,7 +138,7 @@ impl Generator {
 
     /// Whether a knob can take a value, be it among the defaults or not.
     pub fn check_value(&self, knob: &str, value: &Value) -> Result<(), Refusal> {
-        self.catalogue().check(knob, value)
+        self.catalogue().check(knob, value).map_err(Refusal)
     }
 
     /// Whether a complete configuration is legal.
@@ -195,12 +163,15 @@ impl Generator {
 
     /// Configurations that differ in nothing that matters give the same text.
     pub fn generate(&self, config: &Config) -> Result<Kernel, Refusal> {
-        Ok(emit::kernel(&self.pipeline, &self.schedule(config)?))
+        Ok(emit::kernel(
+            &self.outline.pipeline,
+            &self.schedule(config)?,
+        ))
     }
 
     /// The loops that a person would write first: the baseline, and the reference at full size.
     pub fn plain(&self) -> Kernel {
-        emit::kernel(&self.pipeline, &self.plain_schedule())
+        emit::kernel(&self.outline.pipeline, &self.plain_schedule())
     }
 
     fn catalogue(&self) -> &Catalogue {
@@ -208,36 +179,14 @@ impl Generator {
     }
 
     fn schedule(&self, config: &Config) -> Result<Schedule<'_>, Refusal> {
-        config
-            .0
-            .iter()
-            .try_for_each(|(knob, value)| self.check_value(knob, value))?;
-        if let Some(missing) = self
-            .catalogue()
-            .knobs
-            .iter()
-            .find(|knob| config.get(&knob.name).is_none())
-        {
-            return Err(Refusal(format!("`{}` has no value", missing.name)));
-        }
+        self.catalogue().check_all(config).map_err(Refusal)?;
         Schedule::read(self, config)
     }
 
-    /// Nobody stores a value that is read once, so those are inlined. Sums to a scalar are shared among the threads.
     fn plain_schedule(&self) -> Schedule<'_> {
-        let mut choices = self.unfused.clone();
-        for (number, reads) in self.read_counts().into_iter().enumerate() {
-            let reduction =
-                self.membership[number].and_then(|family| self.families[family].reduction.as_ref());
-            if reads.places == 1 && reads.same_cell && reduction.is_none() {
-                choices.fusion[number] = Fusion::Cell;
-            }
-            if reduction.is_some_and(|reduction| reduction.terms > 4096)
-                && self.pipeline.formulas[number].indices.is_empty()
-            {
-                choices.parts[number] = 64.max(self.machine.threads as i64);
-            }
-        }
+        let choices = self
+            .outline
+            .plain_choices(64.max(self.machine.threads as i64));
         Schedule::plain(
             self,
             self.arrangement(&choices)
@@ -255,11 +204,12 @@ impl Generator {
             return known.clone();
         }
         let arranged = self
+            .outline
             .pipeline
             .arrange(choices)
             .map_err(Refusal)
             .and_then(|graph| {
-                let arrangement = Arrangement::new(graph, self.pipeline.steps);
+                let arrangement = Arrangement::new(graph, self.outline.pipeline.steps);
                 let repeated = arrangement.work() / self.least_fused.work();
                 if repeated > MOST_REPEATED && arrangement.work() > NEGLIGIBLE_WORK {
                     return Err(Refusal(format!(
@@ -269,7 +219,7 @@ impl Generator {
                 Ok(Arc::new(arrangement))
             });
         let mut kept = kept();
-        if kept.len() * self.pipeline.formulas.len() >= 4 * ARRANGEMENTS_KEPT
+        if kept.len() * self.outline.pipeline.formulas.len() >= 4 * ARRANGEMENTS_KEPT
             || kept.len() >= ARRANGEMENTS_KEPT
         {
             kept.clear();
@@ -278,73 +228,7 @@ impl Generator {
         arranged
     }
 
-    /// Every temporary placed alike, as far as it can be stored and has no long reduction to repeat.
-    fn with_temporaries(&self, fusion: Fusion) -> Choices {
-        self.choosing(|_| fusion)
-    }
-
-    /// Temporaries that are read at one cell inlined, and the others placed as `shared`.
-    fn by_reuse(&self, shared: Fusion) -> Choices {
-        let reads = self.read_counts();
-        self.choosing(|number| {
-            if reads[number].same_cell {
-                Fusion::Cell
-            } else {
-                shared
-            }
-        })
-    }
-
-    fn choosing(&self, fusion: impl Fn(usize) -> Fusion) -> Choices {
-        let mut choices = self.unfused.clone();
-        for (number, statement) in self.pipeline.program.statements.iter().enumerate() {
-            let reduces = self.membership[number]
-                .is_some_and(|family| self.families[family].reduction.is_some());
-            if statement.array.is_none() && choices.fusion[number] == Fusion::Apart && !reduces {
-                choices.fusion[number] = fusion(number);
-            }
-        }
-        choices
-    }
-
-    /// How each statement's result is read, if it is a temporary.
-    fn read_counts(&self) -> Vec<Reads> {
-        let Pipeline { dag, formulas, .. } = &self.pipeline;
-        let mut counts = vec![
-            Reads {
-                places: 0,
-                same_cell: true
-            };
-            formulas.len()
-        ];
-        for formula in formulas {
-            for (source, at) in dag.reads(&[formula.value]) {
-                if let Source::Temporary(number) = source {
-                    counts[number].places += 1;
-                    counts[number].same_cell &= at == formula.at;
-                }
-            }
-        }
-        counts
-    }
-
     fn spelling(&self, statement: usize, fusion: Fusion) -> &'static str {
-        let is_array = self.pipeline.program.statements[statement].array.is_some();
-        let spellings = if is_array {
-            ARRAY_FUSIONS
-        } else {
-            TEMPORARY_FUSIONS
-        };
-        spellings
-            .iter()
-            .find(|spelling| spelling.1 == fusion)
-            .map_or("", |spelling| spelling.0)
+        spell_fusion(&self.outline.pipeline.program.statements[statement], fusion)
     }
-}
-
-#[derive(Clone, Copy)]
-struct Reads {
-    places: usize,
-    /// Whether every reader wants it only at the reader's own cell.
-    same_cell: bool,
 }

@@ -6,9 +6,10 @@ use spaces::program::{Boundary, Source};
 use spaces::{Config, Value};
 
 use super::arrangement::Arrangement;
-use super::family::Family;
-use super::knobs::{ARRAY_FUSIONS, LARGEST_BLOCK, TEMPORARY_FUSIONS};
+use super::knobs::LARGEST_BLOCK;
 use super::{Generator, Machine, Refusal};
+use crate::catalogue::read_fusion;
+use crate::graph::Family;
 use crate::graph::{Body, Choices, Graph, Nest, Skew, Stage};
 use crate::ir::cells;
 
@@ -93,19 +94,21 @@ impl<'a> Schedule<'a> {
         let mut choices = Choices {
             hoist: flag("hoist"),
             time_blocked: time_depth > 1,
-            ..generator.unfused.clone()
+            ..generator.outline.unfused.clone()
         };
-        for (number, statement) in generator.pipeline.program.statements.iter().enumerate() {
-            let spellings = if statement.array.is_some() {
-                ARRAY_FUSIONS
-            } else {
-                TEMPORARY_FUSIONS
-            };
-            let chosen = config.text(&generator.fuse_knobs[number]);
-            if let Some(spelling) = spellings.iter().find(|spelling| Some(spelling.0) == chosen) {
-                choices.fusion[number] = spelling.1;
+        for (number, statement) in generator
+            .outline
+            .pipeline
+            .program
+            .statements
+            .iter()
+            .enumerate()
+        {
+            if let Some(fusion) = read_fusion(config, statement) {
+                choices.fusion[number] = fusion;
             }
-            let family = generator.membership[number].map(|family| &generator.families[family]);
+            let family = generator.outline.membership[number]
+                .map(|family| &generator.outline.families[family]);
             let splittable = family.filter(|family| family.reduction.is_some());
             choices.parts[number] = splittable
                 .and_then(|family| config.int(&family.knob("parts", "")))
@@ -115,6 +118,7 @@ impl<'a> Schedule<'a> {
         let schedule = Self {
             arrangement: generator.arrangement(&choices)?,
             tilings: generator
+                .outline
                 .families
                 .iter()
                 .map(|family| Tiling::read(family, config, vector_bytes == 0))
@@ -125,7 +129,7 @@ impl<'a> Schedule<'a> {
             prefetch: config.int("prefetch").unwrap_or(0) as usize,
             stream_stores: flag("stream_stores"),
             slide: config.int("slide").unwrap_or(0),
-            reassociate: !generator.pipeline.is_brittle,
+            reassociate: !generator.outline.pipeline.is_brittle,
             is_plain: false,
             generator,
             time_depth,
@@ -158,7 +162,7 @@ impl<'a> Schedule<'a> {
             tiling
         };
         Self {
-            tilings: generator.families.iter().map(tiling).collect(),
+            tilings: generator.outline.families.iter().map(tiling).collect(),
             time_depth: 1,
             vector_bytes: 0,
 
@@ -184,7 +188,8 @@ impl<'a> Schedule<'a> {
 
     pub fn tiling(&self, body: &Body) -> Tiling {
         let extents: Vec<i64> = body.domain.iter().map(|span| span.len()).collect();
-        let own = self.generator.membership[body.statement].map(|family| &self.tilings[family]);
+        let own =
+            self.generator.outline.membership[body.statement].map(|family| &self.tilings[family]);
         let Some(mut tiling) = own
             .filter(|tiling| tiling.tile.len() + usize::from(body.is_partial) == body.rank())
             .cloned()
@@ -214,8 +219,8 @@ impl<'a> Schedule<'a> {
     /// The tiles of a nest, which follow the knobs of its busiest stage.
     pub fn tiles(&self, nest: &Nest, depth: i64) -> Tiles {
         let weight = |stage: &&Stage| {
-            let family = self.generator.membership[stage.body.statement]
-                .map(|family| &self.generator.families[family]);
+            let family = self.generator.outline.membership[stage.body.statement]
+                .map(|family| &self.generator.outline.families[family]);
             let terms = family.map_or(0, |family| {
                 family
                     .reduction
@@ -235,7 +240,7 @@ impl<'a> Schedule<'a> {
             .expect("a nest has a stage")
             .body;
         let tiling = self.tiling(busiest);
-        let periodic = self.generator.pipeline.program.boundary == Boundary::Periodic;
+        let periodic = self.generator.outline.pipeline.program.boundary == Boundary::Periodic;
         let axis = |axis: usize| {
             let (extent, size) = (nest.bounds[axis].len(), tiling.tile[axis]);
             let Some(skew) = nest.skews[axis]

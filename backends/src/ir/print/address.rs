@@ -27,13 +27,38 @@ impl Printer<'_> {
             }
         }
         let row = Text::atom(self.row(source, fixed));
-        let address = self.add_terms(Some(row), &moving);
+        let address = self.add_terms(Some(row), &moving, "L");
         let constants = constants.into_iter().filter(|constant| *constant != 0);
         constants
             .fold(address, |address, constant| {
                 signed(address, constant, Text::number(constant.abs().to_string()))
             })
             .code
+    }
+
+    /// How many cells into its buffer a cell is. The constant comes last, where it joins the instruction.
+    pub fn flat_subscript(&mut self, source: Source, at: &[Id]) -> String {
+        let lengths = self.symbols.buffers[&source].lengths.clone();
+        let (mut terms, mut constant) = (Vec::new(), 0);
+        for (axis, subscript) in at.iter().enumerate() {
+            let stride: i64 = lengths[axis + 1..].iter().product();
+            let (own, offset) = self.dag.linear_parts(*subscript);
+            terms.extend(
+                own.into_iter()
+                    .map(|(term, factor)| (term, factor * stride)),
+            );
+            constant += offset * stride;
+        }
+        if terms.is_empty() {
+            return constant.to_string();
+        }
+        // Part of a sum may lie well beyond the buffer, and must not overflow either.
+        let is_huge = lengths.iter().product::<i64>().max(constant.abs()) >= 1 << 29;
+        let sum = self.add_terms(None, &terms, if is_huge { "L" } else { "" });
+        match constant {
+            0 => sum.code,
+            _ => signed(sum, constant, Text::number(constant.abs().to_string())).code,
+        }
     }
 
     /// Buffers in one block of memory whose rows move alike share a register, being a constant apart.
@@ -75,7 +100,7 @@ impl Printer<'_> {
                 format!(
                     "tune_row({element}, {}, {})",
                     buffer.name,
-                    self.add_terms(None, &own.1).code
+                    self.add_terms(None, &own.1, "L").code
                 )
             }
         };
@@ -93,11 +118,12 @@ impl Printer<'_> {
         name
     }
 
-    fn add_terms(&mut self, mut sum: Option<Text>, terms: &[(Id, i64)]) -> Text {
+    /// `suffix` gives the strides their type.
+    fn add_terms(&mut self, mut sum: Option<Text>, terms: &[(Id, i64)], suffix: &str) -> Text {
         for (term, stride) in terms {
             let mut term = self.text(*term);
             if stride.abs() != 1 {
-                term = Text::infix(term, "*", Text::number(format!("{}L", stride.abs())));
+                term = Text::infix(term, "*", Text::number(format!("{}{suffix}", stride.abs())));
             }
             sum = Some(match sum {
                 Some(sum) => signed(sum, *stride, term),

@@ -51,6 +51,15 @@ pub struct Lanes {
     pub registers: usize,
 }
 
+/// How subscripts are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subscripts {
+    /// In `long`, and one to each axis.
+    PerAxis,
+    /// In `int`, and added up into one for any buffer that has lengths.
+    Flat,
+}
+
 /// The body of one loop, or of the function.
 #[derive(Default)]
 struct Scope {
@@ -67,6 +76,7 @@ pub struct Printer<'a> {
     pub dag: &'a mut Dag,
     symbols: Symbols,
     lanes: Lanes,
+    subscripts: Subscripts,
     scopes: Vec<Scope>,
     /// For the expressions now being printed.
     uses: HashMap<Id, usize>,
@@ -84,6 +94,7 @@ impl<'a> Printer<'a> {
             dag,
             symbols,
             lanes,
+            subscripts: Subscripts::PerAxis,
             scopes: vec![Scope::default()],
             uses: HashMap::new(),
             counter_names: HashMap::new(),
@@ -92,6 +103,24 @@ impl<'a> Printer<'a> {
             vector_types: BTreeSet::new(),
             mentioned: BTreeSet::new(),
         }
+    }
+
+    /// One that makes no vectors.
+    pub fn of_scalars(dag: &'a mut Dag, symbols: Symbols, subscripts: Subscripts) -> Self {
+        let lanes = Lanes {
+            count: 1,
+            along_reductions: false,
+            registers: 0,
+        };
+        Self {
+            subscripts,
+            ..Self::new(dag, symbols, lanes)
+        }
+    }
+
+    /// Says that `var` is called `name`, and is fixed throughout the innermost body.
+    pub fn fix(&mut self, var: Var, name: &str) {
+        self.innermost().binds.push((var, name.to_owned()));
     }
 
     /// The function's body, and the vector types that it needs defined.
@@ -170,6 +199,10 @@ impl<'a> Printer<'a> {
     pub fn cell(&mut self, source: Source, at: &[Id]) -> String {
         let mut cell = self.symbols.buffers[&source].name.clone();
         self.mentioned.insert(cell.clone());
+        if self.subscripts == Subscripts::Flat && !self.symbols.buffers[&source].lengths.is_empty()
+        {
+            return format!("{cell}[{}]", self.flat_subscript(source, at));
+        }
         for subscript in at {
             cell += &format!("[{}]", self.text(*subscript).code);
         }
@@ -275,9 +308,16 @@ impl<'a> Printer<'a> {
         if self.is_vector(id) {
             self.vector_of(ty.element())
         } else if self.is_long(id) {
-            "long".to_owned()
+            self.subscript_type().to_owned()
         } else {
             c_type(ty.element()).to_owned()
+        }
+    }
+
+    fn subscript_type(&self) -> &'static str {
+        match self.subscripts {
+            Subscripts::PerAxis => "long",
+            Subscripts::Flat => "int",
         }
     }
 

@@ -29,7 +29,7 @@ impl Printer<'_> {
         let end = if end.is_name() {
             end.code
         } else {
-            self.declare("long", &end.code)
+            self.declare(self.subscript_type(), &end.code)
         };
         let mut totals = Vec::new();
         for reduction in self.sharing_a_loop(id, counter) {
@@ -39,7 +39,7 @@ impl Printer<'_> {
             totals.push(self.accumulator(reduction, reducer, term, self.is_vector(reduction)));
         }
 
-        let mut header = Loop::new(&variable, &start, &end);
+        let mut header = Loop::new(&variable, &start, &end).of_type(self.subscript_type());
         if self.takes_vectors(&totals, number) {
             let resume = self.fresh("next");
             self.code().line(format!("long {resume} = {start};"));

@@ -3,7 +3,7 @@
 use spaces::program::{BinaryOp, Boundary, Element, Type, UnaryOp};
 
 use super::text::{Text, c_type, float_literal, helper, int_literal, operator};
-use super::{Id, Node, Printer, Var};
+use super::{Id, Node, Printer, Subscripts, Var};
 
 /// Sums of subscripts with smaller numbers than these are taken not to leave 32 bits.
 const SMALL_COEFFICIENT: i64 = 1 << 10;
@@ -82,7 +82,10 @@ impl Printer<'_> {
                         text
                     }
                 }
-                None if self.is_long(id) && matches!(op, BinaryOp::Min | BinaryOp::Max) => {
+                None if self.subscripts == Subscripts::PerAxis
+                    && self.is_long(id)
+                    && matches!(op, BinaryOp::Min | BinaryOp::Max) =>
+                {
                     Text::call(&helper(op, "i64"), &[first, second])
                 }
                 None => Text::call(&helper(op, ty.element()), &[first, second]),

@@ -164,7 +164,7 @@ pub fn float_literal(ty: Type, value: f64) -> String {
 pub(super) fn int_literal(ty: Type, value: i64) -> String {
     match ty {
         Type::I64 if value == i64::MIN => "INT64_MIN".to_owned(),
-        Type::I64 => format!("{value}LL"),
+        Type::I64 => format!("{value}L"),
         _ if value == i64::from(i32::MIN) => "INT32_MIN".to_owned(),
         _ => value.to_string(),
     }

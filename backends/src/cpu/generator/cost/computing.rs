@@ -86,8 +86,8 @@ impl Generator {
         let count: f64 = lengths.iter().map(|length| *length as f64).product();
         let copies: f64 = tiling.block.iter().map(|copies| *copies as f64).product();
         let work = blocked(profile, &tiling.block);
-        let family = self.membership[body.statement]
-            .and_then(|family| self.families[family].reduction.as_ref());
+        let family = self.outline.membership[body.statement]
+            .and_then(|family| self.outline.families[family].reduction.as_ref());
         let gathered = match family.filter(|_| is_reduction) {
             Some(_) if tiling.pack != Pack::None && !tiling.along_reduction => 0.0,
             Some(reduction) if tiling.along_reduction => {

@@ -87,7 +87,7 @@ impl Generator {
     ) -> impl Iterator<Item = (&'a Nest, i64, f64)> {
         let (graph, steps) = (
             schedule.graph(),
-            self.pipeline.program.steps.unwrap_or(1).max(1) as f64,
+            self.outline.pipeline.program.steps.unwrap_or(1).max(1) as f64,
         );
         let once = graph.prologue.iter().map(|nest| (nest, 1, 1.0));
         once.chain(

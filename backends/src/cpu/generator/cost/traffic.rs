@@ -114,7 +114,7 @@ impl Generator {
     pub(super) fn buffer_box(&self, schedule: &Schedule, source: Source) -> (Vec<Span>, f64) {
         match source {
             Source::Array { array, .. } => {
-                let array = &self.pipeline.program.arrays[array];
+                let array = &self.outline.pipeline.program.arrays[array];
                 (
                     array
                         .shape

@@ -1,46 +1,24 @@
 //! The exported functions, and the header that declares them.
 
-use spaces::program::{Array, Role};
+use spaces::program::Role;
 
 use super::Emitter;
-use crate::ir::{Block, Loop, Var, c_type};
+use crate::export::{Interface, step_limit};
+use crate::ir::{Block, Loop};
 
 /// What `tune_beside` needs to spare. It matches `TUNE_CACHE_WAY`.
 const CACHE_WAY: i64 = 65536;
 
 impl Emitter<'_> {
-    pub(super) fn header(&self) -> String {
-        let program = &self.pipeline.program;
-        let name = &program.name;
-        let mut code = Block::default();
-        code.line(format!(
-            "#ifndef {name}_TUNED_H\n#define {name}_TUNED_H\n\n#include <stdint.h>\n"
-        ));
-        code.line("#ifdef __cplusplus\nextern \"C\" {\n#endif\n");
-        code.line(format!("typedef struct {name}_plan {name}_plan;\n"));
-        code.comment("Zero means the tuned default.");
-        code.line(format!(
-            "typedef struct {{\n    int threads;\n}} {name}_options;\n"
-        ));
-        code.comment("NULL in: the tuned defaults. NULL out: no memory, or a bad option. A plan serves one call at a time.");
-        code.line(format!(
-            "{name}_plan *{name}_create(const {name}_options *options);\n"
-        ));
-        code.line("/* Returns 0 on success. The arrays are dense, last index contiguous, and must not overlap:");
-        for (array, own_name) in program.arrays.iter().zip(&self.allocations.array_names) {
-            code.line(format!(" *   {own_name}{}", describe(array)));
+    pub(super) fn interface(&self) -> Interface<'_> {
+        Interface {
+            program: &self.pipeline.program,
+            array_names: &self.allocations.array_names,
+            includes: "",
+            options: "    int threads;",
+            arrays: "The arrays",
+            handle: None,
         }
-        code.line(" */");
-        code.line(format!("{};\n", self.run_signature()));
-        if program.steps.is_some() {
-            code.comment(
-                "A plan remembers t between runs. This sets it, and returns 0 on success.",
-            );
-            code.line(format!("int {name}_seek({name}_plan *plan, long t);\n"));
-        }
-        code.line(format!("void {name}_destroy({name}_plan *plan);\n"));
-        code.line("#ifdef __cplusplus\n}\n#endif\n\n#endif");
-        code.to_string()
     }
 
     /// The pointers that every thread reads during a run.
@@ -107,14 +85,17 @@ impl Emitter<'_> {
         if self.pipeline.program.steps.is_some() {
             let mut seek = Block::of(format!(
                 "if (!plan || t < 0 || t > {}) return 1;",
-                self.step_limit()
+                step_limit(self.pipeline)
             ));
             seek.line("plan->t = t;");
             seek.line("return 0;");
             code.braced(format!("int {name}_seek({name}_plan *plan, long t)"), seek);
             code.blank();
         }
-        code.braced(self.run_signature(), self.run(sizes.len(), work));
+        code.braced(
+            self.interface().run_signature(),
+            self.run(sizes.len(), work),
+        );
         code
     }
 
@@ -157,7 +138,7 @@ impl Emitter<'_> {
         if stepped {
             code.line(format!(
                 "if (steps < 0 || steps > {} - plan->t) return 2;",
-                self.step_limit()
+                step_limit(self.pipeline)
             ));
             code.line("if (steps == 0) return 0;");
         }
@@ -228,37 +209,6 @@ impl Emitter<'_> {
         code
     }
 
-    fn run_signature(&self) -> String {
-        let program = &self.pipeline.program;
-        let mut parameters = vec![format!("{}_plan *plan", program.name)];
-        for (array, name) in program.arrays.iter().zip(&self.allocations.array_names) {
-            let constant = if array.role == Role::Input {
-                "const "
-            } else {
-                ""
-            };
-            parameters.push(format!("{constant}{} *{name}", c_type(array.element)));
-        }
-        parameters.extend(program.steps.map(|_| "long steps".to_owned()));
-        format!("int {}_run({})", program.name, parameters.join(", "))
-    }
-
-    /// Where `t` is used, the code was simplified for a range of it.
-    fn step_limit(&self) -> String {
-        let Self { pipeline, .. } = self;
-        let mut roots = pipeline
-            .formulas
-            .iter()
-            .flat_map(|formula| [formula.value, formula.valid]);
-        let uses_t = pipeline.program.step_limit.is_some()
-            || roots.any(|id| pipeline.dag.depends(id, Var::Step));
-        if uses_t {
-            pipeline.steps.len().to_string()
-        } else {
-            "(1L << 62)".to_owned()
-        }
-    }
-
     fn fields(&self) -> impl Iterator<Item = Field<'_>> {
         let arrays = self
             .pipeline
@@ -288,20 +238,4 @@ struct Field<'a> {
     levels: usize,
     /// Of one level.
     bytes: i64,
-}
-
-fn describe(array: &Array) -> String {
-    let shape: String = array
-        .passed_shape()
-        .iter()
-        .map(|extent| format!("[{extent}]"))
-        .collect();
-    let role = match array.role {
-        Role::Input => "read",
-        Role::Output => "assigned",
-        Role::Field { levels: 1 } => "the level before the first step in, the last step's out",
-        Role::Field { .. } => "its latest levels, oldest first, in and out",
-        Role::Recording { .. } => "each step fills its own row",
-    };
-    format!("{shape}: {role}")
 }

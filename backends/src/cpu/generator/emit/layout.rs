@@ -167,7 +167,7 @@ impl Layout {
             }
         }
         for (table, (declared, name)) in program.tables.iter().zip(&table_names).enumerate() {
-            let element = super::tables::element(pipeline, table);
+            let element = crate::graph::tables::element(pipeline, table);
             let memory = Memory {
                 name: name.clone(),
                 element,

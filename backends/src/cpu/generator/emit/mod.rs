@@ -10,7 +10,6 @@ mod nest;
 mod packing;
 mod shuffles;
 mod stage;
-mod tables;
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -18,7 +17,7 @@ use spaces::program::{Element, Source};
 
 use super::Kernel;
 use super::schedule::{Pack, Schedule};
-use crate::graph::{Graph, Pipeline};
+use crate::graph::{Graph, Pipeline, tables};
 use crate::ir::{
     Block, Dag, Id, Lanes, Loop, Names, Printer, Span, Symbols, Var, c_type, vector_type,
 };
@@ -100,7 +99,7 @@ pub fn kernel(pipeline: &Pipeline, schedule: &Schedule) -> Kernel {
         .fold(scratch, i64::saturating_add) as u64;
     let mut files = vec![
         (format!("{name}.c"), emitter.source(work)),
-        (format!("{name}.h"), emitter.header()),
+        (format!("{name}.h"), emitter.interface().header()),
     ];
     files.extend(RUNTIME.map(|(name, text)| (name.to_owned(), text.to_owned())));
     Kernel { files, extra_bytes }
@@ -169,6 +168,7 @@ impl Emitter<'_> {
             code.append(tables::definition(
                 self.pipeline,
                 *table,
+                "static const",
                 &self.allocations.table_names[*table],
             ));
         }

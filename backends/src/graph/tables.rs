@@ -2,7 +2,7 @@
 
 use spaces::program::{Element, Source, TableValues, Type};
 
-use crate::graph::Pipeline;
+use super::Pipeline;
 use crate::ir::{Block, Node, c_type, float_literal};
 
 const VALUES_PER_LINE: usize = 8;
@@ -34,8 +34,8 @@ pub fn element(pipeline: &Pipeline, table: usize) -> Element {
     }
 }
 
-/// The table as a C array called `name`.
-pub fn definition(pipeline: &Pipeline, table: usize, name: &str) -> Block {
+/// The table as a C array called `name`, after `qualifiers` such as `static const`.
+pub fn definition(pipeline: &Pipeline, table: usize, qualifiers: &str, name: &str) -> Block {
     let (declared, element) = (&pipeline.program.tables[table], element(pipeline, table));
     let values: Vec<String> = match &declared.values {
         TableValues::Int(values) => values
@@ -59,7 +59,7 @@ pub fn definition(pipeline: &Pipeline, table: usize, name: &str) -> Block {
         .map(|extent| format!("[{extent}]"))
         .collect();
     let mut code = Block::of(format!(
-        "static const {} {name}{shape} = {{",
+        "{qualifiers} {} {name}{shape} = {{",
         c_type(element)
     ));
     for line in braced(values, &declared.shape[1..]).chunks(VALUES_PER_LINE) {

@@ -5,7 +5,7 @@
 
 use spaces::program::{Role, Source};
 
-use crate::graph::{Pipeline, trips};
+use super::{Pipeline, trips};
 use crate::ir::{Id, Node, Span, Var, hull};
 
 /// Statements whose loops are tiled alike.
