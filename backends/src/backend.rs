@@ -50,6 +50,11 @@ pub trait Backend: Sync {
         Vec::new()
     }
 
+    /// Whether it can spread a `[program]` over MPI ranks.
+    fn spans_ranks(&self) -> bool {
+        false
+    }
+
     /// Describes the device and toolchain here. Builds nothing.
     fn probe(&self, problem: &Problem) -> Result<Device, Error>;
 
@@ -146,6 +151,12 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// How many ranks share it. One needs no MPI.
+    pub(crate) fn ranks(&self, backend: &str) -> u32 {
+        let in_file = || self.file.backend(backend).job.ranks;
+        self.options.ranks.or_else(in_file).unwrap_or(1)
+    }
+
     /// For a backend that has no emulator.
     pub(crate) fn refuse_emulation(&self, backend: &str) -> Result<(), Error> {
         match self.options.emulate {
@@ -162,6 +173,8 @@ impl Problem {
 pub struct Options {
     /// Run on the host in place of the target.
     pub emulate: bool,
+    /// How many MPI ranks share the problem, in place of the space file's number.
+    pub ranks: Option<u32>,
     /// The relative error to accept, in place of the one that follows from the program.
     pub tolerance: Option<f64>,
     /// The longest that one build or run may take.

@@ -217,6 +217,7 @@ impl Machine<'_> {
             ExprKind::Int(n) => Number::Int(*n),
             ExprKind::Float(x) => Number::Float(*x),
             ExprKind::Var(Var::Step) => Number::Int(self.t),
+            ExprKind::Var(Var::Given(array)) => self.state[*array].0[0][0],
             ExprKind::Var(Var::Index(axis)) => Number::Int(variables.indices[*axis]),
             ExprKind::Var(Var::Reduction(number)) => Number::Int(variables.reductions[*number]),
             ExprKind::Read(source, subscripts) => {

@@ -22,8 +22,9 @@ pub use data::{Argument, HostArray, Input};
 pub use error::{Error, suggest};
 pub use evaluate::evaluate;
 pub use file::{
-    Access, BackendSettings, Commands, Kernel, Language, Metric, Override, Parameter, Reader,
-    Reference, SearchDefaults, SpaceFile, Workload, example_files, example_names, examples,
+    Access, BackendSettings, Commands, JobSettings, Kernel, Language, MOST_RANKS, Metric, Override,
+    Parameter, Reader, Reference, SearchDefaults, SpaceFile, Workload, example_files,
+    example_names, examples,
 };
 pub use formula::Expression;
 pub use knobs::{Config, Knob, Value};

@@ -86,6 +86,9 @@ pub struct Common {
     /// The most memory that a worker and its candidate may hold, such as 8GiB [default: nearly all]
     #[arg(long, global = true, value_name = "SIZE")]
     pub memory: Option<bytesize::ByteSize>,
+    /// Spread a [program] over this many MPI ranks, on the cpu and sunway backends
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(spaces::MOST_RANKS)))]
+    pub ranks: Option<u32>,
     /// Run on the host in place of the target, on backends that can
     #[arg(long, global = true)]
     pub emulate: bool,

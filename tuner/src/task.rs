@@ -96,13 +96,21 @@ fn backend_for(file: &SpaceFile, flags: &Common) -> Result<&'static dyn Backend>
 
 /// What a worker needs to know.
 pub fn assign(file: &SpaceFile, flags: &Common, tolerance: Option<f64>) -> Result<Assignment> {
+    let backend = backend_for(file, flags)?;
+    let ranks = flags.ranks.or(file.backend(backend.name()).job.ranks);
+    if ranks > Some(1) && !(backend.spans_ranks() && file.program().is_some()) {
+        return Err(Error::Input(
+            "several ranks need a [program], on the cpu or sunway backend".into(),
+        ));
+    }
     Ok(Assignment {
-        backend: backend_for(file, flags)?.name().to_owned(),
+        backend: backend.name().to_owned(),
         path: absolute(&file.path)?,
         text: file.text().to_owned(),
         sizes: flags.set.clone(),
         options: Options {
             emulate: flags.emulate,
+            ranks: flags.ranks,
             tolerance,
             timeout: flags.timeout.or(file.search.timeout),
         },

@@ -74,6 +74,13 @@ impl Lowering<'_> {
             ExprKind::Int(value) => (self.dag.typed_int(expr.ty, *value), always),
             ExprKind::Float(value) => (self.dag.float(expr.ty, *value), always),
             ExprKind::Var(SourceVar::Index(axis)) => (self.dag.var(Var::Index(*axis)), always),
+            ExprKind::Var(SourceVar::Given(array)) => {
+                let source = Source::Array {
+                    array: *array,
+                    age: 0,
+                };
+                return self.read(Type::I32, source, Vec::new());
+            }
             ExprKind::Var(SourceVar::Step) => (self.dag.var(Var::Step), always),
             ExprKind::Var(SourceVar::Reduction(variable)) => (self.open[variable], always),
             ExprKind::Read(source, subscripts) => {

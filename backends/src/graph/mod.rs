@@ -16,6 +16,7 @@ mod skew;
 mod stage;
 mod storage;
 pub mod tables;
+pub mod window;
 mod work;
 
 use std::collections::BTreeMap;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::document::{Data, Item};
+use super::job::JobSettings;
 use crate::error::{Result, Span};
 use crate::formula::Constants;
 use crate::syntax::Snippet;
@@ -43,6 +44,8 @@ pub struct BackendSettings {
     pub flags: Vec<String>,
     /// Which device: a number, or part of its name.
     pub device: Option<String>,
+    /// How its jobs are started.
+    pub job: JobSettings,
 }
 
 /// A backend's name in lower case.
@@ -130,7 +133,7 @@ pub fn expressions<'a>(document: &'a Item, key: &str) -> Result<Vec<&'a Snippet>
 }
 
 /// Text such as `8h`, or a number of seconds.
-fn duration(item: &Item) -> Result<Duration> {
+pub(super) fn duration(item: &Item) -> Result<Duration> {
     let seconds = |seconds: f64| Duration::try_from_secs_f64(seconds).ok();
     let duration = match &item.data {
         Data::Scalar(value) => value.as_number().and_then(seconds),
@@ -158,14 +161,15 @@ pub fn backends(document: &Item) -> Result<BTreeMap<String, BackendSettings>> {
     let mut backends = BTreeMap::new();
     for (key, table) in document.section("backend")? {
         let name = backend_name(&key.text, &key.span)?;
-        let keys: &[&str] = if name == "cpu" {
+        let keys: &[&str] = if name == "cpu" || name == "sunway" {
             &["compiler", "flags"]
         } else {
-            &[
-                "compiler", "flags", "device", "part", "clock", "ranks", "launcher",
-            ]
+            &["compiler", "flags", "device", "part", "clock"]
         };
-        table.allow_only(keys, &format!("[backend.{name}]"))?;
+        table.allow_only(
+            &[keys, JobSettings::keys(&name)].concat(),
+            &format!("[backend.{name}]"),
+        )?;
         let compiler = table
             .get("compiler")
             .map(Item::text)
@@ -180,6 +184,7 @@ pub fn backends(document: &Item) -> Result<BTreeMap<String, BackendSettings>> {
             .insert(
                 name,
                 BackendSettings {
+                    job: JobSettings::read(table)?,
                     compiler,
                     flags,
                     device,
@@ -193,7 +198,7 @@ pub fn backends(document: &Item) -> Result<BTreeMap<String, BackendSettings>> {
     Ok(backends)
 }
 
-fn flags(item: &Item) -> Result<Vec<String>> {
+pub(super) fn flags(item: &Item) -> Result<Vec<String>> {
     match &item.data {
         Data::List(items) => items
             .iter()

@@ -61,6 +61,9 @@ pub enum Var {
     Reduction(usize),
     /// `t`.
     Step,
+    /// The `i32` scalar at this place among the arrays, taken as an index and not as data. No text
+    /// has one: it places a part of the arrays within the whole.
+    Given(usize),
 }
 
 /// What a read looks into.

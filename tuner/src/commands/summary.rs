@@ -224,6 +224,7 @@ fn next_command(task: &Task, flags: &Common, best: &Trial) -> String {
             .map(|_| format!(" --backend {}", task.backend)),
     );
     command.extend(flags.emulate.then_some(" --emulate"));
+    command.extend(flags.ranks.map(|ranks| format!(" --ranks {ranks}")));
     if task.objective.fact().is_some() {
         command += &format!(" --config {}", shell_word(&config_text(best)));
     }

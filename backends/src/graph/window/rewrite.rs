@@ -1,0 +1,165 @@
+//! The program of one window: shorter arrays, and the true index wherever its value matters.
+
+use spaces::program::{
+    Array, BinaryOp, Element, Expr, ExprKind, Program, Role, Source, Statement, Type, Var,
+};
+
+use super::{Decomposition, Direction, Length};
+
+/// A direction that is cut, and the scalar that says where the window starts.
+struct Cut<'a> {
+    along: &'a Direction,
+    origin: usize,
+}
+
+pub(super) fn windowed(whole: &Decomposition, shape: &[Option<Length>]) -> Program {
+    let mut program = whole.program.clone();
+    let mut cuts = Vec::new();
+    for (along, length) in whole.directions.iter().zip(shape) {
+        let Some(length) = length else { continue };
+        for (array, axis) in program.arrays.iter_mut().zip(&along.axes) {
+            if let Some(extent) = axis.map(|axis| &mut array.shape[axis]) {
+                let surplus = *extent - along.extent as usize;
+                *extent = length.cells as usize + if length.has_surplus { surplus } else { 0 };
+            }
+        }
+        let origin = program.arrays.len();
+        cuts.push(Cut { along, origin });
+        let mut name = format!("{}_origin", along.index);
+        while program.arrays.iter().any(|array| array.name == name) {
+            name.push('0');
+        }
+        program.arrays.push(Array {
+            name,
+            element: Element::I32,
+            shape: Vec::new(),
+            role: Role::Input,
+        });
+    }
+    // On a torus one place in a window is -1 to the first cell and N - 1 to the last. A temporary that
+    // cares is substituted into its readers, each of which has one true place.
+    let mut substituted: Vec<Option<Statement>> = Vec::new();
+    for (number, statement) in program.statements.iter_mut().enumerate() {
+        let value = statement.value.clone();
+        statement.value = substitute(&value, &substituted, &mut statement.reductions);
+        let placed = place(&statement.value, number, &cuts, whole.wraps());
+        let cares = whole.wraps() && statement.array.is_none() && placed != statement.value;
+        substituted.push(cares.then(|| statement.clone()));
+        statement.value = placed;
+    }
+    program
+}
+
+/// Gives the indices their true values, except as subscripts of axes that are cut with them.
+fn place(expr: &Expr, statement: usize, cuts: &[Cut], wraps: bool) -> Expr {
+    let integer = |kind| Expr {
+        ty: Type::I32,
+        kind,
+    };
+    let binary = |op, a, b| integer(ExprKind::Binary(op, Box::new(a), Box::new(b)));
+    if let Some(Var::Index(index)) = expr.as_var()
+        && let Some(cut) = cuts
+            .iter()
+            .find(|cut| cut.along.indices[statement] == Some(index))
+    {
+        let origin = integer(ExprKind::Var(Var::Given(cut.origin)));
+        let moved = binary(BinaryOp::Add, expr.clone(), origin);
+        return match wraps {
+            true => binary(
+                BinaryOp::Mod,
+                moved,
+                integer(ExprKind::Int(cut.along.extent)),
+            ),
+            false => moved,
+        };
+    }
+    let is_cut = |axis| {
+        cuts.iter().any(|cut| match expr.kind {
+            ExprKind::Read(Source::Array { array, .. }, _) => cut.along.axes[array] == Some(axis),
+            ExprKind::Read(Source::Temporary(number), _) => cut.along.indices[number] == Some(axis),
+            _ => false,
+        })
+    };
+    map(expr, &mut |axis, operand| match is_cut(axis) {
+        true => operand.clone(),
+        false => place(operand, statement, cuts, wraps),
+    })
+}
+
+/// Replaces the reads of some temporaries by their formulas, whose reductions join the reader's.
+fn substitute(expr: &Expr, formulas: &[Option<Statement>], reductions: &mut Vec<String>) -> Expr {
+    if let ExprKind::Read(Source::Temporary(number), at) = &expr.kind
+        && let Some(formula) = &formulas[*number]
+    {
+        let first = reductions.len();
+        reductions.extend(formula.reductions.iter().cloned());
+        return converted(moved(&formula.value, at, first), expr.ty);
+    }
+    map(expr, &mut |_, operand| {
+        substitute(operand, formulas, reductions)
+    })
+}
+
+/// A formula at the cell `at`, with its reduction variables numbered from `first`.
+fn moved(expr: &Expr, at: &[Expr], first: usize) -> Expr {
+    let mut expr = map(expr, &mut |_, operand| moved(operand, at, first));
+    match &mut expr.kind {
+        ExprKind::Var(Var::Index(index)) => return converted(at[*index].clone(), Type::I32),
+        ExprKind::Var(Var::Reduction(variable)) | ExprKind::Reduce { variable, .. } => {
+            *variable += first
+        }
+        _ => {}
+    }
+    expr
+}
+
+fn converted(expr: Expr, ty: Type) -> Expr {
+    match expr.ty == ty {
+        true => expr,
+        false => Expr {
+            ty,
+            kind: ExprKind::Cast(ty.element(), Box::new(expr)),
+        },
+    }
+}
+
+/// The same operation on other operands. `change` gets each with its place among them.
+fn map(expr: &Expr, change: &mut dyn FnMut(usize, &Expr) -> Expr) -> Expr {
+    let mut boxed = |place, operand: &Expr| Box::new(change(place, operand));
+    let kind = match &expr.kind {
+        ExprKind::Int(_) | ExprKind::Float(_) | ExprKind::Var(_) => expr.kind.clone(),
+        ExprKind::Read(source, at) => {
+            let at = at
+                .iter()
+                .enumerate()
+                .map(|(axis, subscript)| change(axis, subscript));
+            ExprKind::Read(*source, at.collect())
+        }
+        ExprKind::Unary(op, x) => ExprKind::Unary(*op, boxed(0, x)),
+        ExprKind::Cast(element, x) => ExprKind::Cast(*element, boxed(0, x)),
+        ExprKind::Binary(op, a, b) => ExprKind::Binary(*op, boxed(0, a), boxed(1, b)),
+        ExprKind::Select {
+            condition,
+            then,
+            otherwise,
+        } => ExprKind::Select {
+            condition: boxed(0, condition),
+            then: boxed(1, then),
+            otherwise: boxed(2, otherwise),
+        },
+        ExprKind::Reduce {
+            reducer,
+            variable,
+            start,
+            end,
+            term,
+        } => ExprKind::Reduce {
+            reducer: *reducer,
+            variable: *variable,
+            start: boxed(0, start),
+            end: boxed(1, end),
+            term: boxed(2, term),
+        },
+    };
+    Expr { ty: expr.ty, kind }
+}
