@@ -61,6 +61,23 @@ impl Drop for Sentinel {
     }
 }
 
+/// A command that takes back something outside this machine, such as a queued job. It runs when this
+/// is dropped, or this process dies.
+pub struct Undo(Sentinel);
+
+impl Undo {
+    /// `program` is our own word, and only `argument` may come from elsewhere.
+    pub fn post(program: &'static str, argument: &str) -> io::Result<Self> {
+        let script = format!(r#"[ -n "$line" ] || timeout 60 {program} "$1""#);
+        Sentinel::post(&script, Path::new(argument)).map(Self)
+    }
+
+    /// There is nothing left to take back.
+    pub fn dismiss(mut self) {
+        let _ = self.0.tell(0);
+    }
+}
+
 /// A process group, whose members are all killed when it is dropped or this process dies.
 pub struct Group(Sentinel);
 

@@ -28,6 +28,14 @@ pub(super) struct Expected {
     outliers: usize,
 }
 
+/// The same, for a job that makes the comparison itself.
+pub struct Wanted<'a> {
+    pub cells: &'a [u8],
+    /// One for each block of 128 bytes, as `tune-job.c` expects.
+    pub allowances: &'a [f64],
+    pub outliers: usize,
+}
+
 enum Contents {
     Cells(Buffer),
     /// One weighted sum for each block.
@@ -185,6 +193,18 @@ impl Expected {
             .iter_mut()
             .for_each(|allowance| *allowance *= growth);
         self
+    }
+
+    /// `None` once it has been condensed.
+    pub fn wanted(&self) -> Option<Wanted<'_>> {
+        let Contents::Cells(cells) = &self.contents else {
+            return None;
+        };
+        Some(Wanted {
+            cells,
+            allowances: &self.allowances,
+            outliers: self.outliers,
+        })
     }
 
     /// Accepts at least this error everywhere.

@@ -2,7 +2,7 @@
 
 use spaces::program::{Element, Program};
 
-use super::expected::{Draft, Expected};
+use super::expected::{Draft, Expected, Wanted};
 use super::{Arrays, Rounding};
 use crate::memory::Buffer;
 use crate::{Error, Failure, Fault};
@@ -49,6 +49,17 @@ impl Reference {
         tolerance: Option<f64>,
         run: LeaningRun,
     ) -> Result<Self, Error> {
+        Self::learn_keeping(false, program, arrays, tolerance, run)
+    }
+
+    /// The same. With `all_cells`, even the first run's answer is kept whole, for [`Self::answers`].
+    pub(super) fn learn_keeping(
+        all_cells: bool,
+        program: &Program,
+        arrays: &mut Arrays,
+        tolerance: Option<f64>,
+        run: LeaningRun,
+    ) -> Result<Self, Error> {
         let full = program.steps.unwrap_or(1);
         let mut student = Student {
             program,
@@ -64,7 +75,12 @@ impl Reference {
         } else {
             None
         };
-        let early = early.filter(|answer| answer.calm).map(Answer::condense);
+        let early = early.filter(|answer| answer.calm);
+        let early = if all_cells {
+            early
+        } else {
+            early.map(Answer::condense)
+        };
         let (last, note) = student.longest_answer(full)?;
         let seconds = student.seconds;
         arrays.restore_everything();
@@ -79,6 +95,17 @@ impl Reference {
     /// The number of steps in the last run that [`Self::check`] makes.
     pub fn steps(&self) -> u64 {
         self.last.steps
+    }
+
+    /// The steps of each run in a check, and the outputs that were kept whole with their places.
+    pub fn answers(&self) -> impl Iterator<Item = (u64, Vec<(usize, Wanted<'_>)>)> {
+        self.early.iter().chain([&self.last]).map(|answer| {
+            let outputs = answer
+                .outputs
+                .iter()
+                .filter_map(|(place, expected)| Some((*place, expected.wanted()?)));
+            (answer.steps, outputs.collect())
+        })
     }
 
     /// Whether another run precedes that one, and so warms the kernel up.

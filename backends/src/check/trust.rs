@@ -15,6 +15,7 @@ pub struct Trust {
     /// Whether the nudged runs also round one way, which shows more errors but overstates them.
     leans: bool,
     confirmed: bool,
+    keeps_all_cells: bool,
 }
 
 impl Trust {
@@ -23,6 +24,15 @@ impl Trust {
             tolerance,
             leans: false,
             confirmed: false,
+            keeps_all_cells: false,
+        }
+    }
+
+    /// For a reference whose answers will be handed to a job.
+    pub fn keeping_all_cells(self) -> Self {
+        Self {
+            keeps_all_cells: true,
+            ..self
         }
     }
 
@@ -31,9 +41,8 @@ impl Trust {
     pub fn confirm(&mut self, twin: &SpaceFile, plain: LeaningRun) -> Result<(), Error> {
         let mut attempt = |tolerance, leans| {
             let trial = Self {
-                tolerance,
                 leans,
-                confirmed: false,
+                ..Self::new(tolerance)
             };
             trial
                 .agrees_with_evaluator(twin, plain)
@@ -55,7 +64,8 @@ impl Trust {
         arrays: &mut Arrays,
         plain: LeaningRun,
     ) -> Result<(Reference, Preparation), Error> {
-        let reference = Reference::learn(
+        let reference = Reference::learn_keeping(
+            self.keeps_all_cells,
             program,
             arrays,
             self.tolerance,

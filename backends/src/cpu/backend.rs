@@ -8,12 +8,26 @@ use spaces::{Config, Knob, SpaceFile};
 use super::generator::{self, Generator, Kernel, Machine};
 use super::session::CpuSession;
 use super::toolchain::Toolchain;
-use super::{export, host};
+use super::{export, host, ranks};
+use crate::job::{JobSession, Site};
 use crate::memory::{self, human_bytes};
+use crate::mpi::{Mpi, Spread};
 use crate::{
     Backend, Candidate, Capabilities, Device, Error, Evidence, Files, Finding, Plan, Problem,
     Session, fingerprint, kernel,
 };
+
+/// What ties a worker's threads to its cores.
+const PINNING: [(&str, &str); 2] = [("OMP_PROC_BIND", "spread"), ("OMP_PLACES", "cores")];
+
+/// Keeps that from a job, whose ranks would all crowd onto the same cores.
+pub fn unpin(command: &mut std::process::Command) {
+    for (name, ours) in PINNING {
+        if std::env::var(name).is_ok_and(|value| value == ours) {
+            command.env_remove(name);
+        }
+    }
+}
 
 /// The processor that the worker runs on.
 pub struct Cpu;
@@ -23,6 +37,8 @@ pub struct Cpu;
 struct Details {
     machine: Machine,
     toolchain: Toolchain,
+    /// On several ranks, how a job is built and started.
+    site: Option<Site>,
 }
 
 impl Details {
@@ -79,14 +95,19 @@ impl Backend for Cpu {
                 detail: error.to_string(),
             }),
         }
+        findings.push(ranks::finding());
         findings
+    }
+
+    fn spans_ranks(&self) -> bool {
+        true
     }
 
     fn environment(&self) -> Vec<(&'static str, &'static str)> {
         // LLVM's idle threads would spin for 200 ms, through the restoring of arrays.
         let mut variables = vec![("KMP_BLOCKTIME", "2")];
         if host::owns_its_cores() {
-            variables.extend([("OMP_PROC_BIND", "spread"), ("OMP_PLACES", "cores")]);
+            variables.extend(PINNING);
         }
         variables
     }
@@ -96,9 +117,20 @@ impl Backend for Cpu {
             return kernel::probe(problem);
         }
         problem.refuse_emulation(self.name())?;
-        let toolchain = Toolchain::choose(&problem.file.backend(self.name()))?;
+        let (settings, ranks) = (
+            problem.file.backend(self.name()),
+            problem.ranks(self.name()),
+        );
+        let toolchain = if ranks > 1 {
+            Mpi::toolchain(&settings)?
+        } else {
+            Toolchain::choose(&settings)?
+        };
         let identity = toolchain.identify()?;
-        let machine = host::machine(&identity);
+        let mut machine = host::machine(&identity);
+        let sharing = Mpi::ranks_per_node(ranks);
+        machine.threads /= sharing;
+        machine.l3_bytes /= sharing;
         let facts = [
             (
                 "compiler",
@@ -122,7 +154,7 @@ impl Backend for Cpu {
             ("l3_bytes", machine.l3_bytes),
             ("max_vector_bytes", machine.vector_bytes),
         ];
-        Ok(Device {
+        let mut device = Device {
             name: host::name(),
             evidence: Evidence::Measured,
             facts: facts.map(|(name, text)| (name.to_owned(), text)).into(),
@@ -133,36 +165,63 @@ impl Backend for Cpu {
                 parallel_builds: host::parallel_builds(),
                 batch: 1,
             },
-            details: serde_json::json!(Details { machine, toolchain }),
-        })
+            details: serde_json::Value::Null,
+        };
+        let mut site = None;
+        if ranks > 1 {
+            let mpi = Mpi::find(&settings.job.launcher, ranks)?;
+            mpi.describe(&mut device, ranks);
+            site = Some(ranks::site(&toolchain, mpi, ranks));
+        }
+        device.details = serde_json::json!(Details {
+            machine,
+            toolchain,
+            site
+        });
+        Ok(device)
     }
 
     fn plan(&self, problem: &Problem, device: &Device) -> Result<Arc<dyn Plan>, Error> {
         if problem.file.kernel().is_some() {
             return kernel::plan(problem, device);
         }
-        let Details { machine, toolchain } = Details::of(device)?;
-        let generator = generator_for(&problem.file, &machine)?;
-        Ok(Arc::new(CpuPlan {
-            file: problem.file.clone(),
-            generator,
+        let Details {
             machine,
             toolchain,
-        }))
+            site,
+        } = Details::of(device)?;
+        let plan = CpuPlan {
+            file: problem.file.clone(),
+            generator: generator_for(&problem.file, &machine)?,
+            launcher: site.map(|site| site.launcher),
+            machine,
+            toolchain,
+        };
+        Ok(match problem.ranks(self.name()) {
+            1 => Arc::new(plan),
+            ranks => Arc::new(Spread::new(plan, program_of(&problem.file)?, ranks)?),
+        })
     }
 
     fn open(&self, problem: &Problem, device: &Device) -> Result<Box<dyn Session>, Error> {
         if problem.file.kernel().is_some() {
             return kernel::open(problem, device);
         }
-        let Details { machine, toolchain } = Details::of(device)?;
-        Ok(Box::new(CpuSession::new(problem, machine, toolchain)?))
+        let Details {
+            machine,
+            toolchain,
+            site,
+        } = Details::of(device)?;
+        Ok(match site {
+            Some(site) => Box::new(JobSession::new(problem, site, Vec::new())?),
+            None => Box::new(CpuSession::new(problem, machine, toolchain)?),
+        })
     }
 }
 
-pub(super) fn program_of(file: &SpaceFile) -> Result<&spaces::program::Program, Error> {
+pub fn program_of(file: &SpaceFile) -> Result<&spaces::program::Program, Error> {
     file.program()
-        .ok_or_else(|| Error::Input("the cpu backend needs a [program]".into()))
+        .ok_or_else(|| Error::Input("this backend needs a [program]".into()))
 }
 
 pub(super) fn generator_for(file: &SpaceFile, machine: &Machine) -> Result<Generator, Error> {
@@ -178,11 +237,13 @@ impl From<Kernel> for Candidate {
     }
 }
 
-struct CpuPlan {
-    file: SpaceFile,
+pub(super) struct CpuPlan {
+    pub file: SpaceFile,
     generator: Generator,
-    machine: Machine,
-    toolchain: Toolchain,
+    pub machine: Machine,
+    pub toolchain: Toolchain,
+    /// On several ranks, what starts them.
+    pub launcher: Option<Vec<String>>,
 }
 
 impl Plan for CpuPlan {
@@ -227,7 +288,6 @@ impl Plan for CpuPlan {
 
     fn export(&self, config: &Config) -> Result<Files, String> {
         let kernel = self.generate(config)?;
-        export::project(&self.file, &self.machine, &self.toolchain, config, kernel)
-            .map_err(|error| error.to_string())
+        export::project(self, config, kernel.files).map_err(|error| error.to_string())
     }
 }

@@ -14,7 +14,7 @@ use crate::memory::Buffer;
 use crate::{Failure, Fault};
 
 /// No kernel's file has this name, since it is not a C identifier.
-pub(super) const ADAPTER: &str = "tune-adapter.c";
+pub const ADAPTER: &str = "tune-adapter.c";
 
 /// The source of the [`ADAPTER`] for a program.
 pub(super) fn adapter(program: &Program) -> String {

@@ -5,8 +5,9 @@ mod export;
 pub mod generator;
 pub(crate) mod host;
 pub(crate) mod library;
+mod ranks;
 mod session;
 pub(crate) mod toolchain;
 
-pub(crate) use backend::Cpu;
-pub(crate) use session::plain_loop;
+pub(crate) use backend::{Cpu, program_of, unpin};
+pub(crate) use session::{plain_loop, reference};

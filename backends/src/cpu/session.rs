@@ -79,6 +79,60 @@ impl CpuSession {
         Ok(generator_for(file, &self.machine)?.plain().into())
     }
 
+    fn learn(&self, scratch: &Path, mut trust: Trust) -> Result<(Bench, Preparation), Error> {
+        let file = &self.problem.file;
+        let plain = self.plain(file)?;
+        // The initial and working arrays, the right outputs, and a quarter more for their allowances.
+        let written = total_bytes(file.arguments.iter().filter(|argument| argument.written));
+        let held = total_bytes(&file.arguments)
+            .saturating_mul(2)
+            .saturating_add(written)
+            .saturating_add(written / 4);
+        let purpose = format!(
+            "tuning arrays of {}",
+            human_bytes(total_bytes(&file.arguments))
+        );
+        let headroom =
+            memory::require(held.saturating_add(plain.extra_bytes), &purpose)? + plain.extra_bytes;
+        let mut arrays = Arrays::new(&file.arguments)?;
+
+        let twin = file.shrunk();
+        let mut plains = vec![(plain, "plain")];
+        plains.extend(
+            twin.as_ref()
+                .map(|twin| self.plain(twin))
+                .transpose()?
+                .map(|plain| (plain, "twin")),
+        );
+        let build = |(plain, folder)| self.build_plain(plain, &scratch.join(folder));
+        let built = rayon::scope(|_| {
+            plains
+                .into_par_iter()
+                .map(build)
+                .collect::<Result<Vec<_>, _>>()
+        })?;
+
+        let load = |plain: &Placed| {
+            let instance = Instance::load(&plain.folder)
+                .map_err(|failure| Error::Failed(format!("the plain loop failed: {failure}")))?;
+            Ok::<_, Error>(move |arrays: &mut [Buffer], steps, lean| match lean {
+                0 => instance.time(arrays, 0, steps, 1),
+                _ => instance.time_leaning(arrays, steps, lean),
+            })
+        };
+        if let Some(twin) = &twin {
+            trust.confirm(twin, &mut load(&built[1])?)?;
+        }
+        let (reference, preparation) =
+            trust.learn(&self.program, &mut arrays, &mut load(&built[0])?)?;
+        let bench = Bench {
+            arrays,
+            reference,
+            headroom,
+        };
+        Ok((bench, preparation))
+    }
+
     fn measure(&mut self, placed: &Placed, job: &Job, watch: &mut dyn Watch) -> Outcome {
         let Bench {
             arrays,
@@ -135,57 +189,9 @@ impl Session for CpuSession {
     }
 
     fn prepare(&mut self, scratch: &Path) -> Result<Preparation, Error> {
-        let file = &self.problem.file;
-        let plain = self.plain(file)?;
-        // The initial and working arrays, the right outputs, and a quarter more for their allowances.
-        let written = total_bytes(file.arguments.iter().filter(|argument| argument.written));
-        let held = total_bytes(&file.arguments)
-            .saturating_mul(2)
-            .saturating_add(written)
-            .saturating_add(written / 4);
-        let purpose = format!(
-            "tuning arrays of {}",
-            human_bytes(total_bytes(&file.arguments))
-        );
-        let headroom =
-            memory::require(held.saturating_add(plain.extra_bytes), &purpose)? + plain.extra_bytes;
-        let mut arrays = Arrays::new(&file.arguments)?;
-
-        let twin = file.shrunk();
-        let mut plains = vec![(plain, "plain")];
-        plains.extend(
-            twin.as_ref()
-                .map(|twin| self.plain(twin))
-                .transpose()?
-                .map(|plain| (plain, "twin")),
-        );
-        let build = |(plain, folder)| self.build_plain(plain, &scratch.join(folder));
-        let built = rayon::scope(|_| {
-            plains
-                .into_par_iter()
-                .map(build)
-                .collect::<Result<Vec<_>, _>>()
-        })?;
-
-        let load = |plain: &Placed| {
-            let instance = Instance::load(&plain.folder)
-                .map_err(|failure| Error::Failed(format!("the plain loop failed: {failure}")))?;
-            Ok::<_, Error>(move |arrays: &mut [Buffer], steps, lean| match lean {
-                0 => instance.time(arrays, 0, steps, 1),
-                _ => instance.time_leaning(arrays, steps, lean),
-            })
-        };
-        let mut trust = Trust::new(self.problem.options.tolerance);
-        if let Some(twin) = &twin {
-            trust.confirm(twin, &mut load(&built[1])?)?;
-        }
-        let (reference, preparation) =
-            trust.learn(&self.program, &mut arrays, &mut load(&built[0])?)?;
-        self.bench = Some(Bench {
-            arrays,
-            reference,
-            headroom,
-        });
+        let (bench, preparation) =
+            self.learn(scratch, Trust::new(self.problem.options.tolerance))?;
+        self.bench = Some(bench);
         Ok(preparation)
     }
 
@@ -251,6 +257,18 @@ pub fn plain_loop(
         .map_err(|failure| Error::Failed(format!("cannot build the reference: {failure}")))?;
     let steps = program.steps.unwrap_or(1);
     Ok(move |arrays: &mut [Buffer]| instance.time(arrays, 0, steps, 1).map(drop))
+}
+
+/// A problem's inputs and answers by the plain loop here, for candidates that run in jobs.
+pub fn reference(
+    problem: &Problem,
+    scratch: &Path,
+) -> Result<(Arrays, Reference, Preparation), Error> {
+    let toolchain = Toolchain::choose(&problem.file.backend("cpu"))?;
+    let session = CpuSession::new(problem, host::machine(&toolchain.identify()?), toolchain)?;
+    let trust = Trust::new(problem.options.tolerance).keeping_all_cells();
+    let (bench, preparation) = session.learn(scratch, trust)?;
+    Ok((bench.arrays, bench.reference, preparation))
 }
 
 /// Runs a kernel under a deadline.

@@ -26,6 +26,15 @@ pub fn fill_in(template: &str, program: &Program) -> String {
         .replace("@NAME@", &program.name)
 }
 
+/// Adds the files that are not there yet, such as the runtime headers that two kernels share.
+pub fn add_missing(files: &mut crate::Files, more: impl IntoIterator<Item = (String, String)>) {
+    for (name, text) in more {
+        if files.iter().all(|(taken, _)| *taken != name) {
+            files.push((name, text));
+        }
+    }
+}
+
 /// Words that reach the compiler as they are, through both make and the shell.
 pub fn make_words(words: &[String]) -> String {
     let quote = |word: &String| match word

@@ -19,6 +19,7 @@ use spaces::{Config, Knob, Value};
 use crate::catalogue::{Catalogue, fuse_knob, spell_fusion};
 use crate::graph::{Choices, Fusion, Outline};
 use arrangement::Arrangement;
+use emit::Form;
 use schedule::Schedule;
 
 /// What every kernel must be compiled with. Integers wrap, as in the evaluator; the other two let
@@ -166,12 +167,25 @@ impl Generator {
         Ok(emit::kernel(
             &self.outline.pipeline,
             &self.schedule(config)?,
+            Form::Library,
         ))
     }
 
     /// The loops that a person would write first: the baseline, and the reference at full size.
     pub fn plain(&self) -> Kernel {
-        emit::kernel(&self.outline.pipeline, &self.plain_schedule())
+        emit::kernel(
+            &self.outline.pipeline,
+            &self.plain_schedule(),
+            Form::Library,
+        )
+    }
+
+    /// The kernel of a window, by a configuration that was checked for the whole arrays. A window
+    /// whose shape does not allow it, as a thin one may not, gets the plain loops.
+    pub(crate) fn stepper(&self, config: Option<&Config>) -> Kernel {
+        let schedule = config.and_then(|config| Schedule::read(self, config).ok());
+        let schedule = schedule.unwrap_or_else(|| self.plain_schedule());
+        emit::kernel(&self.outline.pipeline, &schedule, Form::Stepper)
     }
 
     fn catalogue(&self) -> &Catalogue {

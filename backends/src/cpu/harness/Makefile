@@ -5,14 +5,14 @@ HASH := \#
 
 all: lib@NAME@.so @NAME@_test
 
-lib@NAME@.so: @NAME@.c $(wildcard *.h)
-	$(CC) $(CFLAGS) -shared -o $@ @NAME@.c -lm
+lib@NAME@.so: @SOURCES@ $(wildcard *.h)
+	$(CC) $(CFLAGS) -shared -o $@ @SOURCES@ -lm
 
 @NAME@_test: @NAME@_test.c @NAME@_plain.c lib@NAME@.so
 	$(CC) $(CFLAGS) -o $@ @NAME@_test.c @NAME@_plain.c -L. -l:lib@NAME@.so -Wl,-rpath,'$$ORIGIN' -lm
 
 check test: @NAME@_test
-	./@NAME@_test
+	@LAUNCH@./@NAME@_test
 
 clean:
 	rm -f lib@NAME@.so @NAME@_test

@@ -2,7 +2,7 @@
 
 use spaces::program::Role;
 
-use super::Emitter;
+use super::{Emitter, Form};
 use crate::export::{Interface, step_limit};
 use crate::ir::{Block, Loop};
 
@@ -50,7 +50,7 @@ impl Emitter<'_> {
     pub(super) fn block_sizes(&self) -> Vec<i64> {
         let spare = self
             .fields()
-            .filter(|field| field.slots > field.levels)
+            .filter(|field| field.slots > field.levels && self.form == Form::Library)
             .map(|field| field.bytes + CACHE_WAY);
         self.allocations
             .blocks
@@ -109,7 +109,13 @@ impl Emitter<'_> {
         code.line(format!(
             "{name}_plan *plan = threads > 0 ? calloc(1, sizeof *plan) : NULL;"
         ));
-        code.line("if (!plan) return NULL;");
+        code.append(self.allocation(sizes, &format!("{name}_destroy")));
+        code
+    }
+
+    /// Fills in and returns a zeroed `plan` for so many `threads`.
+    pub(super) fn allocation(&self, sizes: &[i64], destroy: &str) -> Block {
+        let mut code = Block::of("if (!plan) return NULL;");
         code.line("plan->threads = threads;");
         let per_thread = [
             format!("threads * {}L", self.scratch_per_thread()),
@@ -117,7 +123,7 @@ impl Emitter<'_> {
         ];
         let sizes: Vec<String> = sizes.iter().map(i64::to_string).chain(per_thread).collect();
         code.line(format!("const long bytes[] = {{{}}};", sizes.join(", ")));
-        let mut failure = Block::of(format!("{name}_destroy(plan);"));
+        let mut failure = Block::of(format!("{destroy}(plan);"));
         failure.line("return NULL;");
         let mut allocate = Block::of("plan->blocks[block] = tune_allocate(bytes[block], threads);");
         allocate.when("!plan->blocks[block]", failure);
@@ -143,7 +149,26 @@ impl Emitter<'_> {
             code.line("if (steps == 0) return 0;");
         }
         code.append(self.bind_arrays());
-        code.line(format!(
+        code.append(self.in_parallel(
+            scratch_block,
+            ("plan->t", if stepped { "steps" } else { "1" }),
+            self.then_restoring(work),
+        ));
+        if stepped {
+            code.line("plan->t += steps;");
+        }
+        code.line("return 0;");
+        code
+    }
+
+    /// Has every thread of `plan` do `work` on `arrays`.
+    pub(super) fn in_parallel(
+        &self,
+        scratch_block: usize,
+        (t, steps): (&str, &str),
+        work: Block,
+    ) -> Block {
+        let mut code = Block::of(format!(
             "tune_progress *progress = (tune_progress *)plan->blocks[{}];",
             scratch_block + 1
         ));
@@ -152,14 +177,20 @@ impl Emitter<'_> {
         let mut thread = Block::of("const unsigned long mode = tune_flush_denormals();");
         thread.line("tune_thread thread, *self = &thread;");
         thread.line(format!(
-            "tune_begin(self, &arrays, progress, plan->t, {});",
-            if stepped { "steps" } else { "1" }
+            "tune_begin(self, &arrays, progress, {t}, {steps});"
         ));
         thread.line(format!(
             "self->scratch = plan->blocks[{scratch_block}] + omp_get_thread_num() * {}L;",
             self.scratch_per_thread()
         ));
         thread.append(work);
+        thread.line("tune_restore_denormals(mode);");
+        code.line("#pragma omp parallel num_threads(plan->threads)");
+        code.braced("", thread);
+        code
+    }
+
+    fn then_restoring(&self, mut work: Block) -> Block {
         for Field {
             name,
             slots,
@@ -167,22 +198,15 @@ impl Emitter<'_> {
             bytes,
         } in self.fields().filter(|field| field.slots > 1)
         {
-            thread.line(format!(
+            work.line(format!(
                 "tune_restore_levels(arrays.{name}, {slots}, {levels}, {bytes}, steps);"
             ));
         }
-        thread.line("tune_restore_denormals(mode);");
-        code.line("#pragma omp parallel num_threads(plan->threads)");
-        code.braced("", thread);
-        if stepped {
-            code.line("plan->t += steps;");
-        }
-        code.line("return 0;");
-        code
+        work
     }
 
     fn bind_arrays(&self) -> Block {
-        let mut code = Block::of("const tune_arrays arrays = {");
+        let mut lists = Vec::new();
         let mut spare_block = self.allocations.blocks.len();
         let mut fields = self.fields().peekable();
         for name in &self.allocations.array_names {
@@ -197,6 +221,15 @@ impl Emitter<'_> {
                     spare_block += 1;
                 }
             }
+            lists.push(slots);
+        }
+        self.arrays_value(lists)
+    }
+
+    /// Defines `arrays`, given the pointers to each array's slots.
+    pub(super) fn arrays_value(&self, lists: Vec<Vec<String>>) -> Block {
+        let mut code = Block::of("const tune_arrays arrays = {");
+        for (name, slots) in self.allocations.array_names.iter().zip(lists) {
             code.line(format!("    .{name} = {{{}}},", slots.join(", ")));
         }
         let stored: Vec<String> = (0..self.allocations.blocks.len())

@@ -10,6 +10,7 @@ mod nest;
 mod packing;
 mod shuffles;
 mod stage;
+mod stepper;
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -53,9 +54,19 @@ struct Emitter<'a> {
     tables: BTreeSet<usize>,
     scratch_bytes: i64,
     origins: usize,
+    form: Form,
 }
 
-pub fn kernel(pipeline: &Pipeline, schedule: &Schedule) -> Kernel {
+/// What a kernel offers its caller.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// `NAME_run` and the rest of `NAME.h`.
+    Library,
+    /// `NAME_stepper`, for the window of an MPI rank.
+    Stepper,
+}
+
+pub fn kernel(pipeline: &Pipeline, schedule: &Schedule, form: Form) -> Kernel {
     let (graph, name) = (schedule.graph(), &pipeline.program.name);
     let exported = ["plan", "options", "create", "run", "seek", "destroy"]
         .map(|suffix| format!("{name}_{suffix}"));
@@ -82,6 +93,7 @@ pub fn kernel(pipeline: &Pipeline, schedule: &Schedule) -> Kernel {
         tables: BTreeSet::new(),
         scratch_bytes: 0,
         origins: 1,
+        form,
         pipeline,
         graph,
         schedule,
@@ -97,10 +109,10 @@ pub fn kernel(pipeline: &Pipeline, schedule: &Schedule) -> Kernel {
         .block_sizes()
         .into_iter()
         .fold(scratch, i64::saturating_add) as u64;
-    let mut files = vec![
-        (format!("{name}.c"), emitter.source(work)),
-        (format!("{name}.h"), emitter.interface().header()),
-    ];
+    let mut files = vec![(format!("{name}.c"), emitter.source(work))];
+    if form == Form::Library {
+        files.push((format!("{name}.h"), emitter.interface().header()));
+    }
     files.extend(RUNTIME.map(|(name, text)| (name.to_owned(), text.to_owned())));
     Kernel { files, extra_bytes }
 }
@@ -113,7 +125,12 @@ impl Emitter<'_> {
         } = self.graph;
         let mut work = Block::default();
         for nest in prologue {
-            work.line(self.nest(nest, 1, ("0", "1")));
+            let only_once = if self.form == Form::Stepper {
+                "if (tune_is_first) "
+            } else {
+                ""
+            };
+            work.line(format!("{only_once}{}", self.nest(nest, 1, ("0", "1"))));
         }
         match (self.pipeline.program.steps, &nests[..]) {
             (None, _) => nests
@@ -150,7 +167,10 @@ impl Emitter<'_> {
         ));
         code.line(format!(
             "#include \"{}.h\"\n#include \"tune-memory.h\"\n#include \"tune-tiles.h\"\n",
-            self.pipeline.program.name
+            match self.form {
+                Form::Library => &self.pipeline.program.name,
+                Form::Stepper => "tune-stepper",
+            }
         ));
         for (element, lanes) in &self.vector_types {
             let (vector, scalar) = (vector_type(*element, *lanes), c_type(*element));
@@ -176,7 +196,10 @@ impl Emitter<'_> {
         code.append(self.arrays_struct());
         code.append(self.definitions.clone());
         code.blank();
-        code.append(self.exported_functions(work));
+        code.append(match self.form {
+            Form::Library => self.exported_functions(work),
+            Form::Stepper => self.stepper_functions(work),
+        });
         code.to_string()
     }
 

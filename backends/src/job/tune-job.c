@@ -1,0 +1,353 @@
+/* A job: runs each candidate on this rank's part of the data, checks its answers and times it.
+ *
+ * Usage: job DATA ORDERS. Results are lines that hold "tune-job", the candidate's number and a word,
+ * since a launcher or a queue puts messages of its own around them. */
+#define _XOPEN_SOURCE 600
+#include <fcntl.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/time.h>
+#include <unistd.h>
+#ifdef TUNE_MPI
+#include <mpi.h>
+#endif
+
+#include "tune-job.h"
+
+enum { MOST_AXES = 17, MOST_ANSWERS = 2, GUARD_BYTES = 4096, GUARD_FILL = 0xff, BLOCK_BYTES = 128, RUN_CELLS = 1 << 15 };
+/* Shorter runs are repeated to fill this time, so that the clock does not count. */
+static const double LEAST_SAMPLE_SECONDS = 2e-3;
+static const double MOST_REPEATS = 2000;
+
+typedef struct {
+    char name[256], type[8];
+    long cell_bytes, shape[MOST_AXES], outliers[MOST_ANSWERS];
+    int is_assigned, rank;
+    long first[MOST_AXES], count[MOST_AXES], bytes; /* of our part */
+    char *initial, *block;
+} array_t;
+
+typedef struct {
+    int least, most;
+    double enough, cutoff;
+} sampling_t;
+
+static const char *data;
+static int rank, array_count, answer_count, entrant;
+static long first_step, steps, answer_steps[MOST_ANSWERS];
+static array_t *arrays;
+static void **working;
+
+static void require(int condition, const char *complaint) {
+    if (condition) return;
+    fprintf(stderr, "rank %d: %s\n", rank, complaint);
+#ifdef TUNE_MPI
+    MPI_Abort(MPI_COMM_WORLD, 1);
+#endif
+    exit(1);
+}
+
+static void report(int speaker, const char *format, ...) {
+    char text[600];
+    va_list values;
+    if (rank != speaker) return;
+    va_start(values, format);
+    vsnprintf(text, sizeof text, format, values);
+    va_end(values);
+    printf("\ntune-job %d %s\n", entrant, text);
+    fflush(stdout);
+}
+
+/* The sum, or the greatest, over the ranks. It also lines them up. */
+static double gather(double own, int is_sum) {
+    double all = own;
+    (void)is_sum;
+#ifdef TUNE_MPI
+    MPI_Allreduce(&own, &all, 1, MPI_DOUBLE, is_sum ? MPI_SUM : MPI_MAX, MPI_COMM_WORLD);
+#endif
+    return all;
+}
+
+static double now(void) {
+#ifdef TUNE_MPI
+    return MPI_Wtime();
+#else
+    static long epoch;
+    struct timeval time;
+    gettimeofday(&time, NULL);
+    if (!epoch) epoch = time.tv_sec;
+    return (time.tv_sec - epoch) + 1e-6 * time.tv_usec;
+#endif
+}
+
+static int open_file(const char *kind, int answer, int a, int mode) {
+    char path[4200];
+    snprintf(path, sizeof path, "%s/%s-%d-%d", data, kind, answer, a);
+    const int file = open(path, mode);
+    if (file < 0) perror(path);
+    require(file >= 0, "cannot open the job's data; TMPDIR must be a folder that every node shares");
+    return file;
+}
+
+static void transfer(int file, void *memory, long bytes, long at, int writes) {
+    for (long done = 0, moved; done < bytes; done += moved) {
+        moved = writes ? pwrite(file, (char *)memory + done, bytes - done, at + done)
+                       : pread(file, (char *)memory + done, bytes - done, at + done);
+        require(moved > 0, "cannot read or write the job's data");
+    }
+}
+
+/* Cells of our part, from the `own`th on, that are in a row in the whole array too, from the `whole`th on. */
+typedef struct {
+    long own, whole, cells;
+} run_t;
+
+static int next_run(const array_t *array, run_t *run) {
+    long rest = run->own += run->cells, pitch = 1, in_a_row = 1;
+    int is_whole = 1;
+    if (run->own * array->cell_bytes >= array->bytes) return 0;
+    run->whole = 0;
+    for (int axis = array->rank - 1; axis >= 0; axis--) {
+        run->whole += (array->first[axis] + rest % array->count[axis]) * pitch;
+        rest /= array->count[axis];
+        pitch *= array->shape[axis];
+        if (is_whole) in_a_row *= array->count[axis];
+        is_whole &= array->count[axis] == array->shape[axis];
+    }
+    run->cells = in_a_row - run->own % in_a_row;
+    if (run->cells > RUN_CELLS) run->cells = RUN_CELLS;
+    return 1;
+}
+
+static void transfer_part(int a, char *part, int writes) {
+    const int file = open_file("array", 0, a, writes ? O_WRONLY : O_RDONLY);
+    const long size = arrays[a].cell_bytes;
+    for (run_t run = {0, 0, 0}; next_run(&arrays[a], &run);)
+        transfer(file, part + run.own * size, run.cells * size, run.whole * size, writes);
+    require(close(file) == 0, "cannot write the job's data");
+}
+
+static void load_arrays(const tune_entrant *kernel, void *plan) {
+    for (int a = 0; a < array_count; a++) {
+        array_t *array = &arrays[a];
+        memset(array->first, 0, sizeof array->first);
+        memcpy(array->count, array->shape, sizeof array->count);
+        kernel->part(plan, a, array->first, array->count);
+        array->bytes = array->cell_bytes;
+        for (int axis = 0; axis < array->rank; axis++) array->bytes *= array->count[axis];
+        array->initial = malloc(array->bytes);
+        array->block = malloc(array->bytes + 4 * GUARD_BYTES);
+        require(array->initial && array->block, "no memory for the arrays");
+        /* Each starts further into a page, so that they do not fight over cache sets. */
+        working[a] = array->block + 2 * GUARD_BYTES - (uintptr_t)array->block % GUARD_BYTES + a * 384 % GUARD_BYTES;
+        memset((char *)working[a] - GUARD_BYTES, GUARD_FILL, array->bytes + 2 * GUARD_BYTES);
+        transfer_part(a, array->initial, 0);
+        memcpy(working[a], array->initial, array->bytes);
+    }
+}
+
+/* The slowest rank's seconds for one run, from the first data. */
+static double time_runs(const tune_entrant *kernel, void *plan, long run_steps, int repeats) {
+    report(0, "running");
+    for (int a = 0; a < array_count; a++)
+        if (arrays[a].is_assigned) memcpy(working[a], arrays[a].initial, arrays[a].bytes);
+    gather(0, 0);
+    const double start = now();
+    for (int repeat = 0; repeat < repeats; repeat++)
+        require(!kernel->advance(plan, working, first_step, run_steps), "the kernel returned an error");
+    const double seconds = gather((now() - start) / repeats, 0);
+#ifdef TUNE_EMULATED
+    extern void tune_take_dma_counts(double *bytes, double *blocks, double *stored_bytes);
+    double bytes, blocks, stored_bytes;
+    tune_take_dma_counts(&bytes, &blocks, &stored_bytes);
+    bytes = gather(bytes, 1);
+    blocks = gather(blocks, 1);
+    report(0, "metric offchip_bytes %.0f", (bytes + gather(stored_bytes, 1)) / repeats);
+    report(0, "metric dma_block_bytes %.1f", blocks > 0 ? bytes / blocks : 0);
+#endif
+    return seconds;
+}
+
+/* The lowest rank that has something to say, or -1. */
+static int first_with(int complaint) {
+    const double found = gather(complaint ? 1.0 / (1 + rank) : 0, 0);
+    return found > 0 ? (int)(1 / found + 0.5) - 1 : -1;
+}
+
+static int kept_within_bounds(void) {
+    for (int a = 0; a < array_count; a++) {
+        const unsigned char *cells = working[a];
+        int strayed = 0;
+        for (long at = 0; at < GUARD_BYTES; at++)
+            strayed |= cells[-1 - at] != GUARD_FILL || cells[arrays[a].bytes + at] != GUARD_FILL;
+        const int changed = !arrays[a].is_assigned && memcmp(cells, arrays[a].initial, arrays[a].bytes);
+        const int speaker = first_with(strayed || changed);
+        if (speaker < 0) continue;
+        report(speaker, "wrong it %s `%s`", strayed ? "wrote outside" : "changed the input", arrays[a].name);
+        return 0;
+    }
+    return 1;
+}
+
+static double value_of(const array_t *array, const char *cell) {
+#define CELL(type) (double)*(const type *)cell
+    const int size = array->cell_bytes;
+    if (array->type[0] == 'f') return size == 4 ? CELL(float) : CELL(double);
+    if (array->type[0] == 'i')
+        return size == 1 ? CELL(int8_t) : size == 2 ? CELL(int16_t) : size == 4 ? CELL(int32_t) : CELL(int64_t);
+    return size == 1 ? CELL(uint8_t) : size == 2 ? CELL(uint16_t) : size == 4 ? CELL(uint32_t) : CELL(uint64_t);
+}
+
+/* Cells that are further off than allowed, and the first of them. */
+typedef struct {
+    double count, got, wanted;
+    long first;
+    int is_wild;
+} misses_t;
+
+static void compare_run(const array_t *array, run_t run, const char *got, const char *wanted, const double *allowed,
+                        misses_t *misses) {
+    const long size = array->cell_bytes, first_block = run.whole * size / BLOCK_BYTES;
+    if (!memcmp(got, wanted, run.cells * size)) return;
+    for (long cell = 0; cell < run.cells; cell++, got += size, wanted += size) {
+        const double ours = value_of(array, got), theirs = value_of(array, wanted);
+        double error = ours == theirs ? 0 : fabs(ours - theirs);
+        /* Large integers may differ by less than a double can tell. */
+        if (array->type[0] != 'f' && error == 0 && memcmp(got, wanted, size)) error = 1;
+        if (error <= allowed[(run.whole + cell) * size / BLOCK_BYTES - first_block] || !memcmp(got, wanted, size))
+            continue;
+        misses->is_wild |= !isfinite(error);
+        if (misses->count++ > 0) continue;
+        misses->first = run.whole + cell;
+        misses->got = ours;
+        misses->wanted = theirs;
+    }
+}
+
+static int is_right(int answer, int a) {
+    static double wanted[RUN_CELLS], allowed[RUN_CELLS * 8 / BLOCK_BYTES + 2];
+    const array_t *array = &arrays[a];
+    const long size = array->cell_bytes;
+    const int cells = open_file("answer", answer, a, O_RDONLY), allowances = open_file("allowed", answer, a, O_RDONLY);
+    misses_t misses = {0, 0, 0, 0, 0};
+    for (run_t run = {0, 0, 0}; next_run(array, &run);) {
+        const long from = run.whole * size / BLOCK_BYTES, to = ((run.whole + run.cells) * size - 1) / BLOCK_BYTES + 1;
+        transfer(cells, wanted, run.cells * size, run.whole * size, 0);
+        transfer(allowances, allowed, (to - from) * sizeof(double), from * sizeof(double), 0);
+        compare_run(array, run, (char *)working[a] + run.own * size, (char *)wanted, allowed, &misses);
+    }
+    close(cells);
+    close(allowances);
+    const double count = gather(misses.count, 1), is_wild = gather(misses.is_wild, 0);
+    if (count <= array->outliers[answer] && !is_wild) return 1;
+    char place[MOST_AXES * 16] = "";
+    long pitch = 1;
+    for (int axis = 0; axis < array->rank; axis++) pitch *= array->shape[axis];
+    for (int axis = 0; axis < array->rank; axis++) {
+        pitch /= array->shape[axis];
+        sprintf(place + strlen(place), axis ? ", %ld" : "%ld", misses.first / pitch % array->shape[axis]);
+    }
+    report(first_with(misses.count > 0), "wrong at step %ld, %.0f cells are wrong; %s[%s] is %.9g and should be %.9g",
+           answer_steps[answer], count, array->name, place, misses.got, misses.wanted);
+    return 0;
+}
+
+/* `seconds` is what a whole run is likely to take. */
+static void sample(const tune_entrant *kernel, void *plan, sampling_t sampling, double seconds) {
+    const double start = now();
+    int is_hopeless = sampling.cutoff > 0;
+    for (int taken = 0; taken < sampling.most; taken++) {
+        const double spent = gather(now() - start, 0);
+        if ((taken >= sampling.least && spent >= sampling.enough) || (taken > 0 && is_hopeless)) return;
+        const double repeats = seconds * MOST_REPEATS > LEAST_SAMPLE_SECONDS ? LEAST_SAMPLE_SECONDS / seconds : MOST_REPEATS;
+        seconds = time_runs(kernel, plan, steps, (int)ceil(repeats));
+        is_hopeless &= seconds > sampling.cutoff;
+        report(0, "sample %.9e", seconds);
+    }
+}
+
+static int try_out(const tune_entrant *kernel, void *plan, sampling_t sampling) {
+    double seconds = 0;
+    for (int answer = 0; answer < answer_count; answer++) {
+        seconds = time_runs(kernel, plan, answer_steps[answer], 1) * steps / (answer_steps[answer] ? answer_steps[answer] : 1);
+        if (!kept_within_bounds()) return 0;
+        for (int a = 0; a < array_count; a++)
+            if (arrays[a].is_assigned && !is_right(answer, a)) return 0;
+    }
+    sample(kernel, plan, sampling, seconds);
+    return kept_within_bounds();
+}
+
+/* With no answers to compare with, the results take the place of the data. */
+static int run_once(const tune_entrant *kernel, void *plan) {
+    report(0, "sample %.9e", time_runs(kernel, plan, steps, 1));
+    if (!kept_within_bounds()) return 0;
+    for (int a = 0; a < array_count; a++)
+        if (arrays[a].is_assigned) transfer_part(a, working[a], 1);
+    gather(0, 0);
+    return 1;
+}
+
+static void read_problem(FILE *orders) {
+    int fine = fscanf(orders, "%ld %ld %d %d", &first_step, &steps, &answer_count, &array_count) == 4;
+    require(fine && answer_count <= MOST_ANSWERS, "cannot read the job's orders");
+    for (int answer = 0; answer < answer_count; answer++) fine &= fscanf(orders, "%ld", &answer_steps[answer]) == 1;
+    arrays = calloc(array_count, sizeof *arrays);
+    working = calloc(array_count, sizeof *working);
+    require(arrays && working, "no memory");
+    for (array_t *array = arrays; array < arrays + array_count; array++) {
+        fine &= fscanf(orders, "%255s %7s %ld %d %d", array->name, array->type, &array->cell_bytes, &array->is_assigned,
+                       &array->rank) == 5;
+        require(array->rank <= MOST_AXES, "an array has too many axes");
+        for (int axis = 0; axis < array->rank; axis++) fine &= fscanf(orders, "%ld", &array->shape[axis]) == 1;
+        for (int answer = 0; answer < answer_count; answer++) fine &= fscanf(orders, "%ld", &array->outliers[answer]) == 1;
+    }
+    require(fine, "cannot read the job's orders");
+}
+
+static void enter(const tune_entrant *kernel, sampling_t sampling) {
+    report(0, "started");
+    void *plan = kernel->open();
+    if (!plan) {
+        report(0, "infeasible the kernel could not allocate its buffers");
+        return;
+    }
+    load_arrays(kernel, plan);
+    const int worked = answer_count > 0 ? try_out(kernel, plan, sampling) : run_once(kernel, plan);
+    kernel->close(plan);
+    for (int a = 0; a < array_count; a++) {
+        free(arrays[a].initial);
+        free(arrays[a].block);
+    }
+    if (worked) report(0, "done");
+}
+
+int main(int argc, char **argv) {
+#ifdef TUNE_MPI
+    int provided, size;
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    require(size == TUNE_MPI, "the launcher started another number of ranks; is it for the same MPI as the compiler?");
+#endif
+    require(argc == 3, "usage: job DATA ORDERS");
+    data = argv[1];
+    FILE *orders = fopen(argv[2], "r");
+    require(orders != NULL, "cannot open the job's orders; TMPDIR must be a folder that every node shares");
+    read_problem(orders);
+    for (entrant = 0; tune_entrants[entrant]; entrant++) {
+        sampling_t sampling;
+        require(fscanf(orders, "%d %d %lf %lf", &sampling.least, &sampling.most, &sampling.enough, &sampling.cutoff) == 4,
+                "cannot read the job's orders");
+        enter(tune_entrants[entrant], sampling);
+    }
+    report(0, "finished");
+#ifdef TUNE_MPI
+    MPI_Finalize();
+#endif
+    return 0;
+}
