@@ -9,6 +9,7 @@ const FINGERPRINTS: &[(&str, &[&str])] = &[
         &["src/ir", "src/graph", "src/cpu/generator"],
     ),
     ("JOB_FINGERPRINT", &["src/mpi", "src/job"]),
+    ("HLS_FINGERPRINT", &["src/ir", "src/graph", "src/hls"]),
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {

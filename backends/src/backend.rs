@@ -22,6 +22,7 @@ pub fn all() -> &'static [&'static dyn Backend] {
         &crate::cpu::Cpu,
         &crate::gpu::CUDA,
         &crate::gpu::OPENCL,
+        &crate::hls::Hls,
         &crate::command::Command,
     ]
 }
@@ -179,6 +180,8 @@ pub struct Options {
     pub tolerance: Option<f64>,
     /// The longest that one build or run may take.
     pub timeout: Option<Duration>,
+    /// The most bytes that a worker and its tools may hold, if the user has said.
+    pub memory: Option<u64>,
 }
 
 /// What a probe found.

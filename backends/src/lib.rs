@@ -11,6 +11,7 @@ mod export;
 pub mod family;
 mod gpu;
 mod graph;
+pub mod hls;
 mod ir;
 mod job;
 mod kernel;

@@ -2,6 +2,7 @@
 
 mod choosing;
 mod counting;
+mod fpga;
 mod guidance;
 mod landscapes;
 mod overnight;
@@ -24,6 +25,8 @@ enum Benchmark {
     Planning,
     /// What a long search costs, how workers scale, and how well --time is kept
     Overnight(overnight::Flags),
+    /// The report reader and the FPGA model, against real reports of Vitis
+    Fpga(fpga::Flags),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -34,6 +37,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Guidance(flags) => guidance::run(&flags),
         Benchmark::Planning => planning::run(),
         Benchmark::Overnight(flags) => overnight::run(&flags),
+        Benchmark::Fpga(flags) => fpga::run(&flags),
     }
 }
 

@@ -22,12 +22,13 @@ pub use data::{Argument, HostArray, Input};
 pub use error::{Error, suggest};
 pub use evaluate::evaluate;
 pub use file::{
-    Access, BackendSettings, Commands, JobSettings, Kernel, Language, MOST_RANKS, Metric, Override,
-    Parameter, Reader, Reference, SearchDefaults, SpaceFile, Workload, example_files,
-    example_names, examples,
+    Access, BackendSettings, Commands, Flow, FpgaSettings, JobSettings, Kernel, Language,
+    MOST_RANKS, Metric, Override, Parameter, Reader, Reference, SearchDefaults, SpaceFile,
+    Workload, example_files, example_names, examples,
 };
 pub use formula::Expression;
 pub use knobs::{Config, Knob, Value};
+pub use names::identifier;
 pub use space::{Count, Offer, Point, SearchSpace, Test};
 pub use t1::convert_t1;
 pub use template::Template;

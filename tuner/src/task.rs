@@ -113,8 +113,8 @@ pub fn assign(file: &SpaceFile, flags: &Common, tolerance: Option<f64>) -> Resul
             ranks: flags.ranks,
             tolerance,
             timeout: flags.timeout.or(file.search.timeout),
+            memory: flags.memory.map(|size| size.as_u64()),
         },
-        memory: flags.memory.map(|size| size.as_u64()),
     })
 }
 

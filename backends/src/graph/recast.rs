@@ -19,11 +19,8 @@ impl Pipeline {
         region: &mut crate::ir::Region,
         roots: &[Id],
     ) -> Vec<Id> {
-        let all = dag.reductions(roots);
-        let terms: Vec<Id> = all.iter().flat_map(|id| dag.node(*id).operands()).collect();
-        let nested = dag.reductions(&terms);
         let mut weighed = Vec::new();
-        for id in all.into_iter().filter(|id| !nested.contains(id)) {
+        for id in dag.outermost_reductions(roots) {
             let counter = dag.node(id).operands()[0];
             if trips(dag, region, counter) > LONG_REDUCTION {
                 let (_, start, end) = dag.counter_parts(counter);

@@ -245,6 +245,18 @@ impl Dag {
         found
     }
 
+    /// The reductions below the roots that lie inside no other.
+    pub fn outermost_reductions(&self, roots: &[Id]) -> Vec<Id> {
+        let mut all = self.reductions(roots);
+        let terms: Vec<Id> = all
+            .iter()
+            .flat_map(|id| self.node(*id).operands())
+            .collect();
+        let nested = self.reductions(&terms);
+        all.retain(|id| !nested.contains(id));
+        all
+    }
+
     /// Adds a node as it is.
     pub(super) fn intern(&mut self, ty: Type, node: Node) -> Id {
         let key = (ty, node);

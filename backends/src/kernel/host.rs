@@ -52,25 +52,26 @@ impl Host {
             loaded: None,
         }
     }
+}
 
-    fn adapter(&self, call: &Call) -> String {
-        let argument = |(slot, passed): (usize, &Passed)| match passed {
-            Passed::Pointer(_) => Some(format!("tune_array({slot})")),
-            Passed::Cell(element, _) | Passed::Number(element, _) => {
-                Some(format!("*({} *)tune_slots[{slot}]", c_type(*element)))
-            }
-            Passed::Local(_) => None,
-        };
-        let arguments: Vec<_> = call
-            .arguments
-            .iter()
-            .enumerate()
-            .filter_map(argument)
-            .collect();
-        ADAPTER
-            .replace("@ENTRY@", &self.unit.entry)
-            .replace("@ARGUMENTS@", &arguments.join(", "))
-    }
+/// A function `tune_call` that calls the entry point.
+pub fn adapter(entry: &str, call: &Call) -> String {
+    let argument = |(slot, passed): (usize, &Passed)| match passed {
+        Passed::Pointer(_) => Some(format!("tune_array({slot})")),
+        Passed::Cell(element, _) | Passed::Number(element, _) => {
+            Some(format!("*({} *)tune_slots[{slot}]", c_type(*element)))
+        }
+        Passed::Local(_) => None,
+    };
+    let arguments: Vec<_> = call
+        .arguments
+        .iter()
+        .enumerate()
+        .filter_map(argument)
+        .collect();
+    ADAPTER
+        .replace("@ENTRY@", entry)
+        .replace("@ARGUMENTS@", &arguments.join(", "))
 }
 
 impl Runner for Host {
@@ -81,8 +82,11 @@ impl Runner for Host {
         } else {
             "tune-unit.c"
         };
-        self.unit
-            .write(placed, &placed.folder.join(name), &self.adapter(&call))?;
+        self.unit.write(
+            placed,
+            &placed.folder.join(name),
+            &adapter(&self.unit.entry, &call),
+        )?;
         // Libraries have to follow the code that needs them.
         let flags = self.unit.flags(&call);
         let libraries = self

@@ -1,8 +1,9 @@
 //! `[kernel]`: the user's own source, compiled with each setting of its macros.
 //!
-//! The `cpu`, `cuda` and `opencl` backends all hand such a file to this module.
+//! The `cpu`, `cuda`, `opencl` and `hls` backends all hand such a file to this module.
 
 mod device;
+mod hls;
 mod host;
 mod includes;
 mod plan;
@@ -22,10 +23,11 @@ use crate::cpu::host as processor;
 use crate::cpu::toolchain::Toolchain;
 use crate::gpu::nvcc::Nvcc;
 use crate::gpu::{Limits, cuda, opencl};
+use crate::hls::vitis::{Driver, Vitis};
 use crate::memory::Buffer;
 use crate::sources::Sources;
 use crate::{
-    Capabilities, Device, Error, Evidence, Failure, Fault, Placed, Plan, Problem, Session,
+    Capabilities, Device, Error, Evidence, Failure, Fault, Outcome, Placed, Plan, Problem, Session,
     fingerprint,
 };
 
@@ -44,8 +46,15 @@ struct Details {
 #[derive(Serialize, Deserialize)]
 enum Target {
     Host(Toolchain),
-    Cuda { nvcc: Nvcc, architecture: String },
+    Cuda {
+        nvcc: Nvcc,
+        architecture: String,
+    },
     OpenCl,
+    Hls {
+        vitis: Vitis,
+        part: crate::hls::Target,
+    },
 }
 
 /// Builds and runs candidates on one kind of target.
@@ -71,6 +80,16 @@ trait Runner: Sync {
 
     /// Brings every array back.
     fn fetch(&mut self, _arrays: &mut [Buffer]) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// A built candidate's figures, where a tool reports them and its runs only show its answer.
+    fn reported(&self, _placed: &Placed) -> Option<Outcome> {
+        None
+    }
+
+    /// Fails if its toolchain has stopped working.
+    fn verify(&self) -> Result<(), Error> {
         Ok(())
     }
 
@@ -122,6 +141,9 @@ fn sources(problem: &Problem) -> Result<Sources, Error> {
 
 pub fn probe(problem: &Problem) -> Result<Device, Error> {
     let language = kernel_of(problem).language;
+    if language == Language::Hls {
+        return probe_hls(problem);
+    }
     problem.refuse_emulation(language.backend())?;
     let mut device = Device {
         name: "no device".into(),
@@ -151,6 +173,34 @@ pub fn probe(problem: &Problem) -> Result<Device, Error> {
     Ok(device)
 }
 
+fn probe_hls(problem: &Problem) -> Result<Device, Error> {
+    let (mut device, part, vitis) = crate::hls::describe(problem)?;
+    let refuse = |why: &str| Err(Error::Input(why.into()));
+    let Some(vitis) = vitis else {
+        return refuse(
+            "the model rates only generated designs, so a [kernel] needs Vitis; leave out --emulate",
+        );
+    };
+    if problem.file.backend("hls").fpga.flow != spaces::Flow::Synthesis {
+        return refuse("a [kernel] is only simulated in C and synthesised; leave out `flow`");
+    }
+    if vitis.as_ref().is_ok_and(|vitis| !vitis.can_simulate()) {
+        return refuse("v++ cannot simulate a [kernel]; that takes vitis-run or vitis_hls");
+    }
+    let target = sources(problem).and_then(|sources| {
+        device.facts.insert("source".into(), sources.fingerprint());
+        vitis.map(|vitis| Target::Hls { vitis, part })
+    });
+    device
+        .facts
+        .insert("entry point".into(), kernel_of(problem).entry.clone());
+    device.details = serde_json::json!(Details {
+        target,
+        limits: None
+    });
+    Ok(device)
+}
+
 /// Fills in as much as can be found.
 fn find_target(
     problem: &Problem,
@@ -177,6 +227,7 @@ fn find_target(
                 ],
             )
         }
+        Language::Hls => unreachable!("it is probed apart"),
         Language::OpenCl => {
             adopt(opencl::describe(wanted)?);
             (Target::OpenCl, Vec::new())
@@ -215,6 +266,12 @@ pub fn open(problem: &Problem, device: &Device) -> Result<Box<dyn Session>, Erro
     let wanted = settings.device.as_deref();
     let runner: Box<dyn Runner> = match target {
         Target::Host(toolchain) => Box::new(host::Host::new(unit, toolchain)),
+        Target::Hls { vitis, part } => Box::new(hls::Synthesized::new(
+            unit,
+            Driver::new(vitis, &problem.options),
+            part,
+            settings.flags.clone(),
+        )),
         Target::OpenCl => Box::new(device::OnDevice::new(
             problem,
             unit,

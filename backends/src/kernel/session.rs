@@ -147,6 +147,16 @@ impl KernelSession {
             &mut *self.runner,
             self.answer.as_mut().expect("`prepare` comes first"),
         );
+        if let Some(reported) = runner.reported(placed) {
+            let reported = reported?;
+            answer.arrays.restore_everything();
+            runner.run_once(placed, &mut answer.arrays.working)?;
+            answer.judge().map_err(|why| Fault::Wrong.because(why))?;
+            return Ok(Measurement {
+                checked: answer.is_known(),
+                ..reported
+            });
+        }
         let Kernel { access, .. } = kernel_of(&self.problem);
         let timeout = self.problem.options.timeout;
         let deadline = job.deadline.or(timeout).unwrap_or(PATIENCE);
@@ -263,13 +273,16 @@ impl Session for KernelSession {
         watch.expect_progress(self.problem.options.timeout);
         let seconds = self.runner.run_once(placed, arrays)?;
         memory::check_guards(arrays, arguments)?;
-        Ok(Measurement {
-            samples: vec![seconds],
-            ..Default::default()
+        self.runner.reported(placed).unwrap_or_else(|| {
+            Ok(Measurement {
+                samples: vec![seconds],
+                ..Default::default()
+            })
         })
     }
 
     fn verify(&self) -> Result<(), Error> {
+        self.runner.verify()?;
         self.sources.verify()
     }
 }

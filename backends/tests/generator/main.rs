@@ -2,6 +2,7 @@
 
 mod choices;
 mod harness;
+mod hls;
 mod mpi;
 mod programs;
 mod property;

@@ -34,11 +34,12 @@ const KEYS: [&str; 20] = [
 ];
 const LAUNCH_KEYS: [&str; 4] = ["block", "grid", "threads", "shared_memory"];
 /// Each with its name and the endings of its files.
-const LANGUAGES: [(Language, &str, &[&str]); 4] = [
+const LANGUAGES: [(Language, &str, &[&str]); 5] = [
     (Language::C, "c", &["c"]),
     (Language::Cpp, "c++", &["cpp", "cc", "cxx", "hpp"]),
     (Language::Cuda, "cuda", &["cu", "cuh"]),
     (Language::OpenCl, "opencl", &["cl", "opencl"]),
+    (Language::Hls, "hls", &[]),
 ];
 
 /// What a kernel is written in.
@@ -50,6 +51,7 @@ pub enum Language {
     Cpp,
     Cuda,
     OpenCl,
+    Hls,
 }
 
 impl Language {
@@ -59,7 +61,13 @@ impl Language {
             Self::C | Self::Cpp => "cpu",
             Self::Cuda => "cuda",
             Self::OpenCl => "opencl",
+            Self::Hls => "hls",
         }
+    }
+
+    /// Whether it is launched on a grid of threads.
+    pub fn is_for_gpu(self) -> bool {
+        matches!(self, Self::Cuda | Self::OpenCl)
     }
 
     pub(super) fn of_file(path: &Path) -> Option<Self> {
@@ -341,7 +349,7 @@ fn launch(table: &Item, kernel: &mut Kernel, context: &Context) -> Result<()> {
     {
         return Err(item.error("only CUDA has `symbols`"));
     }
-    if kernel.language.backend() == "cpu" {
+    if !kernel.language.is_for_gpu() {
         return match LAUNCH_KEYS
             .iter()
             .find_map(|key| Some((key, table.get(key)?)))

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::document::{Data, Item};
+use super::fpga::{self, FpgaSettings};
 use super::job::JobSettings;
 use crate::error::{Result, Span};
 use crate::formula::Constants;
@@ -46,6 +47,8 @@ pub struct BackendSettings {
     pub device: Option<String>,
     /// How its jobs are started.
     pub job: JobSettings,
+    /// The part, its clock and how Vitis is run.
+    pub fpga: FpgaSettings,
 }
 
 /// A backend's name in lower case.
@@ -163,8 +166,10 @@ pub fn backends(document: &Item) -> Result<BTreeMap<String, BackendSettings>> {
         let name = backend_name(&key.text, &key.span)?;
         let keys: &[&str] = if name == "cpu" || name == "sunway" {
             &["compiler", "flags"]
+        } else if name == "hls" {
+            &fpga::KEYS
         } else {
-            &["compiler", "flags", "device", "part", "clock"]
+            &["compiler", "flags", "device"]
         };
         table.allow_only(
             &[keys, JobSettings::keys(&name)].concat(),
@@ -185,6 +190,7 @@ pub fn backends(document: &Item) -> Result<BTreeMap<String, BackendSettings>> {
                 name,
                 BackendSettings {
                     job: JobSettings::read(table)?,
+                    fpga: fpga::read(table)?,
                     compiler,
                     flags,
                     device,

@@ -75,14 +75,14 @@ impl Executor for Invented<'_> {
     }
 
     fn evaluate(&mut self, jobs: &[(usize, Job)]) -> Result<Vec<Outcome>> {
-        let evaluate = |&(slot, _): &(usize, Job)| {
+        let evaluate = |&(slot, job): &(usize, Job)| {
             let x = self.batch[slot];
             let before = self.evaluated.iter().filter(|&&other| other == x).count();
             self.evaluated.push(x);
             let seconds = (self.time)(x, before).map_err(|fault| fault.because("invented"))?;
             Ok(Measurement {
                 samples: vec![seconds * MILLISECOND],
-                checked: true,
+                checked: !job.screening,
                 ..Measurement::default()
             })
         };
@@ -98,12 +98,14 @@ impl Observer for () {
 
 struct Bench {
     store: Store,
+    figures: Figures,
 }
 
 impl Bench {
     fn new() -> Self {
         Self {
             store: Store::in_memory().unwrap(),
+            figures: Figures::Timed,
         }
     }
 
@@ -155,7 +157,7 @@ impl Bench {
             observer: &mut (),
             store: &self.store,
             setting: self.store.enter(&setting).unwrap(),
-            figures: Figures::Timed,
+            figures: self.figures,
             objective: &Objective::default(),
             priors: Vec::new(),
             strategy: Kind::Random,
@@ -403,4 +405,37 @@ fn an_outage_during_the_final_withdraws_no_leader() {
     let (mended, _) = bench.search(1..9, 8, steady);
     assert_eq!(mended.statuses, [(Status::Ok, 8)].into());
     assert_eq!(x_of(&mended.best.unwrap()), 1);
+}
+
+#[test]
+fn predictions_get_no_final_and_only_a_checked_one_wins() {
+    let bench = Bench {
+        figures: Figures::Predicted,
+        ..Bench::new()
+    };
+    let wrong_when_run = |x, before| {
+        if x == 2 && before > 0 {
+            Err(Fault::Wrong)
+        } else {
+            Ok(x as f64)
+        }
+    };
+    let (first, evaluated) = bench.search(2..12, 1000, wrong_when_run);
+    let best = first.best.unwrap();
+    assert_eq!(
+        (x_of(&best), best.attempt.checked, first.retimed),
+        (3, true, false)
+    );
+    assert_eq!(
+        (&evaluated[10..], first.statuses[&Status::Wrong]),
+        (&[2, 3, 4, 5][..], 1)
+    );
+
+    // A better prediction has to pass its own check before it takes over.
+    let (wider, evaluated) = bench.search(1..12, 1000, steady);
+    let best = wider.best.unwrap();
+    assert_eq!(
+        (x_of(&best), best.attempt.checked, evaluated),
+        (1, true, vec![1, 1])
+    );
 }

@@ -40,7 +40,7 @@ struct Process {
 impl Process {
     fn start(assignment: &Assignment, stop: &Stop) -> Result<(Self, Device)> {
         let usual = || (memory::available() as f64 * MEMORY_SHARE) as u64;
-        let mut link = Link::to_worker(assignment.memory.unwrap_or_else(usual))?;
+        let mut link = Link::to_worker(assignment.options.memory.unwrap_or_else(usual))?;
         let device = link
             .call(&Request::Probe(assignment.clone()), stop)?
             .map_err(lost("probing the device"))?;

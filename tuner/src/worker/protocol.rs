@@ -22,8 +22,6 @@ pub struct Assignment {
     /// The `--set` flags.
     pub sizes: Vec<String>,
     pub options: Options,
-    /// The most bytes that the worker may hold, if the user has said.
-    pub memory: Option<u64>,
 }
 
 impl Assignment {

@@ -6,6 +6,7 @@ mod cluster;
 mod database;
 mod exchange;
 mod faults;
+mod hls;
 mod kernels;
 mod overnight;
 mod own_commands;

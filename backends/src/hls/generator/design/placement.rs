@@ -1,0 +1,205 @@
+//! Where things go: arrays in the banks of device memory, tasks on dies, and ports on AXI masters.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use spaces::program::Source;
+
+use super::{Design, Port, port_area, round_down, round_up, slots};
+use crate::hls::generator::stage::Context;
+use crate::hls::model::MEMORY_LATENCY;
+use crate::hls::{Resources, Target};
+use crate::ir::{Span, cells};
+use crate::memory::human_bytes;
+
+/// The AXI masters that a platform's memory system takes.
+const MOST_MASTERS: usize = 32;
+
+/// An array or a temporary in device memory.
+#[derive(Clone, Debug)]
+pub struct Store {
+    pub home: Source,
+    /// Padded to every word that is loaded or stored, so that no burst needs a test.
+    pub cells: Vec<Span>,
+    /// The buffers that a launch finds, and those that it fills.
+    pub old: usize,
+    pub new: usize,
+    /// Those that its ports reach.
+    pub banks: Range<usize>,
+    /// Whether its buffers each have one of those to themselves.
+    pub is_spread: bool,
+}
+
+impl Store {
+    /// Of one buffer.
+    pub fn bytes(&self, context: &Context) -> f64 {
+        cells(&self.cells) * context.element(self.home).bytes() as f64
+    }
+}
+
+impl Design {
+    pub fn store(&self, port: &Port) -> usize {
+        self.stores.partition_point(|store| store.home < port.home)
+    }
+
+    pub(super) fn lay_out_stores(&mut self) {
+        let context = &self.arrangement.context;
+        let mut padded = BTreeMap::<Source, (Vec<Span>, i64)>::new();
+        for port in &self.ports {
+            let entry = padded
+                .entry(port.home)
+                .or_insert_with(|| (context.cells(port.home), 1));
+            entry.1 = entry.1.max(port.word);
+        }
+        let units = self.passes.iter().flat_map(|pass| &pass.units);
+        for mover in units.flat_map(|unit| unit.loads.iter().chain(&unit.stores)) {
+            let (cells, _) = padded
+                .get_mut(&self.ports[mover.port].home)
+                .expect("every port was seen");
+            for (axis, span) in cells.iter_mut().enumerate() {
+                *span = mover
+                    .walk
+                    .reach(axis)
+                    .map_or(*span, |reach| span.hull(reach));
+            }
+        }
+        let store = |(home, (mut cells, word)): (Source, (Vec<Span>, i64))| {
+            let row = cells.last_mut().expect("a store has an axis");
+            *row = Span::new(round_down(row.lo, word), round_up(row.hi + 1, word) - 1);
+            let (old, new) = slots(context, home, self.time_depth);
+            Store {
+                home,
+                cells,
+                old,
+                new,
+                banks: 0..1,
+                is_spread: false,
+            }
+        };
+        self.stores = padded.into_iter().map(store).collect();
+    }
+
+    /// The error says what the part lacks.
+    pub fn place(&mut self, target: &Target) -> Result<(), String> {
+        self.place_units(target)?;
+        let is_crowded = self.bundle_ports(false) > MOST_MASTERS;
+        let masters = self.bundle_ports(is_crowded);
+        if masters > MOST_MASTERS {
+            return Err(format!(
+                "it needs {masters} ports to device memory at once, and there are {MOST_MASTERS}"
+            ));
+        }
+        self.place_stores(target, is_crowded)?;
+        self.wait_for_banks(target);
+        Ok(())
+    }
+
+    /// Fills the dies in order, so that streams only ever cross to a later one.
+    fn place_units(&mut self, target: &Target) -> Result<(), String> {
+        let arrangement = &self.arrangement;
+        let mut dies = vec![Resources::default(); target.dies];
+        for (number, pass) in self.passes.iter_mut().enumerate() {
+            let mut areas: Vec<Resources> = pass.units.iter().map(|unit| unit.area).collect();
+            for fifo in &pass.fifos {
+                areas[fifo.to] = areas[fifo.to] + fifo.memory(&arrangement.context).cost(target);
+            }
+            for port in self.ports.iter().filter(|port| port.pass == number) {
+                areas[port.unit] = areas[port.unit] + port_area(&arrangement.context, port);
+            }
+            let mut die = 0;
+            for (unit, area) in pass.units.iter_mut().zip(areas) {
+                let has_room = |die: &usize| (dies[*die] + area).share_of(target.die) <= 1.0;
+                die = (die..target.dies).find(has_room).ok_or_else(|| {
+                    let name = &arrangement.stages[unit.stage].name;
+                    match (
+                        area.excess(target.die),
+                        (dies[target.dies - 1] + area).excess(target.die),
+                    ) {
+                        (Some(excess), _) => format!(
+                            "the task of `{name}` does not fit one die of the {}: {excess}",
+                            target.name
+                        ),
+                        (_, excess) => format!(
+                            "no die of the {} has room left for `{name}`: {}",
+                            target.name,
+                            excess.unwrap_or_default()
+                        ),
+                    }
+                })?;
+                (unit.die, dies[die]) = (die, dies[die] + area);
+            }
+        }
+        dies.retain(|die| *die != Resources::default());
+        self.dies = dies;
+        Ok(())
+    }
+
+    /// Ports of different passes share a master if they reach the same array, or with `any` whatever
+    /// they reach. Counts the masters.
+    fn bundle_ports(&mut self, any: bool) -> usize {
+        let (mut masters, mut uses) = (BTreeMap::new(), BTreeMap::<_, usize>::new());
+        for number in 0..self.ports.len() {
+            let port = &self.ports[number];
+            let kind = (self.die_of(port), (!any).then_some(port.home));
+            let used = uses.entry((port.pass, kind)).or_default();
+            // One task may use a master for all its ports.
+            let is_alone = self.passes[port.pass].fifos.is_empty();
+            *used = if any && is_alone { 1 } else { *used + 1 };
+            let next = masters.len();
+            self.ports[number].bundle = *masters.entry((kind, *used)).or_insert(next);
+        }
+        masters.len()
+    }
+
+    /// Gives each buffer a channel of HBM to itself while they last. A port reaches only one bank of DDR.
+    fn place_stores(&mut self, target: &Target, is_crowded: bool) -> Result<(), String> {
+        let (banks, context) = (target.banks, &self.arrangement.context);
+        let each = |store: &Store| (store.bytes(context) / banks.bytes).ceil() as usize;
+        let wanted = self
+            .stores
+            .iter()
+            .map(|store| each(store).saturating_mul(store.old + store.new));
+        let is_roomy = !is_crowded && wanted.fold(0, usize::saturating_add) <= banks.count;
+        let (mut next, mut filled) = (0, BTreeMap::<usize, f64>::new());
+        for (number, store) in self.stores.iter_mut().enumerate() {
+            let buffers = store.old + store.new;
+            store.banks = match (banks.is_hbm, is_roomy) {
+                (true, true) => next..next + each(store) * buffers,
+                (true, false) => 0..banks.count,
+                (false, _) if is_crowded => 0..1,
+                (false, _) => number % banks.count..number % banks.count + 1,
+            };
+            (next, store.is_spread) = (
+                store.banks.end,
+                banks.is_hbm && is_roomy && each(store) == 1,
+            );
+            let bytes = filled.entry(store.banks.start).or_default();
+            *bytes += store.bytes(context) * buffers as f64;
+            let room = banks.bytes * store.banks.len() as f64;
+            if *bytes > room {
+                let [needed, room] = [*bytes, room].map(|bytes| human_bytes(bytes as u64));
+                return Err(format!(
+                    "its arrays need {needed} of device memory where the {} has {room}",
+                    target.name
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// No pass is quicker than its busiest bank.
+    fn wait_for_banks(&mut self, target: &Target) {
+        let mut traffic = BTreeMap::<(usize, usize), f64>::new();
+        for port in &self.ports {
+            let store = &self.stores[self.store(port)];
+            let has_own = target.banks.is_hbm && store.banks.len() < target.banks.count;
+            let bank = store.banks.start + if has_own { port.slot } else { 0 };
+            *traffic.entry((port.pass, bank)).or_default() += port.bytes;
+        }
+        let bytes_per_cycle = target.banks.bytes_per_second * target.seconds(1.0);
+        for ((pass, _), bytes) in traffic {
+            let cycles = &mut self.passes[pass].cycles;
+            *cycles = cycles.max(2.0 * MEMORY_LATENCY + bytes / bytes_per_cycle);
+        }
+    }
+}

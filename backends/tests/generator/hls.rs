@@ -1,0 +1,238 @@
+//! Dataflow designs, simulated on the host with FIFOs of their declared depth.
+
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use regex::Regex;
+use spaces::Config;
+use tune_backends::Measurement;
+
+use crate::programs::Kind;
+use crate::property::setting;
+use crate::target::{Subject, Target};
+
+fn hls() -> Target {
+    Target::new("hls", true)
+}
+
+/// A part whose dies hold little, so that small designs have to spread over them.
+fn small_dies() -> Target {
+    Target {
+        settings: "[backend.hls]\nlimits = { dsp = 600 }\n",
+        ..hls()
+    }
+}
+
+fn program(target: &Target, text: &str) -> Subject {
+    target.try_open(target.parse(text).unwrap()).unwrap()
+}
+
+fn file(subject: &Subject, config: &Config, ending: &str) -> String {
+    let files = subject.plan.export(config).unwrap();
+    files
+        .into_iter()
+        .find(|file| file.0.ends_with(ending))
+        .unwrap()
+        .1
+}
+
+fn run(subject: &mut Subject, settings: &str) -> Measurement {
+    let config = subject.config(settings);
+    subject
+        .run(&config)
+        .unwrap_or_else(|fault| panic!("{config}: {fault}"))
+}
+
+/// The model's figures, which take no simulation.
+fn estimate(subject: &Subject, config: &Config) -> serde_json::Value {
+    let candidate = subject.plan.generate(config).unwrap();
+    let manifest = candidate
+        .files
+        .iter()
+        .find(|file| file.0.ends_with(".json"))
+        .unwrap();
+    serde_json::from_str::<serde_json::Value>(&manifest.1).unwrap()["estimate"].take()
+}
+
+#[test]
+fn random_stencils() {
+    hls().sweep(&[Kind::Stencil], 3, 1, |_| false);
+}
+
+#[test]
+fn random_pipelines() {
+    hls().sweep(&[Kind::Pipeline], 6, 1, |_| false);
+}
+
+#[test]
+fn random_reductions() {
+    hls().sweep(&[Kind::Dense], 4, 1, |_| false);
+}
+
+#[test]
+fn random_programs_on_small_dies() {
+    small_dies().sweep(&[Kind::Stencil, Kind::Pipeline, Kind::Dense], 3, 1, |_| {
+        false
+    });
+}
+
+#[test]
+fn every_example_has_a_design_at_full_size() {
+    for (name, _) in spaces::examples().filter(|(_, text)| text.contains("\n[program]")) {
+        let subject = hls().example(name, &[]);
+        let explanation = subject.plan.explain(&subject.config("")).unwrap();
+        assert!(
+            !explanation.contains("plain loops"),
+            "{name}: {explanation}"
+        );
+    }
+}
+
+#[test]
+fn a_chain_of_four_steps_at_least_halves_the_traffic() {
+    let mut subject = hls().example("jacobi2d", &[("N", 100), ("T", 8)]);
+    let [one, four] = ["time_depth=1", "time_depth=4"]
+        .map(|depth| run(&mut subject, depth).metrics["offchip_bytes"]);
+    assert!(one >= (2 * 8 * 100 * 100 * 8) as f64, "{one}");
+    assert!(four <= one / 2.0, "{four} of {one}");
+    assert_eq!(
+        estimate(&subject, &subject.config("time_depth=4"))["offchip_bytes"],
+        four
+    );
+}
+
+#[test]
+fn inlining_cuts_the_traffic_of_a_pipeline() {
+    let mut subject = hls().example("harris", &[("H", 40), ("W", 70)]);
+    let [stored, inlined] = ["store", "inline"].map(|fusion| {
+        let knobs = ["ix", "iy", "sxx", "syy", "sxy"].map(|name| format!("fuse_{name}={fusion}"));
+        run(&mut subject, &format!("lanes=2,{}", knobs.join(","))).metrics["offchip_bytes"]
+    });
+    assert!(inlined < stored / 3.0, "{inlined} of {stored}");
+}
+
+/// `u` reaches `out` directly, and also through `ahead`, which needs two more rows first.
+const FORK: &str = "[arrays]\nu = 'f32[20, 200]'\nout = 'f32[20, 200]'\n[program]\ncode = '''
+    ahead[i, j] = u[i+2, j] * 2
+    further[i, j] = ahead[i, j] + ahead[i+2, j]
+    out[i, j] = further[i, j] + u[i, j]'''\n";
+
+#[test]
+fn a_fifo_that_is_too_shallow_deadlocks_and_is_named() {
+    let mut subject = program(&hls(), FORK);
+    let mut candidate = subject
+        .plan
+        .generate(&subject.config("lanes=1,fuse_ahead=tile,fuse_further=tile"))
+        .unwrap();
+    subject.run_candidate(candidate.clone()).unwrap();
+    let declaration = Regex::new(r"\d+> u_to_out\(").unwrap();
+    assert!(declaration.is_match(&candidate.files[0].1));
+    candidate.files[0].1 = declaration
+        .replace(&candidate.files[0].1, "16> u_to_out(")
+        .into_owned();
+    let report = subject.run_candidate(candidate).unwrap_err();
+    assert!(
+        report.contains("deadlock: every task is waiting\n  `u_to_out` is full (depth 16)"),
+        "{report}"
+    );
+}
+
+#[test]
+fn a_design_too_large_for_one_die_becomes_kernels_joined_by_streams() {
+    let mut subject = small_dies().example("jacobi2d", &[("N", 30), ("T", 7)]);
+    let settings = "time_depth=4,lanes=4";
+    let connections = file(&subject, &subject.config(settings), "connectivity.cfg");
+    assert!(
+        connections.contains("slr=jacobi2d_die1_1:SLR1"),
+        "{connections}"
+    );
+    assert!(
+        connections
+            .contains("stream_connect=jacobi2d_die0_1.u_to_u_step2:jacobi2d_die1_1.u_to_u_step2:"),
+        "{connections}"
+    );
+    assert_eq!(run(&mut subject, settings).metrics["dies"], 2.0);
+    let refusal = subject
+        .plan
+        .check(&subject.config("time_depth=7,lanes=4"))
+        .unwrap_err();
+    assert!(
+        refusal.contains("no die of the U55C has room left for `u`") && refusal.contains("DSP"),
+        "{refusal}"
+    );
+}
+
+#[test]
+fn chained_products_stream_panels_that_do_not_divide_their_sizes() {
+    let sizes = [("NI", 19), ("NJ", 23), ("NK", 18), ("NL", 21), ("NM", 17)];
+    let mut subject = hls().example("3mm", &sizes);
+    let mut config = subject.config(
+        "fuse_E=tile,fuse_F=tile,tile_E_i=4,tile_G_i=4,load_G_E=i,order_E=[i,j],order_G=[i,j]",
+    );
+    for (knob, value) in &mut config.0 {
+        if knob.starts_with("copies") || knob.starts_with("unroll") {
+            *value = if knob.starts_with("copies") { 1 } else { 2 }.into();
+        }
+    }
+    let explanation = subject.plan.explain(&config).unwrap();
+    assert!(
+        explanation.contains("E comes for each tile of i") && !explanation.contains("pass 1"),
+        "{explanation}"
+    );
+    subject.run(&config).unwrap();
+}
+
+#[test]
+fn the_model_never_beats_the_arithmetic_or_the_ports() {
+    let rng = &mut StdRng::seed_from_u64(setting("TUNE_TEST_SEED", 0));
+    let product = hls().example("gemm", &[("M", 200), ("N", 220), ("K", 240)]);
+    let stencil = hls().example("jacobi2d", &[("N", 1000), ("T", 32)]);
+    for _ in 0..40 {
+        // A multiply-add in f32 takes 5 DSPs, and a port moves at most 64 bytes a cycle.
+        let figures = estimate(&product, &product.random_config(rng));
+        let [cycles, dsps] = ["cycles", "dsp"].map(|name| figures[name].as_f64().unwrap());
+        assert!(cycles * dsps >= 5.0 * 200.0 * 220.0 * 240.0, "{figures}");
+        assert!(
+            cycles * 64.0 * figures["dies"].as_f64().unwrap().max(3.0) >= 4.0 * 220.0 * 240.0,
+            "{figures}"
+        );
+
+        // Four additions and a product in f64 take 20.
+        let config = stencil.random_config(rng);
+        let [depth, lanes] = ["time_depth", "lanes"].map(|knob| config.int(knob).unwrap() as f64);
+        let figures = estimate(&stencil, &config);
+        let [cycles, dsps] = ["cycles", "dsp"].map(|name| figures[name].as_f64().unwrap());
+        assert!(
+            dsps >= 20.0 * depth * lanes && cycles >= 32e6 / (depth * lanes),
+            "{config}: {figures}"
+        );
+    }
+}
+
+#[test]
+fn the_source_is_in_the_canonical_dataflow_form() {
+    let stencil = hls().example("hotspot", &[("N", 64), ("T", 4)]);
+    insta::assert_snapshot!(
+        "window",
+        file(
+            &stencil,
+            &stencil.config("time_depth=1,lanes=4,fuse_here=inline"),
+            "hotspot_kernel.cpp"
+        )
+    );
+    let product = hls().example("gemm", &[("M", 40), ("N", 60), ("K", 50)]);
+    let settings = "tile_i=8,tile_j=16,tile_k=25,unroll_i=4,unroll_j=8,unroll_k=2,order=[i,j],load_A=i,load_B=k,load_C=j,copies=1,buffers=3,burst_bits=512";
+    insta::assert_snapshot!(
+        "tiles",
+        file(&product, &product.config(settings), "gemm_kernel.cpp")
+    );
+}
+
+#[test]
+fn an_array_that_is_overwritten_wraps_around_through_its_copy() {
+    for read in ["u[i-4, j+1]", "u[i-4, 2 * j]"] {
+        let text = format!(
+            "[arrays]\nu = 'i32[11, 90]'\n[program]\nboundary = 'periodic'\ncode = 'u[i, j] = {read} + u[i+1, j]'\n"
+        );
+        run(&mut program(&hls(), &text), "");
+    }
+}
