@@ -10,6 +10,7 @@ const FINGERPRINTS: &[(&str, &[&str])] = &[
     ),
     ("JOB_FINGERPRINT", &["src/mpi", "src/job"]),
     ("HLS_FINGERPRINT", &["src/ir", "src/graph", "src/hls"]),
+    ("SUNWAY_FINGERPRINT", &["src/sunway"]),
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {

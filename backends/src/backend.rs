@@ -23,6 +23,7 @@ pub fn all() -> &'static [&'static dyn Backend] {
         &crate::gpu::CUDA,
         &crate::gpu::OPENCL,
         &crate::hls::Hls,
+        &crate::sunway::Sunway,
         &crate::command::Command,
     ]
 }

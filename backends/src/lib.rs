@@ -20,6 +20,7 @@ mod mpi;
 mod outcome;
 pub mod process;
 mod sources;
+mod sunway;
 pub mod turns;
 
 pub use backend::{

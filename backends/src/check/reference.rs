@@ -43,17 +43,8 @@ impl Reference {
     /// Runs the trusted kernel, on the inputs and on nudged ones, which shows where rounding matters.
     /// A kernel may also round one way in those runs, which shows the errors of floats that come
     /// from integers or indices.
+    /// With `all_cells`, even the first run's answer is kept whole, for [`Self::answers`].
     pub fn learn(
-        program: &Program,
-        arrays: &mut Arrays,
-        tolerance: Option<f64>,
-        run: LeaningRun,
-    ) -> Result<Self, Error> {
-        Self::learn_keeping(false, program, arrays, tolerance, run)
-    }
-
-    /// The same. With `all_cells`, even the first run's answer is kept whole, for [`Self::answers`].
-    pub(super) fn learn_keeping(
         all_cells: bool,
         program: &Program,
         arrays: &mut Arrays,

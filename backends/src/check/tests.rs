@@ -41,6 +41,7 @@ impl Judge {
     fn new(file: SpaceFile) -> Result<Self, Error> {
         let mut arrays = Arrays::new(&file.arguments)?;
         let reference = Reference::learn(
+            false,
             file.program().unwrap(),
             &mut arrays,
             None,

@@ -64,7 +64,7 @@ impl Trust {
         arrays: &mut Arrays,
         plain: LeaningRun,
     ) -> Result<(Reference, Preparation), Error> {
-        let reference = Reference::learn_keeping(
+        let reference = Reference::learn(
             self.keeps_all_cells,
             program,
             arrays,

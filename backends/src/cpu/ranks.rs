@@ -15,7 +15,8 @@ use crate::{Error, Files, Finding};
 pub(super) fn site(toolchain: &Toolchain, mpi: Mpi, ranks: u32) -> Site {
     let compiler = [&toolchain.command[..], &toolchain.flags].concat();
     Site {
-        host: [&compiler[..], &[format!("-DTUNE_MPI={ranks}")]].concat(),
+        host: compiler.clone(),
+        defines: vec![format!("-DTUNE_MPI={ranks}")],
         link: compiler,
         libraries: vec!["-lm".to_owned()],
         launcher: mpi.launcher,

@@ -24,6 +24,8 @@ pub struct Site {
     pub host: Vec<String>,
     pub slave: Vec<String>,
     pub link: Vec<String>,
+    /// What `tune-job.c` is told of the ranks and the emulator.
+    pub defines: Vec<String>,
     /// What follows the objects in a link.
     pub libraries: Vec<String>,
     /// What precedes the program. Empty if that is started as it is.

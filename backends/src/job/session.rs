@@ -102,7 +102,11 @@ impl JobSession {
             "-o".into(),
             object.clone(),
         ];
-        self.tool(words, folder, &[defines, &files].concat())?;
+        self.tool(
+            words,
+            folder,
+            &[&self.site.defines, defines, &files].concat(),
+        )?;
         Ok(folder.join(object))
     }
 

@@ -12,7 +12,7 @@ use spaces::Config;
 use spaces::program::Program;
 
 use crate::{Files, Plan};
-pub use launcher::Mpi;
+pub use launcher::{Mpi, locate, version_of};
 pub use plan::Spread;
 
 /// Declares what a stepper is.

@@ -6,4 +6,5 @@ mod hls;
 mod mpi;
 mod programs;
 mod property;
+mod sunway;
 mod target;

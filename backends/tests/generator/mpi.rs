@@ -6,7 +6,7 @@ use crate::programs::Kind;
 use crate::target::Target;
 
 /// Optimised only a little, since what is under test is the halos.
-const SETTINGS: &str = "[backend.cpu]\nflags = '-O1'\n\
+pub const SETTINGS: &str = "[backend.cpu]\nflags = '-O1'\n\
     launcher = 'mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader'\n";
 
 fn on(ranks: u32) -> Target {

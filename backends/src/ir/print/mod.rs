@@ -86,6 +86,8 @@ pub struct Printer<'a> {
     has_registers_to_spare: bool,
     vector_types: BTreeSet<(Element, i64)>,
     mentioned: BTreeSet<String>,
+    /// The functions that stand in for some buffers.
+    fetchers: HashMap<Source, String>,
 }
 
 impl<'a> Printer<'a> {
@@ -102,6 +104,7 @@ impl<'a> Printer<'a> {
             has_registers_to_spare: true,
             vector_types: BTreeSet::new(),
             mentioned: BTreeSet::new(),
+            fetchers: HashMap::new(),
         }
     }
 
@@ -195,8 +198,17 @@ impl<'a> Printer<'a> {
         values
     }
 
+    /// Has single cells of a source read by calling a function on their subscripts.
+    pub fn read_by_calling(&mut self, source: Source, function: &str) {
+        self.fetchers.insert(source, function.to_owned());
+    }
+
     /// The C lvalue of a cell.
     pub fn cell(&mut self, source: Source, at: &[Id]) -> String {
+        if let Some(function) = self.fetchers.get(&source).cloned() {
+            let subscripts: Vec<Text> = at.iter().map(|subscript| self.text(*subscript)).collect();
+            return Text::call(&function, &subscripts).code;
+        }
         let mut cell = self.symbols.buffers[&source].name.clone();
         self.mentioned.insert(cell.clone());
         if self.subscripts == Subscripts::Flat && !self.symbols.buffers[&source].lengths.is_empty()
