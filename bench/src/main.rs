@@ -7,6 +7,7 @@ mod guidance;
 mod landscapes;
 mod overnight;
 mod planning;
+mod spreading;
 
 use clap::Parser;
 
@@ -27,6 +28,8 @@ enum Benchmark {
     Overnight(overnight::Flags),
     /// The report reader and the FPGA model, against real reports of Vitis
     Fpga(fpga::Flags),
+    /// MPI ranks beside threads, and what Sunway kernels move beside MSC's schedule
+    Spreading(spreading::Flags),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -35,6 +38,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Choosing(flags) => choosing::run(&flags),
         Benchmark::Counting(flags) => counting::run(&flags),
         Benchmark::Guidance(flags) => guidance::run(&flags),
+        Benchmark::Spreading(flags) => spreading::run(&flags),
         Benchmark::Planning => planning::run(),
         Benchmark::Overnight(flags) => overnight::run(&flags),
         Benchmark::Fpga(flags) => fpga::run(&flags),

@@ -24,6 +24,8 @@ pub const ESTIMATE: &str = "tune-estimate.txt";
 const DEFAULT_BUILD_DEADLINE: Duration = Duration::from_secs(300);
 /// For a launcher to bring up the ranks, beyond any `--timeout`.
 const START_UP: Duration = Duration::from_secs(60);
+/// For a run that nothing else sets a deadline for.
+const LONGEST_RUN: Duration = Duration::from_secs(3600);
 /// Between two runs, for whatever does not grow with the arrays.
 const INTERLUDE: Duration = Duration::from_secs(2);
 /// A Sunway host core reads and compares arrays this many times more slowly than we allow elsewhere.
@@ -185,10 +187,7 @@ impl JobSession {
             .options
             .timeout
             .map_or(10 * START_UP, |timeout| timeout.saturating_add(START_UP));
-        let to_run = jobs.map(|job| {
-            job.deadline
-                .map_or(Duration::MAX, |deadline| deadline.saturating_add(chores))
-        });
+        let to_run = jobs.map(|job| job.deadline.unwrap_or(LONGEST_RUN).saturating_add(chores));
         let patience = Patience {
             to_start: self.site.queue.unwrap_or(start_up),
             to_run: to_run.collect(),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::{Finished, Project, entries, finish};
 
 /// The status and log of each trial that was built, sorted.
-fn verdicts(project: &Project) -> Vec<String> {
+pub fn verdicts(project: &Project) -> Vec<String> {
     let trials = project.json("trials");
     let built = trials
         .as_array()

@@ -8,11 +8,13 @@ mod exchange;
 mod faults;
 mod hls;
 mod kernels;
+mod mpi;
 mod overnight;
 mod own_commands;
 mod own_kernels;
 mod replay;
 mod searching;
+mod sunway;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
