@@ -2,7 +2,7 @@
  *
  * Usage: job DATA ORDERS. Results are lines that hold "tune-job", the candidate's number and a word,
  * since a launcher or a queue puts messages of its own around them. */
-#define _XOPEN_SOURCE 600
+#define _GNU_SOURCE
 #include <fcntl.h>
 #include <math.h>
 #include <stdarg.h>
@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <unistd.h>
 #ifdef TUNE_MPI
@@ -142,6 +143,10 @@ static void load_arrays(const tune_entrant *kernel, void *plan) {
         array->initial = malloc(array->bytes);
         array->block = malloc(array->bytes + 4 * GUARD_BYTES);
         require(array->initial && array->block, "no memory for the arrays");
+#ifdef MADV_HUGEPAGE
+        /* As the arrays of a single process are. A system may decline. */
+        madvise(array->block + GUARD_BYTES - (uintptr_t)array->block % GUARD_BYTES, array->bytes, MADV_HUGEPAGE);
+#endif
         /* Each starts further into a page, so that they do not fight over cache sets. */
         working[a] = array->block + 2 * GUARD_BYTES - (uintptr_t)array->block % GUARD_BYTES + a * 384 % GUARD_BYTES;
         memset((char *)working[a] - GUARD_BYTES, GUARD_FILL, array->bytes + 2 * GUARD_BYTES);
