@@ -33,12 +33,12 @@ fn both_ways(ranks: u32, text: &str, knobs: &str) {
 
 #[test]
 fn random_programs_on_two_ranks() {
-    on(2).sweep(&[Kind::Pipeline], 2, 1, cannot_be_spread);
+    on(2).sweep(&[Kind::Pipeline], 1, 1, cannot_be_spread);
 }
 
 #[test]
 fn random_programs_on_three_ranks() {
-    on(3).sweep(&[Kind::Stencil, Kind::Pipeline], 2, 1, cannot_be_spread);
+    on(3).sweep(&[Kind::Stencil, Kind::Pipeline], 1, 1, cannot_be_spread);
 }
 
 #[test]

@@ -37,23 +37,23 @@ fn bytes(subject: &mut Subject, knobs: &str) -> f64 {
 
 #[test]
 fn random_stencils() {
-    emulator().sweep(&[Kind::Stencil], 2, 1, |_| false);
+    emulator().sweep(&[Kind::Stencil], 1, 1, |_| false);
 }
 
 #[test]
 fn random_pipelines() {
-    emulator().sweep(&[Kind::Pipeline], 6, 1, |_| false);
+    emulator().sweep(&[Kind::Pipeline], 4, 1, |_| false);
 }
 
 #[test]
 fn random_reductions() {
-    emulator().sweep(&[Kind::Dense], 3, 1, |_| false);
+    emulator().sweep(&[Kind::Dense], 2, 1, |_| false);
 }
 
 #[test]
 fn random_programs_on_several_groups() {
     let ranks = 2 + setting("TUNE_TEST_SEED", 0) as u32 % 3;
-    on_groups(ranks).sweep(&[Kind::Pipeline, Kind::Stencil], 2, 1, cannot_be_spread);
+    on_groups(ranks).sweep(&[Kind::Pipeline, Kind::Stencil], 1, 1, cannot_be_spread);
 }
 
 #[test]

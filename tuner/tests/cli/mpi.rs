@@ -39,11 +39,15 @@ fn a_search_is_measured_and_a_dead_rank_costs_one_trial() {
     assert!(best["device"].as_str().unwrap().ends_with("2 MPI ranks"));
     assert!(report["baseline_seconds"].as_f64().unwrap() > 0.0);
     let verdicts = verdicts(&project);
-    assert_eq!(verdicts[..2], ["ok: ", "ok: "]);
+    let failed: Vec<_> = verdicts
+        .iter()
+        .filter(|verdict| *verdict != "ok: ")
+        .collect();
     assert!(
-        verdicts[2].starts_with("run_failed: the job ended without a result"),
+        matches!(failed[..], [only] if only.starts_with("run_failed: the job ended without a result")),
         "{verdicts:?}"
     );
+    assert_eq!(report["evaluated"], 3);
     eventually("the scratch folder goes", || entries(&project.scratch) == 0);
 }
 
