@@ -236,3 +236,29 @@ fn an_array_that_is_overwritten_wraps_around_through_its_copy() {
         run(&mut program(&hls(), &text), "");
     }
 }
+
+#[test]
+fn reports_correct_the_model() {
+    let backend = tune_backends::named("hls").unwrap();
+    let file = hls().example("jacobi2d", &[("N", 1000), ("T", 8)]).file;
+    let problem = tune_backends::Problem {
+        file,
+        options: Default::default(),
+    };
+    let plan = backend
+        .plan(&problem, &backend.probe(&problem).unwrap())
+        .unwrap();
+    let [small, large]: [Config; 2] =
+        ["lanes=2,time_depth=2", "lanes=8,time_depth=8"].map(|settings| settings.parse().unwrap());
+    let (seconds, features) = plan.estimate(&small).unwrap();
+    let before = plan.estimate(&large).unwrap().0;
+
+    plan.learn(&small, &[("cycles".into(), 2.0 * seconds * 300e6)].into());
+    let slowdown = plan.estimate(&large).unwrap().0 / before;
+    assert!((1.5..=2.0).contains(&slowdown), "{slowdown}");
+
+    // A design that is no longer expected to fit loses its estimate, and stays in the space.
+    plan.learn(&small, &[("lut".into(), 12.0 * features[0])].into());
+    assert!(plan.estimate(&small).is_some() && plan.estimate(&large).is_none());
+    assert_eq!(plan.check(&large), Ok(()));
+}

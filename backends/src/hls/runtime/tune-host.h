@@ -15,6 +15,8 @@
 #include <xrt/xrt_device.h>
 #include <xrt/xrt_kernel.h>
 #else
+#include <sys/resource.h>
+
 #include "tune-hls.h"
 
 namespace tune {
@@ -161,6 +163,9 @@ struct Device {
 #ifdef TUNE_SIMULATE
         if (!Scheduler::instance().run([=] { tune_simulate(ports, pass, t, steps); })) fail(Scheduler::instance().complaint);
 #else
+        /* In Vitis's C simulation, the on-chip memories are on this thread's stack. */
+        rlimit stack;
+        if (!getrlimit(RLIMIT_STACK, &stack)) stack.rlim_cur = stack.rlim_max, setrlimit(RLIMIT_STACK, &stack);
         tune_simulate(ports, pass, t, steps);
 #endif
     }
