@@ -85,6 +85,11 @@ pub trait Plan: Send + Sync {
     /// The backend's own validity test of a complete configuration.
     fn check(&self, config: &Config) -> Result<(), String>;
 
+    /// Whether that test is too slow to be made of every point of a middling space.
+    fn check_is_slow(&self) -> bool {
+        false
+    }
+
     /// Valid configurations, the most promising first.
     fn guesses(&self) -> Vec<Config>;
 

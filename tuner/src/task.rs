@@ -151,6 +151,7 @@ impl Task {
             aliases: plan.aliases(),
             limits: device.limits.clone(),
             starts: plan.guesses(),
+            test_is_slow: plan.check_is_slow(),
             // Without a test, valid points are counted and drawn without being listed.
             test: problem
                 .file

@@ -232,6 +232,11 @@ impl Plan for HlsPlan {
         self.generator.design(config).map(drop)
     }
 
+    /// It lays the whole design out on the dies.
+    fn check_is_slow(&self) -> bool {
+        true
+    }
+
     fn guesses(&self) -> Vec<Config> {
         self.generator.guesses().to_vec()
     }

@@ -190,7 +190,12 @@ impl SearchSpace {
 
     /// Whether testing every candidate takes no more than a second or two.
     pub fn is_small(&self) -> bool {
-        self.candidates().as_f64() <= if self.offer.test.is_some() { 2e5 } else { 5e6 }
+        let most = match self.offer.test {
+            None => 5e6,
+            Some(_) if self.offer.test_is_slow => 4e3,
+            Some(_) => 2e5,
+        };
+        self.candidates().as_f64() <= most
     }
 
     /// Every valid point, lazily. Unless the space is small, finding the next may take very long.

@@ -22,6 +22,8 @@ pub struct Offer {
     pub limits: Vec<(String, i64)>,
     /// It sees any value of the same kind as a default one.
     pub test: Option<Test>,
+    /// Whether that takes nearer a millisecond than a few microseconds.
+    pub test_is_slow: bool,
     /// Configurations that should pass the test. They keep a space usable where few others do.
     pub starts: Vec<Config>,
 }

@@ -37,6 +37,7 @@ fn offer() -> Offer {
             }
         })),
         starts: Vec::new(),
+        test_is_slow: false,
     }
 }
 

@@ -75,11 +75,12 @@ impl Generator {
         let (arrangements, can_chain) = (arranged(false), !arranged(true).is_empty());
         let arrangements: Vec<&Arrangement> = arrangements.iter().map(Arc::as_ref).collect();
         let mut catalogue = Catalogue::default();
-        generator.spelling = Spelling::offer(&mut catalogue, &arrangements, can_chain, target.dies);
         let legal = generator
             .outline
             .legal_fusions(|choices| generator.arrange(choices.fusion.clone(), false).is_ok());
         catalogue.add_fusions(&generator.outline, &legal);
+        // After the fusions, so that listing the space goes through each arrangement only once.
+        generator.spelling = Spelling::offer(&mut catalogue, &arrangements, can_chain, target.dies);
         generator.catalogue = catalogue.finished();
         generator
     }
