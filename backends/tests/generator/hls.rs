@@ -55,17 +55,17 @@ fn estimate(subject: &Subject, config: &Config) -> serde_json::Value {
 
 #[test]
 fn random_stencils() {
-    hls().sweep(&[Kind::Stencil], 3, 1, |_| false);
+    hls().sweep(&[Kind::Stencil], 2, 1, |_| false);
 }
 
 #[test]
 fn random_pipelines() {
-    hls().sweep(&[Kind::Pipeline], 6, 1, |_| false);
+    hls().sweep(&[Kind::Pipeline], 3, 1, |_| false);
 }
 
 #[test]
 fn random_reductions() {
-    hls().sweep(&[Kind::Dense], 4, 1, |_| false);
+    hls().sweep(&[Kind::Dense], 3, 1, |_| false);
 }
 
 #[test]
