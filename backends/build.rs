@@ -5,6 +5,10 @@ use std::error::Error;
 /// Each variable, and the folders that it covers.
 const FINGERPRINTS: &[(&str, &[&str])] = &[
     (
+        "GPU_GENERATOR_FINGERPRINT",
+        &["src/ir", "src/graph", "src/gpu"],
+    ),
+    (
         "GENERATOR_FINGERPRINT",
         &["src/ir", "src/graph", "src/cpu/generator"],
     ),

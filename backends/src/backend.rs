@@ -101,6 +101,12 @@ pub trait Plan: Send + Sync {
     /// Shows the model the metrics of a trial, failed or not, so that it can correct later estimates.
     fn learn(&self, _config: &Config, _metrics: &BTreeMap<String, f64>) {}
 
+    /// Whether the next candidates should be built while these are timed, by [`Session::builder`].
+    /// That suits a device that a busy processor does not slow.
+    fn builds_ahead(&self) -> bool {
+        false
+    }
+
     /// What a configuration does, in the user's terms.
     fn explain(&self, config: &Config) -> Result<String, String>;
 
@@ -121,6 +127,11 @@ pub trait Session: Sync {
     /// Builds in a folder that holds the candidate's files. Called from several threads at once.
     fn build(&self, placed: &Placed) -> Result<(), Failure>;
 
+    /// What builds as [`Self::build`] does, but may go on during the other calls.
+    fn builder(&self) -> Option<Arc<dyn Builder>> {
+        None
+    }
+
     /// Makes the inputs and the reference answer. Called once, before the first `evaluate`.
     fn prepare(&mut self, scratch: &Path) -> Result<Preparation, Error>;
 
@@ -140,6 +151,12 @@ pub trait Session: Sync {
     fn verify(&self) -> Result<(), Error> {
         Ok(())
     }
+}
+
+/// Builds without a device.
+pub trait Builder: Send + Sync {
+    /// As [`Session::build`].
+    fn build(&self, placed: &Placed) -> Result<(), Failure>;
 }
 
 /// Enforces deadlines from outside, on code that a session cannot stop by itself.
@@ -164,6 +181,14 @@ impl Problem {
         self.options.ranks.or_else(in_file).unwrap_or(1)
     }
 
+    /// The device that the user has named, if any.
+    pub(crate) fn device(&self, backend: &str) -> Option<String> {
+        self.options
+            .device
+            .clone()
+            .or_else(|| self.file.backend(backend).device)
+    }
+
     /// For a backend that has no emulator.
     pub(crate) fn refuse_emulation(&self, backend: &str) -> Result<(), Error> {
         match self.options.emulate {
@@ -180,6 +205,12 @@ impl Problem {
 pub struct Options {
     /// Run on the host in place of the target.
     pub emulate: bool,
+    /// Which device, in place of the space file's.
+    pub device: Option<String>,
+    /// The CUDA architecture to build for, in place of the space file's.
+    pub arch: Option<String>,
+    /// Whether the objective needs the metric `joules`.
+    pub energy: bool,
     /// How many MPI ranks share the problem, in place of the space file's number.
     pub ranks: Option<u32>,
     /// The relative error to accept, in place of the one that follows from the program.

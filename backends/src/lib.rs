@@ -24,8 +24,8 @@ mod sunway;
 pub mod turns;
 
 pub use backend::{
-    Backend, Candidate, Capabilities, Device, Evidence, Files, Finding, Options, Placed, Plan,
-    Preparation, Problem, Session, Watch, all, fingerprint, named,
+    Backend, Builder, Candidate, Capabilities, Device, Evidence, Files, Finding, Options, Placed,
+    Plan, Preparation, Problem, Session, Watch, all, fingerprint, named,
 };
 pub use outcome::{Error, Failure, Fault, Job, Measurement, Outcome};
 pub use sources::hash_file;

@@ -239,6 +239,13 @@ impl Knob {
 }
 
 impl Config {
+    /// The same, with one knob set.
+    pub fn with(&self, knob: &str, value: Value) -> Self {
+        let mut changed = self.clone();
+        changed.0.insert(knob.to_owned(), value);
+        changed
+    }
+
     /// A knob's value.
     pub fn get(&self, knob: &str) -> Option<&Value> {
         self.0.get(knob)

@@ -92,6 +92,12 @@ pub struct Common {
     /// Run on the host in place of the target, on backends that can
     #[arg(long, global = true)]
     pub emulate: bool,
+    /// The GPU, by its number or part of its name; OpenCL splits a problem over several, as in 0,1
+    #[arg(long, global = true, value_name = "DEVICE")]
+    pub device: Option<String>,
+    /// The CUDA architecture to build for, such as sm_90; no such GPU need be here
+    #[arg(long, global = true, value_name = "NAME")]
+    pub arch: Option<String>,
     /// Print one JSON document
     #[arg(long, global = true)]
     pub json: bool,

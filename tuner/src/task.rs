@@ -97,6 +97,22 @@ fn backend_for(file: &SpaceFile, flags: &Common) -> Result<&'static dyn Backend>
 /// What a worker needs to know.
 pub fn assign(file: &SpaceFile, flags: &Common, tolerance: Option<f64>) -> Result<Assignment> {
     let backend = backend_for(file, flags)?;
+    if flags.arch.is_some()
+        && !(backend.name() == "cuda" && file.program().is_some())
+        && flags.backends.len() < 2
+    {
+        return Err(Error::Input(
+            "--arch needs a [program], and --backend cuda".into(),
+        ));
+    }
+    if flags.device.is_some()
+        && !["cuda", "opencl"].contains(&backend.name())
+        && flags.backends.len() < 2
+    {
+        return Err(Error::Input(
+            "--device chooses a GPU, so it needs --backend cuda or opencl".into(),
+        ));
+    }
     let ranks = flags.ranks.or(file.backend(backend.name()).job.ranks);
     if ranks > Some(1) && !(backend.spans_ranks() && file.program().is_some()) {
         return Err(Error::Input(
@@ -110,6 +126,9 @@ pub fn assign(file: &SpaceFile, flags: &Common, tolerance: Option<f64>) -> Resul
         sizes: flags.set.clone(),
         options: Options {
             emulate: flags.emulate,
+            device: flags.device.clone(),
+            arch: flags.arch.clone(),
+            energy: false,
             ranks: flags.ranks,
             tolerance,
             timeout: flags.timeout.or(file.search.timeout),

@@ -5,7 +5,7 @@ use spaces::Argument;
 
 use super::cell::{Cell, for_element};
 use crate::Error;
-use crate::memory::{Buffer, CHUNK_BYTES};
+use crate::memory::{self, Buffer, CHUNK_BYTES, human_bytes, total_bytes};
 
 /// The most that [`Arrays::nudge`] moves a value, in units of rounding.
 const NUDGE_UNITS: f64 = 4.0;
@@ -20,6 +20,19 @@ pub struct Arrays {
 }
 
 impl Arrays {
+    /// The memory that is left after the initial and working arrays, the right outputs with a
+    /// quarter more for their allowances, and `extra_bytes`.
+    pub fn require_memory(arguments: &[Argument], extra_bytes: u64) -> Result<u64, Error> {
+        let (all, written) = (
+            total_bytes(arguments),
+            total_bytes(arguments.iter().filter(|argument| argument.written)),
+        );
+        let held = [all, all, written, written / 4, extra_bytes]
+            .into_iter()
+            .fold(0, u64::saturating_add);
+        memory::require(held, &format!("tuning arrays of {}", human_bytes(all)))
+    }
+
     /// Fills each from its seed or file.
     pub fn new(arguments: &[Argument]) -> Result<Self, Error> {
         let mut initial = Buffer::for_arguments(arguments)?;

@@ -9,10 +9,10 @@ use cudarc::driver::result::{
 };
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUfunction_attribute, CUresult};
 
+use super::device::{abandon, choose};
+use super::generator::Profile;
 use super::nvcc::Signature;
-use super::{
-    Argument, Description, Function, Gpu, Launch, Limits, MARGIN, Memory, abandon, choose,
-};
+use super::{Argument, Description, Function, Gpu, Launch, Limits, MARGIN, Memory};
 use crate::memory::human_bytes;
 use crate::{Error, Failure, Fault};
 
@@ -24,7 +24,9 @@ fn failed(cause: DriverError) -> Error {
 pub fn names() -> Result<Vec<String>, Error> {
     // SAFETY: it only tries to load the driver. Without this test, cudarc would panic.
     if !unsafe { sys::is_culib_present() } {
-        return Err(Error::Input("there is no NVIDIA driver here (libcuda.so); a CUDA kernel is tuned on a machine with a GPU".into()));
+        return Err(Error::Input(
+            "there is no NVIDIA driver here (libcuda.so), which a machine with a GPU has".into(),
+        ));
     }
     let ask = || {
         result::init()?;
@@ -52,10 +54,37 @@ pub fn address(wanted: Option<&str>) -> Result<String, Error> {
     let numbers = parts
         .into_iter()
         .map(|part| unsafe { device::get_attribute(gpu, part) });
+    let numbers = numbers.collect::<Result<Vec<_>, _>>().map_err(failed)?;
     Ok(format!(
-        "{:?}",
-        numbers.collect::<Result<Vec<_>, _>>().map_err(failed)?
+        "{:08x}:{:02x}:{:02x}.0",
+        numbers[0], numbers[1], numbers[2]
     ))
+}
+
+/// A typical card's profile, with what this one says of itself.
+pub fn refine(wanted: Option<&str>, typical: Profile) -> Result<Profile, Error> {
+    use Attribute::*;
+    let gpu = find(wanted)?;
+    // SAFETY: the driver gave us this device.
+    let get = |attribute| {
+        unsafe { device::get_attribute(gpu, attribute) }
+            .ok()
+            .filter(|value| *value > 0)
+            .map(f64::from)
+    };
+    let bus = get(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)
+        .zip(get(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH));
+    Ok(Profile {
+        unit_threads: get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)
+            .map_or(typical.unit_threads, |threads| threads as i64),
+        clock_hertz: get(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)
+            .map_or(typical.clock_hertz, |kilohertz| kilohertz * 1e3),
+        // Two transfers in each cycle.
+        bytes_per_second: bus.map_or(typical.bytes_per_second, |(kilohertz, bits)| {
+            2e3 * kilohertz * bits / 8.0
+        }),
+        ..typical
+    })
 }
 
 /// Also gives the architecture, such as `sm_90`.
@@ -114,16 +143,21 @@ pub fn describe(wanted: Option<&str>) -> Result<(Description, String), Error> {
 
 /// Serves the thread that opened it, where its context is current.
 pub struct Cuda {
-    allocations: Vec<sys::CUdeviceptr>,
+    /// Each one's start and its bytes, margins included.
+    allocations: Vec<(sys::CUdeviceptr, usize)>,
     kernels: Vec<Loaded>,
-    /// Recorded before and after a launch.
+    /// Recorded before and after some work.
     events: [sys::CUevent; 2],
+    is_timing: bool,
 }
 
 struct Loaded {
     module: sys::CUmodule,
     function: sys::CUfunction,
-    parameter_bytes: Vec<usize>,
+    /// Known for a user's kernel. A generated one takes what its script gives.
+    parameter_bytes: Option<Vec<usize>>,
+    /// The dynamic shared memory that it has been allowed.
+    shared_bytes: usize,
 }
 
 // SAFETY: the handles are the driver's, which locks for itself. On another thread, calls only fail.
@@ -159,24 +193,79 @@ impl Cuda {
             allocations: Vec::new(),
             kernels: Vec::new(),
             events: [event()?, event()?],
+            is_timing: false,
         })
+    }
+
+    fn cell(&self, (memory, offset): (Memory, usize)) -> sys::CUdeviceptr {
+        self.allocations[memory].0 + (MARGIN + offset) as u64
+    }
+
+    fn start_timing(&mut self) {
+        if !std::mem::replace(&mut self.is_timing, true) {
+            // SAFETY: the event is live.
+            unsafe { event::record(self.events[0], null_mut()) }
+                .unwrap_or_else(|cause| abandon(cause));
+        }
+    }
+
+    /// Loads the cubin beside a source for good.
+    fn module(source: &Path) -> Result<sys::CUmodule, Failure> {
+        let image = std::fs::read(source.with_extension("cubin"))
+            .map_err(|cause| Fault::Build.because(format!("the build left no cubin: {cause}")))?;
+        // SAFETY: the image is a whole cubin.
+        unsafe { module::load_data(image.as_ptr().cast()) }
+            .map_err(|cause| refusal(cause, "load the kernel"))
+    }
+
+    fn add(
+        &mut self,
+        module: sys::CUmodule,
+        name: &str,
+        parameter_bytes: Option<Vec<usize>>,
+    ) -> Result<Function, Failure> {
+        // SAFETY: the module is loaded.
+        let function = unsafe { module::get_function(module, c_name(name)) }
+            .map_err(|cause| refusal(cause, "load the kernel"))?;
+        self.kernels.push(Loaded {
+            module,
+            function,
+            parameter_bytes,
+            shared_bytes: 0,
+        });
+        Ok(self.kernels.len() - 1)
+    }
+
+    /// Beyond 48 KiB, a kernel has to opt in.
+    fn allow_shared(&mut self, function: Function, bytes: usize) -> Result<(), Failure> {
+        let kernel = &mut self.kernels[function];
+        if bytes > kernel.shared_bytes {
+            let opt_in = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            // SAFETY: the function is loaded.
+            unsafe { function::set_function_attribute(kernel.function, opt_in, bytes as i32) }
+                .map_err(|cause| refusal(cause, "give the kernel its shared memory"))?;
+            kernel.shared_bytes = bytes;
+        }
+        Ok(())
     }
 
     /// The driver reads each parameter's size from wherever it is pointed, so the sizes must agree.
     fn values(&self, kernel: &Loaded, arguments: &[Argument]) -> Result<Vec<Vec<u8>>, Failure> {
         let value = |argument: &Argument| match argument {
-            Argument::Memory(memory) => (self.allocations[*memory] + MARGIN as u64)
-                .to_ne_bytes()
-                .into(),
+            Argument::Memory(memory) => self.cell((*memory, 0)).to_ne_bytes().into(),
+            Argument::Inside(memory, offset) => self.cell((*memory, *offset)).to_ne_bytes().into(),
             Argument::Value(bytes) => bytes.to_vec(),
             Argument::Local(_) => Vec::new(),
         };
         let values: Vec<Vec<u8>> = arguments.iter().map(value).collect();
         let given: Vec<_> = values.iter().map(Vec::len).collect();
-        if given != kernel.parameter_bytes {
+        if let Some(taken) = kernel
+            .parameter_bytes
+            .as_ref()
+            .filter(|taken| **taken != given)
+        {
             return Err(Fault::Run.because(format!(
-                "the kernel takes arguments of {:?} bytes, and is given {given:?}",
-                kernel.parameter_bytes
+                "the kernel takes arguments of {taken:?} bytes, and is given {given:?}"
             )));
         }
         Ok(values)
@@ -192,48 +281,65 @@ impl Gpu for Cuda {
                 human_bytes(bytes as u64)
             ))
         })?;
-        self.allocations.push(start);
+        self.allocations.push((start, bytes + 2 * MARGIN));
         Ok(self.allocations.len() - 1)
+    }
+
+    fn release(&mut self, memory: Memory) {
+        // SAFETY: it came from `allocate`, the call waits for its users, and its number is not used again.
+        unsafe { result::free_sync(self.allocations[memory].0) }
+            .unwrap_or_else(|cause| abandon(cause));
+    }
+
+    fn fill(&mut self, memory: Memory, byte: u8) {
+        let (start, bytes) = self.allocations[memory];
+        // SAFETY: that is the whole allocation.
+        unsafe { result::memset_d8_sync(start, byte, bytes) }
+            .unwrap_or_else(|cause| abandon(cause));
+    }
+
+    fn copy(&mut self, from: (Memory, usize), to: (Memory, usize), bytes: usize) {
+        self.start_timing();
+        // SAFETY: the driver checks both ranges.
+        unsafe { result::memcpy_dtod_async(self.cell(to), self.cell(from), bytes, null_mut()) }
+            .unwrap_or_else(|cause| abandon(cause));
     }
 
     fn write(&mut self, memory: Memory, offset: usize, bytes: &[u8]) {
         // SAFETY: the bytes are copied before the call returns, and the driver checks the range.
-        unsafe { result::memcpy_htod_sync(self.allocations[memory] + offset as u64, bytes) }
+        unsafe { result::memcpy_htod_sync(self.allocations[memory].0 + offset as u64, bytes) }
             .unwrap_or_else(|cause| abandon(cause));
     }
 
     fn read(&mut self, memory: Memory, offset: usize, bytes: &mut [u8]) {
         // SAFETY: the bytes are copied before the call returns, and the driver checks the range.
-        unsafe { result::memcpy_dtoh_sync(bytes, self.allocations[memory] + offset as u64) }
+        unsafe { result::memcpy_dtoh_sync(bytes, self.allocations[memory].0 + offset as u64) }
             .unwrap_or_else(|cause| abandon(cause));
     }
 
     fn load(&mut self, source: &Path, _: &str, _: &[String]) -> Result<Function, Failure> {
-        let read = || {
-            Ok::<_, std::io::Error>((
-                std::fs::read(source.with_extension("cubin"))?,
-                Signature::read(source)?,
-            ))
+        let signature = Signature::read(source)
+            .map_err(|cause| Fault::Build.because(format!("nvcc left no cubin: {cause}")))?;
+        self.add(
+            Self::module(source)?,
+            &signature.name,
+            Some(signature.parameter_bytes),
+        )
+    }
+
+    fn load_all(
+        &mut self,
+        source: &Path,
+        entries: &[(&str, usize)],
+        _: &[String],
+    ) -> Result<Vec<Function>, Failure> {
+        let module = Self::module(source)?;
+        let load = |(name, shared_bytes): &(&str, usize)| {
+            let function = self.add(module, name, None)?;
+            self.allow_shared(function, *shared_bytes)
+                .map(|()| function)
         };
-        let (
-            image,
-            Signature {
-                name,
-                parameter_bytes,
-            },
-        ) = read().map_err(|cause| Fault::Build.because(format!("nvcc left no cubin: {cause}")))?;
-        // SAFETY: the image is a whole cubin, and the module is never unloaded.
-        let load = || unsafe {
-            let module = module::load_data(image.as_ptr().cast())?;
-            Ok((module, module::get_function(module, c_name(&name))?))
-        };
-        let (module, function) = load().map_err(|cause| refusal(cause, "load the kernel"))?;
-        self.kernels.push(Loaded {
-            module,
-            function,
-            parameter_bytes,
-        });
-        Ok(self.kernels.len() - 1)
+        entries.iter().map(load).collect()
     }
 
     fn set_symbol(&mut self, function: Function, name: &str, bytes: &[u8]) -> Result<(), Failure> {
@@ -251,41 +357,43 @@ impl Gpu for Cuda {
         unsafe { result::memcpy_htod_sync(start, bytes) }.map_err(|cause| abandon(cause))
     }
 
-    fn launch(
+    fn enqueue(
         &mut self,
         function: Function,
         launch: &Launch,
         arguments: &[Argument],
-    ) -> Result<f64, Failure> {
-        let (kernel, [before, after]) = (&self.kernels[function], self.events);
-        let mut values = self.values(kernel, arguments)?;
+    ) -> Result<(), Failure> {
+        self.allow_shared(function, launch.shared_bytes)?;
+        let mut values = self.values(&self.kernels[function], arguments)?;
         let mut pointers: Vec<*mut c_void> = values
             .iter_mut()
             .map(|value| value.as_mut_ptr().cast())
             .collect();
         let [grid, block] = [launch.grid, launch.block.unwrap_or([1; 3])]
             .map(|extents| extents.map(|extent| extent as u32).into());
-        let opt_in = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        // SAFETY: the handles are live, and each pointer leads to as many bytes as its parameter has.
-        let mut start = || unsafe {
-            function::set_function_attribute(kernel.function, opt_in, launch.shared_bytes as i32)?;
-            event::record(before, null_mut())?;
-            result::launch_kernel(
-                kernel.function,
-                grid,
-                block,
-                launch.shared_bytes as u32,
-                null_mut(),
-                &mut pointers,
-            )
+        self.start_timing();
+        let (kernel, shared_bytes) = (self.kernels[function].function, launch.shared_bytes as u32);
+        // SAFETY: the kernel is loaded, and each pointer leads to as many bytes as its parameter has.
+        let launched = unsafe {
+            result::launch_kernel(kernel, grid, block, shared_bytes, null_mut(), &mut pointers)
         };
-        start().map_err(|cause| refusal(cause, "launch the kernel"))?;
+        launched.map_err(|cause| {
+            let failure = refusal(cause, "launch the kernel");
+            self.finish();
+            failure
+        })
+    }
+
+    fn finish(&mut self) -> f64 {
+        self.start_timing();
+        self.is_timing = false;
+        let [before, after] = self.events;
         // SAFETY: both events are live, and recorded before they are compared.
         let milliseconds = unsafe {
             event::record(after, null_mut())
                 .and_then(|()| event::synchronize(after))
                 .and_then(|()| event::elapsed(before, after))
         };
-        Ok(f64::from(milliseconds.unwrap_or_else(|cause| abandon(cause))) * 1e-3)
+        f64::from(milliseconds.unwrap_or_else(|cause| abandon(cause))) * 1e-3
     }
 }

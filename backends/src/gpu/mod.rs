@@ -1,178 +1,26 @@
-//! Access to CUDA and OpenCL devices, whose libraries are loaded at run time.
+//! The `cuda` and `opencl` backends. Their libraries are loaded at run time.
 
+mod absent;
 mod backend;
+mod compiler;
 pub mod cuda;
+mod device;
+mod emulator;
+mod energy;
+mod export;
+mod generator;
+mod host;
 pub mod nvcc;
+mod nvrtc;
 pub mod opencl;
-
-use std::collections::BTreeMap;
-use std::path::Path;
-
-use serde::{Deserialize, Serialize};
+mod plan;
+mod rig;
+mod script;
+mod session;
+mod target;
+mod workshop;
 
 pub use backend::{CUDA, OPENCL};
-
-use crate::{Error, Failure};
-
-/// Bytes before and after each allocation. A multiple of every device's alignment.
-pub const MARGIN: usize = 64 << 10;
-
-/// What a probe found.
-pub struct Description {
-    pub name: String,
-    pub facts: BTreeMap<String, String>,
-    pub limits: Limits,
-}
-
-/// What a device allows.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Limits {
-    pub block_threads: usize,
-    pub block: [usize; 3],
-    pub grid: [usize; 3],
-    /// For one block.
-    pub shared_bytes: usize,
-    pub compute_units: usize,
-}
-
-impl Limits {
-    /// What every NVIDIA GPU of the last decade allows, and a small number of multiprocessors.
-    pub const USUAL: Self = Self {
-        block_threads: 1024,
-        block: [1024, 1024, 64],
-        grid: [i32::MAX as usize, 65535, 65535],
-        shared_bytes: 48 << 10,
-        compute_units: 1,
-    };
-
-    /// As constraints name them.
-    pub fn named(&self) -> Vec<(String, i64)> {
-        let limits = [
-            ("max_threads", self.block_threads),
-            ("max_shared_bytes", self.shared_bytes),
-            ("compute_units", self.compute_units),
-        ];
-        limits
-            .map(|(name, limit)| (name.to_owned(), limit as i64))
-            .into()
-    }
-
-    /// Says why the device cannot make a launch.
-    pub fn admit(&self, launch: &Launch) -> Result<(), String> {
-        let block = launch.block.unwrap_or([1; 3]);
-        let threads = block
-            .iter()
-            .fold(1_usize, |threads, extent| threads.saturating_mul(*extent));
-        let passes = |extents: [usize; 3], most: [usize; 3]| {
-            extents
-                .iter()
-                .zip(most)
-                .any(|(extent, most)| *extent > most)
-        };
-        if threads > self.block_threads {
-            Err(format!(
-                "a block has {threads} threads, and the device allows {}",
-                self.block_threads
-            ))
-        } else if passes(block, self.block) {
-            Err(format!(
-                "the block is {block:?}, and the device allows {:?}",
-                self.block
-            ))
-        } else if passes(launch.grid, self.grid) {
-            Err(format!(
-                "the grid is {:?}, and the device allows {:?}",
-                launch.grid, self.grid
-            ))
-        } else if launch.shared_bytes > self.shared_bytes {
-            Err(format!(
-                "it needs {} bytes of shared memory, and the device has {}",
-                launch.shared_bytes, self.shared_bytes
-            ))
-        } else {
-            Ok(())
-        }
-    }
-}
-
-/// The shape of one launch.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Launch {
-    /// How many axes the kernel sees. The others have an extent of 1.
-    pub axes: usize,
-    /// Blocks, or threads if there is no `block`.
-    pub grid: [usize; 3],
-    /// `None` leaves it to an OpenCL driver.
-    pub block: Option<[usize; 3]>,
-    /// Dynamic shared memory. OpenCL takes it through [`Argument::Local`].
-    pub shared_bytes: usize,
-}
-
-/// An allocation, by the order in which they were made.
-pub type Memory = usize;
-/// A loaded kernel, by the order in which they were loaded.
-pub type Function = usize;
-
-/// One argument of a launch.
-pub enum Argument<'a> {
-    /// A pointer to the first byte after the margin.
-    Memory(Memory),
-    Value(&'a [u8]),
-    Local(usize),
-}
-
-/// A device in use. What it holds lasts as long as it does.
-pub trait Gpu: Send {
-    /// Room for this many bytes, between two [`MARGIN`]s.
-    fn allocate(&mut self, bytes: usize) -> Result<Memory, Error>;
-
-    /// Offsets count from the start of the first margin.
-    fn write(&mut self, memory: Memory, offset: usize, bytes: &[u8]);
-
-    fn read(&mut self, memory: Memory, offset: usize, bytes: &mut [u8]);
-
-    /// Loads a kernel: for OpenCL from its source, for CUDA from what [`nvcc`] made of that.
-    fn load(&mut self, source: &Path, entry: &str, flags: &[String]) -> Result<Function, Failure>;
-
-    /// Fills a variable of the kernel's module.
-    fn set_symbol(&mut self, function: Function, name: &str, bytes: &[u8]) -> Result<(), Failure>;
-
-    /// Runs a kernel to its end, and gives the seconds between the device's own events.
-    fn launch(
-        &mut self,
-        function: Function,
-        launch: &Launch,
-        arguments: &[Argument],
-    ) -> Result<f64, Failure>;
-}
-
-/// After a kernel has faulted, every later call in the process may fail. Ending the worker has
-/// the candidate blamed, with these words, and the next one given a new process.
-fn abandon(cause: impl std::fmt::Display) -> ! {
-    eprintln!("the device failed: {cause}");
-    // SAFETY: it ends the process at once, without a broken driver's exit handlers.
-    unsafe { libc::_exit(1) }
-}
-
-/// The place of the device that the user named, by its number or by part of its name.
-fn choose(names: &[String], wanted: &str) -> Result<usize, Error> {
-    let place = match wanted.parse::<usize>() {
-        Ok(number) if number < names.len() => Some(number),
-        // One digit is never meant as part of a name.
-        Ok(..10) => None,
-        _ => names
-            .iter()
-            .position(|name| name.to_lowercase().contains(&wanted.to_lowercase())),
-    };
-    place.ok_or_else(|| {
-        let known: Vec<_> = names
-            .iter()
-            .enumerate()
-            .map(|(number, name)| format!("{number} ({name})"))
-            .collect();
-        Error::Input(format!(
-            "there is no device `{wanted}`; choose from {}",
-            known.join(", ")
-        ))
-    })
-}
+pub use device::{
+    Argument, Description, Function, Gpu, Launch, Limits, MARGIN, Memory, check_margins,
+};

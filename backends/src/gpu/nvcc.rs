@@ -38,14 +38,10 @@ impl Nvcc {
             .compiler
             .clone()
             .or_else(|| std::env::var("NVCC").ok());
-        let homes = ["CUDA_HOME", "CUDA_PATH"]
-            .into_iter()
-            .filter_map(std::env::var_os)
-            .chain(["/usr/local/cuda".into()]);
         let choices: Vec<PathBuf> = match &named {
             Some(name) => vec![name.into()],
             None => std::iter::once("nvcc".into())
-                .chain(homes.map(|home| Path::new(&home).join("bin/nvcc")))
+                .chain(Self::homes().map(|home| home.join("bin/nvcc")))
                 .collect(),
         };
         let program = choices
@@ -61,6 +57,44 @@ impl Nvcc {
             program,
             flags: settings.flags.clone(),
         })
+    }
+
+    /// Where a toolkit may be, besides the path.
+    pub fn homes() -> impl Iterator<Item = PathBuf> {
+        let named = ["CUDA_HOME", "CUDA_PATH"]
+            .into_iter()
+            .filter_map(std::env::var_os);
+        named.chain(["/usr/local/cuda".into()]).map(PathBuf::from)
+    }
+
+    /// The folder of its own toolkit.
+    pub fn home(&self) -> Option<PathBuf> {
+        Some(
+            self.program
+                .canonicalize()
+                .ok()?
+                .parent()?
+                .parent()?
+                .to_owned(),
+        )
+    }
+
+    /// Leaves a cubin beside a generated source, and gives the log.
+    pub fn cubin(
+        &self,
+        source: &Path,
+        flags: &[String],
+        deadline: Duration,
+    ) -> Result<String, Failure> {
+        let mut command = Command::new(&self.program);
+        command
+            .args(flags)
+            .arg("-cubin")
+            .arg(source)
+            .arg("-o")
+            .arg(source.with_extension("cubin"));
+        process::compile(&mut command, source.parent().unwrap_or(source), deadline)
+            .map(|finished| finished.stderr)
     }
 
     pub fn version(&self) -> Result<String, Error> {

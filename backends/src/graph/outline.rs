@@ -126,6 +126,18 @@ impl Outline {
         (0..formulas.len()).map(legal).collect()
     }
 
+    /// Whether hoisting would store anything before the first step.
+    pub fn can_hoist(&self) -> bool {
+        let stages = |hoist| {
+            let graph = self.pipeline.arrange(&Choices {
+                hoist,
+                ..self.with_temporaries(Fusion::Cell)
+            });
+            graph.map_or(0, |graph| graph.prologue.len())
+        };
+        self.pipeline.program.steps.is_some() && stages(true) > stages(false)
+    }
+
     /// Every temporary placed alike, as far as it can be stored and has no long reduction to repeat.
     pub fn with_temporaries(&self, fusion: Fusion) -> Choices {
         self.choosing(|_| fusion)

@@ -7,9 +7,9 @@ use std::sync::Mutex;
 use super::plan::{Call, Passed};
 use super::{Runner, Unit, kernel_of};
 use crate::gpu::nvcc::Nvcc;
-use crate::gpu::{Argument, Function, Gpu, MARGIN};
+use crate::gpu::{Argument, Function, Gpu, MARGIN, check_margins};
 use crate::memory::{Buffer, GUARD_FILL};
-use crate::{Error, Failure, Fault, Placed, Problem};
+use crate::{Error, Failure, Placed, Problem};
 
 pub struct OnDevice {
     unit: Unit,
@@ -135,21 +135,16 @@ impl Runner for OnDevice {
             })
             .collect();
         let launch = call.launch.as_ref().expect("a GPU kernel has one");
-        reach(&mut self.gpu).launch(*function, launch, &arguments)
+        let gpu = reach(&mut self.gpu);
+        gpu.enqueue(*function, launch, &arguments)
+            .map(|()| gpu.finish())
     }
 
     fn fetch(&mut self, arrays: &mut [Buffer]) -> Result<(), Failure> {
-        let (gpu, mut guard) = (reach(&mut self.gpu), vec![0; MARGIN]);
+        let gpu = reach(&mut self.gpu);
         for (place, array) in arrays.iter_mut().enumerate() {
             gpu.read(place, MARGIN, array);
-            for offset in [0, MARGIN + array.len()] {
-                gpu.read(place, offset, &mut guard);
-                if guard.iter().any(|byte| *byte != GUARD_FILL) {
-                    return Err(
-                        Fault::Wrong.because(format!("it wrote outside `{}`", self.names[place]))
-                    );
-                }
-            }
+            check_margins(gpu, place, array.len(), &self.names[place])?;
         }
         Ok(())
     }

@@ -209,7 +209,8 @@ fn find_target(
 ) -> Result<Target, Error> {
     let language = kernel_of(problem).language;
     let settings = problem.file.backend(language.backend());
-    let wanted = settings.device.as_deref();
+    let wanted = problem.device(language.backend());
+    let wanted = wanted.as_deref();
     let mut adopt = |found: crate::gpu::Description| {
         (device.name, device.facts, *limits) = (found.name, found.facts, Some(found.limits))
     };
@@ -262,8 +263,10 @@ pub fn open(problem: &Problem, device: &Device) -> Result<Box<dyn Session>, Erro
     let Details { target, limits } = details(device)?;
     let (target, sources, kernel) = (target?, sources(problem)?, kernel_of(problem));
     let unit = Unit::new(problem, &kernel.sources, &kernel.entry, &sources);
+
     let settings = problem.file.backend(kernel.language.backend());
-    let wanted = settings.device.as_deref();
+    let wanted = problem.device(kernel.language.backend());
+    let wanted = wanted.as_deref();
     let runner: Box<dyn Runner> = match target {
         Target::Host(toolchain) => Box::new(host::Host::new(unit, toolchain)),
         Target::Hls { vitis, part } => Box::new(hls::Synthesized::new(

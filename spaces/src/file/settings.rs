@@ -43,8 +43,10 @@ pub struct BackendSettings {
     pub compiler: Option<String>,
     /// Further arguments for it.
     pub flags: Vec<String>,
-    /// Which device: a number, or part of its name.
+    /// Which device: a number, or part of its name. Several are joined by commas.
     pub device: Option<String>,
+    /// The CUDA architecture to build for.
+    pub arch: Option<String>,
     /// How its jobs are started.
     pub job: JobSettings,
     /// The part, its clock and how Vitis is run.
@@ -168,6 +170,10 @@ pub fn backends(document: &Item) -> Result<BTreeMap<String, BackendSettings>> {
             &["compiler", "flags"]
         } else if name == "hls" {
             &fpga::KEYS
+        } else if name == "cuda" {
+            &["compiler", "flags", "device", "arch"]
+        } else if name == "opencl" {
+            &["flags", "device"]
         } else {
             &["compiler", "flags", "device"]
         };
@@ -181,10 +187,8 @@ pub fn backends(document: &Item) -> Result<BTreeMap<String, BackendSettings>> {
             .transpose()?
             .map(String::from);
         let flags = table.get("flags").map_or(Ok(Vec::new()), flags)?;
-        let device = table.optional("device", |item| match &item.data {
-            Data::Scalar(number) => Ok(number.to_string()),
-            _ => item.text().map(String::from),
-        })?;
+        let device = table.optional("device", device)?;
+        let arch = table.optional("arch", |item| item.text().map(String::from))?;
         if backends
             .insert(
                 name,
@@ -194,6 +198,7 @@ pub fn backends(document: &Item) -> Result<BTreeMap<String, BackendSettings>> {
                     compiler,
                     flags,
                     device,
+                    arch,
                 },
             )
             .is_some()
@@ -202,6 +207,18 @@ pub fn backends(document: &Item) -> Result<BTreeMap<String, BackendSettings>> {
         }
     }
     Ok(backends)
+}
+
+fn device(item: &Item) -> Result<String> {
+    match &item.data {
+        Data::Scalar(number) => Ok(number.to_string()),
+        Data::List(items) if !items.is_empty() => Ok(items
+            .iter()
+            .map(device)
+            .collect::<Result<Vec<_>>>()?
+            .join(",")),
+        _ => item.text().map(String::from),
+    }
 }
 
 pub(super) fn flags(item: &Item) -> Result<Vec<String>> {

@@ -44,7 +44,8 @@ impl Prepared {
         file.check_inputs()?;
         let strategy = own.strategy.map_or_else(|| strategy_of(&file), Ok)?;
         let objective = objective(own, &file.search, &file.sizes)?;
-        let assignment = task::assign(&file, flags, own.tolerance)?;
+        let mut assignment = task::assign(&file, flags, own.tolerance)?;
+        assignment.options.energy = objective.mentions("joules");
         let limits = Limits {
             timeout: assignment.options.timeout,
             ..limits(own, &file.search, strategy, started)

@@ -224,6 +224,13 @@ fn next_command(task: &Task, flags: &Common, best: &Trial) -> String {
             .map(|_| format!(" --backend {}", task.backend)),
     );
     command.extend(flags.emulate.then_some(" --emulate"));
+    for (flag, value) in [("device", &flags.device), ("arch", &flags.arch)] {
+        command.extend(
+            value
+                .iter()
+                .map(|value| format!(" --{flag} {}", shell_word(value))),
+        );
+    }
     command.extend(flags.ranks.map(|ranks| format!(" --ranks {ranks}")));
     if task.objective.fact().is_some() {
         command += &format!(" --config {}", shell_word(&config_text(best)));

@@ -18,6 +18,10 @@ pub trait Executor {
     }
     /// Builds a batch in place of the last one.
     fn build(&mut self, candidates: Vec<Candidate>) -> Result<Vec<Result<(), Failure>>>;
+    /// Starts on the next batch, which `build` then need only collect.
+    fn foresee(&mut self, _candidates: Vec<Candidate>) -> Result<()> {
+        Ok(())
+    }
     /// Evaluates built candidates, named by their places in the batch.
     fn evaluate(&mut self, jobs: &[(usize, Job)]) -> Result<Vec<Outcome>>;
 }
@@ -28,6 +32,7 @@ pub enum Step {
     Prepare,
     Verify,
     Build(Vec<Candidate>),
+    Foresee(Vec<Candidate>),
     Evaluate(Vec<(usize, Job)>),
 }
 
@@ -37,6 +42,7 @@ pub enum Answer {
     Prepared(Preparation),
     Verified,
     Built(Vec<Result<(), Failure>>),
+    Foreseen,
     Evaluated(Vec<Outcome>),
 }
 
@@ -46,6 +52,7 @@ impl Step {
             Self::Prepare => executor.prepare().map(Answer::Prepared),
             Self::Verify => executor.verify().map(|()| Answer::Verified),
             Self::Build(candidates) => executor.build(candidates).map(Answer::Built),
+            Self::Foresee(candidates) => executor.foresee(candidates).map(|()| Answer::Foreseen),
             Self::Evaluate(jobs) => executor.evaluate(&jobs).map(Answer::Evaluated),
         }
     }

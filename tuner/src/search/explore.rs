@@ -30,7 +30,7 @@ struct Item {
 }
 
 /// What one executor is working through. It builds all at once and only then times, so that no
-/// compiler competes with a timing.
+/// compiler competes with a timing, unless the plan builds ahead.
 struct Batch {
     /// By slot, until each has its outcome.
     items: BTreeMap<usize, Item>,
@@ -38,6 +38,8 @@ struct Batch {
     jobs: Vec<(usize, Job)>,
     is_reading: bool,
     started: Instant,
+    /// With this many items left, the next batch is chosen and starts to build.
+    looks_ahead_at: Option<usize>,
 }
 
 pub struct Exploration<'s, 'a, 'b> {
@@ -49,6 +51,8 @@ pub struct Exploration<'s, 'a, 'b> {
     batches: BTreeMap<Lane, Batch>,
     /// Those whose executor was lost.
     retries: VecDeque<Item>,
+    /// Batches that an executor has begun to build, and takes next.
+    ahead: BTreeMap<Lane, Vec<Item>>,
     /// Configurations that wait for the outcome of their source.
     repeats: Vec<(Config, String)>,
     /// How many configurations have been proposed and not yet stored.
@@ -73,6 +77,7 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             told: 0,
             batches: BTreeMap::new(),
             retries: VecDeque::new(),
+            ahead: BTreeMap::new(),
             repeats: Vec::new(),
             pending: 0,
             streak: (Status::Ok, Vec::new()),
@@ -127,13 +132,13 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
     }
 
     fn should_retry(&self, ending: Option<Ending>) -> bool {
-        !self.retries.is_empty()
+        (!self.retries.is_empty() || !self.ahead.is_empty())
             && matches!(ending, None | Some(Ending::Budget | Ending::Exhausted))
     }
 
     /// Finds work for an idle executor. False if there is none.
     fn employ(&mut self, lane: Lane, ending: Option<Ending>) -> Result<bool> {
-        if self.should_retry(ending) {
+        if self.should_retry(ending) && !self.retries.is_empty() {
             // Alone, so that a candidate that does end its executor takes no other with it.
             let item = self.retries.pop_front();
             self.start(lane, Vec::from_iter(item));
@@ -147,6 +152,14 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
                     losses: 0,
                 }],
             );
+        } else if self.should_retry(ending)
+            && let Some(items) = self.ahead.remove(&lane)
+        {
+            self.start(lane, items);
+        } else if self.should_retry(ending) && self.batches.is_empty() {
+            // They were meant for an executor that has nothing to do either.
+            let items = self.ahead.pop_first().map(|(_, items)| items);
+            self.start(lane, items.unwrap_or_default());
         } else if ending.is_none() {
             let items = self.propose()?;
             self.start(lane, items);
@@ -235,6 +248,7 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
                 .values()
                 .flat_map(|batch| batch.items.values())
                 .chain(&self.retries)
+                .chain(self.ahead.values().flatten())
                 .chain(&items)
                 .any(|item| item.config.is_some() && item.code == code);
             if under_way || self.state.ledger.repeat(&config, &code)?.is_some() {
@@ -255,6 +269,9 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
         let Some(first) = items.first() else { return };
         let batch = Batch {
             is_reading: first.config.is_none(),
+            // Half way, so that the choice can learn from the first half.
+            looks_ahead_at: (first.config.is_some() && self.state.search.plan.builds_ahead())
+                .then(|| items.len().div_ceil(2)),
             items: items.into_iter().enumerate().collect(),
             jobs: Vec::new(),
             started: Instant::now(),
@@ -281,6 +298,7 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
                 self.state.search.crew.start(lane, batch.build());
                 return Ok(());
             }
+            Answer::Foreseen => Vec::new(),
             Answer::Built(results) => (0..)
                 .zip(results)
                 .filter_map(|(slot, built)| Some((slot, None, Err(built.err()?))))
@@ -303,7 +321,36 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
                 None => self.take_reading(&item.code, outcome, took)?,
             }
         }
+        if self.look_ahead(lane)? {
+            return Ok(());
+        }
         self.evaluate_next(lane)
+    }
+
+    /// Has an executor start to build its next batch, if that is due.
+    fn look_ahead(&mut self, lane: Lane) -> Result<bool> {
+        let is_due = |batch: &mut Batch| {
+            batch
+                .looks_ahead_at
+                .take_if(|at| (1..=*at).contains(&batch.items.len()))
+                .is_some()
+        };
+        if !self.batches.get_mut(&lane).is_some_and(is_due)
+            || self.ending().is_some()
+            || self.ahead.contains_key(&lane)
+        {
+            return Ok(false);
+        }
+        let items = self.propose()?;
+        if items.is_empty() {
+            return Ok(false);
+        }
+        self.state.search.crew.start(
+            lane,
+            Step::Foresee(items.iter().map(|item| item.candidate.clone()).collect()),
+        );
+        self.ahead.insert(lane, items);
+        Ok(true)
     }
 
     fn evaluate_next(&mut self, lane: Lane) -> Result<()> {

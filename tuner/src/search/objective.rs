@@ -53,6 +53,13 @@ impl Objective {
         self.goals.is_empty()
     }
 
+    /// Whether it names a metric, which a backend may measure only on request.
+    pub fn mentions(&self, metric: &str) -> bool {
+        self.to_string()
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .any(|word| word == metric)
+    }
+
     /// Its entry in a result's key. The default has none.
     pub fn fact(&self) -> Option<(String, String)> {
         (!self.is_time() || !self.requirements.is_empty())

@@ -211,6 +211,11 @@ impl Executor for Worker {
         self.doubt(results)
     }
 
+    /// A worker that is lost over it builds them later, one by one if need be.
+    fn foresee(&mut self, candidates: Vec<Candidate>) -> Result<()> {
+        self.call::<()>(&Request::Foresee(candidates)).map(drop)
+    }
+
     fn evaluate(&mut self, jobs: &[(Slot, Job)]) -> Result<Vec<Outcome>> {
         match (self.persist(|worker| worker.evaluate_together(jobs))?, jobs) {
             (Ok(outcomes), _) => self.doubt(outcomes),

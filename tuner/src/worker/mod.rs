@@ -3,6 +3,7 @@
 //! A worker is this same binary, told everything through its stdin. A search has a pool of them,
 //! each on a lane. On another machine, a keeper stands between a lane and its worker.
 
+mod ahead;
 mod client;
 mod keeper;
 mod lane;

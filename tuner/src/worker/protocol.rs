@@ -60,6 +60,8 @@ pub enum Request {
         candidates: Vec<(Slot, Candidate)>,
         fresh: bool,
     },
+    /// Gives nothing, at once. The builds go on, for a later `Build` to collect.
+    Foresee(Vec<Candidate>),
     /// Gives an `Outcome` for each job.
     Evaluate(Vec<(Slot, Job)>),
     /// Gives an `Outcome`.

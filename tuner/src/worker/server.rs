@@ -5,13 +5,13 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use backends::family::Children;
 use backends::memory::{self, Buffer};
 use backends::process::Scratch;
-use backends::turns::{self, Claim, Turns};
+use backends::turns::{self, Claim, Turn, Turns};
 use backends::{
     Backend, Candidate, Device, Error, Failure, Job, Outcome, Placed, Problem, Session, Watch,
 };
@@ -19,6 +19,7 @@ use rayon::prelude::*;
 use serde_json::{Value, json};
 use spaces::Argument;
 
+use super::ahead::Ahead;
 use super::link::GRACE;
 use super::protocol::{Assignment, Execution, Reply, Request, Slot, receive, send};
 use crate::output::replace_file;
@@ -123,6 +124,7 @@ struct Server {
     /// Opened when first needed, since describing a space needs no device.
     session: Option<Box<dyn Session>>,
     builders: rayon::ThreadPool,
+    ahead: Ahead,
     built: HashMap<Slot, Placed>,
     folders_made: usize,
     turns: Turns,
@@ -158,6 +160,7 @@ impl Server {
             device,
             session: None,
             builders,
+            ahead: Ahead::default(),
             built: HashMap::new(),
             folders_made: 0,
             turns,
@@ -168,17 +171,20 @@ impl Server {
     /// Waits for the machine, and leaves it with no process that a candidate started.
     fn handle_in_turn(&mut self, request: Request, line: &mut Line) -> Result<Value, Error> {
         let claim = match request {
-            Request::Probe(_) | Request::Build { .. } => Claim::Nothing,
+            Request::Probe(_) | Request::Build { .. } | Request::Foresee(_) => Claim::Nothing,
             _ => self.claim.clone(),
         };
-        let _turn = self.turns.take(&claim, &mut || {
+        let turn = Arc::new(self.turns.take(&claim, &mut || {
             drop(send(&mut line.output, &Reply::Waiting))
-        })?;
+        })?);
         if self.session.is_none() {
             self.session = Some(self.backend.open(&self.problem, &self.device)?);
         }
-        let children = (!matches!(request, Request::Prepare)).then(Children::now);
-        let answer = self.handle(request, line);
+        // Only generated code is built ahead, and its compilers are not strays.
+        let spares =
+            matches!(request, Request::Prepare | Request::Foresee(_)) || self.ahead.is_busy();
+        let children = (!spares).then(Children::now);
+        let answer = self.handle(request, &turn, line);
         children.iter().for_each(Children::end_newcomers);
         answer
     }
@@ -201,7 +207,12 @@ impl Server {
         "cannot write to {}: {cause}; make room, or set TMPDIR, and run the same command to continue", self.scratch.path().display())))
     }
 
-    fn handle(&mut self, request: Request, watch: &mut dyn Watch) -> Result<Value, Error> {
+    fn handle(
+        &mut self,
+        request: Request,
+        turn: &Arc<Turn>,
+        watch: &mut dyn Watch,
+    ) -> Result<Value, Error> {
         let mut session = self.session.take().expect("it has been opened");
         let answer = match request {
             Request::Probe(_) => Ok(json!(self.device)),
@@ -211,6 +222,9 @@ impl Server {
             Request::Build { candidates, fresh } => self
                 .build(&*session, candidates, fresh)
                 .map(|results| json!(results)),
+            Request::Foresee(candidates) => self
+                .foresee(&*session, candidates, turn)
+                .map(|()| Value::Null),
             Request::Evaluate(jobs) => self
                 .evaluate(&mut *session, &jobs, watch)
                 .map(|outcomes| json!(outcomes)),
@@ -237,22 +251,43 @@ impl Server {
         if fresh {
             self.built.clear();
         }
-        let place = |(slot, candidate)| Ok((slot, self.place(candidate)?));
-        let placed = candidates
-            .into_iter()
-            .map(place)
-            .collect::<Result<Vec<_>, Error>>()?;
+        let mut ready = Vec::new();
+        for (slot, candidate) in candidates {
+            ready.push(match self.ahead.take(&candidate) {
+                Some((placed, result)) => (slot, placed, Some(result)),
+                None => (slot, self.place(candidate)?, None),
+            });
+        }
         let results: Vec<_> = self.builders.install(|| {
-            placed
-                .par_iter()
-                .with_max_len(1)
-                .map(|(_, placed)| session.build(placed))
+            let each = ready.par_iter().with_max_len(1);
+            each.map(|(_, placed, known)| known.clone().unwrap_or_else(|| session.build(placed)))
                 .collect()
         });
+        let placed: Vec<_> = ready
+            .into_iter()
+            .map(|(slot, placed, _)| (slot, placed))
+            .collect();
         let slots: Vec<_> = placed.iter().map(|(slot, _)| *slot).collect();
         self.built.extend(placed);
         self.check_room(slots.into_iter(), &results)?;
         Ok(results)
+    }
+
+    fn foresee(
+        &mut self,
+        session: &dyn Session,
+        candidates: Vec<Candidate>,
+        turn: &Arc<Turn>,
+    ) -> Result<(), Error> {
+        let Some(builder) = session.builder() else {
+            return Ok(());
+        };
+        let placed = candidates
+            .into_iter()
+            .map(|candidate| self.place(candidate))
+            .collect::<Result<_, _>>()?;
+        self.ahead = Ahead::start(&self.builders, builder, placed, turn.clone());
+        Ok(())
     }
 
     fn evaluate(

@@ -6,6 +6,7 @@ mod cluster;
 mod database;
 mod exchange;
 mod faults;
+mod gpus;
 mod hls;
 mod kernels;
 mod mpi;

@@ -4,18 +4,16 @@ use spaces::{Config, Knob, Value};
 
 use super::Generator;
 use super::schedule::Schedule;
-use crate::graph::{Choices, Fusion};
+use crate::catalogue::Rated;
+use crate::graph::Choices;
 
 /// Changing one statement's fusion means arranging the program again, so long pipelines keep to the presets.
 const MOST_FUSION_KNOBS_TRIED: usize = 8;
 /// How many of the presets are refined for such a pipeline.
 const LONG_PIPELINE_STARTS: usize = 3;
-const DESCENT_ROUNDS: usize = 3;
+
 /// A guess that the model rates this many times slower than the best is not worth a trial.
 const HOPELESS: f64 = 2.5;
-
-/// A valid configuration, and the model's time for it.
-type Rated = (f64, Config);
 
 impl Generator {
     pub(super) fn find_guesses(&self) -> Vec<Config> {
@@ -32,7 +30,7 @@ impl Generator {
             .filter(|knob| knob.name.starts_with("fuse_"))
             .count()
             <= MOST_FUSION_KNOBS_TRIED;
-        for choices in self.fusion_presets() {
+        for choices in self.catalogue().fusion_presets(&self.outline) {
             rated.extend(
                 depths
                     .iter()
@@ -57,7 +55,7 @@ impl Generator {
         // The model is least sure of these, so the other setting is tried early, with the rest adjusted to it.
         for doubtful in ["shuffle", "hoist", "stream_stores"] {
             if let Some(Value::Bool(setting)) = best.1.get(doubtful) {
-                let flipped = self.rate(with(&best.1, doubtful, (!setting).into()));
+                let flipped = self.rate(best.1.with(doubtful, (!setting).into()));
                 rated.extend(
                     flipped.map(|start| self.descend(start, |knob| knob.starts_with("unroll"))),
                 );
@@ -71,32 +69,6 @@ impl Generator {
             }
         }
         guesses
-    }
-
-    fn fusion_presets(&self) -> Vec<Choices> {
-        let mut presets = Vec::new();
-        let temporaries = [
-            self.outline.with_temporaries(Fusion::Cell),
-            self.outline.by_reuse(Fusion::Tile),
-            self.outline.by_reuse(Fusion::Apart),
-            self.outline.unfused.clone(),
-        ];
-        for temporaries in temporaries {
-            for arrays in [Fusion::Cell, Fusion::Tile, Fusion::Apart] {
-                let mut choices = temporaries.clone();
-                for (number, statement) in
-                    self.outline.pipeline.program.statements.iter().enumerate()
-                {
-                    if statement.array.is_some() && self.offers(number, arrays) {
-                        choices.fusion[number] = arrays;
-                    }
-                }
-                if !presets.contains(&choices) {
-                    presets.push(choices);
-                }
-            }
-        }
-        presets
     }
 
     /// A schedule that suits most programs, from which the model can only improve.
@@ -152,103 +124,26 @@ impl Generator {
                 ));
             }
         }
-        let value = |knob: &Knob| {
-            let wish = wishes
-                .iter()
-                .find(|wish| wish.0 == knob.name)
-                .map(|wish| &wish.1);
-            let distance = |value: &&Value| match (value.as_int(), wish.and_then(Value::as_int)) {
-                (Some(value), Some(wish)) => value.abs_diff(wish),
-                _ => u64::from(Some(*value) != wish),
-            };
-            knob.values
-                .iter()
-                .min_by_key(distance)
-                .expect("a knob has a value")
-                .clone()
-        };
-        self.catalogue()
-            .knobs
-            .iter()
-            .map(|knob| (knob.name.clone(), value(knob)))
-            .collect()
+        self.catalogue().nearest(&wishes)
     }
 
-    /// Moves one knob at a time to the value that the model likes best.
-    fn descend(&self, mut best: Rated, movable: impl Fn(&str) -> bool) -> Rated {
-        for _ in 0..DESCENT_ROUNDS {
-            let before = best.0;
-            for knob in self
-                .catalogue()
-                .knobs
-                .iter()
-                .filter(|knob| movable(&knob.name))
-            {
-                for changed in self.moves(&best.1, knob) {
-                    best = self
-                        .rate(changed)
-                        .filter(|other| other.0 < 0.998 * best.0)
-                        .unwrap_or(best);
-                }
-            }
-            if best.0 == before {
-                break;
-            }
-        }
-        best
-    }
-
-    /// Each value of a knob. The sides of a register block trade against each other, so they move in pairs.
-    fn moves(&self, config: &Config, knob: &Knob) -> Vec<Config> {
-        let each = |config: &Config, knob: &Knob| -> Vec<Config> {
-            knob.values
-                .iter()
-                .map(|value| with(config, &knob.name, value.clone()))
-                .collect()
-        };
-        let next = self
-            .catalogue()
-            .knobs
-            .iter()
-            .skip_while(|other| other.name != knob.name)
-            .nth(1);
-        match next.filter(|next| {
+    fn descend(&self, start: Rated, movable: impl Fn(&str) -> bool) -> Rated {
+        // The sides of a register block trade against each other, so they move in pairs.
+        let are_paired = |knob: &Knob, next: &Knob| {
             [knob, next]
                 .iter()
                 .all(|knob| knob.name.starts_with("unroll"))
-        }) {
-            Some(next) => each(config, knob)
-                .iter()
-                .flat_map(|changed| each(changed, next))
-                .collect(),
-            None => each(config, knob),
-        }
+        };
+        self.catalogue()
+            .descend(start, movable, are_paired, |config| self.rate(config))
     }
 
     fn rate(&self, config: Config) -> Option<Rated> {
         let seconds = self.estimate(&Schedule::read(self, &config).ok()?).seconds;
         Some((seconds, config))
     }
-
-    fn offers(&self, statement: usize, fusion: Fusion) -> bool {
-        let knob = self
-            .catalogue()
-            .knobs
-            .iter()
-            .find(|knob| knob.name == self.fuse_knobs[statement]);
-        knob.is_some_and(|knob| {
-            knob.values
-                .contains(&self.spelling(statement, fusion).into())
-        })
-    }
 }
 
 fn is_arranging(knob: &str) -> bool {
     knob.starts_with("fuse_") || knob == "hoist"
-}
-
-fn with(config: &Config, knob: &str, value: Value) -> Config {
-    let mut changed = config.clone();
-    changed.0.insert(knob.to_owned(), value);
-    changed
 }

@@ -56,7 +56,7 @@ impl Generator {
         if slides && stencils {
             catalogue.numbers("slide".to_owned(), vec![0, 1, 2, 4, 8, 16], 0, 1 << 20);
         }
-        if self.can_hoist() {
+        if self.outline.can_hoist() {
             catalogue.choice("hoist".to_owned(), &[false, true], &[false, true]);
         }
         let widest = 8 * self.machine.vector_bytes as i64;
@@ -190,17 +190,6 @@ impl Generator {
             && [Fusion::Cell, Fusion::Tile, Fusion::Apart]
                 .into_iter()
                 .any(works)
-    }
-
-    fn can_hoist(&self) -> bool {
-        let stages = |hoist| {
-            let arrangement = self.arrangement(&Choices {
-                hoist,
-                ..self.outline.with_temporaries(Fusion::Cell)
-            });
-            arrangement.map_or(0, |arrangement| arrangement.graph.prologue.len())
-        };
-        self.outline.pipeline.program.steps.is_some() && stages(true) > stages(false)
     }
 
     fn thread_counts(&self) -> Vec<i64> {

@@ -226,6 +226,15 @@ impl<'a> Printer<'a> {
         self.mentioned.contains(buffer)
     }
 
+    pub fn buffer_name(&self, source: Source) -> String {
+        self.symbols.buffers[&source].name.clone()
+    }
+
+    /// Those taken so far, for code that goes on in the same braces.
+    pub fn names(&self) -> &Names {
+        &self.symbols.names
+    }
+
     pub fn element(&self, source: Source) -> Element {
         self.symbols.buffers[&source].element
     }

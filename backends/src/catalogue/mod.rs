@@ -1,11 +1,14 @@
 //! The knobs that a generator offers, and the spellings that every target shares.
 
+mod guess;
+
 use std::collections::BTreeMap;
 
 use spaces::program::Statement;
 use spaces::{Config, Knob, Value};
 
 use crate::graph::{Family, Fusion, Outline};
+pub use guess::Rated;
 
 /// The values of `fuse_<name>` for a temporary, and for an array.
 const TEMPORARY_FUSIONS: [(&str, Fusion); 3] = [

@@ -1,0 +1,529 @@
+//! Unrolls a nest's steps into links, or says why its stages cannot share an overlapping tile.
+
+use std::collections::HashMap;
+
+use spaces::program::{BinaryOp, Boundary, Role, Source, Type};
+
+use super::super::memory::Global;
+use super::super::subscripts::{before_rule, interior, offset_along, within};
+use super::{Chain, Form, Input, Link, Store, inputs, sums};
+use crate::graph::{Body, Graph, Nest, Output, Pipeline, Stage, Work};
+use crate::ir::{Dag, Id, Node, Region, Regrouping, Span, Var, hull, regroup};
+
+/// No tile could hold a neighbour further away than this.
+const FARTHEST: i64 = 32;
+/// Reductions are written out if that makes no more reads than a box of radius 4 in three axes.
+const MOST_UNROLLED_READS: usize = 729;
+/// The most operations in all the links of a chain.
+const LARGEST: usize = 12_000;
+
+struct Builder<'a> {
+    pipeline: &'a Pipeline,
+    graph: &'a Graph,
+    nest: &'a Nest,
+    form: Form,
+    dag: Dag,
+    links: Vec<Link>,
+    wraps: bool,
+    step: usize,
+    /// By what a stage assigns, and the step.
+    computed: HashMap<(Source, usize), usize>,
+    /// By what is read. Constant data is loaded anew for each step, which spares registers.
+    loaded: HashMap<(Source, usize), usize>,
+}
+
+impl Chain {
+    pub fn new(
+        pipeline: &Pipeline,
+        graph: &Graph,
+        nest: &Nest,
+        form: Form,
+    ) -> Result<Self, String> {
+        let writes_array =
+            |stage: &Stage| matches!(stage.body.outputs[0].target, Source::Array { .. });
+        let feeds_on_arrays = form.depth > 1 || nest.stages.iter().rev().skip(1).any(writes_array);
+        let mut builder = Builder {
+            pipeline,
+            graph,
+            nest,
+            form,
+            dag: graph.dag.clone(),
+            links: Vec::new(),
+            wraps: pipeline.program.boundary == Boundary::Periodic && feeds_on_arrays,
+            step: 0,
+            computed: HashMap::new(),
+            loaded: HashMap::new(),
+        };
+        let bodies: Vec<&Body> = nest.stages.iter().flat_map(Stage::bodies).collect();
+        if let Some(odd) = bodies
+            .iter()
+            .find(|body| body.rank() != nest.bounds.len() || body.rank() == 0)
+        {
+            return Err(format!("`{}` does not have the axes of its tile", odd.name));
+        }
+        let interiors: Vec<_> = bodies
+            .iter()
+            .map(|body| interior(&mut builder.dag, body, pipeline.steps))
+            .collect();
+        let mut size = 0;
+        for step in 0..form.depth {
+            builder.step = step;
+            for (body, interior) in bodies.iter().zip(&interiors) {
+                for output in &body.outputs {
+                    size += builder.add(body, output, interior)?;
+                    if size > LARGEST {
+                        return Err(format!(
+                            "the code for {} steps in one tile would be too long",
+                            form.depth
+                        ));
+                    }
+                }
+            }
+        }
+        Ok(builder.finish())
+    }
+}
+
+impl Builder<'_> {
+    /// Gives the size of what it added.
+    fn add(&mut self, body: &Body, output: &Output, interior: &[Span]) -> Result<usize, String> {
+        if self.computed.contains_key(&(output.target, self.step)) {
+            return Ok(0);
+        }
+        let role = self.pipeline.role(output.target);
+        let indices = self.dag.indices(body.rank());
+        let is_computed = within(&mut self.dag, &indices, &body.computed);
+        let valid = self.dag.all(&[is_computed, output.valid]);
+        let valid = self
+            .pipeline
+            .region(&body.domain)
+            .specialise(&mut self.dag, &[valid])[0];
+        let (value, valid) = match role {
+            Some(Role::Field { .. }) => (
+                self.dag.select(valid, output.value, output.kept),
+                self.dag.int(1),
+            ),
+            Some(_) => (output.value, valid),
+            None => (output.value, self.dag.int(1)),
+        };
+        let value = self.unrolled(value, &body.name)?;
+        let value = self.in_this_step(value);
+        let value = self.linked(body, value, role)?;
+        let valid = self.in_this_step(valid);
+        let (name, element) = match output.target {
+            Source::Array { array, .. } => {
+                let array = &self.pipeline.program.arrays[array];
+                (&array.name, array.element)
+            }
+            Source::Temporary(number) => {
+                let temporary = &self.graph.temporaries[&number];
+                (&temporary.name, temporary.element)
+            }
+            Source::Table(_) => unreachable!("a table is never assigned"),
+        };
+        let keeps = role == Some(Role::Output) && self.dag.as_int(valid) != Some(1);
+        let mut link = Link {
+            name: if self.form.depth > 1 {
+                format!("{name}_{}", self.step + 1)
+            } else {
+                format!("{name}_new")
+            },
+            element,
+            value,
+            is_load: false,
+            fallback: keeps.then_some((valid, output.kept)),
+            inputs: Vec::new(),
+            store: self.store(body, output, valid),
+            extent: Some(body.domain.clone()),
+            interior: interior.to_vec(),
+            needed: Vec::new(),
+            work: Work::default(),
+        };
+        if self.form.carries_sums {
+            link.value = sums::carry(
+                &mut self.dag,
+                &mut self.links,
+                &link,
+                !self.pipeline.is_brittle,
+            );
+        }
+        self.computed
+            .insert((output.target, self.step), self.links.len());
+        self.links.push(link);
+        Ok(self.dag.reachable(&[value]).len())
+    }
+
+    fn store(&mut self, body: &Body, output: &Output, valid: Id) -> Option<Store> {
+        let mut global = Global::of(self.pipeline, self.graph, output.target)?;
+        match self.pipeline.role(output.target) {
+            // Only the last levels are wanted.
+            Some(Role::Field { levels }) => {
+                global.place.level += self
+                    .step
+                    .checked_sub(self.form.depth.saturating_sub(levels))?
+            }
+            Some(_) => {}
+            None => {
+                let others = self
+                    .graph
+                    .all_nests()
+                    .filter(|nest| !std::ptr::eq(*nest, self.nest));
+                others
+                    .flat_map(|nest| &nest.accesses)
+                    .find(|access| access.source == output.target)?;
+            }
+        }
+        let at = output.at.iter().map(|x| self.in_this_step(*x)).collect();
+        Some(Store {
+            global,
+            at,
+            domain: body.domain.clone(),
+            valid,
+        })
+    }
+
+    fn in_this_step(&mut self, id: Id) -> Id {
+        self.dag.moved(&[id], Var::Step, self.step as i64)[0]
+    }
+
+    /// Registers cannot be subscripted at run time, so loops over neighbours are written out.
+    fn unrolled(&mut self, value: Id, name: &str) -> Result<Id, String> {
+        let value = self.dag.rewrite(&[value], |dag, _, id| {
+            let Node::Reduce {
+                reducer,
+                counter,
+                term,
+            } = *dag.node(id)
+            else {
+                return id;
+            };
+            let (_, start, end) = dag.counter_parts(counter);
+            let reads = dag.reads(&[term]).len().max(1);
+            match dag.as_int(start).zip(dag.as_int(end)) {
+                Some((start, end))
+                    if end - start <= 2 * FARTHEST
+                        && (end - start) as usize * reads <= MOST_UNROLLED_READS =>
+                {
+                    (start..end).fold(dag.identity(reducer, dag.ty(id)), |total, place| {
+                        let place = dag.int(place);
+                        let term = dag.replace(term, counter, place);
+                        dag.combine(reducer, total, term)
+                    })
+                }
+                _ => id,
+            }
+        })[0];
+        match self
+            .dag
+            .reductions(&[value])
+            .into_iter()
+            .any(|id| self.dag.depends(id, Var::Data))
+        {
+            true => Err(format!(
+                "`{name}` has a long reduction, which cannot run in an overlapping tile"
+            )),
+            false => Ok(value),
+        }
+    }
+
+    /// `value` with every read at constant offsets taken from a link.
+    fn linked(&mut self, body: &Body, value: Id, role: Option<Role>) -> Result<Id, String> {
+        let mut pairs = HashMap::new();
+        for id in self.dag.reachable(&[value]) {
+            if let Node::Read { source, at } = self.dag.node(id).clone() {
+                pairs.insert(id, self.read(body, self.dag.ty(id), source, &at)?);
+            }
+        }
+        let value = self.dag.rewrite(&[value], |dag, old, new| {
+            match (pairs.get(&old), dag.node(new).clone()) {
+                (Some(Reading::Link(read)), _) => *read,
+                (Some(Reading::Memory(source)), Node::Read { at, .. }) => {
+                    dag.read(dag.ty(new), *source, at)
+                }
+                _ => new,
+            }
+        })[0];
+        // Links were read through corners, so that wrapping the indices leaves them alone.
+        let mut moves = Vec::new();
+        for (axis, span) in body.domain.iter().enumerate() {
+            let (index, corner) = (
+                self.dag.var(Var::Index(axis)),
+                self.dag.var(Var::Corner(axis)),
+            );
+            moves.push((corner, index));
+            match role {
+                _ if !self.wraps => {}
+                Some(Role::Recording { .. }) => {}
+                Some(_) if body.domain == self.period() => {
+                    moves.push((index, self.dag.edge(Boundary::Periodic, index, span.len())))
+                }
+                None if !self.dag.depends(value, Var::Index(axis)) => {}
+                _ => {
+                    return Err(format!(
+                        "`{}` does not repeat with the arrays that wrap around it",
+                        body.name
+                    ));
+                }
+            }
+        }
+        Ok(self.dag.replace_all(&[value], &moves)[0])
+    }
+
+    /// The shape at which everything in a wrapping chain repeats.
+    fn period(&self) -> &[Span] {
+        let is_whole = |stage: &&Stage| {
+            matches!(
+                self.pipeline.role(stage.body.outputs[0].target),
+                Some(Role::Field { .. } | Role::Output)
+            )
+        };
+        self.nest
+            .stages
+            .iter()
+            .find(is_whole)
+            .map_or(&[], |stage| &stage.body.domain)
+    }
+
+    fn read(
+        &mut self,
+        body: &Body,
+        ty: Type,
+        source: Source,
+        at: &[Id],
+    ) -> Result<Reading, String> {
+        let role = self.pipeline.role(source);
+        let (producer, source) = match (source, role) {
+            (Source::Array { array, age }, Some(Role::Field { .. })) => (
+                self.step
+                    .checked_sub(age)
+                    .map(|step| (Source::Array { array, age: 0 }, step)),
+                Source::Array {
+                    array,
+                    age: age.saturating_sub(self.step),
+                },
+            ),
+            (_, Some(Role::Recording { .. })) => (None, source),
+            _ => (Some((source, self.step)), source),
+        };
+        let producer = producer.and_then(|key| self.computed.get(&key).copied());
+        let subscripts = self.offsets(body, at);
+        let far = || {
+            format!(
+                "`{}` reads cells that are not at fixed, short distances",
+                body.name
+            )
+        };
+        if let Some(link) = producer {
+            let mut input = Input {
+                link,
+                offsets: Vec::new(),
+            };
+            return self
+                .through_rules(body, ty, &mut input, &subscripts.ok_or_else(far)?)
+                .ok_or_else(far)
+                .map(Reading::Link);
+        }
+        if let (Source::Array { array, .. }, Some(Role::Output | Role::Recording { .. })) =
+            (source, role)
+            && self
+                .nest
+                .stages
+                .iter()
+                .any(|stage| stage.body.writes(array))
+        {
+            return Err(format!(
+                "`{}` reads old cells that a neighbouring tile overwrites",
+                body.name
+            ));
+        }
+        let global = Global::of(self.pipeline, self.graph, source);
+        let global =
+            global.filter(|global| !self.wraps || role.is_some() && global.cells == self.period());
+        let Some((global, subscripts)) = global.zip(subscripts) else {
+            return Ok(Reading::Memory(source));
+        };
+        let input = Input {
+            link: self.load(source, global),
+            offsets: subscripts.iter().map(|subscript| subscript.0).collect(),
+        };
+        Ok(Reading::Link(input.read(&mut self.dag, ty, Var::Corner)))
+    }
+
+    fn offsets(&mut self, body: &Body, at: &[Id]) -> Option<Vec<Offset>> {
+        let subscript = |(axis, subscript): (usize, &Id)| {
+            let (index, rule) = before_rule(&mut self.dag, *subscript);
+            let in_a_slice = self.dag.as_int(index).zip(body.domain[axis].single());
+            let offset = in_a_slice
+                .map(|(cell, slice)| cell - slice)
+                .or_else(|| offset_along(&mut self.dag, index, axis))?;
+            (offset.abs() <= FARTHEST).then_some((offset, rule))
+        };
+        (at.len() == body.rank()).then(|| at.iter().enumerate().map(subscript).collect())?
+    }
+
+    /// A computed array holds nothing beyond its edges, so a clamped or mirrored read chooses among cells inside.
+    fn through_rules(
+        &mut self,
+        body: &Body,
+        ty: Type,
+        input: &mut Input,
+        subscripts: &[Offset],
+    ) -> Option<Id> {
+        let axis = input.offsets.len();
+        let Some(&(offset, rule)) = subscripts.get(axis) else {
+            return Some(input.read(&mut self.dag, ty, Var::Corner));
+        };
+        let mut at = |builder: &mut Self, offset| {
+            input.offsets.push(offset);
+            let read = builder.through_rules(body, ty, input, subscripts);
+            input.offsets.pop();
+            read
+        };
+        let mut value = at(self, offset)?;
+        let Some((rule @ (Boundary::Clamp | Boundary::Mirror), extent)) = rule else {
+            return Some(value);
+        };
+        let Span { lo, hi } = body.domain[axis];
+        let outside = [
+            Span::new(lo, hi.min(-offset - 1)),
+            Span::new(lo.max(extent - offset), hi),
+        ];
+        if outside.iter().any(|cells| cells.len() > FARTHEST) {
+            return None;
+        }
+        for cell in outside.into_iter().flat_map(|cells| cells.lo..=cells.hi) {
+            let wanted = self.dag.int(cell + offset);
+            let taken = self.dag.edge(rule, wanted, extent);
+            let moved = self
+                .dag
+                .as_int(taken)
+                .map(|taken| taken - cell)
+                .filter(|moved| moved.abs() <= FARTHEST)?;
+            let (index, instead) = (self.dag.var(Var::Index(axis)), at(self, moved)?);
+            let is_there = self.dag.binary_with(BinaryOp::Eq, index, cell);
+            value = self.dag.select(is_there, instead, value);
+        }
+        Some(value)
+    }
+
+    /// The link that holds a buffer, continued past its edges by the boundary rule.
+    fn load(&mut self, source: Source, global: Global) -> usize {
+        let role = self.pipeline.role(source);
+        let key = (
+            source,
+            if matches!(role, Some(Role::Field { .. })) {
+                0
+            } else {
+                self.step
+            },
+        );
+        if let Some(link) = self.loaded.get(&key) {
+            return *link;
+        }
+        let rule = self.pipeline.program.boundary;
+        let continues = role.is_some() && !matches!(rule, Boundary::Fixed | Boundary::Zero);
+        let mut at = self.dag.indices(global.cells.len());
+        for (subscript, span) in at.iter_mut().zip(&global.cells).filter(|_| continues) {
+            *subscript = self.dag.edge(rule, *subscript, span.len());
+        }
+        self.loaded.insert(key, self.links.len());
+        self.links.push(Link {
+            name: format!("{}_in", global.name),
+            element: global.element,
+            value: self.dag.read(global.element.promoted(), source, at),
+            is_load: true,
+            fallback: None,
+            inputs: Vec::new(),
+            store: None,
+            extent: (!continues).then(|| global.cells.clone()),
+            interior: global.cells,
+            needed: Vec::new(),
+            work: Work::default(),
+        });
+        self.links.len() - 1
+    }
+
+    /// Works back from the stores, and drops the links that lead to none.
+    fn finish(self) -> Chain {
+        let Self {
+            mut dag,
+            mut links,
+            pipeline,
+            nest,
+            wraps,
+            ..
+        } = self;
+        let rank = nest.bounds.len();
+        let rules = Regrouping {
+            rank,
+            reassociate: !pipeline.is_brittle,
+            shuffle_reach: 0,
+        };
+        let own_cell = vec![Span::point(0); rank];
+        let mut needs: Vec<_> = links
+            .iter()
+            .map(|link| link.store.as_ref().map(|_| own_cell.clone()))
+            .collect();
+        let mut is_read = vec![false; links.len()];
+        for (number, link) in links.iter_mut().enumerate().rev() {
+            let Some(needed) = needs[number].clone() else {
+                continue;
+            };
+            link.value = regroup(&mut dag, &[link.value], rules)[0];
+            link.fallback = link.fallback.filter(|_| is_read[number]);
+            for input in inputs(&dag, link.value) {
+                let there: Vec<Span> = needed
+                    .iter()
+                    .zip(&input.offsets)
+                    .map(|(span, by)| span.plus(Span::point(*by)))
+                    .collect();
+                let known = needs[input.link].get_or_insert_with(|| there.clone());
+                *known = hull(known, &there);
+                is_read[input.link] = true;
+            }
+            link.needed = needed;
+        }
+        let numbers: Vec<usize> = (0..links.len())
+            .map(|number| needs[..number].iter().flatten().count())
+            .collect();
+        links.retain(|link| !link.needed.is_empty());
+        for link in &mut links {
+            link.value = dag.replace_reads(&[link.value], |dag, read, source, at| {
+                let input = Input::of(dag, source, at)?;
+                Some(
+                    Input {
+                        link: numbers[input.link],
+                        ..input
+                    }
+                    .read(dag, dag.ty(read), Var::Index),
+                )
+            })[0];
+            link.inputs = inputs(&dag, link.value);
+            let mut region = Region::new(&link.interior, pipeline.steps);
+            let inner = region.specialise(&mut dag, &[link.value]);
+            link.work = Work::of(&mut dag, &mut region, &inner);
+        }
+        let stored = links
+            .iter()
+            .filter_map(|link| Some(link.store.as_ref()?.domain.clone()));
+        let bounds = stored
+            .reduce(|a, b| hull(&a, &b))
+            .unwrap_or_else(|| nest.bounds.clone());
+        Chain {
+            dag,
+            links,
+            bounds,
+            wraps,
+        }
+    }
+}
+
+/// A subscript's distance from the cell, and the rule and extent that it then meets.
+type Offset = (i64, Option<(Boundary, i64)>);
+
+/// What becomes of a read.
+enum Reading {
+    Link(Id),
+    /// It stays a read of memory, of this source as seen from the chain's first step.
+    Memory(Source),
+}

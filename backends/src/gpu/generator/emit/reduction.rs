@@ -1,0 +1,246 @@
+//! The loop over a kernel's terms, with a total in registers for each of a thread's cells.
+
+use spaces::program::{BinaryOp, Reducer, Source};
+
+use super::super::cells::CellKernel;
+use super::super::memory::{WIDEST, covering, power_dividing};
+use super::super::sketch::Reduction;
+use super::cells::own_cells;
+use super::frame::{Frame, affine};
+use super::section::{Assignment, Batch};
+use super::staging;
+use super::tiles::plus;
+use crate::ir::{Block, Id, Loop, Node, Span};
+
+/// More copies of a loop's body than this only slow the build.
+const MOST_UNROLLED: i64 = 16;
+
+pub struct Totals<'a> {
+    pub kernel: &'a CellKernel<'a>,
+    pub reduction: &'a Reduction,
+    /// For each of its nodes.
+    registers: Vec<Source>,
+    cells: Vec<Vec<Id>>,
+}
+
+/// Gives the code, and the registers that then hold each reduction. If threads share the terms, the first has them.
+pub fn write(
+    frame: &mut Frame,
+    kernel: &CellKernel,
+    reduction: &Reduction,
+) -> (Block, Vec<Source>) {
+    let cells = own_cells(frame);
+    let mut declare =
+        |id: &Id| frame.registers("total", frame.dag.ty(*id).element(), &[cells.len() as i64]);
+    let totals = Totals {
+        kernel,
+        reduction,
+        registers: reduction.nodes.iter().map(&mut declare).collect(),
+        cells,
+    };
+    let mut code = Block::default();
+    let mut start = totals.for_each(frame, |frame, total| {
+        frame.dag.identity(total.reducer, frame.dag.ty(total.value))
+    });
+    start.retain(|assignment| {
+        frame.dag.as_float(assignment.value) != Some(0.0)
+            && frame.dag.as_int(assignment.value) != Some(0)
+    });
+    code.append(frame.section(&[], vec![start]));
+    code.append(if kernel.staged.is_empty() {
+        totals.strided(frame)
+    } else {
+        staging::write(frame, &totals)
+    });
+    if kernel.geometry.lanes > 1 {
+        code.append(totals.tree(frame));
+    }
+    (code, totals.registers)
+}
+
+/// One reduction at one cell.
+struct Total {
+    node: usize,
+    cell: usize,
+    reducer: Reducer,
+    /// Its register.
+    value: Id,
+}
+
+impl Totals<'_> {
+    /// Assigns every total what `new` gives for it.
+    fn for_each(&self, frame: &mut Frame, mut new: impl FnMut(&mut Frame, Total) -> Id) -> Batch {
+        let mut batch = Vec::new();
+        for (node, (id, source)) in self.reduction.nodes.iter().zip(&self.registers).enumerate() {
+            let Node::Reduce { reducer, .. } = *frame.dag.node(*id) else {
+                unreachable!("the sketch found a reduction");
+            };
+            for cell in 0..self.cells.len() {
+                let value = frame.register(*source, &[cell as i64]);
+                batch.push(Assignment::new(
+                    value,
+                    new(
+                        frame,
+                        Total {
+                            node,
+                            cell,
+                            reducer,
+                            value,
+                        },
+                    ),
+                ));
+            }
+        }
+        batch
+    }
+
+    /// Adds the terms at some values of the counter. `redirect` may first send their reads elsewhere.
+    pub fn add(&self, frame: &mut Frame, places: &[Id], redirect: &[(Id, Id)]) -> Block {
+        let batch = self.for_each(frame, |frame, total| {
+            let (dag, at) = (&mut frame.dag, &self.cells[total.cell]);
+            let [counter, term] = dag.node(self.reduction.nodes[total.node]).operands()[..] else {
+                unreachable!("a reduction has a counter and a term");
+            };
+            let term = dag.replace_all(&[term], redirect)[0];
+            places.iter().fold(total.value, |sum, place| {
+                let term = dag.replace(term, counter, *place);
+                let term = dag.at(term, at);
+                let more = dag.combine(total.reducer, sum, term);
+                if !self.kernel.is_masked {
+                    return more;
+                }
+                let [start, end] =
+                    [self.reduction.start, self.reduction.end].map(|limit| dag.at(limit, at));
+                let tests = [
+                    dag.binary(BinaryOp::Ge, *place, start),
+                    dag.binary(BinaryOp::Lt, *place, end),
+                ];
+                let counts = dag.all(&tests);
+                dag.select(counts, more, sum)
+            })
+        });
+        let firsts = frame.firsts.clone();
+        frame.section(&firsts, vec![batch])
+    }
+
+    /// Declares the limits of the loop, which cells beyond the edge cannot widen, and gives their text.
+    pub fn limits(&self, frame: &mut Frame, code: &mut Block, start: Id, end: Id) -> [String; 2] {
+        let Span { lo, hi } = self.reduction.terms;
+        [
+            ("from", BinaryOp::Max, start, lo),
+            ("to", BinaryOp::Min, end, hi + 1),
+        ]
+        .map(|(side, op, limit, bound)| {
+            let limit = frame.dag.binary_with(op, limit, bound);
+            frame
+                .dag
+                .as_int(limit)
+                .map(|constant| constant.to_string())
+                .unwrap_or_else(|| {
+                    let name = frame
+                        .names
+                        .claim(&format!("{}_{side}", self.reduction.name));
+                    frame.define(code, &name, limit);
+                    name
+                })
+        })
+    }
+
+    /// The threads that share a cell take its terms in turn, a vector each where the terms allow.
+    fn strided(&self, frame: &mut Frame) -> Block {
+        let (Reduction { name, terms, .. }, lanes) = (self.reduction, self.kernel.geometry.lanes);
+        let [start, end] = [
+            (self.reduction.start, BinaryOp::Min),
+            (self.reduction.end, BinaryOp::Max),
+        ]
+        .map(|(limit, op)| {
+            let each: Vec<Id> = self
+                .cells
+                .iter()
+                .map(|at| frame.dag.at(limit, at))
+                .collect();
+            each.into_iter()
+                .reduce(|a, b| frame.dag.binary(op, a, b))
+                .unwrap_or(limit)
+        });
+        let each = covering(self.kernel.terms.tile, lanes);
+        let (parts, offset) = frame.dag.linear_parts(start);
+        let factors = parts
+            .iter()
+            .map(|part| part.1)
+            .chain([WIDEST, each, offset, terms.lo]);
+        let width = if self.kernel.terms.are_contiguous && terms.len() >= WIDEST {
+            power_dividing(&factors.collect::<Vec<_>>())
+        } else {
+            1
+        };
+
+        let mut code = Block::default();
+        let [from, to] = self.limits(frame, &mut code, start, end);
+        let (first, name) = frame.variable(name, Span::new(terms.lo, terms.hi + 1 - width), width);
+        code.line(format!(
+            "int {name} = {};",
+            affine((lanes > 1).then(|| "lane".to_owned()), width, &from)
+        ));
+        let places: Vec<Id> = (0..width)
+            .map(|lane| frame.dag.offset(first, lane))
+            .collect();
+        code.line(format!(
+            "#pragma unroll {}",
+            (each / width).min(covering(MOST_UNROLLED, self.cells.len() as i64).max(2))
+        ));
+        code.repeat(
+            Loop::resuming(&name, plus(&to, 1 - width)).by(lanes * width),
+            self.add(frame, &places, &[]),
+        );
+        if width > 1 && frame.dag.as_int(end).is_none_or(|end| end % width != 0) {
+            let last = frame.known(&name, *terms, 1);
+            code.repeat(Loop::resuming(&name, to), self.add(frame, &[last], &[]));
+        }
+        code
+    }
+
+    /// Halves the threads that hold a share of each total, until the first has all of it.
+    fn tree(&self, frame: &mut Frame) -> Block {
+        let geometry = &self.kernel.geometry;
+        let lengths = [self.cells.len() as i64, geometry.threads()];
+        let mut declare = |id: &Id| frame.shared("shares", frame.dag.ty(*id).element(), &lengths);
+        let shared: Vec<Source> = self.reduction.nodes.iter().map(&mut declare).collect();
+        let (own, width) = (frame.thread(), frame.dag.parameter("width"));
+        let other = frame.dag.linear(
+            frame.dag.ty(own),
+            &[(own, 1), (width, geometry.stride(None))],
+            0,
+        );
+        let share = |frame: &mut Frame, total: &Total, thread: Id| {
+            let cell = frame.dag.int(total.cell as i64);
+            frame.cell(shared[total.node], vec![cell, thread])
+        };
+        let offer = self.for_each(frame, |frame, total| share(frame, &total, own));
+        let offer = offer
+            .into_iter()
+            .map(|assignment| Assignment::new(assignment.value, assignment.target));
+        let take = self.for_each(frame, |frame, total| {
+            let share = share(frame, &total, other);
+            frame.dag.combine(total.reducer, total.value, share)
+        });
+        // Each thread offers its share once, so no entry is written while another thread reads it.
+        let mut round = Block::default();
+        round.when(
+            "lane >= width && lane < 2 * width",
+            frame.section(&[], vec![offer.collect()]),
+        );
+        round.line(frame.language.spelling().barrier);
+        round.when(
+            &format!("lane < width && lane + width < {}", geometry.lanes),
+            frame.section(&[], vec![take]),
+        );
+        let mut code = Block::default();
+        let widest = (geometry.lanes as u64).next_power_of_two() / 2;
+        code.braced(
+            format!("for (int width = {widest}; width > 0; width /= 2)"),
+            round,
+        );
+        code
+    }
+}

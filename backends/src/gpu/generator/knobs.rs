@@ -1,0 +1,171 @@
+//! The knobs of one program, with default values that follow from its sizes.
+
+use super::Generator;
+use super::chain::{Form, Sharing};
+use super::profile::{Language, MOST_REGISTERS};
+use crate::catalogue::{Catalogue, ladder};
+use crate::graph::{Choices, Family, Fusion};
+
+/// The most cells of one thread. More cannot stay in registers.
+pub const MOST_CELLS: i64 = 128;
+pub const SHARINGS: [(&str, Sharing); 3] = [
+    ("centre", Sharing::Centre),
+    ("sums", Sharing::Sums),
+    ("planes", Sharing::Planes),
+];
+const SWITCH: &[bool] = &[false, true];
+
+impl Generator {
+    pub(super) fn make_catalogue(&self) -> Catalogue {
+        let (outline, mut catalogue) = (&self.outline, Catalogue::default());
+        let stencils = || {
+            outline
+                .families
+                .iter()
+                .filter(|family| family.reduction.is_none())
+        };
+        if let Some(steps) = outline.pipeline.program.steps {
+            let deepest = if stencils().any(|family| family.indices.len() > 2) {
+                8
+            } else {
+                16
+            };
+            let mut depths = ladder(1, deepest.min(steps as i64), true);
+            depths.extend(
+                [5, 10]
+                    .into_iter()
+                    .filter(|depth| *depth <= deepest.min(steps as i64)),
+            );
+            let time_blocks = self.can_time_block();
+            depths.retain(|depth| *depth == 1 || time_blocks);
+            catalogue.numbers("time_depth".to_owned(), depths, 1, 64);
+        }
+        catalogue.add_fusions(
+            outline,
+            &outline.legal_fusions(|choices| self.has_kernels(choices)),
+        );
+        for family in &outline.families {
+            self.add_family(&mut catalogue, family);
+        }
+        if stencils().any(|family| family.indices.len() > 1) {
+            let sharings = SHARINGS.map(|sharing| sharing.0);
+            catalogue.choice("stream".to_owned(), SWITCH, SWITCH);
+            catalogue.choice("share".to_owned(), &sharings, &sharings);
+            catalogue.numbers("prefetch".to_owned(), vec![0, 1, 2, 3], 0, 8);
+        } else if outline
+            .families
+            .iter()
+            .flat_map(|family| &family.reduction)
+            .any(|reduction| reduction.shares_operands)
+        {
+            catalogue.numbers("prefetch".to_owned(), vec![0, 1], 0, 8);
+        }
+        if stencils().next().is_some() {
+            catalogue.choice("split_edges".to_owned(), SWITCH, SWITCH);
+        }
+        if outline.can_hoist() {
+            catalogue.choice("hoist".to_owned(), SWITCH, SWITCH);
+        }
+        if self.profile.language == Language::Cuda {
+            catalogue.numbers(
+                "registers".to_owned(),
+                vec![0, 32, 64, 96, 128, 168],
+                0,
+                MOST_REGISTERS,
+            );
+        }
+        catalogue.finished()
+    }
+
+    fn add_family(&self, catalogue: &mut Catalogue, family: &Family) {
+        let (rank, reduction) = (family.indices.len(), family.reduction.as_ref());
+        let is_product = reduction.is_some_and(|reduction| reduction.shares_operands);
+        for (axis, (index, span)) in family.indices.iter().zip(&family.bounds).enumerate() {
+            let (is_last, extent) = (axis + 1 == rank, span.len());
+            let (shortest, longest) = match (is_last, rank) {
+                _ if is_product => (if is_last { 16 } else { 1 }, 256),
+                _ if reduction.is_some() => (1, if is_last { 512 } else { 16 }),
+                (true, 1 | 2) => (32, 2048),
+                (true, _) => (16, if self.profile.is_processor { 512 } else { 256 }),
+                _ => (1, if axis == 0 { 1024 } else { 64 }),
+            };
+            // One size beyond the extent lets a single tile hold it, halo and all.
+            let longest = longest.min(2 * extent);
+            let sizes = ladder(
+                shortest.min(longest),
+                longest,
+                reduction.is_none() && axis > 0,
+            );
+            let name = catalogue.name(family, "tile", index);
+            catalogue.numbers(
+                name,
+                if sizes.is_empty() {
+                    vec![extent]
+                } else {
+                    sizes
+                },
+                1,
+                1 << 24,
+            );
+            let most = if is_last || family.has_inner_loops {
+                8
+            } else {
+                4
+            };
+            let name = catalogue.name(family, "cells", index);
+            catalogue.numbers(name, ladder(1, extent.min(most), false), 1, MOST_CELLS);
+        }
+        let Some(reduction) = reduction else {
+            return;
+        };
+        let (chunks, threads) = match is_product {
+            true => (ladder(4, 64, false), vec![1, 8, 32]),
+            false => (
+                ladder(4, 4096.min(2 * reduction.terms), false),
+                ladder(1, 1024.min(reduction.terms), false),
+            ),
+        };
+        let name = catalogue.name(family, "tile", &reduction.variable);
+        catalogue.numbers(name, chunks, 1, 1 << 16);
+        let name = catalogue.name(family, "threads", &reduction.variable);
+        catalogue.numbers(name, threads, 1, 1 << 16);
+        if rank > 0 {
+            let name = catalogue.name(family, "stage", "");
+            catalogue.choice(name, SWITCH, SWITCH);
+        }
+        if reduction.has_constant_limits && !is_product && rank < 3 {
+            let parts = [1, 4, 16, 64, 256, 1024]
+                .into_iter()
+                .filter(|parts| *parts == 1 || 16 * parts <= reduction.terms);
+            let name = catalogue.name(family, "parts", "");
+            catalogue.numbers(name, parts.collect(), 1, 4096);
+        }
+    }
+
+    /// Whether every nest of several stages, or of several steps, can be an overlapping tile.
+    fn has_kernels(&self, choices: &Choices) -> bool {
+        self.arrangement(choices).is_ok_and(|arrangement| {
+            let form = Form {
+                depth: 1 + usize::from(choices.time_blocked),
+                carries_sums: false,
+            };
+            let nests = arrangement.graph.prologue.len()..arrangement.sketches.len();
+            let mut joint = nests
+                .filter(|nest| choices.time_blocked || arrangement.nest(*nest).stages.len() > 1);
+            joint.all(|nest| {
+                arrangement
+                    .chain(&self.outline.pipeline, nest, form)
+                    .is_ok()
+            })
+        })
+    }
+
+    fn can_time_block(&self) -> bool {
+        [Fusion::Cell, Fusion::Tile].into_iter().any(|fusion| {
+            self.has_kernels(&Choices {
+                time_blocked: true,
+                ..self.outline.with_temporaries(fusion)
+            })
+        })
+    }
+}

@@ -1,0 +1,134 @@
+/* What tune's kernels use, in CUDA and in OpenCL: pointers, vectors, and the operations that C lacks. */
+#ifndef TUNE_DEVICE_H
+#define TUNE_DEVICE_H
+
+#if defined(__OPENCL_VERSION__) || defined(__CUDACC_RTC__)
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef long int64_t;
+typedef unsigned char uint8_t;
+typedef unsigned short uint16_t;
+typedef unsigned int uint32_t;
+typedef unsigned long uint64_t;
+#define INT32_MIN (-2147483647 - 1)
+#define INT64_MIN (-9223372036854775807L - 1)
+#else
+#include <math.h>
+#include <stdint.h>
+#endif
+
+#ifdef __OPENCL_VERSION__
+
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+#define TUNE_INLINE static inline __attribute__((always_inline, unused))
+#define TUNE_IN(T) __global const T *
+#define TUNE_OUT(T) __global T *
+#define TUNE_ALONE restrict
+#define TUNE_SHARED(T, name, cells, offset) __local T name[cells] __attribute__((aligned(16)))
+#define tune_load(V, array, first) (*(__global const V *)(array + (first)))
+#define tune_store(V, array, first, ...) (*(__global V *)(array + (first)) = (V)(__VA_ARGS__))
+#define TUNE_LIBRARY(function, suffix) function
+#define TUNE_FROM_BITS(bits) as_float(bits)
+
+#else
+
+#define TUNE_INLINE __device__ __forceinline__
+#define TUNE_SHARED(T, name, cells, offset) T *const name = (T *)(tune_shared + offset)
+#define TUNE_LIBRARY(function, suffix) function##suffix
+#define TUNE_FROM_BITS(bits) __int_as_float(bits)
+
+/* An emulator has its own, which count and check every access. */
+#ifndef TUNE_IN
+extern __shared__ __align__(16) unsigned char tune_shared[];
+#define TUNE_IN(T) const T *
+#define TUNE_OUT(T) T *
+#define TUNE_ALONE __restrict__
+#define tune_load(V, array, first) (*(const V *)(array + (first)))
+#define tune_store(V, array, first, ...) (*(V *)(array + (first)) = make_##V(__VA_ARGS__))
+#endif
+
+#endif
+
+/* Boundary rules: each brings a subscript into [0, n). Only one read from data has 64 bits. */
+#define TUNE_RULES(name, T)                                                          \
+    TUNE_INLINE int tune_clamp_##name(T i, int n) { return i < 0 ? 0 : i < n ? i : n - 1; } \
+    TUNE_INLINE int tune_wrap_##name(T i, int n) { return i % n < 0 ? i % n + n : i % n; }  \
+    TUNE_INLINE int tune_reflect_##name(T i, int n) {                                \
+        const int64_t period = n > 1 ? 2 * (int64_t)n - 2 : 1, far = i < 0 ? -(int64_t)i : i; \
+        const int64_t turn = (uint64_t)far < (uint64_t)period ? far : (uint64_t)far % period; \
+        return turn < n ? turn : period - turn;                                      \
+    }
+TUNE_RULES(i32, int32_t)
+TUNE_RULES(i64, int64_t)
+#define TUNE_RULE(rule, i, n) (sizeof(i) > 4 ? rule##_i64(i, n) : rule##_i32(i, n))
+#define tune_clamp(i, n) TUNE_RULE(tune_clamp, i, n)
+#define tune_wrap(i, n) TUNE_RULE(tune_wrap, i, n)
+#define tune_reflect(i, n) TUNE_RULE(tune_reflect, i, n)
+
+/* None of these traps, so a branch that is not taken may still be computed. */
+#define TUNE_INTEGER(name, T, U, bits)                                                    \
+    TUNE_INLINE T tune_min_##name(T a, T b) { return a < b ? a : b; }                     \
+    TUNE_INLINE T tune_max_##name(T a, T b) { return a > b ? a : b; }                     \
+    TUNE_INLINE T tune_abs_##name(T a) { return a < 0 ? (T)(0 - (U)a) : a; }              \
+    TUNE_INLINE T tune_floordiv_##name(T a, T b) {                                        \
+        if (b == 0 || b == -1) return (T)((U)a * (U)b);                                   \
+        return a / b - (a % b != 0 && (a < 0) != (b < 0));                                \
+    }                                                                                     \
+    TUNE_INLINE T tune_mod_##name(T a, T b) {                                             \
+        if (b == 0 || b == -1) return 0;                                                  \
+        return a % b != 0 && (a < 0) != (b < 0) ? a % b + b : a % b;                      \
+    }                                                                                     \
+    TUNE_INLINE T tune_shl_##name(T a, T b) { return (U)b < bits ? (T)((U)a << b) : 0; }  \
+    TUNE_INLINE T tune_shr_##name(T a, T b) { return a >> ((U)b < bits ? b : bits - 1); } \
+    TUNE_INLINE T tune_pow_##name(T a, T b) {                                             \
+        U result = b >= 0, square = (U)a;                                                 \
+        for (; b > 0; b >>= 1, square *= square) result *= b & 1 ? square : 1;            \
+        return (T)result;                                                                 \
+    }
+
+#define TUNE_OF_ONE(ours, T, theirs) \
+    TUNE_INLINE T ours(T a) { return theirs(a); }
+#define TUNE_OF_TWO(ours, T, theirs) \
+    TUNE_INLINE T ours(T a, T b) { return theirs(a, b); }
+
+#define TUNE_FLOAT(name, T, f)                                                           \
+    TUNE_OF_ONE(tune_abs_##name, T, TUNE_LIBRARY(fabs, f))                               \
+    TUNE_OF_ONE(tune_sqrt_##name, T, TUNE_LIBRARY(sqrt, f))                              \
+    TUNE_OF_ONE(tune_exp_##name, T, TUNE_LIBRARY(exp, f))                                \
+    TUNE_OF_ONE(tune_log_##name, T, TUNE_LIBRARY(log, f))                                \
+    TUNE_OF_ONE(tune_sin_##name, T, TUNE_LIBRARY(sin, f))                                \
+    TUNE_OF_ONE(tune_cos_##name, T, TUNE_LIBRARY(cos, f))                                \
+    TUNE_OF_ONE(tune_tan_##name, T, TUNE_LIBRARY(tan, f))                                \
+    TUNE_OF_ONE(tune_tanh_##name, T, TUNE_LIBRARY(tanh, f))                              \
+    TUNE_OF_ONE(tune_asin_##name, T, TUNE_LIBRARY(asin, f))                              \
+    TUNE_OF_ONE(tune_acos_##name, T, TUNE_LIBRARY(acos, f))                              \
+    TUNE_OF_ONE(tune_atan_##name, T, TUNE_LIBRARY(atan, f))                              \
+    TUNE_OF_ONE(tune_floor_##name, T, TUNE_LIBRARY(floor, f))                            \
+    TUNE_OF_ONE(tune_ceil_##name, T, TUNE_LIBRARY(ceil, f))                              \
+    TUNE_OF_ONE(tune_trunc_##name, T, TUNE_LIBRARY(trunc, f))                            \
+    TUNE_OF_ONE(tune_round_##name, T, TUNE_LIBRARY(rint, f))                             \
+    TUNE_OF_TWO(tune_min_##name, T, TUNE_LIBRARY(fmin, f))                               \
+    TUNE_OF_TWO(tune_max_##name, T, TUNE_LIBRARY(fmax, f))                               \
+    TUNE_OF_TWO(tune_pow_##name, T, TUNE_LIBRARY(pow, f))                                \
+    TUNE_OF_TWO(tune_atan2_##name, T, TUNE_LIBRARY(atan2, f))                            \
+    TUNE_INLINE T tune_infinity_##name(void) { return TUNE_FROM_BITS(0x7f800000); }      \
+    TUNE_INLINE T tune_nan_##name(void) { return TUNE_FROM_BITS(0x7fc00000); }           \
+    TUNE_INLINE T tune_mod_##name(T a, T b) {                                            \
+        const T rest = TUNE_LIBRARY(fmod, f)(a, b);                                      \
+        return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;                     \
+    }                                                                                    \
+    TUNE_INLINE T tune_floordiv_##name(T a, T b) {                                       \
+        return b == 0 ? a / b : tune_round_##name((a - tune_mod_##name(a, b)) / b);      \
+    }
+
+TUNE_INTEGER(i32, int32_t, uint32_t, 32)
+TUNE_INTEGER(i64, int64_t, uint64_t, 64)
+TUNE_FLOAT(f32, float, f)
+#if !defined(__OPENCL_VERSION__) || defined(cl_khr_fp64)
+TUNE_FLOAT(f64, double, )
+#endif
+
+#endif
