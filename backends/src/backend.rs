@@ -211,6 +211,8 @@ pub struct Options {
     pub arch: Option<String>,
     /// Whether the objective needs the metric `joules`.
     pub energy: bool,
+    /// Whether the caches are emptied before each timed run.
+    pub cold: bool,
     /// How many MPI ranks share the problem, in place of the space file's number.
     pub ranks: Option<u32>,
     /// The relative error to accept, in place of the one that follows from the program.

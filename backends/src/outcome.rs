@@ -35,6 +35,8 @@ pub struct Job {
     pub cutoff: Option<f64>,
     /// The longest that one run may take.
     pub deadline: Option<Duration>,
+    /// Where nothing has worked and there is no baseline, the longest to wait for one run.
+    pub patience: Option<Duration>,
     /// Whether a backend that predicts its figures may leave the answer unchecked for now.
     /// Finalists are evaluated again without this.
     pub screening: bool,
@@ -49,6 +51,7 @@ impl Job {
             enough: Duration::ZERO,
             cutoff: None,
             deadline: None,
+            patience: None,
             screening: false,
         }
     }

@@ -1,12 +1,14 @@
 //! What the tuner itself costs over a long search, how workers scale, and how well it keeps time.
 
-use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
+use std::fs::OpenOptions;
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
+use statrs::distribution::{ContinuousCDF, Normal};
 use tempfile::TempDir;
 
 #[derive(clap::Args)]
@@ -49,9 +51,20 @@ enum What {
         #[arg(long, default_value_t = 20.0)]
         seconds: f64,
     },
+    /// How often a candidate that is 5% faster than four rivals wins through 10% noise
+    Noise {
+        #[arg(long, default_value_t = 100)]
+        searches: usize,
+    },
+    /// One noisy sample, for `noise`
+    #[command(hide = true)]
+    Sample { tally: PathBuf, is_fastest: u8 },
 }
 
 pub fn run(flags: &Flags) -> Result<()> {
+    if let What::Sample { tally, is_fastest } = &flags.what {
+        return sample(tally, *is_fastest == 1);
+    }
     let tune = flags
         .tune
         .canonicalize()
@@ -70,6 +83,8 @@ pub fn run(flags: &Flags) -> Result<()> {
             trials,
         } => bench.scaling(*jobs, executor, *seconds, *trials),
         What::Time { seconds } => bench.time(*seconds),
+        What::Noise { searches } => bench.noise(*searches),
+        What::Sample { .. } => unreachable!("it needs no bench"),
     }
 }
 
@@ -164,6 +179,47 @@ impl Bench {
         Ok(())
     }
 
+    fn noise(&self, searches: usize) -> Result<()> {
+        let (mut wins, mut most) = (0, 0);
+        for search in 0..searches {
+            let (folder, fastest) = (tempfile::tempdir_in(&self.folder)?, search % 5);
+            let run = serde_json::json!([
+                std::env::current_exe()?,
+                "overnight",
+                "sample",
+                "{dir}/{x}",
+                "{best}"
+            ]);
+            let space = format!(
+                "[params]\nx = 'range(5)'\nbest = [0, 1]\n[search]\nconstraints = ['best == (x == {fastest})']\n\
+                 [command]\nrun = {run}\nmetric = '(.+)'"
+            );
+            std::fs::write(folder.path().join("noise.toml"), space)?;
+            let mut command = Command::new(&self.tune);
+            command.args([
+                "--space",
+                "noise.toml",
+                "--db",
+                "tune.db",
+                "--json",
+                &format!("--seed={search}"),
+            ]);
+            let output = command.current_dir(&folder).output()?;
+            ensure!(
+                output.status.success(),
+                "{}",
+                String::from_utf8_lossy(&output.stderr)
+            );
+            let report: serde_json::Value = serde_json::from_slice(&output.stdout)?;
+            wins += usize::from(report["best"]["config"]["x"] == fastest);
+            for x in 0..5 {
+                most = most.max(folder.path().join(x.to_string()).metadata()?.len());
+            }
+        }
+        println!("{wins} wins in {searches}, on at most {most} samples of a candidate");
+        Ok(())
+    }
+
     fn time(&self, seconds: f64) -> Result<()> {
         for (name, sizes) in [("one problem", "1"), ("three problems", "1,2,3")] {
             let took = seconds_of(&mut self.search(
@@ -174,6 +230,18 @@ impl Bench {
         }
         Ok(())
     }
+}
+
+/// Prints an invented time, and adds a byte to the candidate's tally.
+fn sample(tally: &Path, is_fastest: bool) -> Result<()> {
+    OpenOptions::new()
+        .create(true)
+        .append(true)
+        .open(tally)?
+        .write_all(b".")?;
+    let noise = Normal::new(1.0, 0.1)?.inverse_cdf(rand::random_range(1e-9..1.0));
+    println!("{}", 1e-3 * noise / if is_fastest { 1.05 } else { 1.0 });
+    Ok(())
 }
 
 fn seconds_of(command: &mut Command) -> Result<f64> {

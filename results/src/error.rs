@@ -33,6 +33,10 @@ pub enum Error {
     },
     #[error("the disk that holds {0} is full; make room and run the same command to continue")]
     Full(PathBuf),
+    #[error("another program holds a lock on {0}; once it lets go, the same command continues")]
+    Locked(PathBuf),
+    #[error("{path} was removed or replaced while in use; {fate}")]
+    Gone { path: PathBuf, fate: String },
     #[error("database {path}: {cause}")]
     Sqlite {
         path: PathBuf,
@@ -49,6 +53,7 @@ impl Error {
                 path,
                 detail: cause.to_string(),
             },
+            Some(ErrorCode::DatabaseBusy) => Self::Locked(path),
             Some(ErrorCode::DiskFull) => Self::Full(path),
             Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly) => Self::Unreachable { path, cause },
             _ => Self::Sqlite { path, cause },
@@ -57,6 +62,13 @@ impl Error {
 
     /// Whether the user named a file that cannot serve, rather than an operation failing.
     pub fn is_bad_input(&self) -> bool {
-        !matches!(self, Self::Missing(_) | Self::Full(_) | Self::Sqlite { .. })
+        !matches!(
+            self,
+            Self::Missing(_)
+                | Self::Full(_)
+                | Self::Locked(_)
+                | Self::Gone { .. }
+                | Self::Sqlite { .. }
+        )
     }
 }

@@ -4,6 +4,7 @@ use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
@@ -17,6 +18,9 @@ const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
 const SCHEMA: i64 = MIGRATIONS.len() as i64;
 /// How long to wait for another process to finish writing.
 const PATIENCE: Duration = Duration::from_secs(120);
+const RETRY_PAUSE: Duration = Duration::from_millis(5);
+/// See [`Store::wait_while`].
+static SHOULD_WAIT: OnceLock<fn(Duration) -> bool> = OnceLock::new();
 
 /// Set to 1, it says that databases are on a network file system that we do not recognise.
 const NETWORK_VARIABLE: &str = "TUNE_DB_ON_NETWORK";
@@ -43,6 +47,8 @@ const NETWORK_FILE_SYSTEMS: [u32; 14] = [
 pub struct Store {
     connection: Connection,
     path: PathBuf,
+    /// Of the file that was opened.
+    identity: Option<(u64, u64)>,
 }
 
 impl Store {
@@ -58,6 +64,11 @@ impl Store {
         Ok(store)
     }
 
+    /// Has this process wait for another's lock for as long as `should_wait` says, given the time so far.
+    pub fn wait_while(should_wait: fn(Duration) -> bool) {
+        SHOULD_WAIT.get_or_init(|| should_wait);
+    }
+
     /// A database that lasts only as long as this value.
     pub fn in_memory() -> Result<Self, Error> {
         let path = Path::new("the database in memory");
@@ -65,6 +76,7 @@ impl Store {
         let store = Self {
             connection,
             path: path.to_owned(),
+            identity: None,
         };
         store.migrate()?;
         Ok(store)
@@ -103,14 +115,7 @@ impl Store {
     }
 
     pub(crate) fn is_same_file(&self, other: &Self) -> bool {
-        let identity = |store: &Self| {
-            store
-                .path
-                .metadata()
-                .ok()
-                .map(|about| (about.dev(), about.ino()))
-        };
-        identity(self).is_some() && identity(self) == identity(other)
+        self.identity.is_some() && self.identity == other.identity
     }
 
     pub(crate) fn connection(&self) -> &Connection {
@@ -126,8 +131,9 @@ impl Store {
         let store = Self {
             connection,
             path: path.to_owned(),
+            identity: identity(path),
         };
-        store.read(|db| db.busy_timeout(PATIENCE))?;
+        store.read(|db| db.busy_handler(Some(|tries| pause(RETRY_PAUSE * tries as u32))))?;
         Ok(store)
     }
 
@@ -180,10 +186,9 @@ impl Store {
                     .as_ref()
                     .err()
                     .and_then(|error| error.sqlite_error_code());
-                if code != Some(ErrorCode::DatabaseBusy) || started.elapsed() > PATIENCE {
+                if code != Some(ErrorCode::DatabaseBusy) || !pause(started.elapsed()) {
                     return changed;
                 }
-                std::thread::sleep(Duration::from_millis(10));
             }
         })
     }
@@ -212,11 +217,52 @@ impl Store {
         &self,
         change: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T, Error> {
-        self.read(|db| {
+        let written = self.read(|db| {
             let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
             let value = change(&transaction)?;
             transaction.commit()?;
             Ok(value)
-        })
+        });
+        match self.identity.is_some() && identity(&self.path) != self.identity {
+            true => Err(self.rescue()),
+            false => written,
+        }
     }
+
+    /// The open file has lost its name, so what it holds would end with this process.
+    fn rescue(&self) -> Error {
+        let copy = self
+            .path
+            .with_extension(format!("rescued-{}.db", std::process::id()));
+        let saved = self.connection.execute(
+            "VACUUM INTO ?",
+            [Path::new(".").join(&copy).to_string_lossy()],
+        );
+        let fate = match saved {
+            Ok(_) => format!(
+                "its trials are now in {}, which --db or `tune merge` can take",
+                copy.display()
+            ),
+            Err(cause) => format!("its trials could not be saved: {cause}"),
+        };
+        Error::Gone {
+            path: self.path.clone(),
+            fate,
+        }
+    }
+}
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|about| (about.dev(), about.ino()))
+}
+
+/// Sleeps before another try at a lock, unless it has been waited for long enough.
+fn pause(waited: Duration) -> bool {
+    let goes_on = SHOULD_WAIT
+        .get()
+        .map_or(waited < PATIENCE, |should_wait| should_wait(waited));
+    if goes_on {
+        std::thread::sleep(RETRY_PAUSE);
+    }
+    goes_on
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::records::Json;
-use crate::{Attempt, Error, Final, RunId, Setting, SettingId, Store, Trial, TrialId};
+use crate::{Attempt, Error, Final, Object, Run, RunId, Setting, SettingId, Store, Trial, TrialId};
 
 /// Which problems a query is about. The default is all of them.
 #[derive(Clone, Debug, Default)]
@@ -51,6 +51,23 @@ pub struct Overview {
 }
 
 impl Store {
+    /// If the machine of `run` went down during the setting's latest search: what it was running, if that was noted.
+    pub fn outage(&self, setting: SettingId, run: &Run) -> Result<Option<Option<Object>>, Error> {
+        let query =
+            "SELECT under_way FROM (SELECT * FROM runs WHERE setting = ?1 ORDER BY id DESC LIMIT 1)
+                     WHERE ended IS NULL AND environment ->> 'host' = ?2 ->> 'host'
+                       AND environment ->> 'boot' <> ?2 ->> 'boot'";
+        let noted = |row: &rusqlite::Row| {
+            Ok(row
+                .get::<_, Option<Json<Object>>>(0)?
+                .map(|config| config.0))
+        };
+        self.read(|db| {
+            db.query_row(query, params![setting, Json(&run.environment)], noted)
+                .optional()
+        })
+    }
+
     /// The winner of each problem and device.
     pub fn best(&self, filter: &Filter) -> Result<Vec<Trial>, Error> {
         let query =

@@ -3,7 +3,9 @@
 use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::records::Json;
-use crate::{Attempt, Error, Final, Run, RunId, Setting, SettingId, Status, Store, TrialId};
+use crate::{
+    Attempt, Error, Final, Object, Run, RunId, Setting, SettingId, Status, Store, TrialId,
+};
 
 impl Store {
     /// Finds or adds a setting, and makes it the one that `best` shows for its problem and device.
@@ -39,6 +41,17 @@ impl Store {
         let change =
             "UPDATE runs SET ended = strftime('%Y-%m-%dT%H:%M:%fZ'), ending = ? WHERE id = ?";
         self.write(|db| db.execute(change, params![ending, run]).map(drop))
+    }
+
+    /// Notes the configuration that is about to run.
+    pub fn note_under_way(&self, run: RunId, config: &Object) -> Result<(), Error> {
+        self.write(|db| {
+            db.execute(
+                "UPDATE runs SET under_way = ? WHERE id = ?",
+                params![Json(config), run],
+            )
+            .map(drop)
+        })
     }
 
     /// Stores a trial. If another process has stored this configuration meanwhile, that one stays.

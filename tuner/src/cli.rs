@@ -127,6 +127,9 @@ pub struct SearchFlags {
     /// The relative error to accept [default: from the types and the program]
     #[arg(long, value_name = "ERROR", value_parser = tolerance)]
     pub tolerance: Option<f64>,
+    /// Empty the caches before each timed run, for a kernel that will not be called twice in a row
+    #[arg(long)]
+    pub cold: bool,
     /// Forget the stored failures first, apart from wrong answers
     #[arg(long)]
     pub retry_failed: bool,

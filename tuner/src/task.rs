@@ -129,6 +129,7 @@ pub fn assign(file: &SpaceFile, flags: &Common, tolerance: Option<f64>) -> Resul
             device: flags.device.clone(),
             arch: flags.arch.clone(),
             energy: false,
+            cold: false,
             ranks: flags.ranks,
             tolerance,
             timeout: flags.timeout.or(file.search.timeout),
@@ -219,6 +220,11 @@ impl Task {
             self.options
                 .tolerance
                 .map(|tolerance| ("tolerance".into(), format!("{tolerance:e}"))),
+        );
+        facts.extend(
+            self.options
+                .cold
+                .then(|| ("cache setting".into(), "cold".into())),
         );
         facts.extend(self.objective.fact());
         Ok(Setting {

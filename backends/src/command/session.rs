@@ -103,21 +103,24 @@ impl CommandSession {
         }
     }
 
-    fn run_deadline(&self) -> Duration {
+    fn run_deadline(&self, job: &Job) -> Duration {
         let longest = *self.longest_run.lock().expect("no holder panics");
         let learnt = longest.map(|longest| (DEADLINE_OVER_LONGEST * longest).max(LEAST_DEADLINE));
-        self.problem.options.timeout.or(learnt).unwrap_or(PATIENCE)
+        self.problem.options.timeout.or(learnt).unwrap_or(
+            job.patience
+                .map_or(PATIENCE, |patience| patience.min(PATIENCE)),
+        )
     }
 
     /// Gives the seconds, the named metrics and the output.
-    fn run(&self, place: &Place) -> Result<(f64, Vec<f64>, Finished), Failure> {
+    fn run(&self, place: &Place, job: &Job) -> Result<(f64, Vec<f64>, Finished), Failure> {
         let Commands {
             run,
             metric,
             metrics,
             ..
         } = &self.commands;
-        let finished = self.step(run, place, self.run_deadline(), Fault::Run)?;
+        let finished = self.step(run, place, self.run_deadline(job), Fault::Run)?;
         let read = |metric| {
             metric::read(metric, &finished, &place.folder).map_err(|why| {
                 let output = format!("{}{}", finished.stdout, finished.stderr);
@@ -156,7 +159,7 @@ impl CommandSession {
         let (mut samples, mut figures) = (Vec::new(), Vec::new());
         while job.wants_more(&samples, started.elapsed()) {
             let awaited = self.awaited_files(&place);
-            let (seconds, metrics, finished) = self.run(&place)?;
+            let (seconds, metrics, finished) = self.run(&place, job)?;
             if let Some(check) = check.filter(|_| samples.is_empty()) {
                 self.check(check, &place, &finished)?;
             }
@@ -208,7 +211,10 @@ impl Session for CommandSession {
 
     fn evaluate(&mut self, jobs: &[(&Placed, &Job)], _: &mut dyn Watch) -> Vec<Outcome> {
         let measure = |&(placed, job): &(&Placed, &Job)| {
-            let job = self.commands.repeats.map_or(*job, Job::exactly);
+            let job = self.commands.repeats.map_or(*job, |repeats| Job {
+                patience: job.patience,
+                ..Job::exactly(repeats)
+            });
             self.measure(placed, &job, self.commands.check.as_deref())
         };
         if self.commands.exclusive {

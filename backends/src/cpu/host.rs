@@ -1,6 +1,7 @@
 //! The processor, as far as this process may use it.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use super::generator::Machine;
 use super::toolchain::Identity;
@@ -73,6 +74,23 @@ pub(super) fn owns_its_cores() -> bool {
         .lines()
         .find_map(|line| line.strip_prefix("Cpus_allowed:"))
         .is_some_and(|mask| count(mask) == threads())
+}
+
+/// Pushes everything else out of the caches of every core.
+pub fn empty_caches() {
+    static BALLAST: LazyLock<Vec<u64>> = LazyLock::new(|| {
+        let bytes =
+            |level: usize| cache(level).map_or(USUAL_CACHE_BYTES[level - 1], |cache| cache.bytes);
+        // A cache keeps some of its lines through one pass of its own size.
+        (0..(3 * (bytes(2) + bytes(3)) / 8) as u64).collect()
+    });
+    rayon::broadcast(|_| {
+        std::hint::black_box(
+            std::hint::black_box(&*BALLAST)
+                .iter()
+                .fold(0, |all, word| all ^ word),
+        )
+    });
 }
 
 /// Heeds both the affinity mask and a container's quota.

@@ -82,18 +82,8 @@ impl CpuSession {
     fn learn(&self, scratch: &Path, mut trust: Trust) -> Result<(Bench, Preparation), Error> {
         let file = &self.problem.file;
         let plain = self.plain(file)?;
-        // The initial and working arrays, the right outputs, and a quarter more for their allowances.
-        let written = total_bytes(file.arguments.iter().filter(|argument| argument.written));
-        let held = total_bytes(&file.arguments)
-            .saturating_mul(2)
-            .saturating_add(written)
-            .saturating_add(written / 4);
-        let purpose = format!(
-            "tuning arrays of {}",
-            human_bytes(total_bytes(&file.arguments))
-        );
         let headroom =
-            memory::require(held.saturating_add(plain.extra_bytes), &purpose)? + plain.extra_bytes;
+            Arrays::require_memory(&file.arguments, plain.extra_bytes)? + plain.extra_bytes;
         let mut arrays = Arrays::new(&file.arguments)?;
 
         let twin = file.shrunk();
@@ -151,6 +141,7 @@ impl CpuSession {
         } else {
             COLD_FACTOR
         };
+        let is_cold = self.problem.options.cold;
         let telling = reference.steps() == steps && checked >= LEAST_SAMPLE_SECONDS;
         let mut samples = Vec::new();
         if telling && job.is_hopeless(&[checked / handicap]) {
@@ -160,6 +151,11 @@ impl CpuSession {
         let started = Instant::now();
         while job.wants_more(&samples, started.elapsed()) {
             arrays.restore_outputs();
+            if is_cold {
+                host::empty_caches();
+                samples.push(timer.time(&mut arrays.working, 0, steps, 1)?);
+                continue;
+            }
             let seconds = timer.time(&mut arrays.working, 0, steps, repeats)?;
             match repeats_for(seconds) {
                 more if more > 2 * repeats => repeats = more,

@@ -11,6 +11,9 @@ use crate::{Error, Failure, Fault};
 /// Bytes before and after each allocation. A multiple of every device's alignment.
 pub const MARGIN: usize = 64 << 10;
 
+/// Well over the last cache of any GPU.
+const BALLAST_BYTES: usize = 512 << 20;
+
 /// What a probe found.
 pub struct Description {
     pub name: String,
@@ -160,6 +163,18 @@ pub trait Gpu: Send {
     /// Waits for the launches and copies since the last call, and gives the seconds between the
     /// device's own events around them.
     fn finish(&mut self) -> f64;
+}
+
+/// Pushes everything else out of a device's caches, which may be the processor's own.
+pub fn empty_caches(gpu: &mut dyn Gpu) -> Result<(), Failure> {
+    let ballast = gpu
+        .allocate(BALLAST_BYTES)
+        .map_err(|error| Fault::Infeasible.because(error.to_string()))?;
+    gpu.fill(ballast, 0);
+    gpu.finish();
+    gpu.release(ballast);
+    crate::cpu::host::empty_caches();
+    Ok(())
 }
 
 /// Fails a kernel that has written just outside an allocation of `bytes`.

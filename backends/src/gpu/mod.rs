@@ -23,4 +23,5 @@ mod workshop;
 pub use backend::{CUDA, OPENCL};
 pub use device::{
     Argument, Description, Function, Gpu, Launch, Limits, MARGIN, Memory, check_margins,
+    empty_caches,
 };

@@ -95,6 +95,12 @@ impl Rig {
         }
     }
 
+    pub fn empty_caches(&mut self) -> Result<(), Failure> {
+        self.gpus
+            .iter_mut()
+            .try_for_each(|gpu| super::empty_caches(gpu.as_mut()))
+    }
+
     /// Fetches the assigned arrays, and fails a kernel that has written just outside any buffer.
     pub fn download(&mut self, arrays: &mut [Buffer]) -> Result<(), Failure> {
         let mut buffers = Vec::new();

@@ -104,11 +104,18 @@ impl GpuSession {
             patience.map(|patience| patience.saturating_add(self.workshop.deadline)),
         );
         self.load(placed)?;
-        let (steps, rig) = (self.steps(), reach(&mut self.rig));
+        let (steps, is_cold, rig) = (
+            self.steps(),
+            self.problem.options.cold,
+            reach(&mut self.rig),
+        );
         let (arrays, reference) = self.bench.as_mut().expect("`prepare` comes first");
         let mut time = |rig: &mut Rig, initial: &[Buffer], steps| {
             watch.expect_progress(patience);
             rig.restore(initial);
+            if is_cold {
+                rig.empty_caches()?;
+            }
             Fault::check_deadline(rig.play(0, steps)?, job.deadline)
         };
         let checked = reference.check(arrays, &mut |arrays, steps| {

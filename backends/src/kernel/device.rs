@@ -122,6 +122,10 @@ impl Runner for OnDevice {
         }
     }
 
+    fn empty_caches(&mut self) -> Result<(), Failure> {
+        crate::gpu::empty_caches(reach(&mut self.gpu))
+    }
+
     fn run(&mut self, arrays: &mut [Buffer]) -> Result<f64, Failure> {
         let (function, call) = self.loaded.as_ref().expect("`load` comes first");
         let arguments: Vec<_> = call

@@ -75,6 +75,11 @@ trait Runner: Sync {
         Ok(())
     }
 
+    fn empty_caches(&mut self) -> Result<(), Failure> {
+        processor::empty_caches();
+        Ok(())
+    }
+
     /// Runs the kernel once, and gives its seconds.
     fn run(&mut self, arrays: &mut [Buffer]) -> Result<f64, Failure>;
 

@@ -159,7 +159,10 @@ impl KernelSession {
         }
         let Kernel { access, .. } = kernel_of(&self.problem);
         let timeout = self.problem.options.timeout;
-        let deadline = job.deadline.or(timeout).unwrap_or(PATIENCE);
+        let deadline = job.deadline.or(timeout).unwrap_or(
+            job.patience
+                .map_or(PATIENCE, |patience| patience.min(PATIENCE)),
+        );
         let chores = Duration::from_secs_f64(
             total_bytes(&self.problem.file.arguments) as f64 / SLOW_BYTES_PER_SECOND,
         );
@@ -190,6 +193,9 @@ impl KernelSession {
                 {
                     answer.arrays.restore(place);
                     runner.send(place, &answer.arrays.working[place])?;
+                }
+                if self.problem.options.cold {
+                    runner.empty_caches()?;
                 }
                 let run = runner.run(&mut answer.arrays.working)?;
                 seconds += Fault::check_deadline(run, Some(deadline))?;

@@ -24,7 +24,8 @@ CREATE TABLE runs (
     strategy    TEXT NOT NULL,
     seed        TEXT NOT NULL,     -- decimal, since it may exceed 63 bits
     space_text  TEXT NOT NULL,
-    environment TEXT NOT NULL      -- JSON object
+    environment TEXT NOT NULL,     -- JSON object
+    under_way   TEXT               -- JSON object: the trial being run, noted only after an outage
 );
 CREATE INDEX runs_by_setting ON runs (setting);
 

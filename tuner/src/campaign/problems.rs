@@ -1,6 +1,6 @@
 //! From flags that name several spaces, sizes and backends to the flags of each problem.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use spaces::SpaceFile;
@@ -41,6 +41,21 @@ pub fn expand(flags: &Common) -> Result<Vec<Common>> {
         .iter()
         .map(|path| task::read(path, &[]).ok())
         .collect();
+    let mut named = HashMap::new();
+    for (path, file) in flags.spaces.iter().zip(&files) {
+        let Some(file) = file else { continue };
+        if let Some((other, _)) = named
+            .insert(&file.name, (path, file.text()))
+            .filter(|other| other.1 != file.text())
+        {
+            return Err(Error::Input(format!(
+                "{} and {} are both named `{}`, so one's results would hide the other's; give one another `name`",
+                other.display(),
+                path.display(),
+                file.name
+            )));
+        }
+    }
     let has = |file: &Option<SpaceFile>, name: &str| {
         file.as_ref()
             .is_none_or(|file| file.sizes.contains_key(name))

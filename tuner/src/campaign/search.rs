@@ -46,6 +46,15 @@ impl Prepared {
         let objective = objective(own, &file.search, &file.sizes)?;
         let mut assignment = task::assign(&file, flags, own.tolerance)?;
         assignment.options.energy = objective.mentions("joules");
+        assignment.options.cold = own.cold;
+        let is_spread = flags.ranks.or(file.backend(&assignment.backend).job.ranks) > Some(1);
+        if own.cold
+            && (flags.emulate
+                || is_spread
+                || !["cpu", "cuda", "opencl"].contains(&assignment.backend.as_str()))
+        {
+            return Err(Error::Input("--cold needs a kernel that tune itself times, on cpu, cuda or opencl, with one rank".into()));
+        }
         let limits = Limits {
             timeout: assignment.options.timeout,
             ..limits(own, &file.search, strategy, started)
@@ -216,6 +225,7 @@ fn environment() -> Facts {
     let system = [
         system("host", "sys/kernel/hostname"),
         system("linux", "sys/kernel/osrelease"),
+        system("boot", "sys/kernel/random/boot_id"),
         system("load", "loadavg"),
     ];
     ours.into_iter()

@@ -20,6 +20,7 @@ pub fn search(flags: &Common, own: &SearchFlags, workers: &WorkerFlags) -> Resul
     let problems = campaign::expand(flags)?;
     let mut pool = Pool::new(workers)?;
     interrupt::listen();
+    interrupt::outwait_locks(own.time.and_then(|time| started.checked_add(time)));
     if let [only] = &problems[..] {
         return search_one(only, own, started, &mut pool);
     }
@@ -76,7 +77,7 @@ pub fn verdict(report: &Report) -> Result<()> {
             breakdown: Some(log),
             ..
         } => Err(Error::Failed(format!(
-            "the search stopped, since code that had worked now fails. The latest failures were not kept; mend the cause and run the same command again:\n{log}"
+            "the search stopped, since code that had worked now fails. The unbroken run of failures that ended it was not kept; mend the cause and run the same command again:\n{log}"
         ))),
         Report { best: None, .. } => Err(Error::Failed(summary::failure(report))),
         _ => Ok(()),

@@ -56,6 +56,16 @@ pub fn summary(task: &Task, flags: &Common, report: &Report, best: &Trial) -> St
     );
     rows.push(("checked", checking(task, best).into()));
     rows.push(("trials", trials(report)));
+    let may_pass = [Status::BuildFailed, Status::RunFailed, Status::Timeout];
+    if may_pass
+        .iter()
+        .any(|status| report.statuses.contains_key(status))
+    {
+        rows.push((
+            "failures",
+            "stay stored; if the machine was at fault, --retry-failed tries them again".into(),
+        ));
+    }
     rows.push(("next", next_command(task, flags, best)));
     format!(
         "{}\n{}",

@@ -8,7 +8,7 @@ use results::{Attempt, Status, TrialId};
 use spaces::Config;
 
 use super::crew::{Answer, Event, Lane, MOST_LOSSES, Step};
-use super::ledger::{attempt_of, vet};
+use super::ledger::{attempt_of, object_of, vet};
 use super::screen::Screen;
 use super::{Ending, FAILURE_STREAK, Figures, State};
 use crate::error::Result;
@@ -362,6 +362,8 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             ledger,
             rough_baseline,
             last_batch,
+            run,
+            is_wary,
             ..
         } = &mut *self.state;
         if batch.items.is_empty() || self.ending == Some(Ending::Broken) {
@@ -378,10 +380,24 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
                 screening: true,
                 ..search.limits.check_job()
             },
-            false => search.limits.search_job(to_beat, *rough_baseline),
+            false => Job {
+                patience: (ledger.fastest.is_none() && rough_baseline.is_none())
+                    .then(|| {
+                        search
+                            .limits
+                            .patience(ledger.statuses.get(&Status::Timeout).copied().unwrap_or(0))
+                    })
+                    .flatten(),
+                ..search.limits.search_job(to_beat, *rough_baseline)
+            },
         };
         let slots = batch.items.keys().take(search.crew.capabilities().batch);
         batch.jobs = slots.map(|&slot| (slot, job)).collect();
+        if let ([(slot, _)], Some(run), true) = (&batch.jobs[..], *run, *is_wary)
+            && let Some(config) = &batch.items[slot].config
+        {
+            search.store.note_under_way(run, &object_of(config))?;
+        }
         search.crew.start(lane, Step::Evaluate(batch.jobs.clone()));
         self.batches.insert(lane, batch);
         Ok(())
@@ -445,8 +461,8 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
         }
         let mut attempt = attempt_of(config, Some(code), outcome);
         let timeout = self.state.search.limits.timeout;
-        attempt.cut_short |=
-            attempt.status == Status::Timeout && job.is_some_and(|job| job.deadline != timeout);
+        attempt.cut_short |= attempt.status == Status::Timeout
+            && job.is_some_and(|job| job.deadline.or(job.patience) != timeout);
         self.record(config, attempt)
     }
 

@@ -383,7 +383,7 @@ pub fn config_of(object: &Object) -> Option<Config> {
     serde_json::from_value(json!(object)).ok()
 }
 
-fn object_of(config: &Config) -> Object {
+pub fn object_of(config: &Config) -> Object {
     config
         .0
         .iter()

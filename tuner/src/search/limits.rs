@@ -22,6 +22,8 @@ const DEADLINE_OVER_BASELINE: f64 = 4.0;
 const LEAST_DEADLINE_SECONDS: f64 = 3.0;
 /// Until something has worked, even a very slow candidate is worth waiting for.
 const FIRST_DEADLINE_OVER_BASELINE: f64 = 100.0;
+/// With no baseline either, it gets this share of the time.
+const FIRST_PATIENCE_SHARE: f64 = 0.125;
 /// Runs longer than this vary little, and get fewer samples.
 const LONG_RUN_SECONDS: f64 = 0.25;
 
@@ -159,8 +161,23 @@ impl Limits {
                 .into_iter()
                 .chain(self.timeout)
                 .min(),
+            patience: None,
             screening: false,
         }
+    }
+
+    /// How long to wait for a run while nothing is known to work, so that a hang cannot take all the
+    /// time. It doubles with each timeout, in case every candidate is slow.
+    pub fn patience(&self, timeouts: usize) -> Option<Duration> {
+        let first = self
+            .time
+            .filter(|_| self.timeout.is_none())?
+            .mul_f64(FIRST_PATIENCE_SHARE);
+        Some(
+            first
+                .max(Duration::from_secs_f64(LEAST_DEADLINE_SECONDS))
+                .saturating_mul(1 << timeouts.min(16)),
+        )
     }
 
     /// For a reading of the machine.
@@ -183,6 +200,7 @@ impl Limits {
             enough: Duration::from_millis(50),
             cutoff: None,
             deadline,
+            patience: None,
             screening: false,
         }
     }

@@ -15,7 +15,7 @@ mod tests;
 
 use std::time::Duration;
 
-use backends::{Failure, Plan};
+use backends::{Failure, Fault, Plan};
 use results::{Attempt, Run, RunId, SettingId, Status, Store, Trial, TrialId};
 use serde::Serialize;
 use spaces::{Config, SearchSpace};
@@ -113,8 +113,12 @@ impl Search<'_> {
             last_batch: Duration::ZERO,
             last_final: None,
             breakdown: None,
+            is_wary: false,
         };
-        let ending = state.search_and_settle().or_else(stopped)?;
+        let ending = state
+            .heed_outage()
+            .and_then(|()| state.search_and_settle())
+            .or_else(stopped)?;
         state.report(ending)
     }
 }
@@ -123,6 +127,9 @@ fn stopped(error: Error) -> Result<Ending> {
     match error {
         Error::Interrupted => Ok(Ending::Interrupted),
         Error::OutOfTime => Ok(Ending::Time),
+        Error::Store(results::Error::Locked(_)) if crate::interrupt::check().is_err() => {
+            Ok(Ending::Interrupted)
+        }
         error => Err(error),
     }
 }
@@ -140,9 +147,27 @@ struct State<'a> {
     /// How long the latest final took to be conclusive, and how long in all.
     last_final: Option<(Duration, Duration)>,
     breakdown: Option<Failure>,
+    /// Whether the machine went down during the last search, so that each trial is noted before it runs.
+    is_wary: bool,
 }
 
 impl State<'_> {
+    /// A candidate that takes the machine down would otherwise do so on every resume.
+    fn heed_outage(&mut self) -> Result<()> {
+        let Search { store, setting, .. } = self.search;
+        let outage = store
+            .outage(setting, &self.search.run)?
+            .filter(|_| self.search.crew.size() == 1);
+        self.is_wary = outage.is_some();
+        if let Some(config) = outage.flatten().as_ref().and_then(config_of) {
+            let failure = Fault::Run.because(
+                "the machine went down in two searches in a row, the second time while this ran",
+            );
+            self.record(&config, ledger::attempt_of(&config, None, Err(failure)))?;
+        }
+        Ok(())
+    }
+
     fn search_and_settle(&mut self) -> Result<Ending> {
         let limits = self.search.limits;
         loop {
@@ -304,7 +329,11 @@ impl State<'_> {
         let drift = self.patrol()?.and_then(|patrol| patrol.drift());
         let (store, ledger) = (self.search.store, &self.ledger);
         if let Some(run) = self.run {
-            store.end_run(run, &format!("{ending:?}").to_lowercase())?;
+            match store.end_run(run, &format!("{ending:?}").to_lowercase()) {
+                // The best so far can still be read and shown.
+                Ok(()) | Err(results::Error::Locked(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
         }
         let fetch = |id: Option<TrialId>| id.map(|id| store.trial(id)).transpose();
         let (front, last) = (self.search.objective.front(ledger)?, ledger.settled()?);

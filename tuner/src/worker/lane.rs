@@ -115,7 +115,10 @@ impl Attendant {
                 Err(Error::Lost(why)) => {
                     self.keeper = None;
                     if failures >= self.retries {
-                        return Err(Error::Failed(format!("cannot start a worker: {why}")));
+                        return Err(Error::Failed(format!(
+                            "cannot start a worker through `{}`: {why}",
+                            self.launch.label()
+                        )));
                     } else if failures == FIRST_RETRIES {
                         self.tell(News::Delayed(why));
                     }

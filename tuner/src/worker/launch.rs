@@ -69,6 +69,14 @@ impl Launch {
             .collect())
     }
 
+    /// As a message names it.
+    pub fn label(&self) -> String {
+        match self {
+            Self::Here => "tune".to_owned(),
+            Self::Through { prefix, .. } => prefix.join(" "),
+        }
+    }
+
     /// Whether it can be told to keep off some nodes.
     pub fn can_avoid_nodes(&self) -> bool {
         matches!(self, Self::Through { is_slurm: true, .. })

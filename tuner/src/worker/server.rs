@@ -186,6 +186,11 @@ impl Server {
         let children = (!spares).then(Children::now);
         let answer = self.handle(request, &turn, line);
         children.iter().for_each(Children::end_newcomers);
+        if !self.scratch.path().exists() {
+            // Someone has emptied TMPDIR. A worker that is killed gets a successor, and blames nobody.
+            // SAFETY: no pointers are involved.
+            unsafe { libc::raise(libc::SIGKILL) };
+        }
         answer
     }
 

@@ -9,6 +9,7 @@ mod faults;
 mod gpus;
 mod hls;
 mod kernels;
+mod mishaps;
 mod mpi;
 mod overnight;
 mod own_commands;
