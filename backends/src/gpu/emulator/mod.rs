@@ -13,7 +13,7 @@ use super::host;
 use super::script::Script;
 use crate::cpu::toolchain::Toolchain;
 use crate::export::fill_in;
-use crate::memory::Buffer;
+use crate::memory::{Buffer, total_bytes};
 use crate::{Error, Failure, Fault, Placed, process};
 
 /// Set to anything, it runs each thread of a block as a real one, under ThreadSanitizer.
@@ -21,7 +21,6 @@ pub const RACE_CHECK: &str = "TUNE_RACE_CHECK";
 /// Products and sums are left apart, as the evaluator has them. Fibers jump between stacks, which a fortified library forbids.
 const FLAGS: &[&str] = &[
     "-std=c++17",
-    "-O1",
     "-w",
     "-fwrapv",
     "-ffp-contract=off",
@@ -29,6 +28,8 @@ const FLAGS: &[&str] = &[
     "-U_FORTIFY_SOURCE",
     "-pthread",
 ];
+/// With fewer bytes than this, over all the steps, optimising takes longer than it saves.
+const WORTH_OPTIMISING: u64 = 2 << 20;
 const PROGRAM: &str = "./emulated";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -86,6 +87,14 @@ impl Emulator {
             .args(&self.compiler[1..])
             .args(FLAGS)
             .args(["tune-main.cpp", "-o", PROGRAM]);
+        let steps = generator.outline.pipeline.program.steps.unwrap_or(1);
+        command.arg(
+            if total_bytes(&file.arguments).saturating_mul(steps) < WORTH_OPTIMISING {
+                "-O0"
+            } else {
+                "-O1"
+            },
+        );
         command.args(if self.checks_races {
             &["-fsanitize=thread", "-g1"][..]
         } else {

@@ -26,7 +26,7 @@ const SCHEDULERS: f64 = 4.0;
 /// Registers for addresses, counters and values in passing.
 const SPARE_REGISTERS: f64 = 20.0;
 /// How many more `ptxas` takes for a loop with one path for edges and one for the rest.
-const TWO_PATHS_FACTOR: f64 = 1.3;
+const TWO_PATHS_FACTOR: f64 = 1.35;
 /// The shortest transfer from device memory.
 const SECTOR_BYTES: f64 = 32.0;
 /// A processor keeps each thread's values in memory across a barrier, and runs threads as vectors only without one.

@@ -34,6 +34,8 @@ pub struct Frame<'a> {
     pub(super) multiples: HashMap<Id, i64>,
     pub parameters: Vec<Parameter>,
     pub tables: BTreeSet<usize>,
+    /// Buffers whose loads must stay where they are. A compiler moves those that it knows to be read-only.
+    pub pinned: Vec<Place>,
     table_names: &'a [String],
     arrays: Block,
     shared_bytes: i64,
@@ -86,6 +88,7 @@ impl<'a> Frame<'a> {
             multiples: HashMap::new(),
             parameters: Vec::new(),
             tables: BTreeSet::new(),
+            pinned: Vec::new(),
             table_names: &file.table_names,
             arrays: Block::default(),
             shared_bytes: 0,
@@ -362,7 +365,9 @@ impl<'a> Frame<'a> {
             let is_twin = |other: &Parameter| {
                 other.is_written != *is_written && other.global.place.ring == global.place.ring
             };
-            let alone = if has_one_slot && self.parameters.iter().any(is_twin) {
+            let alone = if has_one_slot && self.parameters.iter().any(is_twin)
+                || self.pinned.contains(&global.place)
+            {
                 ""
             } else {
                 " TUNE_ALONE"

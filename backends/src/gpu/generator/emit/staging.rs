@@ -62,6 +62,13 @@ pub fn write(frame: &mut Frame, totals: &Totals) -> Block {
 
     let (zero, mut each) = (frame.dag.int(0), Block::default());
     if kernel.terms.prefetched {
+        frame.pinned.extend(
+            kernel
+                .staged
+                .iter()
+                .flat_map(|staged| &staged.operand.global)
+                .map(|global| global.place),
+        );
         let (next, next_name) =
             frame.variable(&format!("{}_next", reduction.name), starts, multiple);
         let mut first = Block::of(format!(
