@@ -1,5 +1,7 @@
 //! Changes to the store. Each is one transaction, on disk when it returns.
 
+use std::collections::BTreeMap;
+
 use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::records::Json;
@@ -69,8 +71,8 @@ impl Store {
         self.write(|db| withdraw(db, trial, status, log))
     }
 
-    /// Marks a trial, and its equals, as checked, which may make it the winner.
-    pub fn confirm(&self, trial: TrialId) -> Result<(), Error> {
+    /// Marks a trial, and its equals, as checked, which may make it the winner. The check may add metrics.
+    pub fn confirm(&self, trial: TrialId, metrics: &BTreeMap<String, f64>) -> Result<(), Error> {
         self.write(|db| {
             let (setting, code, score): (SettingId, Option<String>, Option<f64>) = db.query_row(
                 "SELECT setting, code, score FROM attempts WHERE id = ?",
@@ -78,8 +80,9 @@ impl Store {
                 |row| row.try_into(),
             )?;
             db.execute(
-                "UPDATE attempts SET checked = 1 WHERE setting = ? AND (id = ? OR code = ?)",
-                params![setting, trial, code],
+                "UPDATE attempts SET checked = 1, metrics = json_patch(?, metrics)
+                 WHERE setting = ? AND (id = ? OR code = ?)",
+                params![Json(metrics), setting, trial, code],
             )?;
             score.map_or(Ok(()), |score| challenge(db, setting, trial, score))
         })

@@ -206,8 +206,8 @@ impl<'a> Ledger<'a> {
     }
 
     /// Notes that a trial, and its equals, gave the right answer.
-    pub fn confirm(&mut self, entry: &Entry) -> Result<()> {
-        self.store.confirm(entry.id)?;
+    pub fn confirm(&mut self, entry: &Entry, metrics: &BTreeMap<String, f64>) -> Result<()> {
+        self.store.confirm(entry.id, metrics)?;
         self.reload()
     }
 

@@ -63,7 +63,9 @@ impl State<'_> {
             }
             checks += 1;
             match self.check(finalist)? {
-                Ok(measurement) if measurement.checked => self.ledger.confirm(finalist)?,
+                Ok(measurement) if measurement.checked => {
+                    self.ledger.confirm(finalist, &measurement.metrics)?
+                }
                 Ok(_) => passed_over += 1,
                 Err(failure) => {
                     let config = &finalist.config;
