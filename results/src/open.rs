@@ -126,15 +126,17 @@ impl Store {
         // Readers ask for write access too: without it SQLite leaves its side files behind.
         // The leading dot keeps a name such as `:memory:` a file name.
         let flags = flags | OpenFlags::SQLITE_OPEN_READ_WRITE;
-        let connection = Connection::open_with_flags(Path::new(".").join(path), flags)
-            .map_err(|cause| Error::of(path, cause))?;
-        let store = Self {
+        let connect = || {
+            let mut connection = Connection::open_with_flags(Path::new(".").join(path), flags)?;
+            connection.busy_handler(Some(|tries| pause(RETRY_PAUSE * tries as u32)))?;
+            Ok(connection)
+        };
+        let connection = connect().map_err(|cause| Error::of(path, cause))?;
+        Ok(Self {
             connection,
             path: path.to_owned(),
             identity: identity(path),
-        };
-        store.read(|db| db.busy_handler(Some(|tries| pause(RETRY_PAUSE * tries as u32))))?;
-        Ok(store)
+        })
     }
 
     /// The file's schema version, which is 0 for an empty file.

@@ -65,8 +65,8 @@ pub fn address(wanted: Option<&str>) -> Result<String, Error> {
 pub fn refine(wanted: Option<&str>, typical: Profile) -> Result<Profile, Error> {
     use Attribute::*;
     let gpu = find(wanted)?;
-    // SAFETY: the driver gave us this device.
     let get = |attribute| {
+        // SAFETY: the driver gave us this device.
         unsafe { device::get_attribute(gpu, attribute) }
             .ok()
             .filter(|value| *value > 0)

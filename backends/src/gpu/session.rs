@@ -74,12 +74,8 @@ impl GpuSession {
         rig.warm_up()
     }
 
-    /// Builds and loads the plain kernels of the problem or its twin, and gives what runs them.
-    fn plain(
-        &mut self,
-        file: &SpaceFile,
-        folder: &Path,
-    ) -> Result<impl FnMut(&mut [Buffer], u64, i32) -> Result<f64, Failure> + use<'_>, Error> {
+    /// Builds and loads the plain kernels of the problem or its twin.
+    fn load_plain(&mut self, file: &SpaceFile, folder: &Path) -> Result<&mut Rig, Error> {
         let placed = self
             .workshop
             .build_plain(GpuPlan::new(file, &self.workshop.target)?.plain()?, folder)?;
@@ -89,9 +85,7 @@ impl GpuSession {
                 "the plain kernels failed, so no candidate was tried: {failure}"
             ))
         })?;
-        let rig = reach(&mut self.rig);
-        // A GPU has no mode of rounding to lean on.
-        Ok(move |arrays: &mut [Buffer], steps, _| run_once(rig, arrays, 0, steps))
+        Ok(reach(&mut self.rig))
     }
 
     fn measure(&mut self, placed: &Placed, job: &Job, watch: &mut dyn Watch) -> Outcome {
@@ -173,18 +167,21 @@ impl Session for GpuSession {
         Arrays::require_memory(&file.arguments, 0)?;
         let mut trust = Trust::new(self.problem.options.tolerance);
         if let Some(twin) = file.shrunk() {
-            trust.confirm(&twin, &mut self.plain(&twin, &scratch.join("twin"))?)?;
+            let rig = self.load_plain(&twin, &scratch.join("twin"))?;
+            // A GPU has no mode of rounding to lean on.
+            trust.confirm(&twin, &mut |arrays, steps, _| {
+                run_once(rig, arrays, 0, steps)
+            })?;
         }
         let (program, mut arrays) = (
             file.program().expect("the plan needed one"),
             Arrays::new(&file.arguments)?,
         );
-        let (reference, preparation) = trust.learn(
-            program,
-            &mut arrays,
-            &mut self.plain(&file, &scratch.join("plain"))?,
-        )?;
-        let rig = reach(&mut self.rig);
+        let rig = self.load_plain(&file, &scratch.join("plain"))?;
+        let (reference, preparation) =
+            trust.learn(program, &mut arrays, &mut |arrays, steps, _| {
+                run_once(rig, arrays, 0, steps)
+            })?;
         rig.upload(&arrays.working);
         rig.remember();
         self.bench = Some((arrays, reference));

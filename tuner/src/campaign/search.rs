@@ -7,7 +7,7 @@ use results::{Evidence, Facts, Run, Setting, SettingId, Status, Store};
 use spaces::{SearchDefaults, SpaceFile, Workload};
 
 use crate::cli::{Common, SearchFlags};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::output::{counted, diagnose};
 use crate::search::{Crew, Figures, Limits, Objective, Part, Progress, Report, Search, on_one};
 use crate::strategy::Kind;
