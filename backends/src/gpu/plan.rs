@@ -72,6 +72,10 @@ impl Plan for GpuPlan {
         self.generator.check(config)
     }
 
+    fn check_is_slow(&self) -> bool {
+        true
+    }
+
     fn guesses(&self) -> Vec<Config> {
         self.generator.guesses().to_vec()
     }
