@@ -83,7 +83,11 @@ fn a_queue_that_rejects_or_stalls_jobs_stops_the_search_and_blames_no_candidate(
         refusal.contains("did not take the job") && refusal.contains("no permission"),
         "{refusal}"
     );
-    assert_eq!(closed.json("list")[0]["trials"].as_u64().unwrap_or(0), 0);
+    assert!(
+        finish(&mut closed.command("trials"), 1)
+            .stderr
+            .contains("no such result")
+    );
 
     let full = project("queue = 'q_full'\nqueue_timeout = '1s'");
     let complaint = finish(&mut on_stand_ins(&full, RUN), 1).stderr;
