@@ -64,6 +64,13 @@ fn uneven_staggered_parts_keep_edges_that_a_condition_sets() {
 }
 
 #[test]
+fn levels_that_take_turns_without_a_spare_end_in_order() {
+    let wave = "[arrays]\nu = 'f64[40]'\n[program]\nsteps = 3\n\
+        code = 'u[t, i] = u[t-1, i-1] + u[t-1, i+1] - u[t-2, i]'";
+    both_ways(2, wave, "time_depth=1");
+}
+
+#[test]
 fn refusals_say_why() {
     let refusal = |ranks, example: &str, sizes: &str| {
         let text = spaces::example_files(example).unwrap()[0]

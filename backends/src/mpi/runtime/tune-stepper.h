@@ -32,7 +32,7 @@ static __attribute__((unused)) void tune_move_slot(void **list, int from, int to
     list[to] = full;
 }
 
-/* Brings the levels back to `home`, where the caller passed them one after another. */
+/* Brings the levels back to `home`, where the caller passed them one after another. Several need a spare. */
 static __attribute__((unused)) void tune_settle(void **list, int levels, char *home, long bytes, tune_copier *copy,
                                                 void *context) {
     for (int level = 0; level < levels; level++) {

@@ -179,7 +179,9 @@ static const tune_stepper *tune_find_stepper(const tune_scheme *scheme, const tu
 }
 
 static int tune_slot_count(const tune_scheme *scheme, const tune_window *window, int a) {
-    return window->stepper ? window->stepper->slots[a] : scheme->arrays[a].levels;
+    const int levels = scheme->arrays[a].levels, slots = window->stepper ? window->stepper->slots[a] : levels;
+    /* Levels that have moved within the caller's array take a spare to put back, even if the kernel needs none. */
+    return slots + (window->stepper && !window->is_padded && levels > 1 && slots == levels);
 }
 
 /* Fills in a zeroed window whose region is set. One that is padded has its own levels, and the others
