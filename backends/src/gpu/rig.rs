@@ -171,14 +171,21 @@ impl Rig {
         Ok(())
     }
 
-    /// Launches each kernel once, which spoils the arrays. A driver may finish compiling only then.
-    pub fn warm_up(&mut self) -> Result<(), Failure> {
+    /// Launches each kernel that runs of these lengths need, which spoils the arrays. A driver may
+    /// finish compiling only then.
+    pub fn warm_up(&mut self, lengths: &[u64]) -> Result<(), Failure> {
         let loaded = self.loaded.as_ref().expect("`load` comes first");
+        let mut left = lengths.to_vec();
+        let needed = loaded.script.passes.iter().filter(|pass| {
+            let is_needed = left.iter().any(|steps| *steps >= pass.depth);
+            left.iter_mut().for_each(|steps| *steps %= pass.depth);
+            is_needed
+        });
         let actions = loaded
             .script
             .before
             .iter()
-            .chain(loaded.script.passes.iter().flat_map(|pass| &pass.actions));
+            .chain(needed.flat_map(|pass| &pass.actions));
         let turns = vec![0; loaded.script.rings.len()];
         let mut launches = actions.filter(|action| matches!(action, Action::Launch { .. }));
         let launched =

@@ -67,11 +67,12 @@ impl GpuSession {
             .unwrap_or(1)
     }
 
-    fn load(&mut self, placed: &Placed) -> Result<(), Failure> {
+    /// Gets ready for runs of these lengths.
+    fn load(&mut self, placed: &Placed, lengths: &[u64]) -> Result<(), Failure> {
         let script = Script::of(&placed.candidate);
         let (flags, rig) = (self.workshop.flags(&script), reach(&mut self.rig));
         rig.load(&source(placed), script, &flags)?;
-        rig.warm_up()
+        rig.warm_up(lengths)
     }
 
     /// Builds and loads the plain kernels of the problem or its twin.
@@ -80,7 +81,7 @@ impl GpuSession {
             .workshop
             .build_plain(GpuPlan::new(file, &self.workshop.target)?.plain()?, folder)?;
         reach(&mut self.rig).hold(&file.arguments)?;
-        self.load(&placed).map_err(|failure| {
+        self.load(&placed, &[1]).map_err(|failure| {
             Error::Failed(format!(
                 "the plain kernels failed, so no candidate was tried: {failure}"
             ))
@@ -97,7 +98,9 @@ impl GpuSession {
         watch.expect_progress(
             patience.map(|patience| patience.saturating_add(self.workshop.deadline)),
         );
-        self.load(placed)?;
+        let (_, reference) = self.bench.as_ref().expect("`prepare` comes first");
+        let checks = reference.answers().map(|(steps, _)| steps);
+        self.load(placed, &checks.chain([self.steps()]).collect::<Vec<_>>())?;
         let (steps, is_cold, rig) = (
             self.steps(),
             self.problem.options.cold,
@@ -221,8 +224,8 @@ impl Session for GpuSession {
             .hold(&self.problem.file.arguments)
             .map_err(|error| Fault::Infeasible.because(error.to_string()))?;
         watch.expect_progress(timeout.map(|timeout| timeout.saturating_mul(3)));
-        self.load(placed)?;
         let steps = self.steps();
+        self.load(placed, &[steps])?;
         let seconds = Fault::check_deadline(
             run_once(reach(&mut self.rig), arrays, first_step, steps)?,
             timeout,

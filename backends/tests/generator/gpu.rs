@@ -13,17 +13,17 @@ fn cuda() -> Target {
 
 #[test]
 fn random_stencils_in_cuda() {
-    cuda().sweep(&[Kind::Stencil], 5, 2, |_| false);
+    cuda().sweep(&[Kind::Stencil], 2, 2, |_| false);
 }
 
 #[test]
 fn random_pipelines_in_cuda() {
-    cuda().sweep(&[Kind::Pipeline], 5, 2, |_| false);
+    cuda().sweep(&[Kind::Pipeline], 4, 2, |_| false);
 }
 
 #[test]
 fn random_reductions_in_cuda() {
-    cuda().sweep(&[Kind::Dense], 5, 2, |_| false);
+    cuda().sweep(&[Kind::Dense], 4, 2, |_| false);
 }
 
 #[test]

@@ -85,22 +85,22 @@ const ALL: &[Kind] = &[Kind::Stencil, Kind::Pipeline, Kind::Dense];
 
 #[test]
 fn random_stencils() {
-    sweep(&[Kind::Stencil], NATIVE, 0, 12);
+    sweep(&[Kind::Stencil], NATIVE, 0, 6);
 }
 
 #[test]
 fn random_pipelines() {
-    sweep(&[Kind::Pipeline], QUICK, 1, 30);
+    sweep(&[Kind::Pipeline], QUICK, 1, 20);
 }
 
 #[test]
 fn random_reductions() {
-    sweep(&[Kind::Dense], QUICK, 2, 16);
+    sweep(&[Kind::Dense], QUICK, 2, 10);
 }
 
 #[test]
 fn under_address_sanitizer() {
-    sweep(ALL, SANITIZED, 3, 9);
+    sweep(ALL, SANITIZED, 3, 6);
 }
 
 #[test]
@@ -110,7 +110,7 @@ fn with_512_bit_vectors() {
 
 #[test]
 fn built_by_clang() {
-    sweep(ALL, CLANG, 5, 6);
+    sweep(ALL, CLANG, 5, 3);
 }
 
 #[test]

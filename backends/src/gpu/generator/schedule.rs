@@ -18,6 +18,10 @@ use crate::graph::{Body, Choices, Family};
 
 /// The threads of a block that no knob shapes.
 const USUAL_THREADS: i64 = 256;
+/// The most operations in the text of a tile's loop. Compilers take minutes over more,
+const LONGEST_TEXT: f64 = 16_000.0;
+/// and over less where they must turn each stretch between barriers into a loop over threads.
+const PROCESSOR_SLOWNESS: f64 = 6.0;
 /// A scalar's long sum is cut into this many parts by the plain kernels.
 const PLAIN_PARTS: i64 = 256;
 
@@ -131,6 +135,11 @@ impl<'a> Schedule<'a> {
                     timing,
                     &self.wishes(body),
                     self.is_on("split_edges"),
+                    if self.generator.profile.is_processor {
+                        LONGEST_TEXT / PROCESSOR_SLOWNESS
+                    } else {
+                        LONGEST_TEXT
+                    },
                     admit,
                 )?)
             }

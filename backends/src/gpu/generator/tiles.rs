@@ -12,8 +12,6 @@ use crate::ir::Span;
 
 /// Overlap may repeat the work this many times over.
 const MOST_REPEATED: f64 = 16.0;
-/// The most operations in the text of a kernel's loop. Compilers take minutes over more.
-const LONGEST_TEXT: f64 = 16_000.0;
 
 pub struct TileKernel {
     pub chain: Arc<Chain>,
@@ -55,6 +53,7 @@ impl TileKernel {
         timing: Timing,
         wishes: &[Wish],
         splits_edges: bool,
+        longest_text: f64,
         admit: impl Fn(&Geometry) -> Result<(), String>,
     ) -> Result<Self, String> {
         let axes = wishes
@@ -94,7 +93,7 @@ impl TileKernel {
         let copies = kernel.timing.period
             * kernel.geometry.cells_per_thread()
             * (1 + i64::from(kernel.interior.is_some()));
-        if operations * copies as f64 > LONGEST_TEXT && copies > kernel.timing.period.min(2) {
+        if operations * copies as f64 > longest_text && copies > kernel.timing.period.min(2) {
             return Err("the unrolled code would be too long; take fewer cells for a thread, or fewer steps".into());
         }
         kernel.lay_out_shared_memory();

@@ -4,6 +4,7 @@
 //! Steps, temporaries, loads and partial sums are all links, so nothing later tells them apart.
 
 mod build;
+mod reads;
 mod sums;
 mod timing;
 

@@ -2,13 +2,14 @@
 
 use spaces::program::{BinaryOp, Role, Source, Type};
 
-use super::super::cells::CellKernel;
-use super::super::memory::Global;
-use super::super::sketch::regrouped;
-use super::super::subscripts::positions;
-use super::frame::{Frame, affine, digit, test};
+use super::frame::Frame;
+use super::integers::{affine, digit, test};
 use super::reduction;
 use super::section::{Assignment, Batch};
+use crate::gpu::generator::cells::CellKernel;
+use crate::gpu::generator::memory::Global;
+use crate::gpu::generator::sketch::regrouped;
+use crate::gpu::generator::subscripts::positions;
 use crate::graph::{Body, Local};
 use crate::ir::{Block, Id, Loop, Span};
 

@@ -4,11 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 
 use spaces::program::{Element, Role, Source};
 
-use super::super::SHARED_ALIGNMENT;
-use super::super::geometry::Geometry;
-use super::super::memory::{Global, round_up};
-use super::super::profile::Language;
-use super::super::schedule::Schedule;
+use super::integers::{affine, digit};
+use crate::gpu::generator::SHARED_ALIGNMENT;
+use crate::gpu::generator::geometry::Geometry;
+use crate::gpu::generator::memory::{Global, round_up};
+use crate::gpu::generator::profile::Language;
+use crate::gpu::generator::schedule::Schedule;
 use crate::gpu::script::Place;
 use crate::graph::{Graph, Pipeline, tables};
 use crate::ir::{Block, Buffer, Dag, Id, Names, Span, Var, c_type};
@@ -423,45 +424,4 @@ fn words(text: &str) -> BTreeSet<String> {
     text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
         .map(String::from)
         .collect()
-}
-
-/// One digit of a number that is never negative, in a mixed base.
-pub fn digit(number: &str, below: i64, base: Option<i64>) -> String {
-    let above = if below > 1 {
-        format!("{number} / {below}")
-    } else {
-        number.to_owned()
-    };
-    base.map_or(above.clone(), |base| format!("{above} % {base}"))
-}
-
-/// `start + count * step`, without what is idle.
-pub fn affine(count: Option<String>, step: i64, start: &str) -> String {
-    let scaled = count.map(|count| {
-        if step == 1 {
-            count
-        } else {
-            format!("{count} * {step}")
-        }
-    });
-    match scaled {
-        Some(scaled) if start == "0" => scaled,
-        Some(scaled) => format!("{start} + {scaled}"),
-        None => start.to_owned(),
-    }
-}
-
-/// The C test that integers, which lie in `known`, lie in `wanted`. `None` if they always do.
-pub fn test(names: &[String], known: &[Span], wanted: &[Span]) -> Option<String> {
-    let sides = names
-        .iter()
-        .zip(known.iter().zip(wanted))
-        .flat_map(|(name, (known, wanted))| {
-            let above = (known.lo < wanted.lo).then(|| format!("{name} >= {}", wanted.lo));
-            [
-                above,
-                (known.hi > wanted.hi).then(|| format!("{name} <= {}", wanted.hi)),
-            ]
-        });
-    sides.flatten().reduce(|a, b| format!("{a} && {b}"))
 }

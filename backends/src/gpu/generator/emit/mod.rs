@@ -2,6 +2,7 @@
 
 mod cells;
 mod frame;
+mod integers;
 mod reduction;
 mod section;
 mod spelling;

@@ -2,14 +2,15 @@
 
 use spaces::program::{BinaryOp, Reducer, Source};
 
-use super::super::cells::CellKernel;
-use super::super::memory::{WIDEST, covering, power_dividing};
-use super::super::sketch::Reduction;
 use super::cells::own_cells;
-use super::frame::{Frame, affine};
+use super::frame::Frame;
+use super::integers::{affine, plus};
 use super::section::{Assignment, Batch};
 use super::staging;
-use super::tiles::plus;
+use crate::gpu::generator::cells::CellKernel;
+use crate::gpu::generator::memory::{WIDEST, covering, power_dividing};
+use crate::gpu::generator::sketch::Reduction;
+
 use crate::ir::{Block, Id, Loop, Node, Span};
 
 /// More copies of a loop's body than this only slow the build.

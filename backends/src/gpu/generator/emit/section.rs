@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use spaces::program::{Boundary, Source};
 
-use super::super::memory::{WIDEST, power_dividing, round_down};
-use super::super::subscripts::unguarded;
 use super::frame::{Frame, Memory};
 use super::spelling::vector_type;
+use crate::gpu::generator::memory::{WIDEST, power_dividing, round_down};
+use crate::gpu::generator::subscripts::unguarded;
 use crate::ir::{Block, Id, Node, Printer, Region, Span, Subscripts, Symbols, Var, c_type};
 
 const LANES: [&str; WIDEST as usize] = ["x", "y", "z", "w"];

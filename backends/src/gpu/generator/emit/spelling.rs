@@ -2,7 +2,7 @@
 
 use spaces::program::Element;
 
-use super::super::profile::Language;
+use crate::gpu::generator::profile::Language;
 
 /// The identifiers that the generated text uses, or that either language has taken.
 pub const RESERVED: &str = "t block first_block thread thread_x thread_y thread_z lane cell width inside slot \

@@ -2,13 +2,13 @@
 
 use spaces::program::{BinaryOp, Source, Type};
 
-use super::super::cells::Staged;
-use super::super::memory::{WIDEST, covering, power_dividing, round_down};
-use super::super::sketch::Term;
-use super::super::subscripts::{before_rule, unflatten};
 use super::frame::Frame;
 use super::reduction::Totals;
 use super::section::{Assignment, Batch};
+use crate::gpu::generator::cells::Staged;
+use crate::gpu::generator::memory::{WIDEST, covering, power_dividing, round_down};
+use crate::gpu::generator::sketch::Term;
+use crate::gpu::generator::subscripts::{before_rule, unflatten};
 use crate::ir::{Block, Id, Loop, Node, Span, Var};
 
 /// The most operations in a chunk's unrolled text.

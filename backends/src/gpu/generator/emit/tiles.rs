@@ -2,12 +2,13 @@
 
 use spaces::program::{BinaryOp, Source, Type};
 
-use super::super::chain::{Input, Store};
-use super::super::memory::round_down;
-use super::super::subscripts::{positions, within};
-use super::super::tiles::TileKernel;
-use super::frame::{Frame, test};
+use super::frame::Frame;
+use super::integers::{plus, test};
 use super::section::{Assignment, Batch};
+use crate::gpu::generator::chain::{Input, Store};
+use crate::gpu::generator::memory::round_down;
+use crate::gpu::generator::subscripts::{positions, within};
+use crate::gpu::generator::tiles::TileKernel;
 use crate::ir::{Block, Id, Loop, Span, Var};
 
 struct Writer<'a, 'f> {
@@ -381,13 +382,5 @@ impl Writer<'_, '_> {
             value,
             when: Some(when),
         }
-    }
-}
-
-pub fn plus(text: &str, by: i64) -> String {
-    match by {
-        0 => text.to_owned(),
-        1.. => format!("{text} + {by}"),
-        _ => format!("{text} - {}", -by),
     }
 }
