@@ -182,6 +182,25 @@ static tune_rank *tune_open_rank(const tune_scheme *scheme, MPI_Comm comm, int t
     return NULL;
 }
 
+/* Where the window around our part holds a whole message as one run of memory, if it does. That needs no packing. */
+static char *tune_in_place(const tune_rank *self, const tune_neighbour *neighbour, const tune_region *region,
+                           int is_first) {
+    const tune_scheme *scheme = self->scheme;
+    const tune_window *window = &self->windows[0];
+    char *start = NULL;
+    if (scheme->overlaps) return NULL;
+    TUNE_EACH_ARRAY(a) {
+        if (!tune_travels(&scheme->arrays[a], neighbour, is_first)) continue;
+        const tune_cells cells = tune_cells_of(scheme, a, region, 0), box = tune_cells_of(scheme, a, &window->region, 1);
+        const long skipped = cells.lo[0] - box.lo[0];
+        if (start || scheme->arrays[a].levels > 1 || skipped < 0 || skipped + cells.length[0] > box.length[0]) return NULL;
+        for (int axis = 1; axis < TUNE_AXES; axis++)
+            if (cells.lo[axis] != box.lo[axis] || cells.length[axis] != box.length[axis]) return NULL;
+        start = (char *)window->lists[a][0] + skipped * (tune_bytes_of(scheme, a, &window->region, 1) / box.length[0]);
+    }
+    return start;
+}
+
 /* Copies between a message, which holds a region level after level, and as much of that as a window has. */
 static void tune_pack(const tune_rank *self, const tune_neighbour *neighbour, tune_window *window, int is_outgoing,
                       int is_first) {
@@ -189,7 +208,7 @@ static void tune_pack(const tune_rank *self, const tune_neighbour *neighbour, tu
     const tune_region *held = is_outgoing ? &neighbour->sent : &neighbour->received;
     char *message = is_outgoing ? neighbour->outgoing : neighbour->incoming;
     tune_region common = *held;
-    if (!tune_narrow(&common, &window->region)) return;
+    if (!tune_narrow(&common, &window->region) || tune_in_place(self, neighbour, held, is_first)) return;
     TUNE_EACH_ARRAY(a) {
         const tune_array *array = &scheme->arrays[a];
         if (!tune_travels(array, neighbour, is_first)) continue;
@@ -209,14 +228,18 @@ static int tune_start_exchange(tune_rank *self, tune_window *from, int is_first)
     int status = 0, has_ended;
     for (int n = 0; n < self->neighbour_count; n++) {
         tune_neighbour *to = &self->neighbours[n];
-        status |= MPI_Irecv(to->incoming, (int)tune_message_bytes(self->scheme, to, &to->received, is_first), MPI_BYTE,
-                            to->rank, to->reply_tag, self->comm, &self->requests[2 * n]);
+        const int bytes = (int)tune_message_bytes(self->scheme, to, &to->received, is_first);
+        char *const place = tune_in_place(self, to, &to->received, is_first);
+        status |= MPI_Irecv(place ? place : to->incoming, bytes, MPI_BYTE, to->rank, to->reply_tag, self->comm,
+                            &self->requests[2 * n]);
     }
     for (int n = 0; n < self->neighbour_count; n++) {
         tune_neighbour *to = &self->neighbours[n];
         tune_pack(self, to, from, 1, is_first);
-        status |= MPI_Isend(to->outgoing, (int)tune_message_bytes(self->scheme, to, &to->sent, is_first), MPI_BYTE,
-                            to->rank, to->tag, self->comm, &self->requests[2 * n + 1]);
+        const int bytes = (int)tune_message_bytes(self->scheme, to, &to->sent, is_first);
+        char *const place = tune_in_place(self, to, &to->sent, is_first);
+        status |= MPI_Isend(place ? place : to->outgoing, bytes, MPI_BYTE, to->rank, to->tag, self->comm,
+                            &self->requests[2 * n + 1]);
     }
     /* Many libraries start a long transfer only from within a call. */
     return status | MPI_Testall(2 * self->neighbour_count, self->requests, &has_ended, MPI_STATUSES_IGNORE);

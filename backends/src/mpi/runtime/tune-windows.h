@@ -117,10 +117,9 @@ static void tune_copy_cells(const tune_array *array, const tune_cells *cells, ch
     int outer = array->rank > 0 ? array->rank - 1 : 0;
     long run = cells->length[outer] * array->cell_bytes, runs = 1;
     while (outer > 0 && cells->length[outer] == to_box->length[outer] &&
-           cells->length[outer] == from_box->length[outer] && run < TUNE_SHARED_COPY_BYTES)
+           cells->length[outer] == from_box->length[outer] && (threads == 1 || run < TUNE_SHARED_COPY_BYTES))
         run *= cells->length[--outer];
     for (int axis = 0; axis < outer; axis++) runs *= cells->length[axis];
-    (void)threads;
 #ifdef _OPENMP
 #pragma omp parallel for schedule(static) num_threads(threads) if (threads > 1 && run * runs > TUNE_SHARED_COPY_BYTES)
 #endif
