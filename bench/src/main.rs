@@ -7,6 +7,7 @@ mod guidance;
 mod landscapes;
 mod overnight;
 mod planning;
+mod querying;
 mod spreading;
 
 use clap::Parser;
@@ -30,6 +31,8 @@ enum Benchmark {
     Fpga(fpga::Flags),
     /// MPI ranks beside threads, and what Sunway kernels move beside MSC's schedule
     Spreading(spreading::Flags),
+    /// How long `tune best` and `tune report` take on a large database
+    Querying(querying::Flags),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -39,6 +42,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Counting(flags) => counting::run(&flags),
         Benchmark::Guidance(flags) => guidance::run(&flags),
         Benchmark::Spreading(flags) => spreading::run(&flags),
+        Benchmark::Querying(flags) => querying::run(&flags),
         Benchmark::Planning => planning::run(),
         Benchmark::Overnight(flags) => overnight::run(&flags),
         Benchmark::Fpga(flags) => fpga::run(&flags),

@@ -4,6 +4,7 @@
 
 mod error;
 pub mod exchange;
+mod history;
 mod merge;
 mod open;
 mod read;
@@ -11,6 +12,7 @@ mod records;
 mod write;
 
 pub use error::Error;
+pub use history::{Glimpse, RunSummary};
 pub use merge::Merged;
 pub use open::Store;
 pub use read::{Filter, Overview};

@@ -35,7 +35,7 @@ const SETTINGS: Table = Table {
 const RUNS: Table = Table {
     name: "runs",
     key: &["setting", "started", "strategy", "seed", "environment"],
-    rest: &["ended", "ending", "space_text"],
+    rest: &["ended", "ending", "space_text", "context"],
 };
 #[rustfmt::skip]
 const ATTEMPTS: Table = Table {
@@ -55,6 +55,11 @@ const SOURCES: Table = Table {
     name: "sources",
     key: &["attempt", "name"],
     rest: &["text"],
+};
+
+const EXPORTS: Table = Table {
+    name: "exports",
+    ..SOURCES
 };
 
 impl Store {
@@ -99,7 +104,7 @@ struct Copied {
 
 impl Merge<'_> {
     fn run(mut self) -> Result<Merged> {
-        for table in [SETTINGS, RUNS, ATTEMPTS, READINGS, SOURCES] {
+        for table in [SETTINGS, RUNS, ATTEMPTS, READINGS, SOURCES, EXPORTS] {
             self.copy(&table)?;
         }
         self.withdraw_failures()?;

@@ -7,9 +7,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::records::Json;
-use crate::{Attempt, Error, Final, Object, Run, RunId, Setting, SettingId, Store, Trial, TrialId};
+use crate::{
+    Attempt, Error, Final, Object, Run, RunId, Setting, SettingId, Status, Store, Trial, TrialId,
+};
 
-/// Which problems a query is about. The default is all of them.
+/// Which trials a query is about. The default is all of them.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     /// The problem's name.
@@ -20,23 +22,65 @@ pub struct Filter {
     pub sizes: BTreeMap<String, i64>,
     /// The device's name, or a part of it in any case.
     pub device: Option<String>,
+    /// Values that a trial's configuration has, among others.
+    pub knobs: Object,
+    /// If there are any, a trial has one of these.
+    pub statuses: Vec<Status>,
 }
 
-/// The condition that a [`Filter`] stands for, on a table called `t`.
-const FILTER: &str =
+/// A [`Filter`]'s condition on settings, in a table called `t`.
+pub(crate) const FILTER: &str =
     "(?1 IS NULL OR t.name = ?1) AND (?2 IS NULL OR t.backend = ?2) AND NOT EXISTS (
     SELECT key, value FROM json_each(?3) EXCEPT SELECT key, value FROM json_each(t.sizes))
     AND (?4 IS NULL OR instr(lower(t.device), lower(?4)))";
 
+/// Its condition on trials, in a table called `a`.
+pub(crate) const TRIAL_FILTER: &str = "(?5 = '{}' OR NOT EXISTS (
+    SELECT key, value FROM json_each(?5) EXCEPT SELECT key, value FROM json_each(a.config)))
+    AND (?6 = '[]' OR a.status IN (SELECT value FROM json_each(?6)))";
+
 impl Filter {
-    fn params(&self) -> impl Params {
-        (&self.name, &self.backend, Json(&self.sizes), &self.device)
+    pub(crate) fn params(&self) -> impl Params {
+        (
+            &self.name,
+            &self.backend,
+            Json(&self.sizes),
+            &self.device,
+            Json(&self.knobs),
+            Json(&self.statuses),
+        )
+    }
+
+    /// A query for the id of the best trial that passes, among those that meet a further condition.
+    pub(crate) fn leader(among: &str) -> String {
+        format!(
+            "SELECT a.id FROM attempts a JOIN settings s ON s.id = a.setting
+             WHERE {among} AND a.status = 'ok' AND {TRIAL_FILTER}
+             ORDER BY a.checked DESC, iif(s.facts ->> 'objective' IS NULL, a.seconds, a.score), a.id LIMIT 1"
+        )
+    }
+
+    /// An expression for the id of the winner of setting `t`, or of the best that passes if that does not.
+    pub(crate) fn winner() -> String {
+        format!(
+            "coalesce((SELECT a.id FROM attempts a WHERE a.id = t.winner AND {TRIAL_FILTER}), ({}))",
+            Self::leader("a.setting = t.id")
+        )
     }
 }
 
 /// What the store holds for one setting.
 #[derive(Clone, Debug, Serialize)]
 pub struct Overview {
+    /// Its row.
+    #[serde(skip)]
+    pub id: SettingId,
+    /// Larger for one that was used more recently.
+    #[serde(skip)]
+    pub last_used: i64,
+    /// Its best trial.
+    #[serde(skip)]
+    pub winner: Option<TrialId>,
     /// Which one.
     #[serde(flatten)]
     pub setting: Setting,
@@ -68,33 +112,51 @@ impl Store {
         })
     }
 
-    /// The winner of each problem and device.
+    /// The winner of each problem and device, among the trials that pass.
     pub fn best(&self, filter: &Filter) -> Result<Vec<Trial>, Error> {
-        let query =
-            format!("SELECT * FROM best t WHERE {FILTER} ORDER BY name, backend, device, setting");
-        self.rows(&query, filter.params(), trial)
-    }
-
-    /// Every trial, in the order stored.
-    pub fn trials(&self, filter: &Filter) -> Result<Vec<Trial>, Error> {
         let query = format!(
-            "SELECT * FROM trials WHERE setting IN (SELECT id FROM settings t WHERE {FILTER}) ORDER BY id"
+            "SELECT * FROM trials WHERE id IN (
+                 SELECT {} FROM settings t WHERE t.id IN (SELECT setting FROM best) AND {FILTER})
+             ORDER BY name, backend, device, setting",
+            Filter::winner()
         );
         self.rows(&query, filter.params(), trial)
     }
 
-    /// Every setting that has trials, the most recently used of a problem first.
-    pub fn overview(&self, filter: &Filter) -> Result<Vec<Overview>, Error> {
+    /// Every trial that passes, in the order stored.
+    pub fn trials(&self, filter: &Filter) -> Result<Vec<Trial>, Error> {
         let query = format!(
-            "SELECT t.*,
-                 (SELECT count(*) FROM attempts WHERE setting = t.id) AS trials,
-                 (SELECT count(*) FROM attempts WHERE setting = t.id AND status = 'ok') AS ok,
-                 (SELECT seconds FROM attempts WHERE id = t.winner) AS seconds,
-                 last_used < max(last_used) OVER (PARTITION BY name, backend, sizes, device, evidence) AS stale
-             FROM settings t WHERE trials > 0 AND {FILTER} ORDER BY name, backend, device, last_used DESC"
+            "SELECT * FROM trials a WHERE setting IN (SELECT id FROM settings t WHERE {FILTER})
+             AND {TRIAL_FILTER} ORDER BY id"
+        );
+        self.rows(&query, filter.params(), trial)
+    }
+
+    /// Every setting with trials that pass, the most recently used of a problem first.
+    pub fn overview(&self, filter: &Filter) -> Result<Vec<Overview>, Error> {
+        // Without a condition on the trials, an index alone gives the counts.
+        let passes = match filter.knobs.is_empty() && filter.statuses.is_empty() {
+            true => "1",
+            false => TRIAL_FILTER,
+        };
+        let query = format!(
+            "WITH t AS MATERIALIZED (
+                 SELECT *, last_used < max(last_used) OVER (PARTITION BY name, backend, sizes, device, evidence) AS stale
+                 FROM settings t WHERE {FILTER} AND EXISTS (SELECT 1 FROM attempts WHERE setting = t.id)),
+             counted AS MATERIALIZED (
+                 SELECT t.*, {} AS leader,
+                     (SELECT count(*) FROM attempts a WHERE setting = t.id AND {passes}) AS trials,
+                     (SELECT count(*) FROM attempts a WHERE setting = t.id AND status = 'ok' AND {passes}) AS ok
+                 FROM t)
+             SELECT *, (SELECT seconds FROM attempts WHERE id = leader) AS seconds
+             FROM counted WHERE trials > 0 ORDER BY name, backend, device, last_used DESC",
+            Filter::winner()
         );
         self.rows(&query, filter.params(), |row| {
             Ok(Overview {
+                id: row.get("id")?,
+                last_used: row.get("last_used")?,
+                winner: row.get("leader")?,
                 setting: setting(row)?,
                 trials: row.get("trials")?,
                 ok: row.get("ok")?,
@@ -102,6 +164,13 @@ impl Store {
                 stale: row.get("stale")?,
             })
         })
+    }
+
+    /// The name of every problem that has trials.
+    pub fn names(&self) -> Result<Vec<String>, Error> {
+        let query = "SELECT DISTINCT name FROM settings
+                     WHERE EXISTS (SELECT 1 FROM attempts WHERE setting = settings.id) ORDER BY name";
+        self.rows(query, [], |row| row.get(0))
     }
 
     /// The settings with trials that differ from this one in their facts at most, most recently used first.
@@ -209,7 +278,13 @@ impl Store {
         self.rows(query, [trial], |row| row.try_into())
     }
 
-    fn rows<T>(
+    /// The files kept of a trial's export, in the order given.
+    pub fn export(&self, trial: TrialId) -> Result<Vec<(String, String)>, Error> {
+        let query = "SELECT name, text FROM exports WHERE attempt = ? ORDER BY rowid";
+        self.rows(query, [trial], |row| row.try_into())
+    }
+
+    pub(crate) fn rows<T>(
         &self,
         query: &str,
         params: impl Params,
@@ -219,7 +294,7 @@ impl Store {
     }
 }
 
-fn json<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<T> {
+pub(crate) fn json<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<T> {
     row.get(column).map(|Json(value)| value)
 }
 

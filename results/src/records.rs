@@ -34,6 +34,17 @@ macro_rules! words {
             }
         }
 
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(word: &str) -> Result<Self, String> {
+                match word.to_lowercase().as_str() {
+                    $($word => Ok(Self::$variant),)*
+                    _ => Err(format!("expected one of {}", [$($word),*].join(", "))),
+                }
+            }
+        }
+
         impl ToSql for $name {
             fn to_sql(&self, slot: Assign) -> rusqlite::Result<()> {
                 self.to_string().to_sql(slot)
@@ -109,6 +120,8 @@ pub struct Run {
     pub space_text: String,
     /// Circumstances that are no part of the key, such as the host's name.
     pub environment: Facts,
+    /// What else it takes to lay the space out again, without the device.
+    pub context: Option<serde_json::Value>,
 }
 
 /// What came of trying one configuration.

@@ -106,13 +106,19 @@ impl Store {
 
     /// Keeps a trial's source files, given as name and text.
     pub fn keep_source(&self, trial: TrialId, files: &[(String, String)]) -> Result<(), Error> {
+        self.keep("sources", trial, files)
+    }
+
+    /// Keeps the files that a trial's export has.
+    pub fn keep_export(&self, trial: TrialId, files: &[(String, String)]) -> Result<(), Error> {
+        self.keep("exports", trial, files)
+    }
+
+    fn keep(&self, table: &str, trial: TrialId, files: &[(String, String)]) -> Result<(), Error> {
+        let change = format!("INSERT OR REPLACE INTO {table} VALUES (?, ?, ?)");
         self.write(|db| {
             files.iter().try_for_each(|(name, text)| {
-                db.execute(
-                    "INSERT OR REPLACE INTO sources VALUES (?, ?, ?)",
-                    params![trial, name, text],
-                )
-                .map(drop)
+                db.execute(&change, params![trial, name, text]).map(drop)
             })
         })
     }
@@ -142,16 +148,18 @@ fn begin_run(db: &Connection, setting: SettingId, run: &Run) -> rusqlite::Result
         seed,
         space_text,
         environment,
+        context,
     } = run;
     db.query_row(
-        "INSERT INTO runs (setting, strategy, seed, space_text, environment)
-         VALUES (?, ?, ?, ?, ?) RETURNING id",
+        "INSERT INTO runs (setting, strategy, seed, space_text, environment, context)
+         VALUES (?, ?, ?, ?, ?, ?) RETURNING id",
         params![
             setting,
             strategy,
             seed.to_string(),
             space_text,
-            Json(environment)
+            Json(environment),
+            context.as_ref().map(Json)
         ],
         |row| row.get(0),
     )

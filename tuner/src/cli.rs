@@ -5,20 +5,15 @@ use std::time::Duration;
 
 use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use results::Status;
 use spaces::{Config, Expression};
 
+use crate::help;
 use crate::strategy::Kind;
-
-const EXAMPLES: &str = "\
-Examples:
-  tune --space stencil3d.toml                     search, or resume a search
-  tune --space stencil3d.toml --set N=512 --time 8h
-  tune best                                       what has won so far
-  tune export --space stencil3d.toml --out kernel";
 
 /// Finds the fastest correct way to run a kernel on this machine, and remembers it.
 #[derive(Parser)]
-#[command(name = "tune", version, after_help = EXAMPLES)]
+#[command(name = "tune", version, after_help = help::SEARCH)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
@@ -42,7 +37,7 @@ impl Cli {
     }
 }
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Common options")]
 pub struct Common {
     /// The space file, a T1 problem file, or the name of a bundled example; a search takes several
@@ -178,6 +173,7 @@ pub enum ExecutorKind {
 #[derive(Subcommand)]
 pub enum Command {
     /// Show the knobs, constraints and counts, and draw valid configurations
+    #[command(after_help = help::SPACE)]
     Space {
         /// Draw up to this many distinct configurations
         #[arg(long, value_name = "N", default_value_t = 0)]
@@ -187,34 +183,78 @@ pub enum Command {
         config: Option<Config>,
     },
     /// Run one configuration once
+    #[command(after_help = help::RUN)]
     Run(RunFlags),
     /// Write a kernel that builds without tune
+    #[command(after_help = help::EXPORT)]
     Export(ExportFlags),
     /// Show the winner of each problem and device
-    Best(QueryFlags),
-    /// Show what the database holds
-    List(QueryFlags),
-    /// Show every trial, or write them for another tool
-    Trials {
+    #[command(after_help = help::BEST)]
+    Best {
         #[command(flatten)]
         query: QueryFlags,
-        /// How to write them [default: table]
+        /// Take the closest tuned size whose configuration is valid for the sizes in --set
         #[arg(long)]
-        format: Option<Format>,
+        nearest: bool,
     },
+    /// Show what the database holds
+    #[command(after_help = help::LIST)]
+    List(QueryFlags),
+    /// Show every trial, or write them for another tool
+    #[command(after_help = help::TRIALS)]
+    Trials(QueryFlags),
+    /// Set devices, toolchains or runs side by side
+    #[command(after_help = help::COMPARE)]
+    Compare {
+        #[command(flatten)]
+        query: QueryFlags,
+        /// What differs from row to row
+        #[arg(
+            long,
+            value_name = "WHAT",
+            default_value = "device",
+            ignore_case = true
+        )]
+        by: Side,
+    },
+    /// Write one HTML page that shows what won, and why
+    #[command(after_help = help::REPORT)]
+    Report(ReportFlags),
     /// Store the trials of Kernel Tuner caches and T4 files
+    #[command(after_help = help::IMPORT)]
     Import(ImportFlags),
-    /// Write a bundled example here, or convert a T1 problem file
+    /// Write a starting file or a bundled example, or convert a T1 problem file
+    #[command(after_help = help::INIT)]
     Init(InitFlags),
     /// Run a strategy on recorded results
+    #[command(after_help = help::REPLAY)]
     Replay(ReplayFlags),
     /// Add the results of other databases to the one that --db names
+    #[command(after_help = help::MERGE)]
     Merge {
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
     },
     /// Show what each backend can use here, and how to get what is missing
+    #[command(after_help = help::DOCTOR)]
     Doctor,
+    /// Print a shell's completion script
+    #[command(after_help = help::COMPLETIONS)]
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    #[command(after_help = help::MAN)]
+    Man {
+        /// Write it, and one for each command, to this folder
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
+    /// Print the JSON Schema of space files, for an editor
+    #[command(after_help = help::SCHEMA)]
+    Schema,
     /// Serve another tune through stdin and stdout
     #[command(hide = true)]
     Worker,
@@ -230,6 +270,15 @@ pub struct QueryFlags {
     /// Only devices with this in their name
     #[arg(long, value_name = "TEXT")]
     pub device: Option<String>,
+    /// Only trials with this value of a knob; may be repeated
+    #[arg(long, value_name = "KNOB=VALUE")]
+    pub knob: Vec<Config>,
+    /// Only trials that ended so: ok, wrong, build_failed, run_failed, timeout or infeasible
+    #[arg(long, value_delimiter = ',')]
+    pub status: Vec<Status>,
+    /// How to write them [default: table]
+    #[arg(long, ignore_case = true)]
+    pub format: Option<Format>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -237,9 +286,33 @@ pub enum Format {
     Table,
     Json,
     Csv,
+    #[value(alias = "md")]
+    Markdown,
     T4,
     #[value(alias = "kernel_tuner")]
     KernelTuner,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Side {
+    /// Devices and backends, each with its latest toolchain
+    Device,
+    /// Compilers, flags and whatever else makes results stale, on one device
+    Toolchain,
+    /// Searches, each with the best trial that it added
+    Run,
+}
+
+#[derive(Args)]
+pub struct ReportFlags {
+    /// Only the problem of this name
+    pub name: Option<String>,
+    /// Only devices with this in their name
+    #[arg(long, value_name = "TEXT")]
+    pub device: Option<String>,
+    /// The page to write
+    #[arg(long, value_name = "FILE", default_value = "report.html")]
+    pub out: PathBuf,
 }
 
 #[derive(Args)]
@@ -257,12 +330,15 @@ pub struct ImportFlags {
 
 #[derive(Args)]
 pub struct InitFlags {
-    /// The example to write [default: list them]
+    /// The example to write [default: space.toml, a starting file]
     pub example: Option<String>,
+    /// List the examples
+    #[arg(long, conflicts_with_all = ["example", "from", "out"])]
+    pub list: bool,
     /// The T1 file to convert
     #[arg(long, value_name = "FILE", conflicts_with = "example")]
     pub from: Option<PathBuf>,
-    /// The folder to write to, or for --from also a .toml file [default: here]
+    /// The folder to write to, or without an example also a .toml file [default: here]
     #[arg(long, value_name = "PATH")]
     pub out: Option<PathBuf>,
 }
@@ -285,6 +361,14 @@ pub struct RunFlags {
 
 #[derive(Args)]
 pub struct ExportFlags {
+    /// Take the winner of this problem from the database, in place of --space
+    pub name: Option<String>,
+    /// Put the winners of several sizes behind one interface: all that are tuned, or those of --set N=256,512
+    #[arg(long, conflicts_with = "config")]
+    pub bundle: bool,
+    /// Write only a C header that looks up the best configuration by device and size
+    #[arg(long, conflicts_with_all = ["config", "bundle"])]
+    pub lookup: bool,
     /// As a=1,b=2 or as a JSON object [default: the best stored]
     #[arg(long)]
     pub config: Option<Config>,

@@ -44,27 +44,62 @@ pub fn replace_file(path: &Path, write: impl FnOnce(&Path) -> io::Result<()>) ->
 }
 
 /// Aligns columns. The last is not padded.
-pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = rows.into_iter().collect();
-    let width = |column: usize| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .max()
-            .unwrap_or(0)
+pub fn table(rows: impl IntoIterator<Item: IntoIterator<Item = String>>) -> String {
+    let rows: Vec<Vec<String>> = rows
+        .into_iter()
+        .map(|row| row.into_iter().collect())
+        .collect();
+    let mut widths = vec![0; rows.first().map_or(0, Vec::len)];
+    for row in &rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    let pad = |(cell, width): (&String, &usize)| {
+        format!("{cell}{}  ", " ".repeat(width - cell.chars().count()))
     };
-    let widths: [usize; N] = std::array::from_fn(width);
-    let line = |row: &[String; N]| {
-        let pad = |(cell, width): (&String, usize)| {
-            format!("{cell}{}  ", " ".repeat(width - cell.chars().count()))
-        };
+    let line = |row: &Vec<String>| {
         row.iter()
-            .zip(widths)
+            .zip(&widths)
             .map(pad)
             .collect::<String>()
             .trim_end()
             .to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// A table whose first row is its heading.
+pub fn markdown(rows: &[Vec<String>]) -> String {
+    let escape = |cell: &String| {
+        let mut text = String::new();
+        let letters: Vec<char> = cell.chars().collect();
+        for (place, &letter) in letters.iter().enumerate() {
+            let is_word = |place: usize| {
+                letters
+                    .get(place)
+                    .is_some_and(|letter| letter.is_alphanumeric())
+            };
+            // Inside a word, an underscore is no emphasis.
+            let is_markup = "\\`*[]<>|&~$!".contains(letter)
+                || letter == '_' && !(is_word(place.wrapping_sub(1)) && is_word(place + 1));
+            text.extend(is_markup.then_some('\\'));
+            text.push(letter);
+        }
+        text
+    };
+    let line =
+        |row: &Vec<String>| format!("| {} |", Vec::from_iter(row.iter().map(escape)).join(" | "));
+    let mut lines: Vec<String> = rows.iter().map(line).collect();
+    if let Some(heading) = rows.first() {
+        lines.insert(1, format!("|{}", "---|".repeat(heading.len())));
+    }
+    lines.join("\n")
+}
+
+/// Text that can neither break a line nor command a terminal.
+pub fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
 }
 
 /// Such as "41.2 ms".

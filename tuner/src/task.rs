@@ -15,7 +15,7 @@ use crate::search::{Ledger, Objective};
 use crate::worker::{Assignment, Stop, Worker};
 
 /// The fact that tells one program from another of the same name.
-const PROGRAM: &str = "program";
+pub const PROGRAM: &str = "program";
 
 pub struct Task {
     pub file: SpaceFile,

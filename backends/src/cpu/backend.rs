@@ -18,7 +18,8 @@ use crate::{
 };
 
 /// What ties a worker's threads to its cores.
-const PINNING: [(&str, &str); 2] = [("OMP_PROC_BIND", "spread"), ("OMP_PLACES", "cores")];
+pub(super) const PINNING: [(&str, &str); 2] =
+    [("OMP_PROC_BIND", "spread"), ("OMP_PLACES", "cores")];
 
 /// Keeps that from a job, whose ranks would all crowd onto the same cores.
 pub fn unpin(command: &mut std::process::Command) {
@@ -217,6 +218,12 @@ impl Backend for Cpu {
             None => Box::new(CpuSession::new(problem, machine, toolchain)?),
         })
     }
+}
+
+/// The compiler's words, and its flags, of a device that this backend probed for a `[program]`.
+pub fn compiler_of(device: &Device) -> Option<(Vec<String>, Vec<String>)> {
+    let toolchain = Details::of(device).ok()?.toolchain;
+    Some((toolchain.command, toolchain.flags))
 }
 
 pub fn program_of(file: &SpaceFile) -> Result<&spaces::program::Program, Error> {

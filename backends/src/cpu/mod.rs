@@ -1,6 +1,7 @@
 //! The `cpu` backend: C with OpenMP, for gcc and clang.
 
 mod backend;
+mod ceilings;
 mod export;
 pub mod generator;
 pub(crate) mod host;
@@ -8,6 +9,10 @@ pub(crate) mod library;
 mod ranks;
 mod session;
 pub(crate) mod toolchain;
+
+pub use backend::compiler_of;
+pub use ceilings::Ceilings;
+pub use host::name;
 
 pub(crate) use backend::{Cpu, program_of, unpin};
 pub(crate) use session::{plain_loop, reference};

@@ -58,15 +58,26 @@ pub fn write(trials: &[Trial]) -> Result<String, String> {
             spread.push((object, key));
         }
     }
+    let record = |row: &Value| {
+        let values = COLUMNS
+            .iter()
+            .map(|column| &row[column])
+            .chain(spread.iter().map(|(object, key)| &row[object][key]));
+        values.cloned().collect()
+    };
+    write_rows(&headings, rows.iter().map(record))
+}
+
+/// Any table.
+pub fn write_rows(
+    headings: &[String],
+    rows: impl Iterator<Item = Vec<Value>>,
+) -> Result<String, String> {
     let write = || -> Result<_, Box<dyn std::error::Error>> {
         let mut table = ::csv::Writer::from_writer(Vec::new());
         table.write_record(headings.iter().map(|heading| cell(&json!(heading))))?;
-        for row in &rows {
-            let values = COLUMNS
-                .iter()
-                .map(|column| &row[column])
-                .chain(spread.iter().map(|(object, key)| &row[object][key]));
-            table.write_record(values.map(cell))?;
+        for row in rows {
+            table.write_record(row.iter().map(cell))?;
         }
         Ok(String::from_utf8(table.into_inner()?)?
             .trim_end_matches('\n')

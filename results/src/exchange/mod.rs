@@ -14,7 +14,7 @@ use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub use self::csv::write as write_csv;
+pub use self::csv::{write as write_csv, write_rows as write_csv_rows};
 pub use self::kernel_tuner::write as write_kernel_tuner;
 pub use self::t4::write as write_t4;
 use crate::{Attempt, Evidence, Facts, Object, Setting, Status, Trial};

@@ -25,6 +25,7 @@ CREATE TABLE runs (
     seed        TEXT NOT NULL,     -- decimal, since it may exceed 63 bits
     space_text  TEXT NOT NULL,
     environment TEXT NOT NULL,     -- JSON object
+    context     TEXT,              -- JSON object: the flags and the device, which lay the space out again
     under_way   TEXT               -- JSON object: the trial being run, noted only after an outage
 );
 CREATE INDEX runs_by_setting ON runs (setting);
@@ -78,6 +79,14 @@ CREATE TABLE readings (
 CREATE INDEX readings_by_run ON readings (run, taken);
 
 CREATE TABLE sources (
+    attempt INTEGER NOT NULL REFERENCES attempts,
+    name    TEXT NOT NULL,
+    text    TEXT NOT NULL,
+    PRIMARY KEY (attempt, name)
+);
+
+-- What `tune export` wrote for a winner when it won, since its sources or generator may change.
+CREATE TABLE exports (
     attempt INTEGER NOT NULL REFERENCES attempts,
     name    TEXT NOT NULL,
     text    TEXT NOT NULL,

@@ -346,7 +346,7 @@ fn workload_table(document: &Item) -> Result<(&str, &Item)> {
     match (workloads.next(), workloads.next()) {
         (None, _) => Err(
             Error::new("the file has no [program], [kernel] or [command]")
-                .with_help("`tune init` lists examples of each"),
+                .with_help("`tune init` writes a file to start from"),
         ),
         (Some(_), Some((second, _))) => Err(Error::at(
             &second.span,

@@ -6,8 +6,8 @@ mod shares;
 
 use std::time::{Duration, Instant};
 
-pub use self::problems::{expand, label};
-pub use self::search::{Prepared, limits, objective};
+pub use self::problems::{alternatives, expand, label};
+pub use self::search::{Prepared, environment, limits, objective};
 use self::shares::Weight;
 use crate::cli::{Common, SearchFlags};
 use crate::error::{Error, Result};

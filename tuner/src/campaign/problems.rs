@@ -121,7 +121,7 @@ pub fn label(problem: &Common) -> String {
 }
 
 /// Splits "N=256,512" into "N=256" and "N=512". A comma inside brackets is part of a value.
-fn alternatives(set: &str) -> Vec<String> {
+pub fn alternatives(set: &str) -> Vec<String> {
     let Some((name, values)) = set.split_once('=') else {
         return vec![set.to_owned()];
     };

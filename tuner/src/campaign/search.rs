@@ -9,7 +9,10 @@ use spaces::{SearchDefaults, SpaceFile, Workload};
 use crate::cli::{Common, SearchFlags};
 use crate::error::{Error, Result};
 use crate::output::{counted, diagnose};
-use crate::search::{Crew, Figures, Limits, Objective, Part, Progress, Report, Search, on_one};
+use crate::recall::Context;
+use crate::search::{
+    Crew, Ending, Figures, Limits, Objective, Part, Progress, Report, Search, config_of, on_one,
+};
 use crate::strategy::Kind;
 use crate::task::{self, Task};
 use crate::worker::{Assignment, Pool};
@@ -90,7 +93,7 @@ impl Prepared {
         let store = Store::open(&self.flags.db)?;
         let setting = self.entered.map_or_else(|| self.enter(&store), Ok)?;
         self.entered = Some(setting);
-        Search {
+        let report = Search {
             plan: &*task.plan,
             space: &task.space,
             crew: pool,
@@ -109,10 +112,32 @@ impl Prepared {
                 seed: self.flags.seed.or(task.file.search.seed).unwrap_or(0),
                 space_text: task.file.text().to_owned(),
                 environment: environment(),
+                context: Some(Context::of(&self.assignment, &task.device)),
             },
             limits,
         }
-        .run()
+        .run()?;
+        if report.ending != Ending::Interrupted {
+            self.keep_export(&store, setting)?;
+        }
+        Ok(report)
+    }
+
+    /// Lets the winner be shipped as it was timed, whatever becomes of the sources or the generator.
+    fn keep_export(&self, store: &Store, setting: SettingId) -> Result<()> {
+        if let Some(winner) = store.winner(setting)?
+            && store.export(winner.id)?.is_empty()
+            && let Some(config) = config_of(&winner.attempt.config)
+            && self.task.space.contains(&config)
+            && let Ok(files) = self.task.plan.export(&config)
+        {
+            match store.keep_export(winner.id, &files) {
+                // Without it, an export generates the code again.
+                Ok(()) | Err(results::Error::Locked(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
     }
 
     fn enter(&self, store: &Store) -> Result<SettingId> {
@@ -210,7 +235,7 @@ fn warn(store: &Store, setting: &Setting) -> Result<()> {
     Ok(())
 }
 
-fn environment() -> Facts {
+pub fn environment() -> Facts {
     let system = |name, file| {
         let text = std::fs::read_to_string(format!("/proc/{file}")).ok()?;
         Some((String::from(name), text.trim().to_owned()))

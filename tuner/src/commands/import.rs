@@ -16,7 +16,7 @@ pub fn import(flags: &Common, own: &ImportFlags) -> Result<()> {
         .map(|path| exchange::read(path).map_err(Error::Input));
     let mut files = read.collect::<Result<Vec<Imported>>>()?;
     let backend = flags.backend.as_deref().map(backends::named).transpose()?;
-    let sizes = super::query::sizes(flags)?;
+    let sizes = crate::stored::sizes(flags)?;
     for Imported { setting, .. } in &mut files {
         setting.name = own.name.clone().unwrap_or(setting.name.clone());
         setting.device = own.device.clone().unwrap_or(setting.device.clone());

@@ -12,14 +12,34 @@ use crate::error::{Error, Result};
 use crate::output::{diagnose, print, print_json, shell_word};
 use crate::task::absolute;
 
+const STARTER: &str = include_str!("starter.toml");
+/// Follows an example that leaves the search to its defaults.
+const HINTS: &str = "
+# `tune space --space FILE` shows the knobs. To choose their values, and to bound the search:
+#
+# [params]
+# threads = [1, 2]
+#
+# [search]
+# budget = 100
+# time = \"10m\"
+";
+
 /// The space file comes first.
 type Files = Vec<(PathBuf, String)>;
 
 pub fn init(flags: &Common, own: &InitFlags) -> Result<()> {
+    if own.list {
+        return list(flags);
+    }
+    let folder = own.out.as_deref().unwrap_or(Path::new(""));
     let files = match (&own.from, &own.example) {
         (Some(problem), _) => converted(problem, own.out.as_deref())?,
-        (None, Some(name)) => example(name, own.out.as_deref().unwrap_or(Path::new("")))?,
-        (None, None) => return list(flags),
+        (None, Some(name)) => example(name, folder)?,
+        (None, None) => vec![(
+            target(own.out.as_deref(), "space.toml".into()),
+            STARTER.into(),
+        )],
     };
     if let Some((taken, _)) = files
         .iter()
@@ -68,21 +88,30 @@ fn example(name: &str, folder: &Path) -> Result<Files> {
         };
         Error::Input(format!("there is no example `{name}`; {hint}"))
     })?;
+    let takes_hints = |text: &str| {
+        text.contains("\n[program]") && !text.contains("\n[params") && !text.contains("\n[search]")
+    };
+    let commented = |text: &str| format!("{text}{}", if takes_hints(text) { HINTS } else { "" });
     Ok(files
         .into_iter()
-        .map(|(name, text)| (folder.join(name), text.into()))
+        .map(|(name, text)| (folder.join(name), commented(text)))
         .collect())
+}
+
+/// `--out` names the file itself, or its folder.
+fn target(out: Option<&Path>, name: PathBuf) -> PathBuf {
+    match out {
+        Some(file) if file.extension().is_some_and(|ending| ending == "toml") => file.to_owned(),
+        Some(folder) => folder.join(name),
+        None => name,
+    }
 }
 
 fn converted(problem: &Path, out: Option<&Path>) -> Result<Files> {
     let text = std::fs::read_to_string(problem)
         .map_err(|cause| Error::Input(format!("cannot read {}: {cause}", problem.display())))?;
     let name = Path::new(problem.file_name().unwrap_or_default()).with_extension("toml");
-    let target = match out {
-        Some(file) if file.extension().is_some_and(|ending| ending == "toml") => file.to_owned(),
-        Some(folder) => folder.join(name),
-        None => name,
-    };
+    let target = target(out, name);
     let (from, to) = (
         absolute(problem)?.with_file_name(""),
         absolute(&target)?.with_file_name(""),

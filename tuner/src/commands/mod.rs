@@ -1,16 +1,22 @@
 //! One module for each command.
 
+mod compare;
 mod doctor;
 mod export;
 mod import;
 mod init;
+mod manual;
 mod merge;
+mod nearest;
 mod query;
 mod replay;
+mod report;
 mod run;
 mod search;
 mod space;
 mod summary;
+
+pub use search::verdict;
 
 use crate::cli::{Cli, Command, SearchFlags, WorkerFlags};
 use crate::error::{Error, Result};
@@ -34,9 +40,18 @@ pub fn dispatch(cli: Cli) -> Result<()> {
         Some(Command::Space { sample, config }) => space::space(flags, *sample, config.as_ref()),
         Some(Command::Run(own)) => run::run(flags, own),
         Some(Command::Export(own)) => export::export(flags, own),
-        Some(Command::Best(own)) => query::best(flags, own),
+        Some(Command::Best {
+            query,
+            nearest: false,
+        }) => query::best(flags, query),
+        Some(Command::Best { query, .. }) => nearest::nearest(flags, query),
         Some(Command::List(own)) => query::list(flags, own),
-        Some(Command::Trials { query, format }) => query::trials(flags, query, *format),
+        Some(Command::Trials(own)) => query::trials(flags, own),
+        Some(Command::Compare { query, by }) => compare::compare(flags, query, *by),
+        Some(Command::Report(own)) => report::report(flags, own),
+        Some(Command::Completions { shell }) => manual::completions(*shell),
+        Some(Command::Man { out }) => manual::man(out.as_deref()),
+        Some(Command::Schema) => manual::schema(),
         Some(Command::Import(own)) => import::import(flags, own),
         Some(Command::Init(own)) => init::init(flags, own),
         Some(Command::Replay(own)) => replay::replay(flags, own),

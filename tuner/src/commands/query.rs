@@ -1,96 +1,190 @@
 //! `tune best`, `tune list` and `tune trials`, which need only the database.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use results::{Filter, Overview, Setting, Store, Trial, exchange};
 use serde::Serialize;
+use serde_json::{Value, json};
 use spaces::SpaceFile;
 
 use crate::cli::{Common, Format, QueryFlags};
 use crate::error::{Error, Result};
-use crate::output::{assignments, counted, diagnose, print, print_json, seconds, table};
-use crate::search::config_of;
-use crate::task;
+use crate::output::{
+    assignments, counted, diagnose, markdown, one_line, print, print_json, seconds, table,
+};
+use crate::stored::{self, config_text, objective, standing};
+
+/// The heading of [`problem_cells`].
+pub const PROBLEM: [&str; 4] = ["name", "sizes", "backend", "device"];
+
+/// A question to the database, and the form that its answer takes.
+pub struct Query<'a> {
+    pub store: Store,
+    pub filter: Filter,
+    flags: &'a Common,
+    format: Format,
+}
+
+impl<'a> Query<'a> {
+    pub fn new(flags: &'a Common, own: &QueryFlags) -> Result<Self> {
+        let format = match (own.format, flags.json) {
+            (Some(Format::Table | Format::Csv | Format::Markdown), true) => {
+                return Err(Error::Input(
+                    "--json and this --format exclude each other".into(),
+                ));
+            }
+            (Some(format), _) => format,
+            (None, true) => Format::Json,
+            (None, false) => Format::Table,
+        };
+        let mut filter = stored::filter(flags, &own.name, &own.device)?;
+        filter.statuses.clone_from(&own.status);
+        for (knob, value) in own.knob.iter().flat_map(|config| &config.0) {
+            if filter.knobs.insert(knob.clone(), json!(value)).is_some() {
+                return Err(Error::Input(format!("--knob names `{knob}` twice")));
+            }
+        }
+        Ok(Self {
+            store: Store::open_to_read(&flags.db)?,
+            filter,
+            flags,
+            format,
+        })
+    }
+
+    /// Prints the rows. People get their `cells`, and programs their exact figures.
+    pub fn answer<T: Serialize>(
+        &self,
+        rows: &[T],
+        heading: &[&str],
+        cells: impl Fn(&T) -> Vec<String>,
+        csv: impl FnOnce() -> Result<String, String>,
+    ) -> Result<()> {
+        let lines = || {
+            let body = rows
+                .iter()
+                .map(|row| cells(row).iter().map(|cell| one_line(cell)).collect());
+            Vec::from_iter(
+                [heading.iter().map(|&title| title.to_owned()).collect()]
+                    .into_iter()
+                    .chain(body),
+            )
+        };
+        match self.format {
+            Format::Json => print_json(&rows)?,
+            _ if rows.is_empty() => {}
+            Format::Table => print(table(lines()))?,
+            Format::Markdown => print(markdown(&lines()))?,
+            Format::Csv => print(csv().map_err(Error::Input)?)?,
+            Format::T4 | Format::KernelTuner => {
+                return Err(Error::Input(
+                    "only `tune trials` writes the formats of other tuners".into(),
+                ));
+            }
+        }
+        match rows.is_empty() {
+            true => Err(stored::no_match(self.flags, &self.store, &self.filter)),
+            false => Ok(()),
+        }
+    }
+}
+
+/// Some keys of each row's JSON, as CSV.
+pub fn csv_of<T: Serialize>(rows: &[T], keys: &[&str]) -> Result<String, String> {
+    let record = |row: &T| {
+        let mut object = json!(row);
+        keys.iter()
+            .map(|key| object.get_mut(key).map(Value::take).unwrap_or_default())
+            .collect()
+    };
+    let headings: Vec<_> = keys.iter().map(|&key| key.to_owned()).collect();
+    exchange::write_csv_rows(&headings, rows.iter().map(record))
+}
+
+pub fn problem_cells(setting: &Setting) -> Vec<String> {
+    vec![
+        setting.name.clone(),
+        assignments(&setting.sizes),
+        setting.backend.clone(),
+        setting.device.clone(),
+    ]
+}
+
+pub fn time(time: Option<f64>) -> String {
+    time.map_or("-".into(), seconds)
+}
 
 pub fn best(flags: &Common, own: &QueryFlags) -> Result<()> {
-    let heading = [
-        "name", "sizes", "backend", "device", "time", "evidence", "config",
-    ];
-    query(flags, own, Store::best, heading, |trial: &Trial| {
-        let setting = trial.setting.clone();
-        let evidence = format!(
-            "{}{}{}",
-            setting.evidence,
-            match (trial.attempt.imported, trial.attempt.checked) {
-                (true, _) => ", imported",
-                (_, true) => "",
-                _ => ", unchecked",
-            },
-            objective(&setting)
-        );
-        [
-            setting.name,
-            assignments(&setting.sizes),
-            setting.backend,
-            setting.device,
+    let query = Query::new(flags, own)?;
+    let winners = query.store.best(&query.filter)?;
+    let heading = [&PROBLEM[..], &["time", "evidence", "config"]].concat();
+    let cells = |trial: &Trial| {
+        let rest = vec![
             time(trial.attempt.seconds),
-            evidence,
+            standing(trial),
             config_text(trial),
-        ]
-    })
+        ];
+        [problem_cells(&trial.setting), rest].concat()
+    };
+    query.answer(&winners, &heading, cells, || exchange::write_csv(&winners))
 }
 
 pub fn list(flags: &Common, own: &QueryFlags) -> Result<()> {
-    let heading = [
-        "name", "sizes", "backend", "device", "trials", "ok", "best", "evidence",
-    ];
-    query(flags, own, Store::overview, heading, |row: &Overview| {
-        let setting = row.setting.clone();
-        let evidence = format!(
-            "{}{}{}",
-            setting.evidence,
-            if row.stale { ", stale" } else { "" },
-            objective(&setting)
-        );
-        let sizes = assignments(&setting.sizes);
-        [
-            setting.name,
-            sizes,
-            setting.backend,
-            setting.device,
+    let query = Query::new(flags, own)?;
+    let rows = query.store.overview(&query.filter)?;
+    let heading = [&PROBLEM[..], &["trials", "ok", "best", "evidence"]].concat();
+    let cells = |row: &Overview| {
+        let stale = if row.stale { ", stale" } else { "" };
+        let evidence = format!("{}{stale}{}", row.setting.evidence, objective(&row.setting));
+        let rest = vec![
             row.trials.to_string(),
             row.ok.to_string(),
             time(row.seconds),
             evidence,
-        ]
-    })
+        ];
+        [problem_cells(&row.setting), rest].concat()
+    };
+    let keys = [
+        &PROBLEM[..],
+        &["trials", "ok", "seconds", "evidence", "stale"],
+    ]
+    .concat();
+    query.answer(&rows, &heading, cells, || csv_of(&rows, &keys))
 }
 
-pub fn trials(flags: &Common, own: &QueryFlags, format: Option<Format>) -> Result<()> {
-    let Some(format) = format.filter(|format| *format != Format::Table) else {
-        return show_trials(flags, own);
+pub fn trials(flags: &Common, own: &QueryFlags) -> Result<()> {
+    let query = Query::new(flags, own)?;
+    let mut trials = query.store.trials(&query.filter)?;
+    if matches!(query.format, Format::T4 | Format::KernelTuner) && !trials.is_empty() {
+        leave_out_stale(&mut trials, &query.store.overview(&query.filter)?);
+        let text = match query.format {
+            Format::T4 => exchange::write_t4(&trials),
+            _ => exchange::write_kernel_tuner(&trials, &knob_order(&query.store, &trials)?),
+        };
+        return print(text.map_err(Error::Input)?);
+    }
+    let heading = [
+        &["id"],
+        &PROBLEM[..],
+        &["status", "time", "evidence", "config", "remark"],
+    ]
+    .concat();
+    let cells = |trial: &Trial| {
+        let rest = vec![
+            trial.attempt.status.to_string(),
+            time(trial.attempt.seconds),
+            trial.setting.evidence.to_string(),
+            config_text(trial),
+            remark(trial),
+        ];
+        [
+            vec![trial.id.to_string()],
+            problem_cells(&trial.setting),
+            rest,
+        ]
+        .concat()
     };
-    if flags.json && format == Format::Csv {
-        return Err(Error::Input(
-            "--json and --format csv exclude each other".into(),
-        ));
-    }
-    let (filter, store) = (filter(flags, own)?, Store::open_to_read(&flags.db)?);
-    let mut trials = store.trials(&filter)?;
-    if trials.is_empty() {
-        return Err(no_match(flags, &store, filter)?);
-    }
-    if matches!(format, Format::T4 | Format::KernelTuner) {
-        leave_out_stale(&mut trials, &store.overview(&filter)?);
-    }
-    let text = match format {
-        Format::Table | Format::Json => return print_json(&trials),
-        Format::Csv => exchange::write_csv(&trials),
-        Format::T4 => exchange::write_t4(&trials),
-        Format::KernelTuner => exchange::write_kernel_tuner(&trials, &knob_order(&store, &trials)?),
-    };
-    print(text.map_err(Error::Input)?)
+    query.answer(&trials, &heading, cells, || exchange::write_csv(&trials))
 }
 
 /// Other tuners' formats cannot tell one toolchain's trials from another's.
@@ -119,51 +213,6 @@ fn knob_order(store: &Store, trials: &[Trial]) -> Result<Vec<String>> {
     Ok(file.map(|file| file.own_knob_names()).unwrap_or_default())
 }
 
-fn show_trials(flags: &Common, own: &QueryFlags) -> Result<()> {
-    let heading = [
-        "id", "name", "sizes", "backend", "status", "time", "evidence", "config", "remark",
-    ];
-    query(flags, own, Store::trials, heading, |trial: &Trial| {
-        let (setting, attempt) = (trial.setting.clone(), &trial.attempt);
-        let (id, sizes, evidence) = (
-            trial.id.to_string(),
-            assignments(&setting.sizes),
-            setting.evidence.to_string(),
-        );
-        let (status, time) = (attempt.status.to_string(), time(attempt.seconds));
-        [
-            id,
-            setting.name,
-            sizes,
-            setting.backend,
-            status,
-            time,
-            evidence,
-            config_text(trial),
-            remark(trial),
-        ]
-    })
-}
-
-/// A trial's configuration, as `--config` takes it.
-pub fn config_text(trial: &Trial) -> String {
-    let object = &trial.attempt.config;
-    config_of(object).map_or_else(
-        || serde_json::json!(object).to_string(),
-        |config| config.to_string(),
-    )
-}
-
-/// Under an objective the winner need not be the fastest, so a table has to say so.
-fn objective(setting: &Setting) -> String {
-    let objective = setting.facts.get("objective");
-    objective.map_or_else(String::new, |text| format!(" ({text})"))
-}
-
-fn time(time: Option<f64>) -> String {
-    time.map_or("-".into(), seconds)
-}
-
 fn remark(trial: &Trial) -> String {
     let attempt = &trial.attempt;
     match (attempt.same_as, &attempt.log) {
@@ -174,77 +223,4 @@ fn remark(trial: &Trial) -> String {
         _ if attempt.cut_short => "cut short".into(),
         _ => String::new(),
     }
-}
-
-fn query<T: Serialize, const N: usize>(
-    flags: &Common,
-    own: &QueryFlags,
-    fetch: impl Fn(&Store, &Filter) -> Result<Vec<T>, results::Error>,
-    heading: [&str; N],
-    row: impl Fn(&T) -> [String; N],
-) -> Result<()> {
-    let filter = filter(flags, own)?;
-    let store = Store::open_to_read(&flags.db)?;
-    let rows = fetch(&store, &filter)?;
-    if flags.json {
-        print_json(&rows)?;
-    } else if !rows.is_empty() {
-        print(table(
-            std::iter::once(heading.map(String::from)).chain(rows.iter().map(row)),
-        ))?;
-    }
-    match rows.is_empty() {
-        true => Err(no_match(flags, &store, filter)?),
-        false => Ok(()),
-    }
-}
-
-fn no_match(flags: &Common, store: &Store, filter: Filter) -> Result<Error> {
-    let mut names: Vec<_> = store
-        .overview(&Filter::default())?
-        .into_iter()
-        .map(|row| row.setting.name)
-        .collect();
-    names.dedup();
-    Ok(Error::Failed(
-        match filter.name.filter(|name| !names.contains(name)) {
-            Some(name) => {
-                let hint = spaces::suggest(&name, names.iter().map(String::as_str));
-                format!(
-                    "{} has no problem called `{name}`; {hint}",
-                    flags.db.display()
-                )
-            }
-            None => format!("{} has no such result", flags.db.display()),
-        },
-    ))
-}
-
-fn filter(flags: &Common, own: &QueryFlags) -> Result<Filter> {
-    let backend = flags.backend.as_ref().map(|backend| backend.to_lowercase());
-    let (name, sizes) = match flags.space {
-        Some(_) => task::load(flags).map(|file| (Some(file.name), file.sizes))?,
-        None => (None, sizes(flags)?),
-    };
-    Ok(Filter {
-        name: own.name.clone().or(name),
-        backend,
-        sizes,
-        device: own.device.clone(),
-    })
-}
-
-/// The `--set` flags, where there is no space file to check them against.
-pub fn sizes(flags: &Common) -> Result<BTreeMap<String, i64>> {
-    let size = |text: &String| {
-        let pair = text
-            .split_once('=')
-            .and_then(|(size, value)| Some((size.trim().to_owned(), value.trim().parse().ok()?)));
-        pair.ok_or_else(|| {
-            Error::Input(format!(
-                "--set {text}: expected a size and an integer, such as N=512"
-            ))
-        })
-    };
-    flags.set.iter().map(size).collect()
 }

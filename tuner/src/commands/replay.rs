@@ -6,7 +6,6 @@ use results::{Filter, Store};
 use serde::Serialize;
 use spaces::SearchDefaults;
 
-use super::query::config_text;
 use super::{search, summary};
 use crate::campaign;
 use crate::cli::{Common, ReplayFlags};
@@ -15,6 +14,7 @@ use crate::interrupt;
 use crate::output::{print, print_json, seconds, table};
 use crate::replay::{Landscape, Replay};
 use crate::search::{Objective, Report};
+use crate::stored::config_text;
 use crate::worker::Assignment;
 
 /// What `--json` prints.
@@ -42,6 +42,7 @@ pub fn replay(flags: &Common, own: &ReplayFlags) -> Result<()> {
         name: own.name.clone(),
         backend: flags.backend.as_deref().map(str::to_lowercase),
         sizes,
+        ..Filter::default()
     };
     let landscape = Landscape::load(&own.file, &filter, own.device.as_deref())?;
     let prior = |path: &std::path::PathBuf| match Landscape::load(path, &filter, None)? {

@@ -5,7 +5,6 @@ use std::time::Instant;
 use serde::Serialize;
 use serde_json::json;
 
-use super::query::config_text;
 use super::summary;
 use crate::campaign::{self, Campaign, Prepared, Standing};
 use crate::cli::{Common, SearchFlags, WorkerFlags};
@@ -13,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::output::{print, print_json, seconds, table};
 use crate::search::{Crew, Ending, Report};
+use crate::stored::config_text;
 use crate::worker::Pool;
 
 pub fn search(flags: &Common, own: &SearchFlags, workers: &WorkerFlags) -> Result<()> {

@@ -4,10 +4,10 @@ use results::{Evidence, Status, Trial};
 use spaces::Workload;
 use spaces::program::{Program, Role};
 
-use super::query::config_text;
 use crate::cli::Common;
 use crate::output::{counted, rate, seconds, shell_word, table};
 use crate::search::{Ending, Objective, Report};
+use crate::stored::config_text;
 use crate::task::Task;
 
 /// An interval whose ends are this many times apart says more of the machine than of the kernel.

@@ -6,16 +6,22 @@ mod cluster;
 mod database;
 mod exchange;
 mod faults;
+mod first_minutes;
 mod gpus;
 mod hls;
 mod kernels;
+mod library;
+mod manual;
 mod mishaps;
 mod mpi;
 mod overnight;
 mod own_commands;
 mod own_kernels;
+mod queries;
 mod replay;
+mod report;
 mod searching;
+mod shipping;
 mod sunway;
 
 use std::path::{Path, PathBuf};
@@ -104,6 +110,18 @@ impl Project {
         command
     }
 
+    /// What a script prints. It has to succeed, and may call `tune`.
+    fn shell(&self, script: &str) -> String {
+        let binaries = Path::new(env!("CARGO_BIN_EXE_tune")).parent().unwrap();
+        let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
+        finish(
+            self.within(Command::new("bash").args(["-euo", "pipefail", "-c", script]))
+                .env("PATH", path),
+            0,
+        )
+        .stdout
+    }
+
     fn json(&self, words: &str) -> Value {
         finish(self.command(words).arg("--json"), 0).json()
     }
@@ -152,5 +170,19 @@ fn has_opencl() -> bool {
     has(
         "OpenCL",
         Command::new(env!("CARGO_BIN_EXE_tune")).args(["doctor", "--backend", "opencl"]),
+    )
+}
+
+/// Whether these programs start.
+fn has_all(tools: &[&str]) -> bool {
+    tools
+        .iter()
+        .all(|tool| has(tool, Command::new(tool).arg("--version")))
+}
+
+fn has_python(module: &str) -> bool {
+    has(
+        module,
+        Command::new("python3").args(["-c", &format!("import {module}")]),
     )
 }

@@ -124,6 +124,7 @@ pub(super) fn helper(operation: impl std::fmt::Debug, type_name: impl std::fmt::
     )
 }
 
+/// How C spells the type of an array's cells.
 pub fn c_type(element: Element) -> &'static str {
     match element {
         Element::F32 => "float",

@@ -1,0 +1,78 @@
+//! What an export has beyond a backend's own project: other languages, CMake, bundles and look-ups.
+
+mod api;
+mod bundle;
+mod cmake;
+mod fortran;
+mod lookup;
+mod python;
+
+use backends::Files;
+
+use self::api::Api;
+pub use self::bundle::bundle;
+pub use self::lookup::lookup_header;
+use crate::error::Result;
+use crate::task::Task;
+
+/// Adds CMake, Fortran and Python to the project of a `[program]`.
+pub fn add_bindings(task: &Task, files: &mut Files) -> Result<()> {
+    if task.file.program().is_some() {
+        let variants = [&task.file];
+        let api = Api::read(task, &variants, files)?;
+        bind(&api, std::slice::from_ref(&task.file.name), files);
+    }
+    Ok(())
+}
+
+/// Each of the `kernels` has a self-test among the files.
+fn bind(api: &Api, kernels: &[String], files: &mut Files) {
+    files.push(fortran::module(api));
+    files.extend(python::module(api));
+    files.extend(cmake::files(api, kernels, files));
+}
+
+/// Replaces each `@KEY@` in one pass, so that a value stays as it is.
+fn fill(template: &str, values: &[(&str, &str)]) -> String {
+    let (mut text, mut rest) = (String::new(), template);
+    while let Some((before, after)) = rest.split_once('@') {
+        let found = values
+            .iter()
+            .find_map(|(key, value)| Some((*value, after.strip_prefix(key)?.strip_prefix('@')?)));
+        let value;
+        (value, rest) = found.unwrap_or(("@", after));
+        text.extend([before, value]);
+    }
+    text + rest
+}
+
+/// Identifiers that differ from each other and from a language's own words.
+struct Names {
+    taken: Vec<String>,
+    ignores_case: bool,
+}
+
+impl Names {
+    fn new(reserved: &str, ignores_case: bool) -> Self {
+        Self {
+            taken: reserved.split_whitespace().map(String::from).collect(),
+            ignores_case,
+        }
+    }
+
+    fn claim(&mut self, wish: &str) -> String {
+        let is_taken = |name: &String| {
+            self.taken
+                .iter()
+                .any(|taken| taken == name || self.ignores_case && taken.eq_ignore_ascii_case(name))
+        };
+        let numbered = (2..).map(|number| format!("{wish}_{number}"));
+        let name = [wish.to_owned()]
+            .into_iter()
+            .chain(numbered)
+            .find(|name| !is_taken(name))
+            .expect("numbers do not end");
+        self.taken.push(name.clone());
+        name
+    }
+}

@@ -1,0 +1,100 @@
+//! `NAME.py`, which runs the library on NumPy arrays.
+
+use serde_json::json;
+use spaces::program::Element;
+
+use super::api::{Api, Kind, Member};
+use super::{Names, fill};
+
+/// Python's keywords that C lacks, and the names that the template's functions use.
+const RESERVED: &str = "None as async await def del elif except finally from global import is lambda nonlocal pass raise with yield \
+                        self steps options plan arrays Plan";
+
+/// There is none for a kernel that MPI starts, or that Sunway links statically.
+pub fn module(api: &Api) -> Option<(String, String)> {
+    if api.is_spread || api.backend == "sunway" {
+        return None;
+    }
+    let mut names = Names::new(RESERVED, false);
+    let arguments = &api.variants[0].arguments;
+    let own: Vec<String> = arguments
+        .iter()
+        .map(|argument| names.claim(&argument.name))
+        .collect();
+    let (mut table, mut parameters) = (String::new(), String::new());
+    for (argument, name) in arguments.iter().zip(&own) {
+        let (written, ty) = if argument.written {
+            ("True", "NDArray[Any]")
+        } else {
+            ("False", "ArrayLike")
+        };
+        table += &format!(
+            "    (\"{name}\", np.dtype(\"{}\"), {written}),\n",
+            dtype(argument.element)
+        );
+        parameters += &format!(", {name}: {ty}");
+    }
+    let variant = |file: &&spaces::SpaceFile| {
+        let shapes: Vec<_> = file
+            .arguments
+            .iter()
+            .map(|argument| &argument.shape)
+            .collect();
+        format!("    ({}, {}),\n", json!(file.sizes), json!(shapes))
+    };
+    let has_steps = api.program.steps.is_some();
+    let if_steps = |text| if has_steps { text } else { "" };
+    let placement = match api.backend {
+        "cuda" => include_str!("templates/cuda.py"),
+        "opencl" => include_str!("templates/opencl.py"),
+        _ => include_str!("templates/host.py"),
+    };
+    let template = fill(
+        include_str!("templates/module.py"),
+        &[
+            ("PLACEMENT", placement),
+            ("SEEK", if_steps(include_str!("templates/seek.py"))),
+        ],
+    );
+    let values = [
+        ("NAME", api.name),
+        ("ARRAYS", &table),
+        (
+            "VARIANTS",
+            &api.variants.iter().map(variant).collect::<String>(),
+        ),
+        (
+            "OPTIONS",
+            &api.options.iter().map(field).collect::<String>(),
+        ),
+        (
+            "PARAMETERS",
+            &format!("{}{}", &parameters[2..], if_steps(", steps: int")),
+        ),
+        ("NAMES", &own.join(", ")),
+        ("STEPS", if_steps(", steps")),
+    ];
+    Some((format!("{}.py", api.name), fill(&template, &values)))
+}
+
+fn dtype(element: Element) -> String {
+    let (kind, bits) = element.name().split_at(1);
+    match kind {
+        "f" => format!("float{bits}"),
+        "i" => format!("int{bits}"),
+        _ => format!("uint{bits}"),
+    }
+}
+
+fn field(member: &Member) -> String {
+    let ty = match member.kind {
+        Kind::Int => "c_int",
+        Kind::Long => "c_long",
+        Kind::Text => "c_char_p",
+        Kind::Pointer | Kind::Opaque => "c_void_p",
+    };
+    let length = member
+        .length
+        .map_or(String::new(), |length| format!(" * {length}"));
+    format!("        (\"{}\", ctypes.{ty}{length}),\n", member.name)
+}

@@ -1,0 +1,30 @@
+! The kernel's interface for Fortran 2018. The C header says what each array holds.
+! Axes stand in reverse order here, so the cell that C calls u[i][j] is u(j + 1, i + 1).
+module @NAME@_mod
+  use, intrinsic :: iso_c_binding
+  implicit none
+
+@OPTIONS@
+  interface
+    ! Gives a plan, or c_null_ptr on failure. A plan serves one call at a time.
+    type(c_ptr) function @NAME@_create(options) &
+        bind(c, name="@SYMBOL@_create")
+      import
+      @PARAMETER@ :: options
+    end function
+
+    ! Returns 0 on success. The arrays must not overlap.
+    integer(c_int) function @NAME@_run( &
+        @ARGUMENTS@) &
+        bind(c, name="@SYMBOL@_run")
+      import
+      type(c_ptr), value :: plan
+@DECLARATIONS@    end function
+@OTHERS@
+    subroutine @NAME@_destroy(plan) &
+        bind(c, name="@SYMBOL@_destroy")
+      import
+      type(c_ptr), value :: plan
+    end subroutine
+  end interface
+end module

@@ -1,0 +1,92 @@
+//! Choosing stored trials by flags, and describing them.
+
+use std::collections::BTreeMap;
+
+use results::{Filter, Setting, Store, Trial};
+
+use crate::cli::Common;
+use crate::error::{Error, Result};
+use crate::output::{assignments, one_line};
+use crate::search::config_of;
+use crate::task;
+use crate::worker::Assignment;
+
+/// The problems that a name, `--space`, `--set`, `--backend` and a device ask for.
+pub fn filter(flags: &Common, name: &Option<String>, device: &Option<String>) -> Result<Filter> {
+    let (from_file, sizes) = match flags.space {
+        Some(_) => task::load(flags).map(|file| (Some(file.name), file.sizes))?,
+        None => (None, sizes(flags)?),
+    };
+    Ok(Filter {
+        name: name.clone().or(from_file),
+        backend: flags.backend.as_ref().map(|backend| backend.to_lowercase()),
+        sizes,
+        device: device.clone(),
+        ..Filter::default()
+    })
+}
+
+/// The `--set` flags, where there is no space file to check them against.
+pub fn sizes(flags: &Common) -> Result<BTreeMap<String, i64>> {
+    let sizes = Assignment::overrides(&flags.set)?;
+    Ok(sizes
+        .into_iter()
+        .map(|size| (size.name, size.value))
+        .collect())
+}
+
+/// Says why a filter let nothing through.
+pub fn no_match(flags: &Common, store: &Store, filter: &Filter) -> Error {
+    let (db, names) = (flags.db.display(), store.names().unwrap_or_default());
+    Error::Failed(match &filter.name {
+        Some(name) if !names.contains(name) => {
+            let hint = spaces::suggest(name, names.iter().map(String::as_str));
+            format!("{db} has no problem called `{name}`; {hint}")
+        }
+        _ if filter.sizes.is_empty() => format!("{db} has no such result"),
+        _ => format!(
+            "{db} has no such result; `tune list` shows the tuned sizes, and `tune best --nearest` finds the closest"
+        ),
+    })
+}
+
+/// A trial's configuration, as `--config` takes it.
+pub fn config_text(trial: &Trial) -> String {
+    let object = &trial.attempt.config;
+    config_of(object).map_or_else(
+        || serde_json::json!(object).to_string(),
+        |config| config.to_string(),
+    )
+}
+
+/// Such as "stencil3d (N=256 T=32) on cpu (AMD EPYC, 2 threads)".
+pub fn title(setting: &Setting) -> String {
+    let sizes = match setting.sizes.is_empty() {
+        true => String::new(),
+        false => format!(" ({})", assignments(&setting.sizes)),
+    };
+    one_line(&format!(
+        "{}{sizes} on {} ({})",
+        setting.name, setting.backend, setting.device
+    ))
+}
+
+/// Under an objective the winner need not be the fastest, so whatever shows one has to say so.
+pub fn objective(setting: &Setting) -> String {
+    let objective = setting.facts.get("objective");
+    objective.map_or_else(String::new, |text| format!(" ({text})"))
+}
+
+/// How far a trial's time can be trusted, such as "measured, unchecked".
+pub fn standing(trial: &Trial) -> String {
+    let doubt = match (trial.attempt.imported, trial.attempt.checked) {
+        (true, _) => ", imported",
+        (_, true) => "",
+        _ => ", unchecked",
+    };
+    format!(
+        "{}{doubt}{}",
+        trial.setting.evidence,
+        objective(&trial.setting)
+    )
+}
