@@ -38,6 +38,11 @@ pub fn export(flags: &Common, own: &ExportFlags) -> Result<()> {
             "give either a problem's name or --space".into(),
         ));
     }
+    if flags.space.is_none() && (flags.arch.is_some() || flags.ranks.is_some()) {
+        return Err(Error::Input(
+            "--arch and --ranks need --space; the database gives a kernel as it was tuned".into(),
+        ));
+    }
     let has_lists = flags.set.iter().any(|set| alternatives(set).len() > 1);
     let Export {
         mut files,
@@ -235,6 +240,16 @@ fn winners(flags: &Common, own: &ExportFlags) -> Result<(Store, Vec<Trial>)> {
             size.name,
             size.value
         )));
+    }
+    // As with a space file, code is for the processor unless the user says otherwise.
+    let is_usual = |winner: &Trial| winner.setting.backend == "cpu";
+    let is_one_problem = winners
+        .iter()
+        .all(|winner| winner.setting.name == winners[0].setting.name);
+    let is_open =
+        !own.lookup && !flags.emulate && flags.backend.is_none() && flags.device.is_none();
+    if is_open && is_one_problem && winners.iter().any(is_usual) {
+        winners.retain(is_usual);
     }
     winners.sort_by(|a, b| a.setting.sizes.cmp(&b.setting.sizes));
     Ok((store, winners))

@@ -45,15 +45,15 @@ pub fn module(api: &Api) -> Option<(String, String)> {
     let has_steps = api.program.steps.is_some();
     let if_steps = |text| if has_steps { text } else { "" };
     let placement = match api.backend {
-        "cuda" => include_str!("templates/cuda.py"),
-        "opencl" => include_str!("templates/opencl.py"),
-        _ => include_str!("templates/host.py"),
+        "cuda" => include_str!("templates/cuda.py.in"),
+        "opencl" => include_str!("templates/opencl.py.in"),
+        _ => include_str!("templates/host.py.in"),
     };
     let template = fill(
-        include_str!("templates/module.py"),
+        include_str!("templates/module.py.in"),
         &[
             ("PLACEMENT", placement),
-            ("SEEK", if_steps(include_str!("templates/seek.py"))),
+            ("SEEK", if_steps(include_str!("templates/seek.py.in"))),
         ],
     );
     let values = [
