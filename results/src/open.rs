@@ -87,7 +87,10 @@ impl Store {
         if !path.exists() {
             return Err(Error::Missing(path.to_owned()));
         }
-        let store = Self::connect(path, OpenFlags::empty())?;
+        let mut store = Self::connect(path, OpenFlags::empty())?;
+        if matches!(store.schema(), Err(Error::Unreachable { .. })) && !has_log(path) {
+            store.freeze()?;
+        }
         match store.schema()? {
             0 => return Err(Error::Missing(path.to_owned())),
             SCHEMA => {}
@@ -95,6 +98,22 @@ impl Store {
         }
         store.read(|db| db.pragma_update(None, "query_only", true))?;
         Ok(store)
+    }
+
+    /// Reads the file as one that nobody changes. A write-ahead log needs side files even to be
+    /// read, and a folder that is someone else's has no room for them.
+    fn freeze(&mut self) -> Result<(), Error> {
+        let name: String = self
+            .path
+            .as_os_str()
+            .as_bytes()
+            .iter()
+            .map(|byte| format!("%{byte:02x}"))
+            .collect();
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+        self.connection = Connection::open_with_flags(format!("file:{name}?immutable=1"), flags)
+            .map_err(|cause| Error::of(&self.path, cause))?;
+        Ok(())
     }
 
     /// Whether the file lies on a file system that several machines may share.
@@ -252,6 +271,16 @@ impl Store {
             fate,
         }
     }
+}
+
+/// Whether some trials may be in a side file, and not yet in the database's own.
+fn has_log(path: &Path) -> bool {
+    let file = path.canonicalize().unwrap_or(path.to_owned());
+    ["-wal", "-journal"].iter().any(|ending| {
+        let mut name = file.clone().into_os_string();
+        name.push(ending);
+        Path::new(&name).exists()
+    })
 }
 
 fn identity(path: &Path) -> Option<(u64, u64)> {

@@ -208,3 +208,23 @@ fn writers_that_start_together_lose_nothing() {
         17
     );
 }
+
+#[test]
+fn a_database_can_be_read_in_a_folder_that_cannot_be_written() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let (folder, path) = scratch();
+    let store = Store::open(&path).unwrap();
+    store.record(begin(&store, "gcc"), &timed(1, 2.0)).unwrap();
+    drop(store);
+    let allow = |mode| fs::set_permissions(&folder, PermissionsExt::from_mode(mode)).unwrap();
+    allow(0o555);
+    let read = move || {
+        // SAFETY: it has no preconditions. It takes root's rights over files from this thread alone.
+        unsafe { libc::setfsuid(65534) };
+        Store::open_to_read(&path)?.best(&Filter::default())
+    };
+    let winners = std::thread::spawn(read).join();
+    allow(0o755);
+    assert_eq!(winners.unwrap().unwrap().len(), 1);
+}

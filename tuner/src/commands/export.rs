@@ -84,8 +84,13 @@ pub fn export(flags: &Common, own: &ExportFlags) -> Result<()> {
 
 fn single(flags: &Common, own: &ExportFlags) -> Result<Export> {
     let (task, config, mut files) = match flags.space {
-        Some(_) => {
-            let (task, _) = Task::here(task::load(flags)?, flags)?;
+        Some(ref path) => {
+            let file = task::load(flags).inspect_err(|_| {
+                if !path.exists() {
+                    diagnose("note: `tune export NAME` needs only the database");
+                }
+            })?;
+            let (task, _) = Task::here(file, flags)?;
             let config = task.choose(own.config.as_ref(), flags)?;
             let files = task.plan.export(&config).map_err(Error::Input)?;
             (task, config, files)

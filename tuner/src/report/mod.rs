@@ -13,6 +13,7 @@ use results::{Overview, Store};
 use self::roofline::Machine;
 use crate::error::Result;
 use crate::output::{assignments, counted, diagnose, seconds};
+use crate::stored::objective;
 
 /// Once the sections have this many bytes, further problems are only listed.
 const SECTION_BYTES: usize = 2_500_000;
@@ -85,7 +86,7 @@ fn index(settings: &[Overview], sections: &[(i64, Markup)]) -> Markup {
                         td { (clip(&setting.device)) }
                         td .number { (row.trials) }
                         td .number { (row.seconds.map_or("-".into(), seconds)) }
-                        td { (setting.evidence) @if row.stale { ", stale" } }
+                        td { (setting.evidence) @if row.stale { ", stale" } (clip(&objective(setting))) }
                     }
                 }
             }

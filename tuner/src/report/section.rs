@@ -32,6 +32,9 @@ pub fn section(store: &Store, row: &Overview, machine: &mut Machine) -> Result<M
     let survey = Survey::of(store, row, goals.map(|goals| goals.map(|goal| goal.0)))?;
     let factors = knobs::factors(&survey);
     let winner = row.winner.map(|id| store.trial(id)).transpose()?;
+    let is_retimed = winner
+        .as_ref()
+        .is_some_and(|winner| winner.final_samples.is_some());
     let time_title = format!("time, {}", setting.evidence);
     let (mut headline, mut roof, mut code) = (None, None, None);
     if let Some(winner) = &winner {
@@ -60,13 +63,13 @@ pub fn section(store: &Store, row: &Overview, machine: &mut Machine) -> Result<M
             (headline.unwrap_or_else(|| card("No winner", html! { p { "No trial has worked." } })))
             div .grid {
                 @if !survey.points.is_empty() {
-                    (card("Progress", progress(&survey, &time_title)))
+                    (card("Progress", progress(&survey, &time_title, is_retimed)))
                     (card("Spread of results", spread(&survey.points, &time_title)))
                 }
                 @if !factors.is_empty() { (card("Which knobs mattered", knobs::importance(&factors))) }
                 @if factors.len() > 1 { (card("Heat map", knobs::heat_map(&factors, &survey))) }
-                @if let Some(roof) = roof { (card("Roofline", roof)) }
                 @if let Some(goals) = goals.filter(|_| !survey.figures.is_empty()) { (card("Pareto front", pareto(store, &survey, goals)?)) }
+                @if let Some(roof) = roof { (card("Roofline", roof)) }
                 (card("Failures", failures(store, &survey)?))
             }
             @if let Some(code) = code { (card("The winning source", code)) }
@@ -148,7 +151,7 @@ fn thinned<T>(all: &[T]) -> impl Iterator<Item = &T> {
     all.iter().step_by(all.len().div_ceil(MOST_DOTS).max(1))
 }
 
-fn progress(survey: &Survey, time_title: &str) -> Markup {
+fn progress(survey: &Survey, time_title: &str, is_retimed: bool) -> Markup {
     // Imported trials were all stored at once, so their clock says nothing.
     let (title, unit) = match survey.elapsed() {
         total if total < 1.0 || total < 5e-4 * survey.count as f64 => ("trials", None),
@@ -184,7 +187,8 @@ fn progress(survey: &Survey, time_title: &str) -> Markup {
     html! {
         (chart(Axis::linear(title, [0.0, end], number), y, &[Mark::Dots(dots, PLAIN, 3, 0.5), Mark::Line(stairs, BEST)]))
         p .note {
-            "A dot is a trial that worked, and the line is the least time so far. The winner is chosen by timing the leaders again, so a lucky dot may lie below it."
+            "A dot is a trial that worked, and the line is the least time so far."
+            @if is_retimed { " The winner comes from timing the leaders again, so a lucky dot may be faster." }
             @if shown < survey.points.len() { " " (shown) " of " (survey.points.len()) " are drawn." }
         }
     }

@@ -15,12 +15,16 @@ fn the_starting_file_works_with_its_options_too() {
     project.json("init atax");
     for name in ["space.toml", "atax.toml"] {
         let text = project.read(name);
+        let (given, optional) = text.split_at(text.find("\n# [").unwrap());
         let is_option =
             |line: &&str| line.starts_with('[') || line.contains(" = ") && !line.contains('`');
-        let lines = text
+        let lines = optional
             .lines()
             .map(|line| line.strip_prefix("# ").filter(is_option).unwrap_or(line));
-        project.write(name, &Vec::from_iter(lines).join("\n"));
+        project.write(
+            name,
+            &(given.to_owned() + &Vec::from_iter(lines).join("\n")),
+        );
         assert!(project.read(name).contains("\nbudget = 100"));
         project.json(&format!("space --space {name}"));
     }
