@@ -29,14 +29,13 @@ pub struct Filter {
 }
 
 /// A [`Filter`]'s condition on settings, in a table called `t`.
-pub(crate) const FILTER: &str =
-    "(?1 IS NULL OR t.name = ?1) AND (?2 IS NULL OR t.backend = ?2) AND NOT EXISTS (
-    SELECT key, value FROM json_each(?3) EXCEPT SELECT key, value FROM json_each(t.sizes))
+pub(crate) const FILTER: &str = "(?1 IS NULL OR t.name = ?1) AND (?2 IS NULL OR t.backend = ?2)
+    AND (?3 = '{}' OR NOT EXISTS (SELECT 1 FROM json_each(?3) WHERE t.sizes ->> fullkey IS NOT value))
     AND (?4 IS NULL OR instr(lower(t.device), lower(?4)))";
 
 /// Its condition on trials, in a table called `a`.
-pub(crate) const TRIAL_FILTER: &str = "(?5 = '{}' OR NOT EXISTS (
-    SELECT key, value FROM json_each(?5) EXCEPT SELECT key, value FROM json_each(a.config)))
+pub(crate) const TRIAL_FILTER: &str =
+    "(?5 = '{}' OR NOT EXISTS (SELECT 1 FROM json_each(?5) WHERE a.config ->> fullkey IS NOT value))
     AND (?6 = '[]' OR a.status IN (SELECT value FROM json_each(?6)))";
 
 impl Filter {
