@@ -2,6 +2,7 @@
 
 mod choosing;
 mod counting;
+mod describing;
 mod fpga;
 mod guidance;
 mod landscapes;
@@ -33,6 +34,8 @@ enum Benchmark {
     Spreading(spreading::Flags),
     /// How long `tune best` and `tune report` take on a large database
     Querying(querying::Flags),
+    /// A program's work and this processor's limits, as JSON for bench/kernels/run
+    Describe(describing::Flags),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -43,6 +46,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Guidance(flags) => guidance::run(&flags),
         Benchmark::Spreading(flags) => spreading::run(&flags),
         Benchmark::Querying(flags) => querying::run(&flags),
+        Benchmark::Describe(flags) => describing::run(&flags),
         Benchmark::Planning => planning::run(),
         Benchmark::Overnight(flags) => overnight::run(&flags),
         Benchmark::Fpga(flags) => fpga::run(&flags),

@@ -53,6 +53,7 @@ pub use library::{Config, Error, Evidence, Trial, Tuner, Value, init};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::replay::{Landscape, Replay};
+    pub use crate::report::Work;
     pub use crate::strategy::Kind;
 }
 

@@ -11,6 +11,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use results::{Overview, Store};
 
 use self::roofline::Machine;
+pub use self::work::Work;
 use crate::error::Result;
 use crate::output::{assignments, counted, diagnose, seconds};
 use crate::stored::objective;

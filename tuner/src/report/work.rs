@@ -9,6 +9,7 @@ pub struct Work {
     pub operations: f64,
     /// What one sweep for each step would read and write.
     pub bytes: f64,
+    /// Whether any of the arithmetic is in f64.
     pub in_doubles: bool,
 }
 
