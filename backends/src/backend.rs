@@ -107,6 +107,11 @@ pub trait Plan: Send + Sync {
         false
     }
 
+    /// The steps of a [`crate::ShortRun`] that is like a configuration's full run, and the steps of that.
+    fn short_run(&self, _config: &Config) -> Option<(u64, u64)> {
+        None
+    }
+
     /// What a configuration does, in the user's terms.
     fn explain(&self, config: &Config) -> Result<String, String>;
 

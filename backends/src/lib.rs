@@ -29,5 +29,5 @@ pub use backend::{
 };
 pub use export::make_words;
 pub use ir::c_type;
-pub use outcome::{Error, Failure, Fault, Job, Measurement, Outcome};
+pub use outcome::{Error, Failure, Fault, Job, Measurement, Outcome, ShortRun};
 pub use sources::hash_file;

@@ -40,6 +40,44 @@ pub struct Job {
     /// Whether a backend that predicts its figures may leave the answer unchecked for now.
     /// Finalists are evaluated again without this.
     pub screening: bool,
+    /// A run of fewer steps to make first.
+    pub short_run: Option<ShortRun>,
+}
+
+/// A run of a few steps, which may spare a clear loser the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShortRun {
+    /// How many.
+    pub steps: u64,
+    /// If it takes more seconds than this, the candidate gets no samples and no check.
+    pub cutoff: Option<f64>,
+}
+
+impl ShortRun {
+    /// The metric that says how many steps it had.
+    pub const STEPS: &str = "short_steps";
+    /// The metric that says how long it took.
+    pub const SECONDS: &str = "short_seconds";
+
+    /// With fewer steps, what a run does only once counts for too much.
+    const FEWEST_STEPS: u64 = 4;
+
+    /// Its steps and the `full` number, if it saves half. It has whole passes of `depth`, and an
+    /// even count, after which no field has to be copied back to the caller's array.
+    pub fn steps(full: u64, depth: u64) -> Option<(u64, u64)> {
+        let steps = Self::FEWEST_STEPS.checked_next_multiple_of(depth << (depth % 2))?;
+        (steps <= full / 2).then_some((steps, full))
+    }
+
+    /// Adds its figures to a measurement, and says whether that ends the evaluation.
+    pub fn prunes(&self, seconds: f64, measurement: &mut Measurement) -> bool {
+        let figures = [(Self::STEPS, self.steps as f64), (Self::SECONDS, seconds)];
+        measurement
+            .metrics
+            .extend(figures.map(|(name, figure)| (name.to_owned(), figure)));
+        measurement.cut_short = self.cutoff.is_some_and(|cutoff| seconds > cutoff);
+        measurement.cut_short
+    }
 }
 
 impl Job {
@@ -53,6 +91,7 @@ impl Job {
             deadline: None,
             patience: None,
             screening: false,
+            short_run: None,
         }
     }
 
@@ -77,7 +116,7 @@ pub type Outcome = Result<Measurement, Failure>;
 /// The figures of a candidate that worked.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
-    /// Seconds for one run, each from a separate timing.
+    /// Seconds for one run, each from a separate timing. None if a [`ShortRun`] was all that it got.
     pub samples: Vec<f64>,
     /// Other figures, by name.
     pub metrics: BTreeMap<String, f64>,
@@ -85,6 +124,8 @@ pub struct Measurement {
     pub checked: bool,
     /// Whether it was given up as a clear loser.
     pub cut_short: bool,
+    /// What the user should know about the check, if it has changed since the preparation.
+    pub notes: Vec<String>,
 }
 
 /// Why a candidate has no figures.

@@ -67,6 +67,8 @@ words! {
     Status {
         /// It ran, and passed whatever check there was.
         Ok = "ok",
+        /// A run of a few steps showed a clear loser, so it has no time and no check.
+        Pruned = "pruned",
         /// Its answer differs from the reference.
         Wrong = "wrong",
         /// It did not compile.

@@ -91,7 +91,7 @@ impl Store {
     /// Removes failures that were the machine's fault, so that a later search tries them again.
     pub fn forget_failures(&self, trials: &[TrialId]) -> Result<(), Error> {
         let change = "DELETE FROM attempts WHERE status <> 'ok'
-                      AND coalesce(same_as, id) IN (SELECT value FROM json_each(?))";
+                      AND (id IN (SELECT value FROM json_each(?1)) OR same_as IN (SELECT value FROM json_each(?1)))";
         self.write(|db| db.execute(change, [Json(trials)]).map(drop))
     }
 

@@ -273,7 +273,7 @@ pub struct QueryFlags {
     /// Only trials with this value of a knob; may be repeated
     #[arg(long, value_name = "KNOB=VALUE")]
     pub knob: Vec<Config>,
-    /// Only trials that ended so: ok, wrong, build_failed, run_failed, timeout or infeasible
+    /// Only trials that ended so: ok, pruned, wrong, build_failed, run_failed, timeout or infeasible
     #[arg(long, value_delimiter = ',')]
     pub status: Vec<Status>,
     /// How to write them [default: table]

@@ -118,14 +118,13 @@ impl<'a> Draft<'a> {
     /// Settles the allowances. A `tolerance` from the user replaces all that we worked out.
     pub fn finish(self, steps: u64, tolerance: Option<f64>) -> Expected {
         let rounding = self.rounding;
+        let (relative, absolute) = (rounding.relative(steps), rounding.absolute(steps));
         let allowance = |(&scale, &response): (&f64, &f64)| match tolerance {
             _ if rounding.is_exact() => 0.0,
             Some(tolerance) => tolerance * scale,
             None => {
                 let truncation = !self.argument.element.is_float() && scale >= SMALL_INTEGERS;
-                let derived = rounding.relative(steps) * scale
-                    + rounding.absolute(steps)
-                    + f64::from(truncation);
+                let derived = relative * scale + absolute + f64::from(truncation);
                 // A jump says nothing of how well the cells around it are computed.
                 let margin = if response > JUMP * scale && rounding.is_rough() {
                     2.0
@@ -144,8 +143,9 @@ impl<'a> Draft<'a> {
             argument: self.argument.clone(),
             allowances: self
                 .scales
-                .iter()
+                .par_iter()
                 .zip(&self.responses)
+                .with_min_len(BLOCKS_PER_TASK)
                 .map(allowance)
                 .collect(),
             outliers: tolerance.map_or(rounding.outliers(self.argument.cells()) + jumps, |_| 0),
@@ -153,27 +153,33 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// Maps each block, given the number and value of those of its cells that the program changed.
-    fn map_computed<T: Cell, R: Send>(
+    /// Maps each block, given its number, its cells, and for each whether the program changed it.
+    fn map_blocks<T: Cell, R: Send>(
         &self,
         initial: &Buffer,
-        each: impl Fn(usize, &mut dyn Iterator<Item = (usize, T)>) -> R + Sync,
+        each: impl Fn(usize, &[T], &[bool]) -> R + Sync,
     ) -> Vec<R> {
         let initial: &[T] = cast_slice(initial);
         let newest = &initial[initial.len() - self.level..];
-        let computed = |&(index, value): &(usize, T)| {
-            value != initial[index] && value != newest[index % self.level]
+        let map = |(block, cells): (usize, &[T])| {
+            let first = block * BLOCK_BYTES / size_of::<T>();
+            let mut computed = [true; BLOCK_BYTES];
+            let mut exclude = |kept: &[T]| {
+                for ((computed, cell), kept) in computed.iter_mut().zip(cells).zip(kept) {
+                    *computed &= cell != kept;
+                }
+            };
+            exclude(&initial[first..]);
+            let in_level = first % self.level;
+            if in_level + cells.len() <= self.level {
+                exclude(&newest[in_level..]);
+            } else {
+                let wrapped = (first..first + cells.len()).map(|index| newest[index % self.level]);
+                exclude(&Vec::from_iter(wrapped));
+            }
+            each(block, cells, &computed)
         };
-        let first = |block: usize| block * BLOCK_BYTES / size_of::<T>();
-        blocks::<T>(&self.cells)
-            .enumerate()
-            .map(|(block, cells)| {
-                each(
-                    block,
-                    &mut (first(block)..).zip(cells.iter().copied()).filter(computed),
-                )
-            })
-            .collect()
+        blocks::<T>(&self.cells).enumerate().map(map).collect()
     }
 }
 
@@ -284,17 +290,32 @@ fn blocks<T: Cell>(bytes: &[u8]) -> impl IndexedParallelIterator<Item = &[T]> {
 }
 
 fn position<T: Cell>(bytes: &[u8], wanted: &(impl Fn(f64) -> bool + Sync)) -> Option<usize> {
-    cast_slice::<u8, T>(bytes)
-        .iter()
-        .position(|cell| wanted(cell.value()))
+    let is_wanted = |cell: &T| wanted(cell.value());
+    // Without an early exit, the loop over a block vectorises.
+    let block = blocks::<T>(bytes)
+        .position_first(|cells| cells.iter().fold(false, |any, cell| any | is_wanted(cell)))?;
+    let first = block * BLOCK_BYTES / size_of::<T>();
+    Some(first + cast_slice(bytes)[first..].iter().position(is_wanted)?)
+}
+
+/// A size that is finite and counts, or else zero.
+fn counted(size: f64, counts: bool) -> f64 {
+    if counts & (size < f64::INFINITY) {
+        size
+    } else {
+        0.0
+    }
+}
+
+/// The greater of two sizes, without the care for NaN that makes `max` slow.
+fn greater(most: f64, size: f64) -> f64 {
+    if size > most { size } else { most }
 }
 
 fn magnitudes<T: Cell>(draft: &Draft, initial: &Buffer) -> Vec<f64> {
-    draft.map_computed::<T, _>(initial, |_, cells| {
-        cells
-            .map(|(_, cell)| cell.value().abs())
-            .filter(|size| size.is_finite())
-            .fold(0.0, f64::max)
+    draft.map_blocks::<T, _>(initial, |_, cells, computed| {
+        let size = |(cell, computed): (&T, &bool)| counted(cell.value().abs(), *computed);
+        cells.iter().zip(computed).map(size).fold(0.0, greater)
     })
 }
 
@@ -306,34 +327,37 @@ fn moves<T: Cell>(draft: &Draft, nudged: &Buffer, initial: &Buffer) -> Vec<(f64,
     } else {
         1.0
     };
-    draft.map_computed::<T, _>(initial, |block, cells| {
+    draft.map_blocks::<T, _>(initial, |block, cells, computed| {
         let scale = draft.scales[block];
         let jump = if scale < SMALL_INTEGERS {
             JUMP * scale
         } else {
             (JUMP * scale).max(least_jump)
         };
-        cells
-            .map(|(index, cell)| cell.distance(nudged[index]))
-            .filter(|distance| distance.is_finite())
+        let pairs = cells
+            .iter()
+            .zip(&nudged[block * BLOCK_BYTES / size_of::<T>()..]);
+        pairs
+            .zip(computed)
+            .map(|((cell, nudged), computed)| counted(cell.distance(*nudged), *computed))
             .fold((0.0, 0), |(most, jumped), distance| {
-                (distance.max(most), jumped + u32::from(distance > jump))
+                (greater(most, distance), jumped + u32::from(distance > jump))
             })
     })
 }
 
 /// The weights tell cells that have changed places.
 fn sums<T: Cell>(bytes: &[u8]) -> Vec<f64> {
-    let weight = |place: usize| 1.0 + (place * size_of::<T>()) as f64 / BLOCK_BYTES as f64;
-    blocks::<T>(bytes)
-        .map(|cells| {
-            cells
-                .iter()
-                .enumerate()
-                .map(|(i, cell)| weight(i) * cell.value())
-                .sum()
-        })
-        .collect()
+    let weights: [f64; BLOCK_BYTES] =
+        std::array::from_fn(|place| 1.0 + (place * size_of::<T>()) as f64 / BLOCK_BYTES as f64);
+    let sum = |cells: &[T]| {
+        cells
+            .iter()
+            .zip(&weights)
+            .map(|(cell, weight)| weight * cell.value())
+            .sum::<f64>()
+    };
+    blocks::<T>(bytes).map(sum).collect()
 }
 
 fn compare_cells<T: Cell>(expected: &Expected, got: &[u8], want: &[u8]) -> Result<(), String> {

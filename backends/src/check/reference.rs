@@ -15,11 +15,25 @@ const OVERFLOW_MARGIN: f64 = 1e4;
 /// A run is too sensitive to check if nudged inputs make one cell in this many jump.
 const CELLS_PER_JUMP: usize = 1000;
 
+/// Nudged runs that take longer than this are worth putting off.
+const SLOW_RUN_SECONDS: f64 = 0.25;
+
 /// Runs a kernel from `t = 0` for some steps, and gives the seconds that it took.
 pub type Run<'a> = &'a mut dyn FnMut(&mut [Buffer], u64) -> Result<f64, Failure>;
 
 /// The same, given also which way to round: up if positive, down if negative, else to nearest.
 pub type LeaningRun<'a> = &'a mut dyn FnMut(&mut [Buffer], u64, i32) -> Result<f64, Failure>;
+
+/// How a reference is made.
+#[derive(Clone, Copy, Default)]
+pub struct Method {
+    /// From the user, in place of the allowances that we work out.
+    pub tolerance: Option<f64>,
+    /// Keeps even the first run's answer whole, for [`Reference::answers`].
+    pub keeps_all_cells: bool,
+    /// Leaves out nudged runs that would be slow, which can only make the check stricter.
+    pub may_be_strict: bool,
+}
 
 /// What runs of one or two lengths should give.
 pub struct Reference {
@@ -29,6 +43,8 @@ pub struct Reference {
     pub seconds: f64,
     /// Why the check is weaker than usual, if it is.
     pub note: Option<String>,
+    /// Whether nudged runs were left out. A kernel that passes is right, but so may be one that fails.
+    pub is_strict: bool,
 }
 
 struct Answer {
@@ -43,21 +59,20 @@ impl Reference {
     /// Runs the trusted kernel, on the inputs and on nudged ones, which shows where rounding matters.
     /// A kernel may also round one way in those runs, which shows the errors of floats that come
     /// from integers or indices.
-    /// With `all_cells`, even the first run's answer is kept whole, for [`Self::answers`].
     pub fn learn(
-        all_cells: bool,
+        method: Method,
         program: &Program,
         arrays: &mut Arrays,
-        tolerance: Option<f64>,
         run: LeaningRun,
     ) -> Result<Self, Error> {
         let full = program.steps.unwrap_or(1);
         let mut student = Student {
             program,
             arrays,
-            tolerance,
+            method,
             run,
             seconds: f64::INFINITY,
+            is_strict: false,
         };
         // The largest odd number below a short program's steps.
         let early_steps = EARLY_STEPS.min(full.saturating_sub(2) | 1);
@@ -67,19 +82,22 @@ impl Reference {
             None
         };
         let early = early.filter(|answer| answer.calm);
-        let early = if all_cells {
+        let early = if method.keeps_all_cells {
             early
         } else {
             early.map(Answer::condense)
         };
         let (last, note) = student.longest_answer(full)?;
-        let seconds = student.seconds;
+        let Student {
+            seconds, is_strict, ..
+        } = student;
         arrays.restore_everything();
         Ok(Self {
             early: early.filter(|early| early.steps != last.steps),
             last,
             seconds,
             note,
+            is_strict,
         })
     }
 
@@ -106,21 +124,34 @@ impl Reference {
 
     /// Runs a kernel and compares what it gives. Returns the seconds of its last run.
     pub fn check(&self, arrays: &mut Arrays, run: Run) -> Result<f64, Failure> {
-        let mut check = |answer: &Answer| {
-            arrays.restore_outputs();
-            let seconds = run(&mut arrays.working, answer.steps)?;
-            let when = if self.warms_up() {
-                format!("at step {}, ", answer.steps)
-            } else {
-                String::new()
-            };
-            answer
-                .compare(arrays)
-                .map_err(|why| Fault::Wrong.because(when + &why))?;
-            Ok(seconds)
+        self.check_early(arrays, run)?;
+        self.check_last(arrays, run)
+    }
+
+    /// The first half of [`Self::check`].
+    pub fn check_early(&self, arrays: &mut Arrays, run: Run) -> Result<(), Failure> {
+        self.early
+            .iter()
+            .try_for_each(|early| self.hold_to(early, arrays, run).map(drop))
+    }
+
+    /// The second half of [`Self::check`].
+    pub fn check_last(&self, arrays: &mut Arrays, run: Run) -> Result<f64, Failure> {
+        self.hold_to(&self.last, arrays, run)
+    }
+
+    fn hold_to(&self, answer: &Answer, arrays: &mut Arrays, run: Run) -> Result<f64, Failure> {
+        arrays.restore_outputs();
+        let seconds = run(&mut arrays.working, answer.steps)?;
+        let when = if self.warms_up() {
+            format!("at step {}, ", answer.steps)
+        } else {
+            String::new()
         };
-        self.early.as_ref().map(&mut check).transpose()?;
-        check(&self.last)
+        answer
+            .compare(arrays)
+            .map_err(|why| Fault::Wrong.because(when + &why))?;
+        Ok(seconds)
     }
 }
 
@@ -146,9 +177,10 @@ impl Answer {
 struct Student<'a, 'r> {
     program: &'a Program,
     arrays: &'a mut Arrays,
-    tolerance: Option<f64>,
+    method: Method,
     run: LeaningRun<'r>,
     seconds: f64,
+    is_strict: bool,
 }
 
 /// A cell of the reference that nothing could be compared with.
@@ -196,7 +228,7 @@ impl Student<'_, '_> {
         let roundings: Vec<_> = written
             .map(|place| (place, Rounding::of(self.program, place)))
             .collect();
-        self.run_reference(steps, 0)?;
+        let seconds = self.run_reference(steps, 0)?;
         self.arrays
             .check_untouched()
             .map_err(|why| Error::Failed(format!("the reference is broken: {why}")))?;
@@ -213,7 +245,11 @@ impl Student<'_, '_> {
             }
             drafts.push((*place, draft));
         }
-        for &direction in self.nudges(&roundings) {
+        let nudges = self.nudges(&roundings);
+        let is_slow =
+            seconds * self.program.steps.unwrap_or(1) as f64 > SLOW_RUN_SECONDS * steps as f64;
+        self.is_strict |= self.method.may_be_strict && is_slow && !nudges.is_empty();
+        for &direction in if self.is_strict { &[] } else { nudges } {
             self.run_reference(steps, direction)?;
             for (place, draft) in &mut drafts {
                 draft.observe(&self.arrays.working[*place], &self.arrays.initial[*place]);
@@ -224,7 +260,7 @@ impl Student<'_, '_> {
             .all(|(_, draft)| draft.jumped <= 1 + draft.argument.cells() / CELLS_PER_JUMP);
         let outputs = drafts
             .into_iter()
-            .map(|(place, draft)| (place, draft.finish(steps, self.tolerance)))
+            .map(|(place, draft)| (place, draft.finish(steps, self.method.tolerance)))
             .collect();
         Ok(Ok(Answer {
             steps,
@@ -235,7 +271,9 @@ impl Student<'_, '_> {
 
     /// A value next to a threshold crosses it in one of two opposite directions.
     fn nudges(&self, roundings: &[(usize, Rounding)]) -> &'static [i64] {
-        if self.tolerance.is_some() || roundings.iter().all(|(_, rounding)| rounding.is_exact()) {
+        if self.method.tolerance.is_some()
+            || roundings.iter().all(|(_, rounding)| rounding.is_exact())
+        {
             &[]
         } else if roundings.iter().any(|(_, rounding)| rounding.is_rough()) {
             &[1, -1, 2]
@@ -244,7 +282,7 @@ impl Student<'_, '_> {
         }
     }
 
-    fn run_reference(&mut self, steps: u64, direction: i64) -> Result<(), Error> {
+    fn run_reference(&mut self, steps: u64, direction: i64) -> Result<f64, Error> {
         self.arrays.restore_everything();
         if direction != 0 {
             self.arrays.nudge(direction);
@@ -259,7 +297,7 @@ impl Student<'_, '_> {
         if steps == self.program.steps.unwrap_or(1) {
             self.seconds = self.seconds.min(seconds);
         }
-        Ok(())
+        Ok(seconds)
     }
 }
 

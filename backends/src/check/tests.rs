@@ -5,6 +5,7 @@ use std::path::Path;
 use bytemuck::{cast_slice, cast_slice_mut};
 use spaces::{HostArray, SpaceFile};
 
+use super::reference::Method;
 use super::{Arrays, Reference};
 use crate::memory::Buffer;
 use crate::{Error, Failure, Fault};
@@ -39,12 +40,15 @@ struct Judge {
 
 impl Judge {
     fn new(file: SpaceFile) -> Result<Self, Error> {
+        Self::by(Method::default(), file)
+    }
+
+    fn by(method: Method, file: SpaceFile) -> Result<Self, Error> {
         let mut arrays = Arrays::new(&file.arguments)?;
         let reference = Reference::learn(
-            false,
+            method,
             file.program().unwrap(),
             &mut arrays,
-            None,
             &mut |buffers, steps, _| {
                 evaluate(&file, buffers, steps);
                 Ok(1.0)
@@ -250,4 +254,29 @@ fn a_reference_of_nan_is_bad_input() {
     assert!(
         matches!(refusal, Error::Input(message) if message.contains("b[0]") && message.contains("[inputs]"))
     );
+}
+
+#[test]
+fn a_reference_without_nudged_runs_is_only_stricter() {
+    let tables = "a = 'f32[4096]'\nb = 'f32[4096]'\n[inputs]\na = { min = 1000, max = 1001 }";
+    let cancelling = || file(tables, None, "b[i] = a[i] - 1000");
+    let method = Method {
+        may_be_strict: true,
+        ..Method::default()
+    };
+    let (mut strict, mut usual) = (
+        Judge::by(method, cancelling()).unwrap(),
+        Judge::new(cancelling()).unwrap(),
+    );
+    assert!(strict.reference.is_strict && !usual.reference.is_strict);
+    let passes = |judge: &mut Judge, error: f32| {
+        let off = |file: &SpaceFile, buffers: &mut [Buffer], steps| {
+            evaluate(file, buffers, steps);
+            floats(&mut buffers[1])[100] += error;
+        };
+        judge.verdict(off).is_ok()
+    };
+    let verdicts =
+        [0.0, 1e-4, 1.0].map(|error| (passes(&mut strict, error), passes(&mut usual, error)));
+    assert_eq!(verdicts, [(true, true), (false, true), (false, false)]);
 }

@@ -3,7 +3,7 @@
 use spaces::program::Program;
 use spaces::{HostArray, SpaceFile};
 
-use super::reference::LeaningRun;
+use super::reference::{LeaningRun, Method};
 use super::{Arrays, Reference};
 use crate::memory::Buffer;
 use crate::{Error, Preparation};
@@ -11,29 +11,34 @@ use crate::{Error, Preparation};
 /// What is known of a plain kernel, and how the errors to allow are found.
 #[derive(Clone, Copy)]
 pub struct Trust {
-    tolerance: Option<f64>,
+    method: Method,
     /// Whether the nudged runs also round one way, which shows more errors but overstates them.
     leans: bool,
     confirmed: bool,
-    keeps_all_cells: bool,
 }
 
 impl Trust {
     pub fn new(tolerance: Option<f64>) -> Self {
         Self {
-            tolerance,
+            method: Method {
+                tolerance,
+                ..Method::default()
+            },
             leans: false,
             confirmed: false,
-            keeps_all_cells: false,
         }
     }
 
     /// For a reference whose answers will be handed to a job.
-    pub fn keeping_all_cells(self) -> Self {
-        Self {
-            keeps_all_cells: true,
-            ..self
-        }
+    pub fn keeping_all_cells(mut self) -> Self {
+        self.method.keeps_all_cells = true;
+        self
+    }
+
+    /// For a caller that makes the reference again, without this, before it calls a kernel wrong.
+    pub fn strict_if_slow(mut self) -> Self {
+        self.method.may_be_strict = true;
+        self
     }
 
     /// Holds the plain kernel of a problem's small twin to the evaluator, with a wider allowance
@@ -50,8 +55,8 @@ impl Trust {
         };
         (self.confirmed, self.leans) = attempt(None, false)
             .or_else(|_| attempt(None, true))
-            .or_else(|error| match self.tolerance {
-                Some(_) => attempt(self.tolerance, false),
+            .or_else(|error| match self.method.tolerance {
+                Some(_) => attempt(self.method.tolerance, false),
                 None => Err(error),
             })?;
         Ok(())
@@ -64,13 +69,13 @@ impl Trust {
         arrays: &mut Arrays,
         plain: LeaningRun,
     ) -> Result<(Reference, Preparation), Error> {
-        let reference = Reference::learn(
-            self.keeps_all_cells,
-            program,
-            arrays,
-            self.tolerance,
-            &mut |arrays, steps, lean| plain(arrays, steps, if self.leans { lean } else { 0 }),
-        )?;
+        let method = Method {
+            may_be_strict: self.method.may_be_strict && !self.leans,
+            ..self.method
+        };
+        let reference = Reference::learn(method, program, arrays, &mut |arrays, steps, lean| {
+            plain(arrays, steps, if self.leans { lean } else { 0 })
+        })?;
         let unconfirmed = "the plain loop was not compared with the evaluator, for want of a small version of this problem";
         let caveat = (!self.confirmed).then(|| unconfirmed.to_owned());
         let preparation = Preparation {

@@ -183,6 +183,7 @@ impl CommandSession {
             checked: check.is_some(),
             cut_short: job.is_hopeless(&samples),
             samples,
+            notes: Vec::new(),
         })
     }
 }

@@ -14,7 +14,7 @@ use crate::memory::{self, human_bytes};
 use crate::mpi::{Mpi, Spread};
 use crate::{
     Backend, Candidate, Capabilities, Device, Error, Evidence, Files, Finding, Plan, Problem,
-    Session, fingerprint, kernel,
+    Session, ShortRun, fingerprint, kernel,
 };
 
 /// What ties a worker's threads to its cores.
@@ -276,6 +276,11 @@ impl Plan for CpuPlan {
             cost.seconds,
             cost.features.into_iter().map(|(_, value)| value).collect(),
         ))
+    }
+
+    fn short_run(&self, config: &Config) -> Option<(u64, u64)> {
+        let depth = config.int("time_depth").unwrap_or(1);
+        ShortRun::steps(self.file.program()?.steps?, depth.try_into().ok()?)
     }
 
     fn explain(&self, config: &Config) -> Result<String, String> {

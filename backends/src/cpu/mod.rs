@@ -1,6 +1,7 @@
 //! The `cpu` backend: C with OpenMP, for gcc and clang.
 
 mod backend;
+mod bench;
 mod ceilings;
 mod export;
 pub mod generator;

@@ -3,31 +3,27 @@
 //! OpenMP pins the thread that loads a kernel, and children inherit that. So kernels run on the
 //! caller's thread, and compilers start from rayon's, which exist before anything is loaded.
 
-use std::path::Path;
-use std::time::{Duration, Instant};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rayon::prelude::*;
 use spaces::program::Program;
 use spaces::{BackendSettings, SpaceFile};
 
 use super::backend::{generator_for, program_of};
+use super::bench::{Bench, Timer, fits};
 use super::generator::{Generator, Machine};
 use super::host;
 use super::library::{ADAPTER, Instance, adapter};
 use super::toolchain::Toolchain;
 use crate::check::{Arrays, Reference, Trust};
-use crate::memory::{self, Buffer, SLOW_BYTES_PER_SECOND, human_bytes, total_bytes};
+use crate::memory::{self, Buffer};
 use crate::{
     Candidate, Error, Failure, Fault, Job, Measurement, Outcome, Placed, Preparation, Problem,
     Session, Watch,
 };
 
 const DEFAULT_BUILD_DEADLINE: Duration = Duration::from_secs(120);
-/// Shorter runs are repeated to fill this time, so that the clock and wake-ups do not count.
-const LEAST_SAMPLE_SECONDS: f64 = 2e-3;
-const MOST_REPEATS: u32 = 2000;
-/// A first run pays for page faults and cold caches, so it has to lose by this much more.
-const COLD_FACTOR: f64 = 4.0;
 
 pub(super) struct CpuSession {
     problem: Problem,
@@ -35,14 +31,10 @@ pub(super) struct CpuSession {
     machine: Machine,
     toolchain: Toolchain,
     bench: Option<Bench>,
-}
-
-/// What stays in memory between trials.
-struct Bench {
-    arrays: Arrays,
-    reference: Reference,
-    /// The memory left for a candidate's own buffers.
-    headroom: u64,
+    /// The scratch folder, and the notes that the preparation gave.
+    prepared: Option<(PathBuf, Vec<String>)>,
+    /// Later notes, until a measurement takes them along.
+    news: Vec<String>,
 }
 
 impl CpuSession {
@@ -55,6 +47,8 @@ impl CpuSession {
             machine,
             toolchain,
             bench: None,
+            prepared: None,
+            news: Vec::new(),
         })
     }
 
@@ -115,62 +109,46 @@ impl CpuSession {
         }
         let (reference, preparation) =
             trust.learn(&self.program, &mut arrays, &mut load(&built[0])?)?;
-        let bench = Bench {
-            arrays,
-            reference,
-            headroom,
-        };
+        let bench = Bench::new(&self.problem, arrays, reference, headroom);
         Ok((bench, preparation))
     }
 
+    /// Only a reference with its whole allowances may call a candidate wrong.
     fn measure(&mut self, placed: &Placed, job: &Job, watch: &mut dyn Watch) -> Outcome {
-        let Bench {
-            arrays,
-            reference,
-            headroom,
-        } = self.bench.as_mut().expect("`prepare` comes first");
-        fits(&placed.candidate, *headroom)?;
-        let chores = total_bytes(&self.problem.file.arguments) as f64 / SLOW_BYTES_PER_SECOND;
-        let mut timer = Timer::start(placed, job.deadline, Duration::from_secs_f64(chores), watch)?;
-        let checked =
-            reference.check(arrays, &mut |arrays, steps| timer.time(arrays, 0, steps, 1))?;
-
-        let steps = self.program.steps.unwrap_or(1);
-        let handicap = if reference.warms_up() {
-            1.0
-        } else {
-            COLD_FACTOR
-        };
-        let is_cold = self.problem.options.cold;
-        let telling = reference.steps() == steps && checked >= LEAST_SAMPLE_SECONDS;
-        let mut samples = Vec::new();
-        if telling && job.is_hopeless(&[checked / handicap]) {
-            samples.push(checked);
+        let is_strict = |bench: &mut Bench| bench.reference.is_strict;
+        let mut outcome = self.bench(watch)?.measure(placed, job, watch);
+        if outcome
+            .as_ref()
+            .is_err_and(|failure| failure.fault == Fault::Wrong)
+            && self.bench.take_if(is_strict).is_some()
+        {
+            outcome = self.bench(watch)?.measure(placed, job, watch);
         }
-        let mut repeats = repeats_for(checked * steps as f64 / reference.steps().max(1) as f64);
-        let started = Instant::now();
-        while job.wants_more(&samples, started.elapsed()) {
-            arrays.restore_outputs();
-            if is_cold {
-                host::empty_caches();
-                samples.push(timer.time(&mut arrays.working, 0, steps, 1)?);
-                continue;
-            }
-            let seconds = timer.time(&mut arrays.working, 0, steps, repeats)?;
-            match repeats_for(seconds) {
-                more if more > 2 * repeats => repeats = more,
-                _ => samples.push(seconds),
-            }
-        }
-        arrays
-            .check_untouched()
-            .map_err(|why| Fault::Wrong.because(why))?;
         Ok(Measurement {
-            cut_short: job.is_hopeless(&samples),
-            samples,
-            checked: true,
-            metrics: [("extra_bytes".into(), placed.candidate.extra_bytes as f64)].into(),
+            notes: outcome
+                .as_ref()
+                .map(|_| std::mem::take(&mut self.news))
+                .unwrap_or_default(),
+            ..outcome?
         })
+    }
+
+    /// Makes it again, with every nudged run, if it has been given up.
+    fn bench(&mut self, watch: &mut dyn Watch) -> Result<&mut Bench, Failure> {
+        let (scratch, told) = self.prepared.as_ref().expect("`prepare` comes first");
+        let bench = match self.bench.take() {
+            Some(bench) => bench,
+            None => {
+                watch.expect_progress(None);
+                let (bench, preparation) = self
+                    .learn(scratch, Trust::new(self.problem.options.tolerance))
+                    .map_err(|error| Fault::Run.because(error.to_string()))?;
+                self.news = preparation.notes;
+                self.news.retain(|note| !told.contains(note));
+                bench
+            }
+        };
+        Ok(self.bench.insert(bench))
     }
 }
 
@@ -185,22 +163,18 @@ impl Session for CpuSession {
     }
 
     fn prepare(&mut self, scratch: &Path) -> Result<Preparation, Error> {
-        let (bench, preparation) =
-            self.learn(scratch, Trust::new(self.problem.options.tolerance))?;
+        let (bench, preparation) = self.learn(
+            scratch,
+            Trust::new(self.problem.options.tolerance).strict_if_slow(),
+        )?;
         self.bench = Some(bench);
+        self.prepared = Some((scratch.to_owned(), preparation.notes.clone()));
         Ok(preparation)
     }
 
     fn evaluate(&mut self, jobs: &[(&Placed, &Job)], watch: &mut dyn Watch) -> Vec<Outcome> {
-        let mut evaluate = |placed, job| {
-            let outcome = self.measure(placed, job, watch);
-            if let (Err(_), Some(bench)) = (&outcome, &mut self.bench) {
-                bench.arrays.restore_everything();
-            }
-            outcome
-        };
         jobs.iter()
-            .map(|(placed, job)| evaluate(placed, job))
+            .map(|(placed, job)| self.measure(placed, job, watch))
             .collect()
     }
 
@@ -265,57 +239,4 @@ pub fn reference(
     let trust = Trust::new(problem.options.tolerance).keeping_all_cells();
     let (bench, preparation) = session.learn(scratch, trust)?;
     Ok((bench.arrays, bench.reference, preparation))
-}
-
-/// Runs a kernel under a deadline.
-struct Timer<'a> {
-    instance: Instance,
-    deadline: Option<Duration>,
-    /// The deadline, plus time for the work between two runs.
-    patience: Option<Duration>,
-    watch: &'a mut dyn Watch,
-}
-
-impl<'a> Timer<'a> {
-    fn start(
-        placed: &Placed,
-        deadline: Option<Duration>,
-        chores: Duration,
-        watch: &'a mut dyn Watch,
-    ) -> Result<Self, Failure> {
-        let patience = deadline.map(|deadline| deadline.saturating_add(chores));
-        watch.expect_progress(patience);
-        Ok(Self {
-            instance: Instance::load(&placed.folder)?,
-            deadline,
-            patience,
-            watch,
-        })
-    }
-
-    fn time(
-        &mut self,
-        arrays: &mut [Buffer],
-        first_step: u64,
-        steps: u64,
-        repeats: u32,
-    ) -> Result<f64, Failure> {
-        self.watch.expect_progress(self.patience);
-        let seconds = self.instance.time(arrays, first_step, steps, repeats)?;
-        Fault::check_deadline(seconds, self.deadline)
-    }
-}
-
-fn repeats_for(seconds: f64) -> u32 {
-    ((LEAST_SAMPLE_SECONDS / seconds).ceil() as u32).clamp(1, MOST_REPEATS)
-}
-
-fn fits(candidate: &Candidate, headroom: u64) -> Result<(), Failure> {
-    if candidate.extra_bytes <= headroom {
-        return Ok(());
-    }
-    let [needed, left] = [candidate.extra_bytes, headroom].map(human_bytes);
-    Err(Fault::Infeasible.because(format!(
-        "its buffers need {needed} of memory, and {left} is left"
-    )))
 }

@@ -141,6 +141,7 @@ impl GpuSession {
             samples,
             checked: true,
             metrics,
+            notes: Vec::new(),
         })
     }
 }

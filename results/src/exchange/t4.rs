@@ -6,13 +6,15 @@ use serde_json::{Value, json};
 use super::{Contents, failed, milliseconds, only_setting, timed, whole};
 use crate::{Attempt, Object, Status, Trial};
 
-const INVALIDITIES: [(&str, Status); 6] = [
+const INVALIDITIES: [(&str, Status); 7] = [
     ("correct", Status::Ok),
     ("correctness", Status::Wrong),
     ("compile", Status::BuildFailed),
     ("runtime", Status::RunFailed),
     ("timeout", Status::Timeout),
     ("constraints", Status::Infeasible),
+    // T4 has no word of its own for a candidate that was stopped for being slow.
+    ("timeout", Status::Pruned),
 ];
 
 #[derive(Deserialize)]

@@ -37,7 +37,7 @@ CREATE TABLE attempts (
     finished      TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ')),
     config        TEXT NOT NULL,   -- JSON object, keys sorted
     status        TEXT NOT NULL CHECK (status IN
-                      ('ok', 'wrong', 'build_failed', 'run_failed', 'timeout', 'infeasible')),
+                      ('ok', 'pruned', 'wrong', 'build_failed', 'run_failed', 'timeout', 'infeasible')),
     score         REAL,            -- what the strategy was told; lower is better
     seconds       REAL,            -- from the latest final, for a trial that reached one
     low           REAL,

@@ -147,8 +147,10 @@ impl Prepared {
             let mut failures = Vec::new();
             // A kernel that was once wrong stays out, even if it would pass next time.
             store.scan(setting, 0, |id, _, attempt| {
-                failures
-                    .extend((!matches!(attempt.status, Status::Ok | Status::Wrong)).then_some(id))
+                failures.extend(
+                    (!matches!(attempt.status, Status::Ok | Status::Pruned | Status::Wrong))
+                        .then_some(id),
+                )
             })?;
             store.forget_failures(&failures)?;
         }

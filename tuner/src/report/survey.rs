@@ -85,7 +85,7 @@ impl Survey {
         let (start, length) = self.clocks.entry(trial.run).or_default();
         *length = length.max(trial.elapsed);
         let elapsed = *start + *length;
-        if trial.status != Status::Ok {
+        if !matches!(trial.status, Status::Ok | Status::Pruned) {
             let mut key = (trial.status, gist(trial.log.unwrap_or_default()));
             if self.causes.len() >= MOST_CAUSES && !self.causes.contains_key(&key) {
                 key.1 = "other reasons".into();

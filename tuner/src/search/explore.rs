@@ -9,6 +9,7 @@ use spaces::Config;
 
 use super::crew::{Answer, Event, Lane, MOST_LOSSES, Step};
 use super::ledger::{attempt_of, object_of, vet};
+use super::pruning::Pruning;
 use super::screen::Screen;
 use super::{Ending, FAILURE_STREAK, Figures, State};
 use crate::error::Result;
@@ -46,6 +47,7 @@ pub struct Exploration<'s, 'a, 'b> {
     state: &'s mut State<'a>,
     searcher: Searcher<'b>,
     screen: Option<Screen<'b>>,
+    pruning: Pruning,
     /// The last stored trial that the searcher has heard of.
     told: TrialId,
     batches: BTreeMap<Lane, Batch>,
@@ -74,6 +76,7 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             state,
             searcher,
             screen,
+            pruning: Pruning::default(),
             told: 0,
             batches: BTreeMap::new(),
             retries: VecDeque::new(),
@@ -220,6 +223,7 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
         let plan = self.state.search.plan;
         self.told = self.state.ledger.scan(self.told, |entry| {
             plan.learn(&entry.config, &entry.metrics);
+            self.pruning.learn(plan, &entry);
             searcher.tell(&entry.config, objective.outcome(&entry))
         })?;
         let size = self.batch_size();
@@ -316,6 +320,9 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             .collect();
         let took = batch.started.elapsed();
         for (item, job, outcome) in settled {
+            for note in outcome.iter().flat_map(|measurement| &measurement.notes) {
+                self.state.search.observer.note(note);
+            }
             match &item.config {
                 Some(config) => self.settle(config, item.code, job, outcome)?,
                 None => self.take_reading(&item.code, outcome, took)?,
@@ -392,7 +399,19 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             },
         };
         let slots = batch.items.keys().take(search.crew.capabilities().batch);
-        batch.jobs = slots.map(|&slot| (slot, job)).collect();
+        let times = (to_beat, *rough_baseline);
+        let job_for = |slot: &usize| {
+            let config = batch.items[slot]
+                .config
+                .as_ref()
+                .filter(|_| search.objective.is_time());
+            let short_run = config.and_then(|config| {
+                self.pruning
+                    .short_run(search.plan, config, ledger.tried(), times)
+            });
+            (*slot, Job { short_run, ..job })
+        };
+        batch.jobs = slots.map(job_for).collect();
         if let ([(slot, _)], Some(run), true) = (&batch.jobs[..], *run, *is_wary)
             && let Some(config) = &batch.items[slot].config
         {
@@ -460,6 +479,8 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             return Ok(());
         }
         let mut attempt = attempt_of(config, Some(code), outcome);
+        self.pruning
+            .judge(self.state.search.plan, config, &mut attempt);
         let timeout = self.state.search.limits.timeout;
         attempt.cut_short |= attempt.status == Status::Timeout
             && job.is_some_and(|job| job.deadline.or(job.patience) != timeout);
@@ -488,7 +509,7 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             }
             self.streak
                 .1
-                .extend((status != Status::Ok).then_some(trial));
+                .extend((!matches!(status, Status::Ok | Status::Pruned)).then_some(trial));
         }
         Ok(())
     }

@@ -23,7 +23,7 @@ const MOST_SAMPLES: usize = 80;
 const NEGLIGIBLE: f64 = 1.005;
 
 /// One candidate in the final.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Entrant {
     /// Its time in each round that it took part in.
     pub rounds: Vec<f64>,
@@ -62,6 +62,10 @@ impl Race {
         allowance: Duration,
     ) -> Result<Self> {
         let count = leaders.len();
+        let plain_leader = leaders
+            .iter()
+            .position(|leader| Some(leader) == baseline.as_ref());
+        let baseline = baseline.filter(|_| plain_leader.is_none());
         let built = executor.build(leaders.into_iter().chain(baseline).collect())?;
         let mut entrants: Vec<_> = built
             .into_iter()
@@ -86,7 +90,7 @@ impl Race {
                 drop_losers(leaders);
             }
             // A slow baseline would use up the time that the leaders need.
-            let share = if round < FEWEST_ROUNDS { 0.25 } else { 0.05 };
+            let share = if round < FEWEST_ROUNDS { 0.1 } else { 0.05 };
             for baseline in baseline {
                 baseline.dropped |=
                     baseline.rounds.iter().sum::<f64>() > share * allowance.as_secs_f64();
@@ -102,6 +106,10 @@ impl Race {
             }
         }
         let baseline = entrants.split_off(count).pop();
+        // A leader with the baseline's source has been timed for both.
+        let baseline = baseline.or_else(|| {
+            Some(entrants[plain_leader?].clone()).filter(|plain| plain.failure.is_none())
+        });
         Ok(Self {
             leaders: entrants,
             baseline,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use backends::{Failure, Fault, Outcome, fingerprint};
+use backends::{Failure, Fault, Measurement, Outcome, fingerprint};
 use results::{Attempt, Final, Object, RunId, SettingId, Status, Store, TrialId};
 use serde_json::json;
 use spaces::{Config, SearchSpace};
@@ -224,6 +224,35 @@ impl<'a> Ledger<'a> {
         self.reload()
     }
 
+    /// Has pruned trials count as never tried if what beat them is gone, as from a narrowed space.
+    pub fn reopen_pruned(&mut self) -> Result<()> {
+        if !self.statuses.contains_key(&Status::Pruned) {
+            return Ok(());
+        }
+        let scores = self.leader.iter().filter_map(|leader| leader.score);
+        let to_beat = scores.chain(self.fastest).fold(f64::INFINITY, f64::min);
+        let mut hopeful = Vec::new();
+        self.scan(0, |entry| {
+            if entry.status == Status::Pruned && entry.score < Some(to_beat) {
+                hopeful.push(entry.id);
+            }
+        })?;
+        if hopeful.is_empty() {
+            Ok(())
+        } else {
+            self.forget(&hopeful)
+        }
+    }
+
+    /// The trial that worked with the source of this hash.
+    pub fn with_source(&self, code: &str) -> Result<Option<Entry>> {
+        let Some(id) = self.store.original(self.setting, code)? else {
+            return Ok(None);
+        };
+        let entry = Entry::within(self.space, id, self.store.trial(id)?.attempt);
+        Ok(entry.filter(|entry| entry.status == Status::Ok))
+    }
+
     /// Splits the trials that worked into periods with as many in each, and gives their fastest.
     pub fn best_of_periods(&self, periods: usize) -> Result<Vec<Entry>> {
         let length = self
@@ -298,7 +327,9 @@ impl<'a> Ledger<'a> {
     fn take_in(&mut self, entry: Entry) {
         *self.statuses.entry(entry.status).or_default() += 1;
         if entry.status != Status::Ok {
-            self.last_failure = Some(entry.id);
+            if entry.status != Status::Pruned {
+                self.last_failure = Some(entry.id);
+            }
             return;
         }
         let hash =
@@ -347,14 +378,26 @@ pub fn attempt_of(config: &Config, code: Option<String>, outcome: Outcome) -> At
         code,
         ..Attempt::new(object_of(config), status)
     };
+    let is_pruned =
+        |measurement: &Measurement| measurement.cut_short && measurement.samples.is_empty();
+    if let Ok(measurement) = &outcome
+        && is_pruned(measurement)
+    {
+        return Attempt {
+            metrics: measurement.metrics.clone(),
+            cut_short: true,
+            ..blank(Status::Pruned)
+        };
+    }
     match vet(outcome) {
         Ok(measurement) => {
             let seconds = Some(median(&measurement.samples));
-            let backends::Measurement {
+            let Measurement {
                 samples,
                 metrics,
                 checked,
                 cut_short,
+                ..
             } = measurement;
             Attempt {
                 seconds,

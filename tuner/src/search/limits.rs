@@ -24,8 +24,10 @@ const LEAST_DEADLINE_SECONDS: f64 = 3.0;
 const FIRST_DEADLINE_OVER_BASELINE: f64 = 100.0;
 /// With no baseline either, it gets this share of the time.
 const FIRST_PATIENCE_SHARE: f64 = 0.125;
-/// Runs longer than this vary little, and get fewer samples.
-const LONG_RUN_SECONDS: f64 = 0.25;
+/// Runs longer than this vary little and cost much. One sample places them, and a short run may spare it.
+pub const LONG_RUN_SECONDS: f64 = 0.2;
+/// About how many such runs it takes to place one leader, with the restoring and comparing.
+const LONG_RUNS_PER_FINALIST: f64 = 6.0;
 
 /// Less than this share of the time is not worth a second final.
 const SLACK: f64 = 0.03;
@@ -77,23 +79,34 @@ impl Limits {
         Some(self.time?.saturating_sub(self.started.elapsed()))
     }
 
-    /// The time to keep for a final, which takes a few batches like the last.
-    fn reserve(&self, last_batch: Duration) -> Duration {
+    /// What the rounds of the smallest final take where runs are long, given the seconds of the best and of the baseline.
+    pub fn least_final(best: Option<f64>, baseline: Option<f64>) -> Option<Duration> {
+        let rounds = FINALISTS.0 as f64 * LONG_RUNS_PER_FINALIST * best.filter(is_long)?;
+        Duration::try_from_secs_f64(rounds + baseline.unwrap_or(0.0)).ok()
+    }
+
+    /// The time to keep for a final, which takes the `least` time given.
+    fn reserve(&self, least: Duration) -> Duration {
         match (self.part, self.time) {
             (Part::Whole, Some(time)) => time
                 .mul_f64(FINAL_SHARE)
                 .min(FINAL_TIME.1)
-                .max(3 * last_batch)
+                .max(least)
                 .min(time / 2),
             (Part::Rest(reserve), _) => reserve,
             _ => Duration::ZERO,
         }
     }
 
-    /// Whether to start no further batch like the last.
-    pub fn leaves_no_time(&self, last_batch: Duration, final_follows: bool) -> bool {
+    /// Whether to start no further batch like the last. A final takes a few such, or one for its builds and then its `rounds`.
+    pub fn leaves_no_time(
+        &self,
+        last_batch: Duration,
+        rounds: Option<Duration>,
+        final_follows: bool,
+    ) -> bool {
         let needed = if final_follows {
-            self.reserve(last_batch) + last_batch
+            self.reserve(last_batch + rounds.unwrap_or(2 * last_batch)) + last_batch
         } else {
             Duration::ZERO
         };
@@ -141,15 +154,20 @@ impl Limits {
         let allowance = self
             .final_allowance()
             .min(self.time_left().unwrap_or(Duration::MAX));
-        let affordable = allowance.as_secs_f64() / (RUNS_PER_FINALIST * best.unwrap_or(0.0));
+        let runs = if best.iter().any(is_long) {
+            LONG_RUNS_PER_FINALIST
+        } else {
+            RUNS_PER_FINALIST
+        };
+        let affordable = allowance.as_secs_f64() / (runs * best.unwrap_or(0.0));
         (affordable as usize).clamp(FINALISTS.0, FINALISTS.1)
     }
 
     /// For a new candidate, given the seconds of the best so far and of the baseline.
     pub fn search_job(&self, best: Option<f64>, baseline: Option<f64>) -> Job {
         Job {
-            min_samples: if best.is_some_and(|best| best > LONG_RUN_SECONDS) {
-                2
+            min_samples: if best.or(baseline).iter().any(is_long) {
+                1
             } else {
                 3
             },
@@ -163,6 +181,7 @@ impl Limits {
                 .min(),
             patience: None,
             screening: false,
+            short_run: None,
         }
     }
 
@@ -184,6 +203,7 @@ impl Limits {
     pub fn reading_job(&self, baseline: Option<f64>) -> Job {
         let deadline = self.deadline(None, baseline).or(self.timeout);
         Job {
+            min_samples: if baseline.iter().any(is_long) { 2 } else { 3 },
             max_samples: 5,
             deadline,
             ..self.search_job(None, None)
@@ -202,6 +222,7 @@ impl Limits {
             deadline,
             patience: None,
             screening: false,
+            short_run: None,
         }
     }
 
@@ -223,4 +244,8 @@ impl Limits {
         };
         Duration::try_from_secs_f64(seconds.max(LEAST_DEADLINE_SECONDS)).ok()
     }
+}
+
+fn is_long(seconds: &f64) -> bool {
+    *seconds > LONG_RUN_SECONDS
 }

@@ -8,6 +8,7 @@ mod ledger;
 mod limits;
 mod objective;
 mod progress;
+mod pruning;
 mod screen;
 mod settle;
 #[cfg(test)]
@@ -23,6 +24,7 @@ use spaces::{Config, SearchSpace};
 pub use self::crew::{Answer, Crew, Event, Executor, Lane, Solo, Step, on_one};
 use self::drift::Patrol;
 use self::explore::Exploration;
+use self::ledger::Entry;
 pub use self::ledger::{Ledger, config_of};
 pub use self::limits::{FINAL_SHARE, FINAL_TIME, Limits, Part};
 pub use self::objective::Objective;
@@ -33,6 +35,8 @@ use crate::strategy::{Estimate, Kind, Prior, Searcher, Setup};
 
 /// After this many like failures in a row, a search goes on only if something is seen to work.
 const FAILURE_STREAK: usize = 12;
+/// A baseline that takes less than this many times the best may yet win a final.
+const PLAIN_RIVALS: f64 = 1.5;
 
 /// Why a search stopped trying configurations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -117,6 +121,7 @@ impl Search<'_> {
         };
         let ending = state
             .heed_outage()
+            .and_then(|()| state.ledger.reopen_pruned())
             .and_then(|()| state.search_and_settle())
             .or_else(stopped)?;
         state.report(ending)
@@ -240,6 +245,7 @@ impl State<'_> {
         } = self.search;
         limits.leaves_no_time(
             self.last_batch,
+            Limits::least_final(self.ledger.fastest, self.rough_baseline),
             self.ledger.fastest.is_some()
                 && match figures {
                     Figures::Timed => objective.is_time(),
@@ -276,6 +282,21 @@ impl State<'_> {
             .observer
             .trial(self.ledger.tried(), config, &attempt, self.ledger.fastest);
         Ok(trial)
+    }
+
+    /// The trial whose source is the baseline's. With it in a final, the winner is no slower than that.
+    #[expect(dead_code)]
+    fn plain_trial(&self) -> Result<Option<Entry>> {
+        let is_close = |baseline: &f64| {
+            self.ledger
+                .fastest
+                .is_some_and(|fastest| *baseline < PLAIN_RIVALS * fastest)
+        };
+        let plain = self
+            .rough_baseline
+            .filter(is_close)
+            .and_then(|_| self.search.plan.baseline());
+        plain.map_or(Ok(None), |plain| self.ledger.with_source(&plain.hash()))
     }
 
     /// There is none until a trial has worked, nor where figures do not vary.

@@ -3,7 +3,9 @@
 use std::cell::{Cell, RefCell};
 use std::path::Path;
 
-use backends::{Candidate, Capabilities, Fault, Files, Job, Measurement, Outcome, Preparation};
+use backends::{
+    Candidate, Capabilities, Fault, Files, Job, Measurement, Outcome, Preparation, ShortRun,
+};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use results::{Evidence, Filter, Setting};
@@ -42,6 +44,10 @@ impl Plan for Line {
         })
     }
 
+    fn short_run(&self, _: &Config) -> Option<(u64, u64)> {
+        ShortRun::steps(32, 8)
+    }
+
     fn baseline(&self) -> Option<Candidate> {
         None
     }
@@ -57,6 +63,8 @@ impl Plan for Line {
 /// Times `x` by a function of it and of how often it has been evaluated before.
 struct Invented<'a> {
     time: &'a dyn Fn(i64, usize) -> Result<f64, Fault>,
+    /// The share of its full time that a short run takes.
+    short_share: fn(i64) -> f64,
     batch: Vec<i64>,
     evaluated: Vec<i64>,
 }
@@ -80,10 +88,16 @@ impl Executor for Invented<'_> {
             let before = self.evaluated.iter().filter(|&&other| other == x).count();
             self.evaluated.push(x);
             let seconds = (self.time)(x, before).map_err(|fault| fault.because("invented"))?;
+            let (seconds, mut measurement) = (seconds * MILLISECOND, Measurement::default());
+            if job.short_run.is_some_and(|short| {
+                short.prunes(seconds * (self.short_share)(x), &mut measurement)
+            }) {
+                return Ok(measurement);
+            }
             Ok(Measurement {
-                samples: vec![seconds * MILLISECOND],
+                samples: vec![seconds],
                 checked: !job.screening,
-                ..Measurement::default()
+                ..measurement
             })
         };
         Ok(jobs.iter().map(evaluate).collect())
@@ -99,6 +113,7 @@ impl Observer for () {
 struct Bench {
     store: Store,
     figures: Figures,
+    short_share: fn(i64) -> f64,
 }
 
 impl Bench {
@@ -106,6 +121,7 @@ impl Bench {
         Self {
             store: Store::in_memory().unwrap(),
             figures: Figures::Timed,
+            short_share: |_| 0.25,
         }
     }
 
@@ -140,6 +156,7 @@ impl Bench {
         };
         let executor = Invented {
             time: &time,
+            short_share: self.short_share,
             batch: Vec::new(),
             evaluated: Vec::new(),
         };
@@ -438,4 +455,60 @@ fn predictions_get_no_final_and_only_a_checked_one_wins() {
         (x_of(&best), best.attempt.checked, evaluated),
         (1, true, vec![1, 1])
     );
+}
+
+/// From one second to two.
+fn long(x: i64, _: usize) -> Result<f64, Fault> {
+    Ok(1000.0 + 10.0 * x as f64)
+}
+
+#[test]
+fn clear_losers_are_pruned_and_get_no_time() {
+    let bench = Bench::new();
+    let (report, _) = bench.search(0..100, 100, long);
+    assert!(
+        report.statuses[&Status::Pruned] > 60,
+        "{:?}",
+        report.statuses
+    );
+    assert_eq!(
+        (x_of(&report.best.unwrap()), report.last_failure),
+        (0, None)
+    );
+    let trials = bench.store.trials(&Filter::default()).unwrap();
+    for trial in trials
+        .iter()
+        .filter(|trial| trial.attempt.status == Status::Pruned)
+    {
+        let attempt = &trial.attempt;
+        assert!(
+            x_of(trial) >= 5
+                && attempt
+                    .log
+                    .as_ref()
+                    .unwrap()
+                    .starts_with("8 of the 32 steps took")
+        );
+        assert_eq!(
+            (attempt.seconds, attempt.samples.len(), attempt.checked),
+            (None, 0, false)
+        );
+    }
+    assert!(bench.search(0..100, 100, long).1.is_empty());
+
+    let (narrowed, _) = bench.search(70..100, 100, long);
+    assert_eq!(x_of(&narrowed.best.unwrap()), 70);
+}
+
+#[test]
+fn fixed_costs_that_mislead_short_runs_do_not_cost_the_winner() {
+    let alike: fn(i64) -> f64 = |_| 0.45;
+    let dearest_for_the_best: fn(i64) -> f64 = |x| if x < 30 { 0.45 } else { 0.25 };
+    for short_share in [alike, dearest_for_the_best] {
+        let bench = Bench {
+            short_share,
+            ..Bench::new()
+        };
+        assert_eq!(x_of(&bench.search(0..100, 100, long).0.best.unwrap()), 0);
+    }
 }
