@@ -33,6 +33,8 @@ pub struct Job {
     pub enough: Duration,
     /// Give it up as soon as its fastest sample is slower than this many seconds.
     pub cutoff: Option<f64>,
+    /// Go on to three samples while their mean is below this many seconds, so that one lucky run sets no record.
+    pub record: Option<f64>,
     /// The longest that one run may take.
     pub deadline: Option<Duration>,
     /// Where nothing has worked and there is no baseline, the longest to wait for one run.
@@ -81,6 +83,9 @@ impl ShortRun {
 }
 
 impl Job {
+    /// The fewest samples whose median ignores a lucky one.
+    const SAMPLES_FOR_A_RECORD: usize = 3;
+
     /// Takes this many samples, whatever they show.
     pub(crate) fn exactly(samples: usize) -> Self {
         Self {
@@ -88,6 +93,7 @@ impl Job {
             max_samples: samples,
             enough: Duration::ZERO,
             cutoff: None,
+            record: None,
             deadline: None,
             patience: None,
             screening: false,
@@ -105,7 +111,10 @@ impl Job {
 
     /// Whether to take another sample, having spent this long on sampling.
     pub fn wants_more(&self, samples: &[f64], spent: Duration) -> bool {
-        let satisfied = samples.len() >= self.min_samples && spent >= self.enough;
+        let mean = samples.iter().sum::<f64>() / samples.len() as f64;
+        let may_be_luck = samples.len() < Self::SAMPLES_FOR_A_RECORD
+            && self.record.is_some_and(|record| mean < record);
+        let satisfied = samples.len() >= self.min_samples && spent >= self.enough && !may_be_luck;
         !satisfied && samples.len() < self.max_samples && !self.is_hopeless(samples)
     }
 }

@@ -40,10 +40,10 @@ impl Patrol {
         !self.readings.is_empty()
     }
 
-    /// Until a reading has shown its cost, it is taken for that of a batch.
-    pub fn is_due(&self, last_batch: Duration) -> bool {
+    /// Until a reading has shown its cost, the likely one is taken for it.
+    pub fn is_due(&self, likely_cost: Duration) -> bool {
         let cost = if self.cost.is_zero() {
-            last_batch
+            likely_cost
         } else {
             self.cost
         };

@@ -9,7 +9,8 @@ use spaces::Config;
 
 use super::crew::{Answer, Event, Lane, MOST_LOSSES, Step};
 use super::ledger::{attempt_of, object_of, vet};
-use super::pruning::Pruning;
+use super::limits::BASELINE_RUNS;
+use super::pruning::{self, Pruning};
 use super::screen::Screen;
 use super::{Ending, FAILURE_STREAK, Figures, State};
 use crate::error::Result;
@@ -181,12 +182,17 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
         {
             return Ok(None);
         }
-        let (suspect, last_batch) = (self.is_suspect(), self.state.last_batch);
+        let runs =
+            Duration::try_from_secs_f64(BASELINE_RUNS * self.state.rough_baseline.unwrap_or(0.0));
+        let (suspect, likely_cost) = (
+            self.is_suspect(),
+            self.state.last_batch + runs.unwrap_or_default(),
+        );
         let is_last =
             self.batches.is_empty() && self.state.ledger.evaluated >= TRIALS_FOR_LAST_READING;
         let due = self.state.patrol()?.filter(|patrol| match ending {
             _ if suspect => true,
-            None => patrol.is_due(last_batch),
+            None => patrol.is_due(likely_cost),
             Some(_) => is_last && patrol.has_begun(),
         });
         Ok(due.map(|patrol| patrol.control.clone()))
@@ -399,7 +405,7 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             },
         };
         let slots = batch.items.keys().take(search.crew.capabilities().batch);
-        let times = (to_beat, *rough_baseline);
+        let times = (pruning::bar(ledger), *rough_baseline);
         let job_for = |slot: &usize| {
             let config = batch.items[slot]
                 .config

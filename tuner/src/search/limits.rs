@@ -29,6 +29,9 @@ pub const LONG_RUN_SECONDS: f64 = 0.2;
 /// About how many such runs it takes to place one leader, with the restoring and comparing.
 const LONG_RUNS_PER_FINALIST: f64 = 6.0;
 
+/// About how many of its runs it takes to check and time the baseline once.
+pub const BASELINE_RUNS: f64 = 2.0;
+
 /// Less than this share of the time is not worth a second final.
 const SLACK: f64 = 0.03;
 
@@ -82,7 +85,7 @@ impl Limits {
     /// What the rounds of the smallest final take where runs are long, given the seconds of the best and of the baseline.
     pub fn least_final(best: Option<f64>, baseline: Option<f64>) -> Option<Duration> {
         let rounds = FINALISTS.0 as f64 * LONG_RUNS_PER_FINALIST * best.filter(is_long)?;
-        Duration::try_from_secs_f64(rounds + baseline.unwrap_or(0.0)).ok()
+        Duration::try_from_secs_f64(rounds + BASELINE_RUNS * baseline.unwrap_or(0.0)).ok()
     }
 
     /// The time to keep for a final, which takes the `least` time given.
@@ -174,6 +177,7 @@ impl Limits {
             max_samples: 9,
             enough: Duration::from_millis(50),
             cutoff: best.map(|best| best * LOSER_RATIO),
+            record: best.or(baseline),
             deadline: self
                 .deadline(best, baseline)
                 .into_iter()
@@ -219,6 +223,7 @@ impl Limits {
             max_samples: 4,
             enough: Duration::from_millis(50),
             cutoff: None,
+            record: None,
             deadline,
             patience: None,
             screening: false,

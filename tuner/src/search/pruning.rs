@@ -10,13 +10,13 @@ use backends::{Plan, ShortRun};
 use results::{Attempt, Status};
 use spaces::Config;
 
-use super::ledger::Entry;
+use super::ledger::{Entry, Ledger};
 use super::limits::LONG_RUN_SECONDS;
 use crate::output::seconds;
 use crate::stats::median;
 
-/// A candidate is pruned if at best it is this much slower than the best.
-const MARGIN: f64 = 1.05;
+/// The least and the most by which a candidate may be slower than the best, and still run in full.
+const MARGIN: (f64, f64) = (1.05, 1.2);
 /// The fewest ratios that are trusted, and the most that are kept.
 const RATIOS: (usize, usize) = (3, 12);
 /// The ratio that is assumed until then, and in an audit.
@@ -44,15 +44,15 @@ impl Pruning {
         }
     }
 
-    /// For the trial with this number, given the seconds of the best so far and of the baseline.
+    /// For the trial with this number, given the seconds of the [`bar`] and of the baseline.
     pub fn short_run(
         &self,
         plan: &dyn Plan,
         config: &Config,
         number: usize,
-        (best, baseline): (Option<f64>, Option<f64>),
+        (bar, baseline): (Option<f64>, Option<f64>),
     ) -> Option<ShortRun> {
-        best.or(baseline)
+        bar.or(baseline)
             .filter(|seconds| *seconds > LONG_RUN_SECONDS)?;
         let (steps, full) = plan.short_run(config)?;
         let ratio = match self.range() {
@@ -61,7 +61,7 @@ impl Pruning {
             Some((low, high)) if high > MOST_SPREAD * low => return None,
             Some((low, _)) => low.min(1.0),
         };
-        let cutoff = best.map(|best| MARGIN * best / ratio * steps as f64 / full as f64);
+        let cutoff = bar.map(|bar| bar / ratio * steps as f64 / full as f64);
         Some(ShortRun { steps, cutoff })
     }
 
@@ -89,6 +89,17 @@ impl Pruning {
         let spare = usize::from(sorted.len() >= 2 * RATIOS.0);
         (sorted.len() >= RATIOS.0).then(|| (sorted[spare], sorted[sorted.len() - 1 - spare]))
     }
+}
+
+/// The seconds that a candidate must have a chance to beat: about the runner-up's, since the best may have been lucky.
+pub fn bar(ledger: &Ledger) -> Option<f64> {
+    let best = ledger.fastest?;
+    let runner_up = ledger.ranking.get(1).and_then(|entry| entry.seconds);
+    Some(
+        runner_up
+            .unwrap_or(f64::INFINITY)
+            .clamp(MARGIN.0 * best, MARGIN.1 * best),
+    )
 }
 
 /// The time of a trial's short run, scaled to all the steps.

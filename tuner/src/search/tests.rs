@@ -512,3 +512,11 @@ fn fixed_costs_that_mislead_short_runs_do_not_cost_the_winner() {
         assert_eq!(x_of(&bench.search(0..100, 100, long).0.best.unwrap()), 0);
     }
 }
+
+#[test]
+fn a_long_run_gets_one_sample_unless_it_would_set_a_record() {
+    let job = Limits::of_budget(None).search_job(Some(1.0), None);
+    let wants_more = |samples: &[f64]| job.wants_more(samples, Duration::from_secs(1));
+    assert!(wants_more(&[0.8]) && wants_more(&[0.8, 1.1]));
+    assert!(!wants_more(&[1.1]) && !wants_more(&[0.8, 1.1, 1.1]));
+}
