@@ -209,6 +209,34 @@ fn the_model_never_beats_the_arithmetic_or_the_ports() {
 }
 
 #[test]
+fn copies_that_fill_from_one_bank_wait_for_one_another() {
+    let product = hls().example("gemm", &[("M", 192), ("N", 224), ("K", 240)]);
+    let config = product.config(
+        "tile_i=8,tile_j=32,tile_k=240,unroll_i=8,unroll_j=16,unroll_k=2,order=[i,j],load_A=i,load_B=once,load_C=j,copies=3,buffers=3,burst_bits=512",
+    );
+    // Each copy takes all of B from one channel of 48 bytes a cycle, and only then computes.
+    let (filling, computing) = (
+        3.0 * 240.0 * 224.0 * 4.0 / 48.0,
+        64.0 * 224.0 * 240.0 / 256.0,
+    );
+    let cycles = estimate(&product, &config)["cycles"].as_f64().unwrap();
+    assert!(cycles >= filling + computing, "{cycles}");
+}
+
+#[test]
+fn a_field_is_read_from_one_bank_of_ddr_and_written_to_another() {
+    let u250 = Target {
+        settings: "[backend.hls]\npart = 'U250'\n",
+        ..hls()
+    };
+    let stencil = u250.example("jacobi2d", &[("N", 1000), ("T", 1)]);
+    let config = stencil.config("time_depth=1,lanes=8");
+    assert!(file(&stencil, &config, "connectivity.cfg").contains(":DDR[0:1]"));
+    // One bank moves 64 bytes a cycle, so it would take 250,000.
+    assert!(estimate(&stencil, &config)["cycles"].as_f64().unwrap() < 130e3);
+}
+
+#[test]
 fn the_source_is_in_the_canonical_dataflow_form() {
     let stencil = hls().example("hotspot", &[("N", 64), ("T", 4)]);
     insta::assert_snapshot!(

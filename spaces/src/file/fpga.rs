@@ -143,11 +143,16 @@ fn clock(item: &Item) -> Result<u32> {
                 .or(before("ns").map(|period| 1e3 / period))
         }
     };
-    let megahertz = megahertz
-        .filter(|megahertz| CLOCKS.contains(megahertz))
-        .ok_or_else(|| {
-            item.expected("a clock from 20 to 1000 MHz")
-                .with_help("write one such as 300, \"300MHz\" or \"3.33ns\"")
-        })?;
+    let help = "write one such as 300, \"300MHz\" or \"3.33ns\"";
+    let megahertz =
+        megahertz.ok_or_else(|| item.error("expected a clock in MHz or ns").with_help(help))?;
+    if !CLOCKS.contains(&megahertz) {
+        let found = (1e3 * megahertz).round() / 1e3;
+        return Err(item
+            .error(format!(
+                "expected a clock from 20 to 1000 MHz, found {found} MHz"
+            ))
+            .with_help(help));
+    }
     Ok((1e3 * megahertz).round() as u32)
 }

@@ -272,6 +272,7 @@ fn bad_settings_are_refused_with_their_cause() {
         ("part = 'xc7z020-clg484-1'", "has no `limits.lut`"),
         ("part = 'u55c; exec rm x'", "letters, digits"),
         ("clock = 4", "a clock from 20 to 1000 MHz"),
+        ("clock = '1500MHz'", "found 1500 MHz"),
         (
             "limits = { lut = 100 }",
             "not even the smallest design of `smooth` fits",

@@ -187,7 +187,7 @@ template <class Work> int attempt(Work work) {
         snprintf(error, sizeof error, "out of memory");
     }
     fprintf(stderr, "%s\n", error);
-    return 1;
+    return 3;
 }
 
 template <class T> struct List {
@@ -220,9 +220,28 @@ public:
         return 0;
     }
 
-    /* `has_steps` says whether t moves on. */
-    void run(void *const *arrays, long steps, bool has_steps) {
-        if (steps < 0 || (has_steps && steps > design.step_limit - t)) fail("the steps go past the end of an array that t indexes");
+    /* `has_steps` says whether t moves on. The statuses are those of every backend. */
+    template <int COUNT> int run(void *const (&arrays)[COUNT], long steps, bool has_steps) {
+        for (const void *array : arrays)
+            if (!array) return refuse(1, "an array is NULL");
+        if (steps < 0 || (has_steps && steps > design.step_limit - t))
+            return refuse(2, "the steps are negative, or go past the end of an array that t indexes");
+        return attempt([&] { advance(arrays, steps, has_steps); });
+    }
+
+private:
+    const Design &design;
+    List<Buffer> buffers;
+    /* How far each store's buffers have rotated. */
+    List<int> turns;
+    long t = 0;
+
+    static int refuse(int status, const char *why) {
+        snprintf(error, sizeof error, "%s", why);
+        return status;
+    }
+
+    void advance(void *const *arrays, long steps, bool has_steps) {
         exchange(arrays, true);
         for (int pass = 0; pass < design.passes_once; pass++) launch(pass, 0);
         while (steps > 0) {
@@ -235,13 +254,6 @@ public:
         }
         exchange(arrays, false);
     }
-
-private:
-    const Design &design;
-    List<Buffer> buffers;
-    /* How far each store's buffers have rotated. */
-    List<int> turns;
-    long t = 0;
 
     int slots(int store) const { return design.stores[store].old_slots + design.stores[store].new_slots; }
 

@@ -140,7 +140,7 @@ impl Design {
             builder.pass.cycles = 2.0 * MEMORY_LATENCY
                 + match arrangement.stages[group.stages.start].form {
                     Form::Window(_) => builder.window_pass(group)?,
-                    Form::Tiled(_) => builder.tiled_pass(group)?,
+                    Form::Tiled(_) => builder.tiled_pass(group).map(|()| 0.0)?,
                     Form::Plain(_) => builder.plain_pass(group),
                 };
             builder.passes.push(std::mem::take(&mut builder.pass));

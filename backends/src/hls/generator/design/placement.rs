@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use spaces::program::Source;
 
-use super::{Design, Port, port_area, round_down, round_up, slots};
+use super::{Design, Mover, Port, port_area, round_down, round_up, slots};
 use crate::hls::generator::stage::Context;
 use crate::hls::model::MEMORY_LATENCY;
 use crate::hls::{Resources, Target};
@@ -151,7 +151,8 @@ impl Design {
         masters.len()
     }
 
-    /// Gives each buffer a channel of HBM to itself while they last. A port reaches only one bank of DDR.
+    /// Gives each buffer a bank to itself while they last. Then arrays take turns at the banks of
+    /// DDR, or all share the whole of HBM.
     fn place_stores(&mut self, target: &Target, is_crowded: bool) -> Result<(), String> {
         let (banks, context) = (target.banks, &self.arrangement.context);
         let each = |store: &Store| (store.bytes(context) / banks.bytes).ceil() as usize;
@@ -160,46 +161,69 @@ impl Design {
             .iter()
             .map(|store| each(store).saturating_mul(store.old + store.new));
         let is_roomy = !is_crowded && wanted.fold(0, usize::saturating_add) <= banks.count;
-        let (mut next, mut filled) = (0, BTreeMap::<usize, f64>::new());
-        for (number, store) in self.stores.iter_mut().enumerate() {
+        let (mut next, mut filled) = (0, vec![0.0; banks.count]);
+        for store in &mut self.stores {
             let buffers = store.old + store.new;
             store.banks = match (banks.is_hbm, is_roomy) {
                 (true, true) => next..next + each(store) * buffers,
                 (true, false) => 0..banks.count,
                 (false, _) if is_crowded => 0..1,
-                (false, _) => number % banks.count..number % banks.count + 1,
+                (false, _) => {
+                    let count = if buffers <= banks.count { buffers } else { 1 };
+                    let first = if next + count <= banks.count { next } else { 0 };
+                    first..first + count
+                }
             };
-            (next, store.is_spread) = (
-                store.banks.end,
-                banks.is_hbm && is_roomy && each(store) == 1,
-            );
-            let bytes = filled.entry(store.banks.start).or_default();
-            *bytes += store.bytes(context) * buffers as f64;
-            let room = banks.bytes * store.banks.len() as f64;
-            if *bytes > room {
-                let [needed, room] = [*bytes, room].map(|bytes| human_bytes(bytes as u64));
-                return Err(format!(
-                    "its arrays need {needed} of device memory where the {} has {room}",
-                    target.name
-                ));
+            next = store.banks.end;
+            store.is_spread =
+                store.banks.len() == buffers && if banks.is_hbm { is_roomy } else { buffers > 1 };
+            let count = store.banks.len() as f64;
+            for bytes in &mut filled[store.banks.clone()] {
+                *bytes += store.bytes(context) * buffers as f64 / count;
+                if *bytes > banks.bytes {
+                    let [needed, room] =
+                        [*bytes, banks.bytes].map(|bytes| human_bytes((bytes * count) as u64));
+                    return Err(format!(
+                        "its arrays need {needed} of device memory where the {} has {room}",
+                        target.name
+                    ));
+                }
             }
         }
         Ok(())
     }
 
-    /// No pass is quicker than its busiest bank.
+    /// The ports of a pass that reach one bank share its bandwidth equally, until each has moved
+    /// its bytes. No pass ends before they have, and a tiled task waits for every fill.
     fn wait_for_banks(&mut self, target: &Target) {
-        let mut traffic = BTreeMap::<(usize, usize), f64>::new();
-        for port in &self.ports {
+        let bank = |port: &Port| {
             let store = &self.stores[self.store(port)];
-            let has_own = target.banks.is_hbm && store.banks.len() < target.banks.count;
-            let bank = store.banks.start + if has_own { port.slot } else { 0 };
-            *traffic.entry((port.pass, bank)).or_default() += port.bytes;
-        }
+            let has_own = store.is_spread || (2..target.banks.count).contains(&store.banks.len());
+            (
+                port.pass,
+                store.banks.start + if has_own { port.slot } else { 0 },
+            )
+        };
+        let banks: Vec<_> = self.ports.iter().map(bank).collect();
         let bytes_per_cycle = target.banks.bytes_per_second * target.seconds(1.0);
-        for ((pass, _), bytes) in traffic {
-            let cycles = &mut self.passes[pass].cycles;
-            *cycles = cycles.max(2.0 * MEMORY_LATENCY + bytes / bytes_per_cycle);
+        let moving = |(port, own): (&Port, &(usize, usize))| {
+            let sharers = self.ports.iter().zip(&banks).filter(|other| other.1 == own);
+            sharers
+                .map(|(other, _)| other.bytes.min(port.bytes))
+                .sum::<f64>()
+                / bytes_per_cycle
+        };
+        let cycles: Vec<f64> = self.ports.iter().zip(&banks).map(moving).collect();
+        for (number, pass) in self.passes.iter_mut().enumerate() {
+            let pace = |mover: &Mover| cycles[mover.port] / mover.walk.words();
+            let tasks = pass.tiled_cycles(&self.arrangement, target, pace);
+            let ports = self
+                .ports
+                .iter()
+                .zip(&cycles)
+                .filter(|(port, _)| port.pass == number);
+            let slowest = ports.map(|(_, cycles)| *cycles).fold(tasks, f64::max);
+            pass.cycles = pass.cycles.max(2.0 * MEMORY_LATENCY + slowest.ceil());
         }
     }
 }

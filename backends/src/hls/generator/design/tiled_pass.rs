@@ -1,10 +1,12 @@
 //! A pass of tiled tasks, which get their operands from device memory or from one another.
 
-use super::tiling::gcd;
+use super::tiling::{Pace, gcd};
 use super::{
-    Address, Buffer, Builder, Task, Tiling, Unit, Walk, bits, power_above, round_down, round_up,
+    Address, Buffer, Builder, Mover, Pass, Task, Tiling, Unit, Walk, bits, power_above, round_down,
+    round_up,
 };
-use crate::hls::generator::arrangement::Group;
+use crate::hls::Target;
+use crate::hls::generator::arrangement::{Arrangement, Group};
 use crate::hls::generator::stage::Form;
 use crate::hls::generator::tiled::{MOST_BANKS, Operand, Subscript, Tiled};
 use crate::hls::model::Activity;
@@ -17,14 +19,59 @@ pub struct TiledTask {
     pub outputs: Vec<Vec<usize>>,
     /// The order in which results leave.
     results: Walk,
-    /// When its first panel of results is out, and its last.
-    first_panel: f64,
-    end: f64,
+}
+
+impl Pass {
+    /// When its last tiled task ends, if each port's words take the cycles that `pace` gives.
+    pub(super) fn tiled_cycles(
+        &self,
+        arrangement: &Arrangement,
+        target: &Target,
+        pace: impl Fn(&Mover) -> f64,
+    ) -> f64 {
+        // For each unit: when its first panel of results is out, and its last.
+        let mut times: Vec<(f64, f64)> = Vec::new();
+        for (number, unit) in self.units.iter().enumerate() {
+            let (Task::Tiled(task), Form::Tiled(tiled)) =
+                (&unit.task, &arrangement.stages[unit.stage].form)
+            else {
+                return 0.0;
+            };
+            let load = |fifo: &usize| {
+                unit.loads
+                    .iter()
+                    .find(|load| load.fifo == *fifo)
+                    .map_or(1.0, &pace)
+            };
+            let pace = Pace {
+                loads: unit.inputs.iter().map(load).collect(),
+                stores: unit.stores.iter().map(&pace).fold(1.0, f64::max),
+            };
+            let tiling = &task.tiling;
+            let stages = tiling.stages(0, tiled, target, &pace);
+            let working: f64 = stages[1..].iter().map(Activity::cycles).sum();
+            let panels = tiling
+                .loops
+                .first()
+                .map_or(1, |first| tiling.cuts[*first].trips);
+            let panel = working / panels as f64;
+            let (mut start, mut end) = (stages[0].cycles(), 0.0f64);
+            for (fifo, buffer) in unit.inputs.iter().zip(&tiling.buffers) {
+                if self.fifos[*fifo].from != number {
+                    let (first, last) = times[self.fifos[*fifo].from];
+                    start = start.max(if buffer.level == 0 { last } else { first });
+                    end = end.max(last + panel);
+                }
+            }
+            times.push((start + panel, end.max(start + working)));
+        }
+        times.into_iter().map(|times| times.1).fold(0.0, f64::max)
+    }
 }
 
 impl Builder<'_> {
-    /// Gives its cycles.
-    pub(super) fn tiled_pass(&mut self, group: &Group) -> Result<f64, String> {
+    /// Its cycles depend on the banks, so they are left until it is placed.
+    pub(super) fn tiled_pass(&mut self, group: &Group) -> Result<(), String> {
         for number in group.stages.clone() {
             let stage = &self.arrangement.stages[number];
             let (Form::Tiled(tiled), Some(factors)) = (&stage.form, &self.schedule.factors[number])
@@ -54,9 +101,7 @@ impl Builder<'_> {
             }
         }
         self.let_forks_run_ahead();
-        Ok((0..self.pass.units.len())
-            .map(|unit| self.task(unit).end)
-            .fold(0.0, f64::max))
+        Ok(())
     }
 
     fn task(&self, unit: usize) -> &TiledTask {
@@ -77,7 +122,7 @@ impl Builder<'_> {
         let factors = self.schedule.factors[number]
             .as_ref()
             .expect("a tiled stage has them");
-        let (mut loads, mut inputs, mut links) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut loads, mut inputs) = (Vec::new(), Vec::new());
         for (operand, inside) in tiled.operands.iter().zip(&factors.levels) {
             let level = tiling.level(operand, *inside, &factors.order);
             let gives = |(unit, giver): (usize, &Unit)| {
@@ -93,7 +138,7 @@ impl Builder<'_> {
                     if let Task::Tiled(giver) = &mut self.pass.units[unit].task {
                         giver.outputs[output].extend(inputs.last());
                     }
-                    links.push((unit, buffer.level));
+
                     buffer
                 }
                 None => {
@@ -116,25 +161,7 @@ impl Builder<'_> {
             outputs.push(store.iter().map(|store| store.fifo).collect());
             stores.extend(store);
         }
-        let stages = tiling.stages(0, tiled, self.target);
-        let filling = stages[0].cycles();
-        let activity = Activity::Sequence(stages);
-        let working = activity.cycles() - filling;
-        let panel = working
-            / tiling
-                .loops
-                .first()
-                .map_or(1, |first| tiling.cuts[*first].trips) as f64;
-        let (mut start, mut end) = (filling, 0.0f64);
-        for (unit, level) in links {
-            let giver = self.task(unit);
-            start = start.max(if level == 0 {
-                giver.end
-            } else {
-                giver.first_panel
-            });
-            end = end.max(giver.end + panel);
-        }
+        let activity = Activity::Sequence(tiling.stages(0, tiled, self.target, &Pace::default()));
         let memories = tiling.memories(
             tiled,
             |operand| bits(context.element(operand.source), 1),
@@ -144,8 +171,6 @@ impl Builder<'_> {
             tiling,
             outputs,
             results,
-            first_panel: start + panel,
-            end: end.max(start + working),
         };
         self.pass.units.push(Unit {
             stage: number,

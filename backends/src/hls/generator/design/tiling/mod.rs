@@ -2,6 +2,7 @@
 
 mod timing;
 
+pub use self::timing::Pace;
 use self::timing::recurrence;
 use super::{Address, Builder, Walk, bits, power_above, round_down, round_up};
 use crate::hls::generator::stage::Stage;

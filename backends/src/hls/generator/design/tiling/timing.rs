@@ -9,6 +9,14 @@ use crate::hls::{Resources, Target};
 /// The cycles that reading a total from its memory, and writing it back, add to the adder's own.
 const TOTAL_ACCESS: f64 = 2.0;
 
+/// The cycles that device memory takes for a word. Beyond 1, it holds a task up.
+#[derive(Default)]
+pub struct Pace {
+    /// For each operand.
+    pub loads: Vec<f64>,
+    pub stores: f64,
+}
+
 impl Tiling {
     /// The least interval at which a loop's irregular reads all find a port.
     fn port_interval(&self, tiled: &Tiled, in_terms: bool) -> f64 {
@@ -85,13 +93,22 @@ impl Tiling {
     }
 
     /// What happens inside `level` loops, in order.
-    pub fn stages(&self, level: usize, tiled: &Tiled, target: &Target) -> Vec<Activity> {
-        let fills = self.buffers.iter().filter(|buffer| buffer.level == level);
-        let mut stages = vec![Activity::Together(
-            fills
-                .map(|buffer| Activity::transfer(buffer.fill.words()))
-                .collect(),
-        )];
+    pub fn stages(
+        &self,
+        level: usize,
+        tiled: &Tiled,
+        target: &Target,
+        pace: &Pace,
+    ) -> Vec<Activity> {
+        let fill = |(operand, buffer): (usize, &Buffer)| {
+            let each = pace
+                .loads
+                .get(operand)
+                .map_or(1.0, |cycles| cycles.max(1.0));
+            (buffer.level == level).then(|| Activity::transfer(buffer.fill.words() * each))
+        };
+        let fills = self.buffers.iter().enumerate().filter_map(fill);
+        let mut stages = vec![Activity::Together(fills.collect())];
         match self.loops.get(level) {
             Some(variable) => {
                 let mut operands = tiled.operands.iter().zip(&self.buffers);
@@ -106,7 +123,7 @@ impl Tiling {
                 let trips = self.cuts[*variable].trips as f64;
                 stages.push(Activity::Tiles {
                     trips,
-                    stages: self.stages(level + 1, tiled, target),
+                    stages: self.stages(level + 1, tiled, target, pace),
                     in_flight,
                 });
             }
@@ -118,7 +135,10 @@ impl Tiling {
             ),
         }
         if level == self.outer {
-            stages.push(Activity::Pipeline(self.finishing(tiled, target)));
+            let mut finishing = self.finishing(tiled, target);
+            // Stalls leave the interval, and so the operators, as they are.
+            finishing.trips *= (pace.stores / finishing.interval).max(1.0);
+            stages.push(Activity::Pipeline(finishing));
         }
         stages
     }
