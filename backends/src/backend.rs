@@ -112,6 +112,11 @@ pub trait Plan: Send + Sync {
         None
     }
 
+    /// False where candidates are only built, for a device that is elsewhere.
+    fn can_run(&self) -> bool {
+        true
+    }
+
     /// What a configuration does, in the user's terms.
     fn explain(&self, config: &Config) -> Result<String, String>;
 

@@ -93,6 +93,9 @@ pub struct Common {
     /// The CUDA architecture to build for, such as sm_90; no such GPU need be here
     #[arg(long, global = true, value_name = "NAME")]
     pub arch: Option<String>,
+    /// Empty the caches before each timed run of a search; other commands take such a search's results
+    #[arg(long, global = true)]
+    pub cold: bool,
     /// Print one JSON document
     #[arg(long, global = true)]
     pub json: bool,
@@ -122,9 +125,6 @@ pub struct SearchFlags {
     /// The relative error to accept [default: from the types and the program]
     #[arg(long, value_name = "ERROR", value_parser = tolerance)]
     pub tolerance: Option<f64>,
-    /// Empty the caches before each timed run, for a kernel that will not be called twice in a row
-    #[arg(long)]
-    pub cold: bool,
     /// Forget the stored failures first, apart from wrong answers
     #[arg(long)]
     pub retry_failed: bool,

@@ -13,6 +13,12 @@ use crate::worker::Assignment;
 
 /// The problems that a name, `--space`, `--set`, `--backend` and a device ask for.
 pub fn filter(flags: &Common, name: &Option<String>, device: &Option<String>) -> Result<Filter> {
+    if flags.cold && device.is_some() {
+        return Err(Error::Input(format!(
+            "--cold chooses among stored devices, as --device does; give the one whose name ends in \"{}\"",
+            task::COLD
+        )));
+    }
     let (from_file, sizes) = match flags.space {
         Some(_) => task::load(flags).map(|file| (Some(file.name), file.sizes))?,
         None => (None, sizes(flags)?),
@@ -21,7 +27,7 @@ pub fn filter(flags: &Common, name: &Option<String>, device: &Option<String>) ->
         name: name.clone().or(from_file),
         backend: flags.backend.as_ref().map(|backend| backend.to_lowercase()),
         sizes,
-        device: device.clone(),
+        device: device.clone().or(flags.cold.then(|| task::COLD.into())),
         ..Filter::default()
     })
 }

@@ -17,6 +17,9 @@ use crate::worker::{Assignment, Stop, Worker};
 /// The fact that tells one program from another of the same name.
 pub const PROGRAM: &str = "program";
 
+/// Ends the device's name in results of `--cold`, which keeps them apart from warm ones in every query.
+pub const COLD: &str = ", cold caches";
+
 pub struct Task {
     pub file: SpaceFile,
     pub backend: &'static str,
@@ -119,6 +122,14 @@ pub fn assign(file: &SpaceFile, flags: &Common, tolerance: Option<f64>) -> Resul
             "several ranks need a [program], on the cpu or sunway backend".into(),
         ));
     }
+    let is_timed_here =
+        !flags.emulate && ranks <= Some(1) && ["cpu", "cuda", "opencl"].contains(&backend.name());
+    if flags.cold && !is_timed_here {
+        return Err(Error::Input(
+            "--cold needs a kernel that tune itself times, on cpu, cuda or opencl, with one rank"
+                .into(),
+        ));
+    }
     Ok(Assignment {
         backend: backend.name().to_owned(),
         path: absolute(&file.path)?,
@@ -129,7 +140,7 @@ pub fn assign(file: &SpaceFile, flags: &Common, tolerance: Option<f64>) -> Resul
             device: flags.device.clone(),
             arch: flags.arch.clone(),
             energy: false,
-            cold: false,
+            cold: flags.cold,
             ranks: flags.ranks,
             tolerance,
             timeout: flags.timeout.or(file.search.timeout),
@@ -198,8 +209,14 @@ impl Task {
         };
         format!(
             "{}{sizes} on {} ({})",
-            self.file.name, self.backend, self.device.name
+            self.file.name,
+            self.backend,
+            self.device_name()
         )
+    }
+
+    fn device_name(&self) -> String {
+        self.device.name.clone() + if self.options.cold { COLD } else { "" }
     }
 
     /// The key under which results are stored. The lists of values to try are no part of it.
@@ -221,16 +238,12 @@ impl Task {
                 .tolerance
                 .map(|tolerance| ("tolerance".into(), format!("{tolerance:e}"))),
         );
-        facts.extend(
-            self.options
-                .cold
-                .then(|| ("cache setting".into(), "cold".into())),
-        );
+
         facts.extend(self.objective.fact());
         Ok(Setting {
             name: self.file.name.clone(),
             backend: self.backend.to_owned(),
-            device: device.name.clone(),
+            device: self.device_name(),
             sizes: self.file.sizes.clone(),
             evidence: match device.evidence {
                 backends::Evidence::Measured => Evidence::Measured,

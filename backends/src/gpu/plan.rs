@@ -14,6 +14,7 @@ pub struct GpuPlan {
     pub generator: Generator,
     flags: Vec<String>,
     builds_ahead: bool,
+    can_run: bool,
 }
 
 impl GpuPlan {
@@ -27,6 +28,7 @@ impl GpuPlan {
             generator,
             flags: target.flags.clone(),
             builds_ahead: target.compiler.is_some() && matches!(target.place, Place::Devices(_)),
+            can_run: !matches!(target.place, Place::Nowhere),
         })
     }
 
@@ -86,6 +88,10 @@ impl Plan for GpuPlan {
 
     fn builds_ahead(&self) -> bool {
         self.builds_ahead
+    }
+
+    fn can_run(&self) -> bool {
+        self.can_run
     }
 
     fn explain(&self, config: &Config) -> Result<String, String> {

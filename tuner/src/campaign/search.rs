@@ -7,7 +7,7 @@ use results::{Evidence, Facts, Run, Setting, SettingId, Status, Store};
 use spaces::{SearchDefaults, SpaceFile, Workload};
 
 use crate::cli::{Common, SearchFlags};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::output::{counted, diagnose};
 use crate::recall::Context;
 use crate::search::{
@@ -49,15 +49,6 @@ impl Prepared {
         let objective = objective(own, &file.search, &file.sizes)?;
         let mut assignment = task::assign(&file, flags, own.tolerance)?;
         assignment.options.energy = objective.mentions("joules");
-        assignment.options.cold = own.cold;
-        let is_spread = flags.ranks.or(file.backend(&assignment.backend).job.ranks) > Some(1);
-        if own.cold
-            && (flags.emulate
-                || is_spread
-                || !["cpu", "cuda", "opencl"].contains(&assignment.backend.as_str()))
-        {
-            return Err(Error::Input("--cold needs a kernel that tune itself times, on cpu, cuda or opencl, with one rank".into()));
-        }
         let limits = Limits {
             timeout: assignment.options.timeout,
             ..limits(own, &file.search, strategy, started)

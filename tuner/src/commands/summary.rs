@@ -83,6 +83,9 @@ fn checking(task: &Task, best: &Trial) -> &'static str {
         (Workload::Command(_), false) => {
             "no: results are unchecked, since there is no `check` command"
         }
+        (Workload::Program(_), false) if !task.plan.can_run() => {
+            "no: nothing ran, since there is no such GPU here; add --emulate to check the best on this processor"
+        }
         (Workload::Program(_), false) => "no: the search ended before its finalists were run",
         (_, true) if best.setting.evidence != Evidence::Measured => {
             "in simulation, against the reference, at full size"
@@ -234,6 +237,7 @@ fn next_command(task: &Task, flags: &Common, best: &Trial) -> String {
             .map(|_| format!(" --backend {}", task.backend)),
     );
     command.extend(flags.emulate.then_some(" --emulate"));
+    command.extend(flags.cold.then_some(" --cold"));
     for (flag, value) in [("device", &flags.device), ("arch", &flags.arch)] {
         command.extend(
             value

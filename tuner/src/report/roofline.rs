@@ -51,7 +51,7 @@ pub fn roofline(
             "tune measures the limits of processors only, and this ran on {}",
             setting.backend
         ));
-    } else if setting.device != backends::cpu::name() {
+    } else if setting.device.trim_end_matches(crate::task::COLD) != backends::cpu::name() {
         return Err(format!(
             "the trials ran on {}, and only {} can be measured here",
             setting.device,

@@ -26,7 +26,7 @@ const CHECKED_FINALISTS: usize = 3;
 impl State<'_> {
     /// Holds finals until one has a winner, or no trial is left. A final compares times only.
     pub(super) fn settle(&mut self) -> Result<()> {
-        if self.search.figures == Figures::Predicted {
+        if self.search.figures == Figures::Predicted && self.search.plan.can_run() {
             self.check_finalists()?;
         }
         if self.search.figures == Figures::Predicted || !self.search.objective.is_time() {

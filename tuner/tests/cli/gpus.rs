@@ -103,10 +103,7 @@ fn oclgrind_finds_no_race_until_a_barrier_goes() {
     let project = wave();
     finish(
         &mut project.command(
-            "export --space heat.toml --backend opencl --config time_depth=2 --out kernel",
-        ),
-        0,
-    );
+            "export --space heat.toml --backend opencl --config time_depth=2,rows=false --out kernel", ), 0, );
     let findings = || {
         let mut make = Command::new("sh");
         make.args([
@@ -179,6 +176,16 @@ fn nvcc_and_nvrtc_build_for_a_gpu_that_is_elsewhere() {
         assert!(
             best["metrics"]["registers"].as_f64().unwrap() >= 16.0,
             "{best}"
+        );
+        let said = finish(
+            &mut project.command("--space heat.toml --backend cuda --budget 1"),
+            0,
+        );
+        assert!(
+            said.stdout.contains("no: nothing ran") && !said.stderr.contains("checking a finalist"),
+            "{}{}",
+            said.stdout,
+            said.stderr
         );
     }
     let project = wave();

@@ -119,7 +119,24 @@ fn a_kernel_of_nanoseconds_is_timed_warm_and_cold_apart() {
         assert_eq!(report["evaluated"], 1);
         assert!(report["best"]["seconds"].as_f64().unwrap() > 0.0);
     }
-    assert_eq!(cold["best"]["facts"]["cache setting"], "cold");
+    let [warm, cold] =
+        [warm, cold].map(|report| report["best"]["device"].as_str().unwrap().to_owned());
+    assert_eq!(cold, format!("{warm}, cold caches"));
+    assert_eq!(project.json("best").as_array().unwrap().len(), 2);
+    assert_eq!(project.json("best --cold")[0]["device"], cold);
+    let said = finish(
+        &mut project.command("--space heat.toml --budget 1 --cold"),
+        0,
+    )
+    .stdout;
+    assert!(
+        said.contains("tune export --space heat.toml --cold"),
+        "{said}"
+    );
+    finish(
+        &mut project.command("export --space heat.toml --cold --out kernel"),
+        0,
+    );
 }
 
 #[test]
