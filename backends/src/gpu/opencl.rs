@@ -129,7 +129,9 @@ pub fn profile(wanted: Option<&str>) -> Result<(String, Profile), Error> {
         limits,
     ) = (find(wanted)?, describe(wanted)?.limits);
     let ask = || {
-        let is_processor = device.dev_type()? & CL_DEVICE_TYPE_CPU != 0;
+        // A simulator claims to be of every kind, and is there to check what GPUs get.
+        let is_processor =
+            device.dev_type()? & (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU) == CL_DEVICE_TYPE_CPU;
         Ok(Profile {
             language: Language::OpenCl,
             limits,
@@ -144,7 +146,10 @@ pub fn profile(wanted: Option<&str>) -> Result<(String, Profile), Error> {
             // OpenCL does not tell the rest. These are usual figures, for the cost model alone.
             unit_threads: 2048.max(limits.block_threads as i64),
             clock_hertz: 2e9,
-            bytes_per_second: limits.compute_units as f64 * if is_processor { 8e9 } else { 14e9 },
+            bytes_per_second: match is_processor {
+                true => limits.compute_units.min(8) as f64 * 18e9,
+                false => limits.compute_units as f64 * 14e9,
+            },
             double_lanes: 16.0,
         })
     };

@@ -11,6 +11,9 @@ use super::{Argument, Function, Gpu, Launch, MARGIN, Memory};
 use crate::memory::{Buffer, GUARD_FILL};
 use crate::{Error, Failure, Fault};
 
+/// A driver may compile a kernel once more for a grid of this many threads along an axis, so a warm-up takes no fewer.
+const LARGE_GRID: usize = 1 << 16;
+
 pub struct Rig {
     gpus: Vec<Box<dyn Gpu>>,
     arguments: Vec<Array>,
@@ -187,9 +190,17 @@ impl Rig {
             .iter()
             .chain(needed.flat_map(|pass| &pass.actions));
         let turns = vec![0; loaded.script.rings.len()];
-        let mut launches = actions.filter(|action| matches!(action, Action::Launch { .. }));
+        let mut launches = actions.filter_map(|action| {
+            let mut action = action.clone();
+            let Action::Launch { kernel, blocks, .. } = &mut action else {
+                return None;
+            };
+            let enough = LARGE_GRID.div_ceil(loaded.script.kernels[*kernel].block[0]);
+            blocks.end = blocks.end.min(blocks.start + enough);
+            Some(action)
+        });
         let launched =
-            launches.try_for_each(|action| loaded.act(&mut self.gpus, action, &turns, 0));
+            launches.try_for_each(|action| loaded.act(&mut self.gpus, &action, &turns, 0));
         self.gpus.iter_mut().for_each(|gpu| _ = gpu.finish());
         launched
     }

@@ -61,7 +61,11 @@ pub fn probe(problem: &Problem, language: Language) -> Result<Device, Error> {
         facts,
         limits: target.profile.limits.named(),
         capabilities: Capabilities {
-            parallel_builds: processor::parallel_builds(),
+            // An OpenCL driver builds each candidate as it loads it.
+            parallel_builds: match language {
+                Language::Cuda => processor::parallel_builds(),
+                Language::OpenCl => 1,
+            },
             batch: 1,
         },
         details: serde_json::json!(target),

@@ -45,6 +45,27 @@ fn random_programs_on_two_opencl_devices() {
     }
 }
 
+#[test]
+fn a_processor_adds_terms_to_rows_that_its_tiles_do_not_divide() {
+    let opencl = Target::new("opencl", false);
+    if !opencl.is_installed() {
+        return;
+    }
+    let mut product = opencl.example("gemm", &[("M", 23), ("N", 70), ("K", 45)]);
+    if product.config("").get("rows").is_none() {
+        return eprintln!("skipped: the OpenCL device is a GPU");
+    }
+    let config = product.config("tile_i=9,cells_i=3,tile_j=48,tile_k=16");
+    assert!(
+        product
+            .plan
+            .explain(&config)
+            .unwrap()
+            .contains("9 x 48 swept row by row")
+    );
+    product.run(&config).unwrap();
+}
+
 fn traffic(subject: &mut Subject, settings: &str) -> f64 {
     subject.run(&subject.config(settings)).unwrap().metrics["offchip_bytes"]
 }

@@ -199,6 +199,10 @@ impl Subject {
 
 /// Mostly the default values, but also awkward ones that a user may ask for.
 pub fn random_value(rng: &mut StdRng, knob: &Knob) -> Value {
+    // A processor is not offered the kernels of GPUs, but it is where their OpenCL can be run.
+    if knob.name == "rows" {
+        return rng.random_bool(0.5).into();
+    }
     let awkward = match knob.name.split('_').next().unwrap() {
         "tile" => Some(*[1, 2, 3, 5, 7, 9, 17, 20, 33, 50].choose(rng).unwrap()),
         "time" => Some(rng.random_range(2..=7)),

@@ -4,7 +4,7 @@ use spaces::program::Element;
 
 use super::geometry::{Axis, Geometry, Wish, product};
 use super::memory::{WIDEST, covering, power_dividing, round_down, round_up};
-use super::sketch::{Operand, Sketch, Term};
+use super::sketch::{Operand, Reduction, Sketch, Term};
 use crate::graph::{Graph, Stage};
 use crate::ir::{Dag, Var};
 
@@ -12,6 +12,9 @@ use crate::ir::{Dag, Var};
 const LONGEST_TEXT: i64 = 6000;
 /// The most values that a thread brings to shared memory at once. They wait in registers.
 const MOST_CARRIED: i64 = 64;
+
+/// The vector registers of a processor that can hold the factors of a row's terms.
+const HELD_FACTORS: i64 = 12;
 
 /// What a configuration asks of a long reduction.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,6 +29,8 @@ pub struct Terms {
     pub prefetched: bool,
     /// Whether more reads run along the terms than along the cells.
     pub are_contiguous: bool,
+    /// Whether one thread should add them to whole rows of totals, where it can.
+    pub by_rows: bool,
 }
 
 pub struct CellKernel<'a> {
@@ -62,9 +67,32 @@ impl<'a> CellKernel<'a> {
         admit: impl Fn(&Geometry) -> Result<(), String>,
     ) -> Result<Self, String> {
         let (body, reduction) = (&stage.body, sketch.reduction.as_ref());
+        let is_fixed = |reduction: &Reduction| {
+            [reduction.start, reduction.end]
+                .iter()
+                .all(|limit| graph.dag.as_int(*limit).is_some())
+        };
+        let is_serial = terms.by_rows
+            && !terms.are_contiguous
+            && body.rank() > 0
+            && stage.locals.is_empty()
+            && reduction.is_some_and(is_fixed);
+        let terms = match is_serial {
+            true => Terms {
+                threads: 1,
+                staged: false,
+                ..terms
+            },
+            false => terms,
+        };
         let axis = |(number, wish): (usize, &Wish)| {
             let span = body.domain[number];
-            let (cells, is_last) = (wish.cells.min(span.len()), number + 1 == body.rank());
+            let is_last = number + 1 == body.rank();
+            let cells = if is_last && is_serial {
+                1
+            } else {
+                wish.cells.min(span.len())
+            };
             let run = if is_last {
                 power_dividing(&[WIDEST, cells])
             } else {
@@ -87,6 +115,7 @@ impl<'a> CellKernel<'a> {
             axes: wishes.iter().enumerate().map(axis).collect(),
             lanes: reduction.map_or(1, |reduction| terms.threads.min(reduction.terms.len())),
             lanes_first: terms.are_contiguous,
+            is_serial,
         };
         admit(&geometry)?;
         let size = graph.dag.reachable(&sketch.results).len() as i64;
@@ -145,6 +174,21 @@ impl<'a> CellKernel<'a> {
         Ok(kernel)
     }
 
+    /// How many terms each pass along a row of totals adds. What they read apart from the row stays in registers.
+    pub fn terms_at_once(&self) -> i64 {
+        let terms = self
+            .sketch
+            .reduction
+            .as_ref()
+            .map_or(1, |reduction| reduction.terms.len());
+        let factors = (self.sketch.own().work.reads / terms as f64 / 2.0)
+            .round()
+            .max(1.0) as i64;
+        (HELD_FACTORS / (factors * self.geometry.cells_per_thread()))
+            .min(self.terms.tile)
+            .clamp(1, 8)
+    }
+
     /// How many copies of each staged box there are.
     pub fn buffers(&self) -> i64 {
         1 + i64::from(self.terms.prefetched)
@@ -182,11 +226,13 @@ impl<'a> CellKernel<'a> {
             .reduction
             .iter()
             .flat_map(|reduction| &reduction.nodes)
-            .filter(|_| self.geometry.lanes > 1);
+            .filter(|_| self.geometry.lanes > 1 || self.geometry.is_serial);
         arrays.extend(totals.map(|id| {
             (
                 graph.dag.ty(*id).element(),
-                self.geometry.cells_per_thread() * self.geometry.threads(),
+                self.geometry
+                    .cells_per_thread()
+                    .saturating_mul(self.geometry.threads()),
             )
         }));
         arrays

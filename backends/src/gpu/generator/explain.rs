@@ -29,20 +29,27 @@ impl Schedule<'_> {
                 text,
                 "  {} blocks of {} threads, with {} of shared memory each.",
                 geometry.blocks(),
-                geometry.threads(),
+                geometry.block().iter().product::<usize>(),
                 human_bytes(design.shared_bytes() as u64)
             );
-            if let Design::Tiles(kernel) = design {
+            let overlap = match design {
+                Design::Cells(_) => None,
+                Design::Tiles(kernel) => Some(kernel.overlap()),
+                Design::Rows(kernel) => Some(kernel.overlap()),
+            };
+            if let Some(overlap) = overlap {
                 let _ = writeln!(
                     text,
-                    "  Overlap computes {:.2} cells for each one stored.",
-                    kernel.overlap()
+                    "  Overlap computes {overlap:.2} cells for each one stored."
                 );
             }
+            let registers = match self.generator.profile.is_processor {
+                true => String::new(),
+                false => format!("{:.0} registers a thread, and ", rating.effort.registers),
+            };
             let _ = writeln!(
                 text,
-                "  The model expects {:.0} registers a thread, and {} to and from device memory a launch.",
-                rating.effort.registers,
+                "  The model expects {registers}{} to and from device memory a launch.",
                 human_bytes(rating.effort.memory_bytes as u64)
             );
         }
@@ -63,10 +70,10 @@ impl Schedule<'_> {
                 .collect::<Vec<_>>()
                 .join(", "),
         ];
-        let streamed = if let Design::Tiles(kernel) = design {
-            kernel.timing.streamed
-        } else {
-            0
+        let streamed = match design {
+            Design::Cells(_) => 0,
+            Design::Tiles(kernel) => kernel.timing.streamed,
+            Design::Rows(kernel) => kernel.streamed,
         };
         let (axes, mut details) = (&design.geometry().axes[streamed..], Vec::new());
         let shape = |length: fn(&super::geometry::Axis) -> i64| {
@@ -76,7 +83,12 @@ impl Schedule<'_> {
                 .join(" x ")
         };
         details.extend((depth > 1).then(|| format!("{depth} steps at once")));
-        if !axes.is_empty() {
+        if design.geometry().is_serial {
+            details.push(format!(
+                "tiles of {} swept row by row",
+                shape(|axis| axis.step)
+            ));
+        } else if !axes.is_empty() {
             details.push(format!(
                 "tiles of {} with {} for each thread",
                 shape(|axis| axis.tile()),

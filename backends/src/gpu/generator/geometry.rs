@@ -1,6 +1,6 @@
 //! How a kernel's cells are dealt to blocks and threads.
 
-use super::memory::{WIDEST, power_dividing};
+use super::memory::{WIDEST, covering, power_dividing};
 use crate::ir::Span;
 
 /// What a configuration asks of one axis.
@@ -29,6 +29,19 @@ pub struct Axis {
 }
 
 impl Axis {
+    /// Tiles of `step` cells that do not overlap, each of which one thread walks through.
+    pub fn of_one_thread(bounds: Span, step: i64) -> Self {
+        Self {
+            threads: 1,
+            cells: 1,
+            run: 1,
+            start: bounds.lo,
+            step,
+            tiles: covering(bounds.len(), step),
+            halo: (0, 0),
+        }
+    }
+
     pub fn tile(&self) -> i64 {
         self.threads * self.cells
     }
@@ -73,6 +86,8 @@ pub struct Geometry {
     pub lanes: i64,
     /// Whether neighbouring threads take neighbouring terms, and not neighbouring cells.
     pub lanes_first: bool,
+    /// Whether a block has one real thread, in which the threads of the axes are loops.
+    pub is_serial: bool,
 }
 
 impl Geometry {
@@ -105,7 +120,10 @@ impl Geometry {
     pub fn block(&self) -> [usize; 3] {
         let mut block = [1_usize; 3];
         let counts = self.thread_axes().into_iter().map(|axis| axis.1 as usize);
-        for (place, count) in counts.filter(|count| *count > 1).enumerate() {
+        for (place, count) in counts
+            .filter(|count| *count > 1 && !self.is_serial)
+            .enumerate()
+        {
             block[place.min(2)] = block[place.min(2)].saturating_mul(count);
         }
         block

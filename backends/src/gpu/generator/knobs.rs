@@ -47,21 +47,36 @@ impl Generator {
         for family in &outline.families {
             self.add_family(&mut catalogue, family);
         }
+        // A processor has no use for the other values, and its compiler takes long over them.
+        let is_processor = self.profile.is_processor;
+        let offered = |all: usize| if is_processor { 1 } else { all };
         if stencils().any(|family| family.indices.len() > 1) {
             let sharings = SHARINGS.map(|sharing| sharing.0);
             catalogue.choice("stream".to_owned(), SWITCH, SWITCH);
-            catalogue.choice("share".to_owned(), &sharings, &sharings);
-            catalogue.numbers("prefetch".to_owned(), vec![0, 1, 2, 3], 0, 8);
+            catalogue.choice(
+                "share".to_owned(),
+                if is_processor { &["sums"] } else { &sharings },
+                &sharings,
+            );
+            catalogue.numbers(
+                "prefetch".to_owned(),
+                [0, 1, 2, 3][..offered(4)].into(),
+                0,
+                8,
+            );
         } else if outline
             .families
             .iter()
             .flat_map(|family| &family.reduction)
             .any(|reduction| reduction.shares_operands)
         {
-            catalogue.numbers("prefetch".to_owned(), vec![0, 1], 0, 8);
+            catalogue.numbers("prefetch".to_owned(), [0, 1][..offered(2)].into(), 0, 8);
         }
         if stencils().next().is_some() {
-            catalogue.choice("split_edges".to_owned(), SWITCH, SWITCH);
+            catalogue.choice("split_edges".to_owned(), &SWITCH[..offered(2)], SWITCH);
+        }
+        if is_processor {
+            catalogue.choice("rows".to_owned(), &[true], SWITCH);
         }
         if outline.can_hoist() {
             catalogue.choice("hoist".to_owned(), SWITCH, SWITCH);
@@ -80,13 +95,19 @@ impl Generator {
     fn add_family(&self, catalogue: &mut Catalogue, family: &Family) {
         let (rank, reduction) = (family.indices.len(), family.reduction.as_ref());
         let is_product = reduction.is_some_and(|reduction| reduction.shares_operands);
+        let is_processor = self.profile.is_processor;
+        let by_rows = is_processor
+            && reduction.is_none_or(|reduction| {
+                rank > 0 && reduction.has_constant_limits && !reduction.runs_along_terms
+            });
         for (axis, (index, span)) in family.indices.iter().zip(&family.bounds).enumerate() {
             let (is_last, extent) = (axis + 1 == rank, span.len());
             let (shortest, longest) = match (is_last, rank) {
+                (true, _) if by_rows => (128, 4096),
                 _ if is_product => (if is_last { 16 } else { 1 }, 256),
                 _ if reduction.is_some() => (1, if is_last { 512 } else { 16 }),
                 (true, 1 | 2) => (32, 2048),
-                (true, _) => (16, if self.profile.is_processor { 512 } else { 256 }),
+                (true, _) => (16, 256),
                 _ => (1, if axis == 0 { 1024 } else { 64 }),
             };
             // One size beyond the extent lets a single tile hold it, halo and all.
@@ -94,7 +115,11 @@ impl Generator {
             let sizes = ladder(
                 shortest.min(longest),
                 longest,
-                reduction.is_none() && axis > 0,
+                if by_rows {
+                    !is_last && axis + 2 == rank
+                } else {
+                    reduction.is_none() && axis > 0
+                },
             );
             let name = catalogue.name(family, "tile", index);
             catalogue.numbers(
@@ -107,18 +132,21 @@ impl Generator {
                 1,
                 1 << 24,
             );
-            let most = if is_last || family.has_inner_loops {
-                8
-            } else {
-                4
+            let mut counts = match () {
+                () if by_rows && (is_last || reduction.is_none()) => vec![1],
+                () if by_rows => vec![1, 2, 3, 4],
+                () if is_last || family.has_inner_loops => vec![1, 2, 4, 8],
+                () => vec![1, 2, 4],
             };
+            counts.retain(|count| *count <= extent.max(1));
             let name = catalogue.name(family, "cells", index);
-            catalogue.numbers(name, ladder(1, extent.min(most), false), 1, MOST_CELLS);
+            catalogue.numbers(name, counts, 1, MOST_CELLS);
         }
         let Some(reduction) = reduction else {
             return;
         };
         let (chunks, threads) = match is_product {
+            _ if is_processor => (ladder(16, 256, false), vec![1]),
             true => (ladder(4, 64, false), vec![1, 8, 32]),
             false => (
                 ladder(4, 4096.min(2 * reduction.terms), false),
@@ -131,7 +159,7 @@ impl Generator {
         catalogue.numbers(name, threads, 1, 1 << 16);
         if rank > 0 {
             let name = catalogue.name(family, "stage", "");
-            catalogue.choice(name, SWITCH, SWITCH);
+            catalogue.choice(name, if by_rows { &[false] } else { SWITCH }, SWITCH);
         }
         if reduction.has_constant_limits && !is_product && rank < 3 {
             let parts = [1, 4, 16, 64, 256, 1024]

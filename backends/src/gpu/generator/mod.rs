@@ -1,6 +1,6 @@
 //! Writes CUDA or OpenCL for a `[program]`. It is pure: nothing here builds, runs or reads anything.
 //!
-//! Each nest becomes one kernel, of [`cells`] or of overlapping [`tiles`].
+//! Each nest becomes one kernel, of [`cells`], of overlapping [`tiles`], or on a processor of [`rows`].
 
 mod arrangement;
 mod cells;
@@ -13,6 +13,7 @@ mod guess;
 mod knobs;
 mod memory;
 mod profile;
+mod rows;
 mod schedule;
 mod sketch;
 mod split;

@@ -11,6 +11,7 @@ use super::chain::{Form, Sharing, Timing};
 use super::geometry::{Geometry, Wish};
 use super::knobs::{MOST_CELLS, SHARINGS};
 use super::memory::covering;
+use super::rows::RowKernel;
 use super::tiles::TileKernel;
 use crate::catalogue::read_fusion;
 use crate::gpu::Launch;
@@ -36,6 +37,7 @@ pub struct Schedule<'a> {
 pub enum Design<'a> {
     Cells(CellKernel<'a>),
     Tiles(TileKernel),
+    Rows(RowKernel),
 }
 
 impl Design<'_> {
@@ -43,6 +45,7 @@ impl Design<'_> {
         match self {
             Self::Cells(kernel) => &kernel.geometry,
             Self::Tiles(kernel) => &kernel.geometry,
+            Self::Rows(kernel) => &kernel.geometry,
         }
     }
 
@@ -50,6 +53,7 @@ impl Design<'_> {
         match self {
             Self::Cells(kernel) => kernel.shared_bytes,
             Self::Tiles(kernel) => kernel.shared_bytes(),
+            Self::Rows(kernel) => kernel.shared_bytes(),
         }
     }
 }
@@ -120,13 +124,16 @@ impl<'a> Schedule<'a> {
         let sharing = self.sharing().filter(|_| streams).unwrap_or(Sharing::Sums);
         let form = Form {
             depth,
-            carries_sums: streams && sharing == Sharing::Sums,
+            carries_sums: streams && !self.is_on("rows") && sharing == Sharing::Sums,
         };
         let chain = (must_overlap || streams && sketch.reduction.is_none())
             .then(|| arrangement.chain(&self.generator.outline.pipeline, number, form));
         let body = self.lead_body(number);
         let admit = |geometry: &Geometry| self.admit(geometry, 0);
         let design = match chain {
+            Some(Ok(chain)) if self.is_on("rows") => {
+                Design::Rows(RowKernel::new(chain, streams, &self.wishes(body))?)
+            }
             Some(Ok(chain)) => {
                 let timing =
                     Timing::new(&chain, streams, sharing, self.int("prefetch").unwrap_or(0))?;
@@ -257,6 +264,7 @@ impl<'a> Schedule<'a> {
             staged: false,
             prefetched: self.int("prefetch") > Some(0),
             are_contiguous: false,
+            by_rows: false,
         };
         if let Some((family, reduction)) = self
             .family(body)
@@ -269,6 +277,7 @@ impl<'a> Schedule<'a> {
             (terms.tile, terms.threads) = (knob("tile"), knob("threads"));
             terms.staged = self.is_on(&family.knob("stage", ""));
             terms.are_contiguous = reduction.runs_along_terms;
+            terms.by_rows = self.is_on("rows");
         }
         terms
     }

@@ -9,9 +9,11 @@ use spaces::program::Boundary;
 use super::chain::Input;
 use super::geometry::{Axis, product};
 use super::memory::Global;
+use super::rows::RowKernel;
 use super::schedule::{Design, Schedule};
 use super::sketch::{Operand, Term};
 use super::subscripts::{before_rule, offset_along};
+use super::tiles::TileKernel;
 use crate::gpu::script::{Action, Place, Ring};
 use crate::ir::{Dag, Id, Span};
 
@@ -87,9 +89,9 @@ impl Job {
                     }
                     &body.domain
                 }
-                Design::Tiles(kernel) => {
-                    let mut dag = kernel.chain.dag.clone();
-                    for link in &kernel.chain.links {
+                Design::Tiles(TileKernel { chain, .. }) | Design::Rows(RowKernel { chain, .. }) => {
+                    let mut dag = chain.dag.clone();
+                    for link in &chain.links {
                         let roots: Vec<Id> = [link.value]
                             .into_iter()
                             .chain(link.fallback.map(|fallback| fallback.1))
@@ -99,7 +101,7 @@ impl Job {
                                 .filter(|_| Input::of(&dag, source, &at).is_none());
                             let row = at
                                 .first()
-                                .filter(|_| link.is_load || !kernel.chain.wraps)
+                                .filter(|_| link.is_load || !chain.wraps)
                                 .map(|row| before_rule(&mut dag, *row).0);
                             let offset = row.and_then(|row| offset_along(&mut dag, row, 0));
                             touches.extend(global.map(|global| {
@@ -113,7 +115,7 @@ impl Job {
                             write(&mut dag, store.global.clone(), &store.at, &store.domain)
                         }));
                     }
-                    &kernel.chain.bounds
+                    &chain.bounds
                 }
             };
         Self {

@@ -67,6 +67,7 @@ impl TileKernel {
             axes: axes.collect::<Result<_, _>>()?,
             lanes: 1,
             lanes_first: false,
+            is_serial: false,
         };
         admit(&geometry)?;
         let mut kernel = Self {
@@ -77,12 +78,7 @@ impl TileKernel {
             shared: Vec::new(),
             interior: None,
         };
-        if kernel.overlap() > MOST_REPEATED {
-            return Err(format!(
-                "the tiles' overlap would repeat the work {:.0} times over",
-                kernel.overlap()
-            ));
-        }
+        check_overlap(kernel.overlap())?;
         kernel.interior = kernel.find_interior().filter(|_| splits_edges);
         let operations: f64 = kernel
             .chain
@@ -253,14 +249,15 @@ impl TileKernel {
 
 fn streamed_axis(bounds: Span, wish: Wish) -> Axis {
     let tiles = covering(bounds.len(), wish.tile);
-    Axis {
-        threads: 1,
-        cells: 1,
-        run: 1,
-        start: bounds.lo,
-        step: covering(bounds.len(), tiles),
-        tiles,
-        halo: (0, 0),
+    Axis::of_one_thread(bounds, covering(bounds.len(), tiles))
+}
+
+pub fn check_overlap(repeats: f64) -> Result<(), String> {
+    match repeats > MOST_REPEATED {
+        true => Err(format!(
+            "the tiles' overlap would repeat the work {repeats:.0} times over"
+        )),
+        false => Ok(()),
     }
 }
 

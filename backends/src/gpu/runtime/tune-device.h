@@ -32,6 +32,9 @@ typedef unsigned long uint64_t;
 #define tune_store(V, array, first, ...) (*(__global V *)(array + (first)) = (V)(__VA_ARGS__))
 #define TUNE_LIBRARY(function, suffix) function
 #define TUNE_FROM_BITS(bits) as_float(bits)
+/* On a processor: one vector at a time leaves the fewest cells over, and an edge has too few for any. */
+#define TUNE_ALONG_ROW _Pragma("clang loop interleave_count(1) unroll(disable)")
+#define TUNE_AT_EDGES _Pragma("clang loop vectorize(disable) unroll(disable)")
 
 #else
 

@@ -35,7 +35,7 @@ pub struct Effort {
 }
 
 /// About a third of the products fuse with an addition.
-fn arithmetic(work: Work) -> f64 {
+pub fn arithmetic(work: Work) -> f64 {
     0.75 * work.simple + 10.0 * work.divisions + 30.0 * work.calls
 }
 

@@ -3,6 +3,7 @@
 //! It orders candidates and gives the figures of an emulated search. It has not been fitted to any card.
 
 mod effort;
+mod processor;
 
 use spaces::program::Role;
 
@@ -19,8 +20,6 @@ const COPY_SHARE: f64 = 0.85;
 const CACHE_FACTOR: f64 = 2.0;
 /// Warps for which a multiprocessor starts an instruction in each cycle.
 const SCHEDULERS: f64 = 4.0;
-/// A processor keeps each thread's values in memory across a barrier, and runs threads as vectors only without one.
-const PROCESSOR_BARRIER_FACTOR: f64 = 6.0;
 
 impl Schedule<'_> {
     /// Seconds, and features in a fixed order.
@@ -82,10 +81,15 @@ pub struct Rating {
 impl Rating {
     pub fn new(profile: &Profile, design: &Design, register_cap: i64) -> Self {
         let effort = match design {
+            Design::Cells(kernel) if kernel.geometry.is_serial => processor::of_totals(kernel),
             Design::Cells(kernel) => of_cells(kernel),
             Design::Tiles(kernel) => of_tiles(kernel),
+            Design::Rows(kernel) => processor::of_rows(kernel),
         };
-        let threads = round_up(design.geometry().threads(), WARP);
+        let threads = round_up(
+            design.geometry().block().iter().product::<usize>() as i64,
+            WARP,
+        );
         let allowed = MOST_REGISTERS
             .min(UNIT_REGISTERS / threads)
             .min(if register_cap > 0 {
@@ -130,32 +134,28 @@ impl Rating {
             * blocks.min(room * units) as f64;
         let mut rate = 1.0 / blend(&[1.0 / peak, LATENCY_SECONDS / in_flight.max(1.0)]);
         if profile.is_processor {
-            let in_vectors = effort.barriers == 0.0
-                && design
-                    .geometry()
-                    .cells()
-                    .last()
-                    .is_none_or(|cells| *cells == 1);
-            computing = each as f64 * (threads as f64 * effort.instructions / 8.0 + 500.0)
-                / profile.clock_hertz;
-            computing *= if in_vectors {
-                1.0
-            } else {
-                PROCESSOR_BARRIER_FACTOR
-            };
+            computing = each as f64 * processor::cycles(design, &effort) / profile.clock_hertz;
             rate = peak;
         }
         // The last wave of long blocks may leave most of the device idle.
         let waves = blocks as f64 / (room * units) as f64;
-        let tail = if waves > 1.0 {
+        let tail = if profile.is_processor {
+            (each * units) as f64 / blocks as f64
+        } else if waves > 1.0 {
             (waves.ceil() / waves).sqrt()
         } else {
             1.0
         };
         let moving = tail * effort.memory_bytes.max(effort.cache_bytes / CACHE_FACTOR) / rate;
+        // A core has no other threads to get on with while it waits for memory.
+        let busy = if profile.is_processor {
+            computing + moving
+        } else {
+            blend(&[computing, moving])
+        };
         Self {
             effort,
-            seconds: LAUNCH_SECONDS + blend(&[computing, moving]),
+            seconds: LAUNCH_SECONDS + busy,
             computing,
             moving,
             warps,

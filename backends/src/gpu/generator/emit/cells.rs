@@ -4,8 +4,8 @@ use spaces::program::{BinaryOp, Role, Source, Type};
 
 use super::frame::Frame;
 use super::integers::{affine, digit, test};
-use super::reduction;
 use super::section::{Assignment, Batch};
+use super::{reduction, rows};
 use crate::gpu::generator::cells::CellKernel;
 use crate::gpu::generator::memory::Global;
 use crate::gpu::generator::sketch::regrouped;
@@ -14,7 +14,9 @@ use crate::graph::{Body, Local};
 use crate::ir::{Block, Id, Loop, Span};
 
 pub fn write(frame: &mut Frame, kernel: &CellKernel) -> Block {
-    frame.place_the_thread(0);
+    if !kernel.geometry.is_serial {
+        frame.place_the_thread(0);
+    }
     let mut code = Block::default();
     for (local, lengths) in kernel.stage.locals.iter().zip(&kernel.locals) {
         code.append(fill(frame, local, lengths));
@@ -33,6 +35,12 @@ pub fn write(frame: &mut Frame, kernel: &CellKernel) -> Block {
     }
     .write();
     match kernel.geometry.lanes {
+        1 if kernel.geometry.is_serial => code.append(rows::over_threads(
+            frame,
+            &kernel.stage.body.domain,
+            0..kernel.geometry.axes.len(),
+            results,
+        )),
         1 => code.append(results),
         _ => code.when("lane == 0", results),
     }
@@ -252,9 +260,13 @@ impl Results<'_, '_> {
 
     /// Each output at the thread's cell with this number.
     fn computed(&mut self, at: &[Id], number: Id) -> Batch {
-        let mut totals = Vec::new();
+        // The results are formulas of the indices until they are assigned.
+        let (mut totals, here) = (Vec::new(), self.frame.dag.indices(at.len()));
         for (reduction, source) in &self.totals {
-            totals.push((*reduction, self.frame.cell(*source, vec![number])));
+            totals.push((
+                *reduction,
+                reduction::total(self.frame, *source, &here, number),
+            ));
         }
         let results = self
             .frame

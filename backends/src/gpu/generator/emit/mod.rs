@@ -4,6 +4,7 @@ mod cells;
 mod frame;
 mod integers;
 mod reduction;
+mod rows;
 mod section;
 mod spelling;
 mod staging;
@@ -138,11 +139,13 @@ impl Emitter<'_> {
         let dag = match &design {
             Design::Cells(_) => schedule.arrangement.graph.dag.clone(),
             Design::Tiles(kernel) => kernel.chain.dag.clone(),
+            Design::Rows(kernel) => kernel.chain.dag.clone(),
         };
         let mut frame = Frame::new(schedule, dag, geometry, &lead.indices, &self.file);
         let work = match &design {
             Design::Cells(kernel) => cells::write(&mut frame, kernel),
             Design::Tiles(kernel) => tiles::write(&mut frame, kernel),
+            Design::Rows(kernel) => rows::write(&mut frame, kernel),
         };
         let (parameters, body) = frame.finish(work, matches!(design, Design::Cells(_)));
         let heading = frame
@@ -159,7 +162,7 @@ impl Emitter<'_> {
                 .iter()
                 .map(|parameter| parameter.global.clone()),
         );
-        if let Design::Tiles(_) = design {
+        if let Design::Tiles(_) | Design::Rows(_) = design {
             let written = frame
                 .parameters
                 .iter()

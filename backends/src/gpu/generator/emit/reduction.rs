@@ -6,9 +6,9 @@ use super::cells::own_cells;
 use super::frame::Frame;
 use super::integers::{affine, plus};
 use super::section::{Assignment, Batch};
-use super::staging;
+use super::{rows, staging};
 use crate::gpu::generator::cells::CellKernel;
-use crate::gpu::generator::memory::{WIDEST, covering, power_dividing};
+use crate::gpu::generator::memory::{WIDEST, covering, power_dividing, round_up};
 use crate::gpu::generator::sketch::Reduction;
 
 use crate::ir::{Block, Id, Loop, Node, Span};
@@ -31,8 +31,12 @@ pub fn write(
     reduction: &Reduction,
 ) -> (Block, Vec<Source>) {
     let cells = own_cells(frame);
-    let mut declare =
-        |id: &Id| frame.registers("total", frame.dag.ty(*id).element(), &[cells.len() as i64]);
+    let geometry = &kernel.geometry;
+    let tile: Vec<i64> = geometry.axes.iter().map(|axis| axis.tile()).collect();
+    let mut declare = |id: &Id| match geometry.is_serial {
+        true => frame.shared("total", frame.dag.ty(*id).element(), &tile),
+        false => frame.registers("total", frame.dag.ty(*id).element(), &[cells.len() as i64]),
+    };
     let totals = Totals {
         kernel,
         reduction,
@@ -43,6 +47,9 @@ pub fn write(
     let mut start = totals.for_each(frame, |frame, total| {
         frame.dag.identity(total.reducer, frame.dag.ty(total.value))
     });
+    if geometry.is_serial {
+        return (totals.by_rows(frame, start), totals.registers);
+    }
     start.retain(|assignment| {
         frame.dag.as_float(assignment.value) != Some(0.0)
             && frame.dag.as_int(assignment.value) != Some(0)
@@ -57,6 +64,16 @@ pub fn write(
         code.append(totals.tree(frame));
     }
     (code, totals.registers)
+}
+
+/// The total of the cell `at`, which has this number among its thread's.
+pub fn total(frame: &mut Frame, totals: Source, at: &[Id], number: Id) -> Id {
+    if !frame.geometry.is_serial {
+        return frame.cell(totals, vec![number]);
+    }
+    let within_tile = |(cell, origin): (&Id, &Id)| frame.dag.binary(BinaryOp::Sub, *cell, *origin);
+    let at = at.iter().zip(&frame.origins).map(within_tile).collect();
+    frame.cell(totals, at)
 }
 
 /// One reduction at one cell.
@@ -77,7 +94,8 @@ impl Totals<'_> {
                 unreachable!("the sketch found a reduction");
             };
             for cell in 0..self.cells.len() {
-                let value = frame.register(*source, &[cell as i64]);
+                let number = frame.dag.int(cell as i64);
+                let value = total(frame, *source, &self.cells[cell], number);
                 batch.push(Assignment::new(
                     value,
                     new(
@@ -198,6 +216,53 @@ impl Totals<'_> {
             let last = frame.known(&name, *terms, 1);
             code.repeat(Loop::resuming(&name, to), self.add(frame, &[last], &[]));
         }
+        code
+    }
+
+    /// One thread adds a few terms to a few whole rows of totals at a time. The tile's other rows
+    /// then find a chunk's operands in the cache.
+    fn by_rows(&self, frame: &mut Frame, start: Batch) -> Block {
+        let (body, terms, width) = (
+            &self.kernel.stage.body,
+            self.reduction.terms,
+            self.kernel.terms_at_once(),
+        );
+        let (last, size) = (body.rank() - 1, round_up(self.kernel.terms.tile, width));
+        let start = frame.section(&[], vec![start]);
+        let mut code = rows::over_threads(frame, &body.domain, 0..last + 1, start);
+
+        // Cells that are not computed need no totals, and reads for them would have to be clamped.
+        let mut wanted = body.domain.clone();
+        wanted[last] = body.computed[last];
+        let all = frame.firsts.clone();
+        frame.firsts[last] = wanted[last];
+        let [chunk, name] = [
+            format!("{}_chunk", self.reduction.name),
+            self.reduction.name.clone(),
+        ]
+        .map(|name| frame.names.claim(&name));
+        let mut each = Block::of(format!("int {name} = {chunk};"));
+        for width in [width]
+            .into_iter()
+            .chain((terms.len() % width > 0).then_some(1))
+        {
+            let first = frame.known(&name, Span::new(terms.lo, terms.hi + 1 - width), 1);
+            let places: Vec<Id> = (0..width)
+                .map(|term| frame.dag.offset(first, term))
+                .collect();
+            let row = self.add(frame, &places, &[]);
+            each.repeat(
+                Loop::resuming(&name, format!("min({chunk} + {size}, {})", terms.hi + 1))
+                    .whole_steps(width),
+                rows::over_threads(frame, &wanted, last..last + 1, row),
+            );
+        }
+        frame.firsts = all;
+        let chunks = Loop::new(&chunk, terms.lo.to_string(), (terms.hi + 1).to_string());
+        code.repeat(
+            chunks.of_type("int").by(size),
+            rows::over_threads(frame, &wanted, 0..last, each),
+        );
         code
     }
 
