@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use spaces::program::Program;
 use spaces::{Config, Knob, SpaceFile};
 
 use crate::memory::Buffer;
@@ -128,6 +129,16 @@ pub trait Plan: Send + Sync {
 
     /// A project that builds without `tune`.
     fn export(&self, config: &Config) -> Result<Files, String>;
+
+    /// The same for `program`, which is the problem's with some sizes left to run time. Also gives
+    /// the configuration that could be kept.
+    fn export_dynamic(
+        &self,
+        _config: &Config,
+        _program: &Program,
+    ) -> Result<(Files, Config), String> {
+        Err("only the cpu backend, on one rank, leaves sizes to run time; tune and export each size".into())
+    }
 }
 
 /// A device in use. It keeps arrays and contexts between trials, and a crash ends it.

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -170,20 +171,25 @@ impl Drop for Sweeper {
 
 /// A temporary folder that is removed when it is dropped or this process dies.
 pub struct Scratch {
-    folder: tempfile::TempDir,
-    _janitor: Sentinel,
+    /// With its janitor, which is waited for when this is dropped.
+    folder: tempfile::NamedTempFile<Sentinel>,
 }
 
 impl Scratch {
     /// Makes one in the system's temporary folder.
     pub fn new() -> io::Result<Self> {
-        let folder = tempfile::Builder::new().prefix("tune-").tempdir()?;
         // The second try catches what a dying compiler wrote during the first.
         let script = r#"command -p rm -rf -- "$1" || command -p rm -rf -- "$1""#;
-        Ok(Self {
-            _janitor: Sentinel::post(script, folder.path())?,
-            folder,
-        })
+        // The janitor comes first, so that a kill at no moment leaves a folder. No other folder has so long a name.
+        let folder = tempfile::Builder::new()
+            .prefix("tune-")
+            .rand_bytes(16)
+            .make(|path| {
+                let janitor = Sentinel::post(script, path)?;
+                std::fs::DirBuilder::new().mode(0o700).create(path)?;
+                Ok(janitor)
+            })?;
+        Ok(Self { folder })
     }
 
     /// Fails if its disk, or the user's quota there, is nearly full.

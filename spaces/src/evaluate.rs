@@ -218,6 +218,7 @@ impl Machine<'_> {
             ExprKind::Float(x) => Number::Float(*x),
             ExprKind::Var(Var::Step) => Number::Int(self.t),
             ExprKind::Var(Var::Given(array)) => self.state[*array].0[0][0],
+            ExprKind::Var(Var::Size(_)) => unreachable!("programs are evaluated at fixed sizes"),
             ExprKind::Var(Var::Index(axis)) => Number::Int(variables.indices[*axis]),
             ExprKind::Var(Var::Reduction(number)) => Number::Int(variables.reductions[*number]),
             ExprKind::Read(source, subscripts) => {

@@ -369,6 +369,9 @@ pub struct ExportFlags {
     /// Write only a C header that looks up the best configuration by device and size
     #[arg(long, conflicts_with_all = ["config", "bundle"])]
     pub lookup: bool,
+    /// Leave a size to run time, as a member of NAME_options; may be repeated, or list several
+    #[arg(long, value_name = "SIZE", value_delimiter = ',', conflicts_with_all = ["bundle", "lookup"])]
+    pub dynamic: Vec<String>,
     /// As a=1,b=2 or as a JSON object [default: the best stored]
     #[arg(long)]
     pub config: Option<Config>,

@@ -302,4 +302,13 @@ impl Plan for CpuPlan {
         let kernel = self.generate(config)?;
         export::project(self, config, kernel.files).map_err(|error| error.to_string())
     }
+
+    fn export_dynamic(
+        &self,
+        config: &Config,
+        program: &spaces::program::Program,
+    ) -> Result<(Files, Config), String> {
+        self.check(config)?;
+        export::dynamic_project(self, config, program).map_err(|error| error.to_string())
+    }
 }

@@ -1,11 +1,11 @@
 //! A kernel as a project of its own: source, Makefile and self-test.
 
-use spaces::Config;
-use spaces::program::Program;
+use spaces::program::{DynamicSize, Program};
+use spaces::{Config, Override, SpaceFile};
 
 use super::backend::{CpuPlan, program_of};
-use super::generator::Generator;
-use crate::export::{add_missing, heading, make_words, self_test};
+use super::generator::{Generator, dynamic_kernel};
+use crate::export::{add_missing, heading, make_words, self_test, self_test_against};
 use crate::{Error, Files, mpi};
 
 /// The first of the kernel's `files` has the exported functions.
@@ -14,14 +14,10 @@ pub(super) fn project(plan: &CpuPlan, config: &Config, mut files: Files) -> Resu
     let name = &program.name;
     files[0].1.insert_str(0, &heading(file, config));
     let makefile = makefile(plan, name, &files);
-    let renamed = Program {
-        name: format!("{name}_plain"),
-        ..program.clone()
-    };
-    let plain = Generator::new(&renamed, &plan.machine)
-        .map_err(|refusal| Error::Input(refusal.0))?
-        .plain();
-    add_missing(&mut files, plain.files);
+    add_missing(
+        &mut files,
+        plain_files(plan, program, format!("{name}_plain"))?,
+    );
     let test = match plan.launcher {
         Some(_) => mpi::emit::self_test(program, &file.arguments),
         None => self_test(program, &file.arguments),
@@ -29,6 +25,69 @@ pub(super) fn project(plan: &CpuPlan, config: &Config, mut files: Files) -> Resu
     files.push((format!("{name}_test.c"), test));
     files.push(("Makefile".to_owned(), makefile));
     Ok(files)
+}
+
+/// A project for `program`, which has sizes left to run time. A second self-test takes other sizes,
+/// and its plain loops have them compiled in.
+pub(super) fn dynamic_project(
+    plan: &CpuPlan,
+    tuned: &Config,
+    program: &Program,
+) -> Result<(Files, Config), Error> {
+    let (kernel, config) =
+        dynamic_kernel(program, &plan.machine, tuned).map_err(|refusal| Error::Input(refusal.0))?;
+    let mut files = project(plan, &config, kernel.files)?;
+    let sizes = &program.dynamic.as_ref().expect("it has such sizes").sizes;
+    let (other, name) = (other_sizes(&plan.file, sizes), &program.name);
+    let (resized, plain) = (program_of(&other)?, format!("{name}_resized_plain"));
+    let members = sizes
+        .iter()
+        .map(|size| format!(".{} = {}", size.name, other.sizes[&size.name]));
+    let options = format!(
+        "&({name}_options){{{}}}",
+        Vec::from_iter(members).join(", ")
+    );
+    for (_, makefile) in files.iter_mut().filter(|file| file.0 == "Makefile") {
+        *makefile += &include_str!("harness/resized.mk").replace("@NAME@", name);
+    }
+    files.push((
+        format!("{name}_resized_test.c"),
+        self_test_against(&plain, &options, resized, &other.arguments),
+    ));
+    add_missing(&mut files, plain_files(plan, resized, plain)?);
+    Ok((files, config))
+}
+
+/// The file at odd and unequal sizes, each changed if the file allows it.
+fn other_sizes(file: &SpaceFile, sizes: &[DynamicSize]) -> SpaceFile {
+    sizes
+        .iter()
+        .zip(0..)
+        .fold(file.clone(), |file, (size, place)| {
+            let wishes = [
+                (size.tuned / 3 | 1) + 2 * place,
+                size.tuned + 1,
+                size.tuned - 1,
+            ];
+            let allowed =
+                |wish: &i64| *wish != size.tuned && (size.least..=size.most).contains(wish);
+            let resized = |wish| file.resized([Override::new(&size.name, wish)]).ok();
+            wishes
+                .into_iter()
+                .filter(allowed)
+                .find_map(resized)
+                .unwrap_or(file)
+        })
+}
+
+fn plain_files(plan: &CpuPlan, program: &Program, name: String) -> Result<Files, Error> {
+    let renamed = Program {
+        name,
+        ..program.clone()
+    };
+    let generator =
+        Generator::new(&renamed, &plan.machine).map_err(|refusal| Error::Input(refusal.0))?;
+    Ok(generator.plain().files)
 }
 
 fn makefile(plan: &CpuPlan, name: &str, files: &Files) -> String {

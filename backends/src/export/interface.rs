@@ -1,6 +1,6 @@
 //! `NAME.h`, which declares the same functions on every target.
 
-use spaces::program::{Array, Program, Role};
+use spaces::program::{Program, Role};
 
 use crate::graph::Pipeline;
 use crate::ir::{Block, Var, c_type};
@@ -43,8 +43,8 @@ impl Interface<'_> {
             "/* Returns 0 on success. {} are dense, last index contiguous, and must not overlap:",
             self.arrays
         ));
-        for (array, own_name) in program.arrays.iter().zip(self.array_names) {
-            code.line(format!(" *   {own_name}{}", describe(array)));
+        for (array, own_name) in self.array_names.iter().enumerate() {
+            code.line(format!(" *   {own_name}{}", describe(program, array)));
         }
         code.line(" */");
         code.line(format!("{};\n", self.run_signature()));
@@ -94,13 +94,13 @@ pub fn step_limit(pipeline: &Pipeline) -> String {
 }
 
 /// An array's shape and role, to follow its name in a header.
-fn describe(array: &Array) -> String {
-    let shape: String = array
-        .passed_shape()
+fn describe(program: &Program, array: usize) -> String {
+    let shape: String = program
+        .spelt_shape(array)
         .iter()
         .map(|extent| format!("[{extent}]"))
         .collect();
-    let role = match array.role {
+    let role = match program.arrays[array].role {
         Role::Input => "read",
         Role::Output => "assigned",
         Role::Field { levels: 1 } => "the level before the first step in, the last step's out",

@@ -57,6 +57,21 @@ pub fn make_words(words: &[String]) -> String {
 
 /// A C program that compares `NAME_run` with `NAME_plain_run`.
 pub fn self_test(program: &Program, arguments: &[Argument]) -> String {
+    self_test_against(
+        &format!("{}_plain", program.name),
+        "NULL",
+        program,
+        arguments,
+    )
+}
+
+/// The same against the kernel called `plain`, with `options` for `NAME_create`.
+pub fn self_test_against(
+    plain: &str,
+    options: &str,
+    program: &Program,
+    arguments: &[Argument],
+) -> String {
     let steps = program.steps.unwrap_or(1);
     let row = |(place, argument): (usize, &Argument)| {
         let rounding = Rounding::of(program, place);
@@ -90,6 +105,8 @@ pub fn self_test(program: &Program, arguments: &[Argument]) -> String {
     };
     let rows: Vec<_> = arguments.iter().enumerate().map(row).collect();
     fill_in(include_str!("selftest.c"), program)
+        .replace("@PLAIN@", plain)
+        .replace("@OPTIONS@", options)
         .replace("@STEPS@", &steps.to_string())
         .replace("@ARRAYS@", &rows.join("\n"))
 }

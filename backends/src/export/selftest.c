@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "@NAME@.h"
-#include "@NAME@_plain.h"
+#include "@PLAIN@.h"
 
 #define TYPES(X)                                                                          \
     X(F32, float) X(F64, double) X(I8, int8_t) X(I16, int16_t) X(I32, int32_t)            \
@@ -75,7 +75,7 @@ static void fill(void **arrays, double nudge) {
 static void run_tuned(void **arrays, long steps) {
     (void)steps;
     fill(arrays, 0);
-    @NAME@_plan *plan = @NAME@_create(NULL);
+    @NAME@_plan *plan = @NAME@_create(@OPTIONS@);
     require(plan && !@NAME@_run(plan, @ARGUMENTS@), "the tuned kernel did not run");
     @NAME@_destroy(plan);
 }
@@ -83,9 +83,9 @@ static void run_tuned(void **arrays, long steps) {
 static void run_plain(void **arrays, long steps, double nudge) {
     (void)steps;
     fill(arrays, nudge);
-    @NAME@_plain_plan *plan = @NAME@_plain_create(NULL);
-    require(plan && !@NAME@_plain_run(plan, @ARGUMENTS@), "the plain loop did not run");
-    @NAME@_plain_destroy(plan);
+    @PLAIN@_plan *plan = @PLAIN@_create(NULL);
+    require(plan && !@PLAIN@_run(plan, @ARGUMENTS@), "the plain loop did not run");
+    @PLAIN@_destroy(plan);
 }
 
 static int overflows(void **arrays) {

@@ -7,7 +7,7 @@ use spaces::program::{Role, Source};
 use super::skew::{accesses, skews};
 use super::storage::overwritten_too_early;
 use super::{
-    Body, Choices, Formula, Fusion, Graph, Nest, Output, Pipeline, Stage, Storage, Temporary,
+    Body, Choices, Exact, Formula, Fusion, Graph, Nest, Output, Pipeline, Stage, Storage, Temporary,
 };
 use crate::ir::{Id, Node, Var, cells, hull};
 
@@ -50,7 +50,12 @@ impl Pipeline {
             .map(|array| array.shape.iter().product::<usize>())
             .max();
         let limit = (LARGEST_STORED * largest.unwrap_or(1) as f64).max(1e7);
-        cells(&formula.domain) <= limit
+        let tuned = |exact: &Exact| exact.tuned.iter().map(|length| *length as f64).product();
+        formula
+            .exact
+            .as_ref()
+            .map_or_else(|| cells(&formula.domain), tuned)
+            <= limit
             && formula.domain.iter().all(|span| span.magnitude() < 1 << 30)
     }
 }
@@ -185,7 +190,9 @@ impl Assembly<'_> {
             joins,
             ..
         } = step.remove(place);
+        let corners = |body: &Body| body.exact.clone().map(|exact| exact.domain);
         if body.domain != later.domain
+            || corners(&body) != corners(&later)
             || body
                 .outputs
                 .iter()
@@ -212,6 +219,11 @@ impl Assembly<'_> {
             Body {
                 name: format!("{}_{}", body.name, later.name),
                 computed: hull(&body.computed, &later.computed),
+                exact: Exact::hull(
+                    &mut self.pipeline.dag,
+                    body.exact.as_ref(),
+                    later.exact.as_ref(),
+                ),
                 ..body
             },
             joins,
@@ -307,13 +319,20 @@ impl Assembly<'_> {
             .fold(first.body.domain.clone(), |bounds, stage| {
                 hull(&bounds, &stage.body.domain)
             });
+        let exact = rest.iter().fold(first.body.exact.clone(), |exact, stage| {
+            Exact::hull(
+                &mut self.pipeline.dag,
+                exact.as_ref(),
+                stage.body.exact.as_ref(),
+            )
+        });
         let accesses = accesses(&mut self.pipeline, &stages);
         let skews = skews(
             &self.pipeline,
             storage,
             &stages,
             &accesses,
-            &bounds,
+            (&bounds, exact.as_ref()),
             repeats,
         );
         if (repeats || !rest.is_empty()) && skews.iter().all(Option::is_none) {
@@ -325,6 +344,7 @@ impl Assembly<'_> {
         Ok(Nest {
             stages,
             bounds,
+            exact,
             skews,
             accesses,
         })
@@ -370,6 +390,7 @@ impl Assembly<'_> {
                     name: formula.name.clone(),
                     element,
                     cells,
+                    exact: formula.exact.clone(),
                 },
             ))
         };

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use spaces::program::{BinaryOp, Program, Role, Source, UnaryOp};
 
+use super::Exact;
 use super::lower::Lowering;
 use super::pieces::valid_hull;
 use crate::ir::{Dag, Id, Node, Region, Span, Var, hull};
@@ -26,6 +27,16 @@ pub struct Formula {
     pub domain: Vec<Span>,
     /// Around the cells that are computed. `None` if there are none, or nothing reads them.
     pub computed: Option<Vec<Span>>,
+    /// See [`super::Body::exact`].
+    pub exact: Option<Exact>,
+}
+
+/// The expressions of a [`spaces::program::Dynamic`].
+#[derive(Clone, Debug)]
+pub struct Measures {
+    pub shapes: Vec<Vec<Id>>,
+    pub step_limits: Vec<Id>,
+    pub lengths: Vec<Id>,
 }
 
 /// A program, ready to be arranged.
@@ -41,23 +52,31 @@ pub struct Pipeline {
     pub steps: Span,
     /// Whether a change in rounding could flip a test or a truncation, and so change a result by much.
     pub is_brittle: bool,
+    /// `None` at fixed sizes.
+    pub measures: Option<Measures>,
 }
 
 impl Pipeline {
     pub fn new(program: &Program) -> Self {
-        let mut dag = Dag::new(&program.tables);
+        let sizes = program.dynamic.as_ref().map(|dynamic| &dynamic.sizes[..]);
+        let mut dag = Dag::new(&program.tables).with_sizes(sizes.unwrap_or_default());
         let mut lowering = Lowering {
             program,
             dag: &mut dag,
             formulas: Vec::new(),
             counters: Vec::new(),
             open: HashMap::new(),
+            measures: None,
         };
+        lowering.measure();
         for (number, statement) in program.statements.iter().enumerate() {
             lowering.statement(number, statement);
         }
         let Lowering {
-            formulas, counters, ..
+            formulas,
+            counters,
+            measures,
+            ..
         } = lowering;
         let limit = program
             .step_limit
@@ -70,6 +89,7 @@ impl Pipeline {
             counters,
             steps: Span::axis(limit as usize),
             is_brittle: false,
+            measures,
         };
         pipeline.is_brittle = pipeline.find_brittleness();
         for number in 0..pipeline.formulas.len() {
@@ -82,6 +102,7 @@ impl Pipeline {
                     &formula.domain,
                     pipeline.steps,
                 );
+                pipeline.narrow_exactly(number);
             }
         }
         pipeline.find_domains();
@@ -121,6 +142,9 @@ impl Pipeline {
                 }
             }
         }
+        if self.measures.is_some() {
+            self.find_exact_domains();
+        }
     }
 
     /// Gives a recording of a slice, such as `trace[t, x] = u[t, 4, x]`, the field's axes, so that it
@@ -157,6 +181,7 @@ impl Pipeline {
             .cloned()
             .zip(formula.domain.iter().copied());
         let (mut names, mut domain, mut moved) = (Vec::new(), Vec::new(), Vec::new());
+        let mut corners = formula.exact.clone().map(|exact| exact.domain);
         for (axis, subscript) in slice.into_iter().enumerate() {
             let fixed = self
                 .dag
@@ -164,6 +189,8 @@ impl Pipeline {
                 .map(|at| (format!("axis{axis}"), Span::point(at)));
             if fixed.is_none() {
                 moved.push(self.dag.var(Var::Index(axis)));
+            } else if let Some(corners) = &mut corners {
+                corners.insert(axis, (subscript, subscript));
             }
             let (name, span) = fixed
                 .or_else(|| own.next())
@@ -177,6 +204,7 @@ impl Pipeline {
             value: self.dag.at(formula.value, &moved),
             valid: self.dag.at(formula.valid, &moved),
             domain,
+            exact: corners.map(|corners| Exact::new(&mut self.dag, corners)),
             ..formula
         };
     }

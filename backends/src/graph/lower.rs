@@ -7,8 +7,9 @@ use spaces::program::{
     BinaryOp, Boundary, Expr, ExprKind, Program, Reducer, Role, Source, Statement, Type,
 };
 
-use super::Formula;
-use crate::ir::{Dag, Id, Node, Span, Var};
+use super::formula::Measures;
+use super::{Exact, Formula};
+use crate::ir::{Dag, Id, Node, Region, Span, Var};
 
 /// A constant reduction is written out if it is this short,
 const SHORT_REDUCTION: i64 = 16;
@@ -30,30 +31,67 @@ pub(super) struct Lowering<'a> {
     pub counters: Vec<String>,
     /// The current statement's open reductions.
     pub open: HashMap<usize, Id>,
+    pub measures: Option<Measures>,
 }
 
 impl Lowering<'_> {
+    /// Lowers what follows from the sizes that are left to run time.
+    pub fn measure(&mut self) {
+        let Some(dynamic) = &self.program.dynamic else {
+            return;
+        };
+        let any = &self.program.statements[0];
+        let mut lower = |list: &Vec<Expr>| -> Vec<Id> {
+            let lower = |expr| {
+                let value = self.expr(any, expr).value;
+                self.subscript(value)
+            };
+            list.iter().map(lower).collect()
+        };
+        self.measures = Some(Measures {
+            shapes: dynamic.shapes.iter().map(&mut lower).collect(),
+            step_limits: lower(&dynamic.step_limits),
+            lengths: lower(&dynamic.lengths),
+        });
+    }
+
+    fn extents(&mut self, source: Source) -> Vec<Id> {
+        let shape = match (source, &self.measures) {
+            (Source::Array { array, .. }, Some(measures)) => return measures.shapes[array].clone(),
+            (Source::Array { array, .. }, None) => &self.program.arrays[array].shape,
+            (Source::Table(table), _) => &self.program.tables[table].shape,
+            (Source::Temporary(_), _) => return Vec::new(),
+        };
+        Vec::from_iter(shape.iter().map(|extent| self.dag.int(*extent as i64)))
+    }
+
     pub fn statement(&mut self, number: usize, statement: &Statement) {
         let Lowered { value, mut valid } = self.expr(statement, &statement.value);
         let mut at = self.dag.indices(statement.indices.len());
-        let (target, domain) = match statement.array {
-            None => (Source::Temporary(number), None),
-            Some(array) => {
-                let declared = &self.program.arrays[array];
-                let mut domain: Vec<Span> = declared
-                    .shape
-                    .iter()
-                    .map(|extent| Span::axis(*extent))
-                    .collect();
-                if let Role::Recording { time_axis } = declared.role {
-                    let (t, rows) = (self.dag.var(Var::Step), domain.remove(time_axis).len());
-                    let has_a_row = self.dag.inside(t, rows);
-                    valid = self.dag.all(&[valid, has_a_row]);
-                    at.insert(time_axis, self.dag.edge(Boundary::Fixed, t, rows));
-                }
-                (Source::Array { array, age: 0 }, Some(domain))
-            }
-        };
+        let target = statement
+            .array
+            .map_or(Source::Temporary(number), |array| Source::Array {
+                array,
+                age: 0,
+            });
+        let mut extents = self.extents(target);
+        let role = statement.array.map(|array| self.program.arrays[array].role);
+        if let Some(Role::Recording { time_axis }) = role {
+            let (t, rows) = (self.dag.var(Var::Step), extents.remove(time_axis));
+            let has_a_row = self.dag.below(t, rows);
+            valid = self.dag.all(&[valid, has_a_row]);
+            at.insert(time_axis, self.dag.edge_within(Boundary::Fixed, t, rows));
+        }
+        let longest =
+            |extent: &Id| Span::axis(Region::of_sizes().range(self.dag, *extent).hi as usize);
+        let domain: Option<Vec<Span>> = role.map(|_| extents.iter().map(longest).collect());
+        let exact = role.and(self.measures.as_ref()).map(|_| {
+            let corners = extents
+                .iter()
+                .map(|extent| self.dag.axis(*extent))
+                .collect();
+            Exact::new(self.dag, corners)
+        });
         self.formulas.push(Formula {
             name: statement.name.clone(),
             indices: statement.indices.clone(),
@@ -63,6 +101,7 @@ impl Lowering<'_> {
             at,
             value,
             valid,
+            exact,
             computed: domain.clone(),
             domain: domain.unwrap_or_default(),
         });
@@ -81,6 +120,7 @@ impl Lowering<'_> {
                 };
                 return self.read(Type::I32, source, Vec::new());
             }
+            ExprKind::Var(SourceVar::Size(size)) => (self.dag.var(Var::Parameter(*size)), always),
             ExprKind::Var(SourceVar::Step) => (self.dag.var(Var::Step), always),
             ExprKind::Var(SourceVar::Reduction(variable)) => (self.open[variable], always),
             ExprKind::Read(source, subscripts) => {
@@ -143,7 +183,7 @@ impl Lowering<'_> {
 
     fn read(&mut self, ty: Type, source: Source, at: Vec<Id>) -> Lowered {
         let always = self.dag.int(1);
-        let (shape, rule) = match source {
+        let rule = match source {
             Source::Temporary(number) => {
                 let at: Vec<Id> = at.into_iter().map(|x| self.subscript(x)).collect();
                 let valid = self.dag.at(self.formulas[number].valid, &at);
@@ -152,15 +192,13 @@ impl Lowering<'_> {
                     valid,
                 };
             }
-            Source::Table(table) => (&self.program.tables[table].shape, Boundary::Fixed),
-            Source::Array { array, .. } => {
-                (&self.program.arrays[array].shape, self.program.boundary)
-            }
+            Source::Table(_) => Boundary::Fixed,
+            Source::Array { .. } => self.program.boundary,
         };
         let (mut safe, mut tests) = (Vec::new(), Vec::new());
-        for (index, extent) in at.into_iter().zip(shape) {
-            safe.push(self.dag.edge(rule, index, *extent as i64));
-            tests.push(self.dag.inside(index, *extent as i64));
+        for (index, extent) in at.into_iter().zip(self.extents(source)) {
+            safe.push(self.dag.edge_within(rule, index, extent));
+            tests.push(self.dag.below(index, extent));
         }
         let (value, inside) = (self.dag.read(ty, source, safe), self.dag.all(&tests));
         match (source, rule) {

@@ -5,6 +5,7 @@
 //! a stage is one loop [`Body`] after the [`Local`] temporaries that it keeps per tile.
 
 mod assemble;
+mod exact;
 mod family;
 mod footprint;
 mod formula;
@@ -24,6 +25,7 @@ use std::collections::BTreeMap;
 use spaces::program::{Element, Source};
 
 use crate::ir::{Dag, Id, Span};
+pub use exact::Exact;
 pub use family::Family;
 pub use footprint::Reach;
 pub use formula::{Formula, Pipeline};
@@ -79,6 +81,8 @@ pub struct Temporary {
     pub element: Element,
     /// The cells that anything reads, which may lie beyond the arrays' edges.
     pub cells: Vec<Span>,
+    /// See [`Body::exact`].
+    pub exact: Option<Exact>,
 }
 
 /// Stages that share their tiles.
@@ -87,6 +91,8 @@ pub struct Nest {
     pub stages: Vec<Stage>,
     /// Around all the stages' domains.
     pub bounds: Vec<Span>,
+    /// See [`Body::exact`].
+    pub exact: Option<Exact>,
     /// For each axis, how far each stage trails. `None` where the axis cannot be cut into tiles.
     pub skews: Vec<Option<Skew>>,
     /// The reads of whole buffers, relative to the cell.
@@ -125,6 +131,8 @@ pub struct Body {
     pub domain: Vec<Span>,
     /// Cells outside this keep their value. The outputs' expressions hold, and are safe, only inside it.
     pub computed: Vec<Span>,
+    /// If sizes are left to run time: the boxes themselves, while the spans cover every size.
+    pub exact: Option<Exact>,
     pub outputs: Vec<Output>,
 }
 

@@ -33,28 +33,12 @@ pub struct Piece {
 
 /// Disjoint boxes that cover the body's domain.
 pub fn pieces(dag: &mut Dag, body: &Body, steps: Span) -> Vec<Piece> {
-    let mut found = Vec::new();
-    let mut rest = body.domain.clone();
-    for (axis, inner) in body.computed.iter().enumerate() {
-        for side in [
-            Span::new(rest[axis].lo, inner.lo - 1),
-            Span::new(inner.hi + 1, rest[axis].hi),
-        ] {
-            if side.len() > 0 {
-                found.push(Piece {
-                    bounds: with(&rest, axis, side),
-                    kind: PieceKind::Kept,
-                });
-            }
-        }
-        rest[axis] = *inner;
-    }
     let results = body.results(dag);
     let mut cutter = Cutter {
         dag,
         steps,
         results,
-        found,
+        found: Piece::kept(body),
         interiors: Vec::new(),
     };
     cutter.cut(&body.computed, 0, true);
@@ -218,6 +202,27 @@ impl Cutter<'_> {
 }
 
 impl Piece {
+    /// The boxes around the cells that a body computes.
+    pub fn kept(body: &Body) -> Vec<Self> {
+        let mut found = Vec::new();
+        let mut rest = body.domain.clone();
+        for (axis, inner) in body.computed.iter().enumerate() {
+            for side in [
+                Span::new(rest[axis].lo, inner.lo - 1),
+                Span::new(inner.hi + 1, rest[axis].hi),
+            ] {
+                if side.len() > 0 {
+                    found.push(Self {
+                        bounds: with(&rest, axis, side),
+                        kind: PieceKind::Kept,
+                    });
+                }
+            }
+            rest[axis] = *inner;
+        }
+        found
+    }
+
     /// The box around the pieces that `wanted` picks.
     pub fn around(pieces: &[Self], wanted: impl Fn(PieceKind) -> bool) -> Option<Vec<Span>> {
         let picked = pieces.iter().filter(|piece| wanted(piece.kind));

@@ -67,24 +67,52 @@ impl Pipeline {
                 Vec::new()
             };
             for (added, reduction) in reductions.into_iter().enumerate() {
-                if let Some(limits) = self.constant_limits(reduction) {
-                    self.split(place + added, reduction, limits, wanted);
-                }
+                self.split(place + added, reduction, wanted);
             }
         }
     }
 
-    fn split(&mut self, place: usize, reduction: Id, (start, end): (i64, i64), wanted: i64) {
+    /// How many parts a reduction makes, and the limits of the one that the first index numbers.
+    /// `None` if its own limits change during a run.
+    fn parts_of(&mut self, reduction: Id, wanted: i64) -> Option<(i64, Id, Id)> {
+        let part = self.dag.var(Var::Index(0));
+        if let Some((start, end)) = self.constant_limits(reduction) {
+            let length = ((end - start) as u64).div_ceil(wanted as u64) as i64;
+            let from = self.dag.linear(Type::I32, &[(part, length)], start);
+            let next = self.dag.offset(from, length);
+            let parts = ((end - start) as u64).div_ceil(length as u64) as i64;
+            return Some((parts, from, self.dag.binary_with(BinaryOp::Min, next, end)));
+        }
+        let dag = &mut self.dag;
+        let (_, start, end) = dag.counter_parts(dag.node(reduction).operands()[0]);
+        if [dag.vars(start), dag.vars(end)]
+            .concat()
+            .iter()
+            .any(|var| dag.size(*var).is_none())
+        {
+            return None;
+        }
+        let rounded_up = dag.linear(Type::I32, &[(end, 1), (start, -1)], wanted - 1);
+        let length = dag.binary_with(BinaryOp::FloorDiv, rounded_up, wanted);
+        let before = dag.binary(BinaryOp::Mul, part, length);
+        let from = dag.binary(BinaryOp::Add, start, before);
+        let next = dag.binary(BinaryOp::Add, from, length);
+        Some((
+            wanted,
+            dag.binary(BinaryOp::Max, from, start),
+            dag.binary(BinaryOp::Min, next, end),
+        ))
+    }
+
+    fn split(&mut self, place: usize, reduction: Id, wanted: i64) {
         let Node::Reduce { reducer, .. } = *self.dag.node(reduction) else {
             return;
         };
-        let length = ((end - start) as u64).div_ceil(wanted as u64) as i64;
-        let parts = ((end - start) as u64).div_ceil(length as u64) as i64;
+        let Some((parts, from, to)) = self.parts_of(reduction, wanted) else {
+            return;
+        };
         let rank = self.formulas[place].indices.len();
         let indices = self.dag.indices(rank + 1);
-        let from = self.dag.linear(Type::I32, &[(indices[0], length)], start);
-        let next = self.dag.offset(from, length);
-        let to = self.dag.binary_with(BinaryOp::Min, next, end);
         let moved = self.dag.at(reduction, &indices[1..]);
         let value = self.dag.reduce_between(moved, from, to);
 
@@ -253,6 +281,7 @@ impl Pipeline {
             valid: self.dag.int(1),
             domain: Vec::<Span>::new(),
             computed: None,
+            exact: None,
             indices,
         };
         self.formulas.insert(place, formula);

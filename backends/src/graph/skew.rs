@@ -3,9 +3,9 @@
 //! At step `s` of a pass, a stage computes cell `x` in the tile that holds `x + s * per_step + lag`.
 //! With every dependence pointing backwards along every axis, a tile needs only those before it.
 
-use spaces::program::{Boundary, Role, Source};
+use spaces::program::{BinaryOp, Boundary, Role, Source};
 
-use super::{Body, Pipeline, Reach, Stage, Storage};
+use super::{Body, Exact, Pipeline, Reach, Stage, Storage};
 use crate::ir::{Id, Node, Span};
 
 /// A stage that must trail by more than this reads too far away for tiling along that axis to pay.
@@ -106,7 +106,8 @@ fn offsets(
             rule,
             index,
             extent,
-        } => (index, Some((rule, Span::axis(extent as usize)))),
+            actual,
+        } => (index, Some((rule, extent, actual))),
         _ => (subscript, None),
     };
     let mut region = pipeline.region(&body.computed);
@@ -117,8 +118,17 @@ fn offsets(
         (None, None) => return None,
     };
     match edge {
-        Some((Boundary::Clamp | Boundary::Mirror, array)) => {
-            let overhang = (array.lo - domain.lo).max(domain.hi - array.hi).max(0);
+        Some((Boundary::Clamp | Boundary::Mirror, extent, actual)) => {
+            let past_the_end = match actual.zip(stage.exact.as_ref()) {
+                Some((actual, exact)) => {
+                    let past = pipeline
+                        .dag
+                        .binary(BinaryOp::Sub, exact.domain[axis].1, actual);
+                    region.range(&mut pipeline.dag, past).hi
+                }
+                None => domain.hi - extent,
+            };
+            let overhang = (-domain.lo).max(past_the_end + 1).max(0);
             let far = offsets.magnitude().saturating_add(2 * overhang);
             Some(Span::new(-far, far))
         }
@@ -132,7 +142,7 @@ pub(super) fn skews(
     storage: &Storage,
     stages: &[Stage],
     accesses: &[Access],
-    bounds: &[Span],
+    (bounds, exact): (&[Span], Option<&Exact>),
     repeats: bool,
 ) -> Vec<Option<Skew>> {
     let periodic = pipeline.program.boundary == Boundary::Periodic;
@@ -163,10 +173,11 @@ pub(super) fn skews(
                     (false, true) => offsets.hi,
                     (false, false) => -offsets.lo,
                 };
-                if periodic
-                    && distance > 0
-                    && (stages[writer].body.domain[axis] != bounds[axis] || bounds[axis].lo != 0)
-                {
+                let written = &stages[writer].body;
+                let ends = |exact: Option<&Exact>| exact.map(|exact| exact.domain[axis]);
+                let fills_the_nest = written.domain[axis] == bounds[axis]
+                    && ends(written.exact.as_ref()) == ends(exact);
+                if periodic && distance > 0 && (!fills_the_nest || bounds[axis].lo != 0) {
                     return None;
                 }
                 dependences.push((

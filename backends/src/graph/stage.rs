@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use spaces::program::{Boundary, Source};
+use spaces::program::{BinaryOp, Boundary, Source, Type};
 
 use super::footprint::{Need, Needs};
 use super::{Body, Formula, Local, Output, Pipeline, Stage};
-use crate::ir::{Dag, Id, Span};
+use crate::ir::{Dag, Id};
 
 /// More per-tile temporaries than this in one loop would not leave it enough registers.
 const MOST_SIBLINGS: usize = 4;
@@ -14,7 +14,8 @@ const MOST_SIBLINGS: usize = 4;
 impl Pipeline {
     /// A formula's body, with the boundary rules that its whole domain settles taken out.
     pub(super) fn body(&mut self, formula: &Formula) -> Body {
-        let mut region = self.region(&formula.domain);
+        let corners = formula.exact.as_ref().map(|exact| &exact.domain);
+        let mut region = self.region(&formula.domain).within(corners);
         let dag = &mut self.dag;
         let at = region.specialise(dag, &formula.at);
         let (mut value, mut valid) = (formula.value, formula.valid);
@@ -36,6 +37,7 @@ impl Pipeline {
             statement: formula.statement,
             is_partial: formula.is_partial,
             domain: formula.domain.clone(),
+            exact: formula.exact.clone(),
             computed: formula
                 .computed
                 .clone()
@@ -110,6 +112,7 @@ impl Pipeline {
                 local.reach.clone(),
                 local.history,
                 local.body.domain.clone(),
+                local.body.exact.clone(),
             )
         };
         let values: Vec<Id> = [earlier, later]
@@ -127,11 +130,11 @@ impl Pipeline {
     }
 
     fn fitted(&mut self, mut body: Body, per_tile: &BTreeMap<usize, Formula>) -> Body {
-        let stored: HashMap<Source, Vec<Span>> = self.formulas.iter()
+        let stored: HashMap<Source, &Formula> = self.formulas.iter()
             .filter(|formula| matches!(formula.target, Source::Temporary(number) if !per_tile.contains_key(&number)))
-            .map(|formula| (formula.target, formula.domain.clone()))
+            .map(|formula| (formula.target, formula))
             .collect();
-        let mut region = self.region(&body.computed);
+        let mut region = body.region(self.steps);
         let dag = &mut self.dag;
         let shared = body.outputs.len() > 1;
         for output in &mut body.outputs {
@@ -149,12 +152,22 @@ impl Pipeline {
     }
 }
 
-/// `read` with its subscripts clamped to `cells`.
-fn guarded(dag: &mut Dag, read: Id, at: &[Id], cells: &[Span]) -> Id {
-    let clamp = |(subscript, span): (&Id, &Span)| {
-        let from_start = dag.offset(*subscript, -span.lo);
-        let clamped = dag.edge(Boundary::Fixed, from_start, span.len());
-        dag.offset(clamped, span.lo)
+/// `read` with its subscripts clamped to the cells of `stored`.
+fn guarded(dag: &mut Dag, read: Id, at: &[Id], stored: &Formula) -> Id {
+    let cells = match &stored.exact {
+        Some(exact) => exact.domain.clone(),
+        None => Vec::from_iter(
+            stored
+                .domain
+                .iter()
+                .map(|span| (dag.int(span.lo), dag.int(span.hi))),
+        ),
+    };
+    let clamp = |(subscript, (first, last)): (&Id, (Id, Id))| {
+        let from_start = dag.binary(BinaryOp::Sub, *subscript, first);
+        let length = dag.linear(Type::I32, &[(last, 1), (first, -1)], 1);
+        let clamped = dag.edge_within(Boundary::Fixed, from_start, length);
+        dag.binary(BinaryOp::Add, clamped, first)
     };
     let at: Vec<Id> = at.iter().zip(cells).map(clamp).collect();
     dag.with_operands(read, &at)

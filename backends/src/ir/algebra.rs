@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use spaces::program::{BinaryOp, Boundary, Element, Reducer, Source, TableValues, Type, UnaryOp};
 
-use super::{Dag, Id, Node, Var};
+use super::{Dag, Id, Node, Region, Var};
 
 impl Dag {
     /// An `I32` constant, the type of subscripts and truth values.
@@ -75,6 +75,7 @@ impl Dag {
                     rule,
                     index,
                     extent,
+                    actual: None,
                 },
             );
         };
@@ -85,6 +86,29 @@ impl Dag {
             }
             Boundary::Fixed | Boundary::Clamp | Boundary::Zero => at.clamp(0, extent - 1),
         })
+    }
+
+    /// The same for an extent that may be left to run time.
+    pub fn edge_within(&mut self, rule: Boundary, index: Id, extent: Id) -> Id {
+        let extents = Region::of_sizes().range(self, extent);
+        match (extents.single(), self.as_int(index)) {
+            (Some(extent), _) => self.edge(rule, index, extent),
+            (_, Some(at)) if (0..extents.lo).contains(&at) => self.int(at),
+            _ => self.intern(
+                Type::I32,
+                Node::Edge {
+                    rule,
+                    index,
+                    extent: extents.hi,
+                    actual: Some(extent),
+                },
+            ),
+        }
+    }
+
+    /// The first and the last subscript of an axis.
+    pub fn axis(&mut self, extent: Id) -> (Id, Id) {
+        (self.int(0), self.offset(extent, -1))
     }
 
     pub fn read(&mut self, ty: Type, source: Source, at: Vec<Id>) -> Id {
@@ -176,8 +200,15 @@ impl Dag {
 
     /// Whether `index` lies in `0..extent`.
     pub fn inside(&mut self, index: Id, extent: i64) -> Id {
+        let extent = self.typed_int(self.ty(index), extent);
+        self.below(index, extent)
+    }
+
+    /// The same for an extent that may be left to run time.
+    pub fn below(&mut self, index: Id, extent: Id) -> Id {
         let above = self.binary_with(BinaryOp::Ge, index, 0);
-        let below = self.binary_with(BinaryOp::Lt, index, extent);
+        let extent = self.cast(self.ty(index).element(), self.ty(index), extent);
+        let below = self.binary(BinaryOp::Lt, index, extent);
         self.all(&[above, below])
     }
 

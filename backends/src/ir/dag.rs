@@ -3,7 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use spaces::program::{BinaryOp, Boundary, Element, Reducer, Source, Table, Type, UnaryOp};
+use spaces::program::{
+    BinaryOp, Boundary, DynamicSize, Element, Reducer, Source, Table, Type, UnaryOp,
+};
 
 /// A node of a [`Dag`]. Operands have smaller ids than their users.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,6 +57,8 @@ pub enum Node {
         rule: Boundary,
         index: Id,
         extent: i64,
+        /// If the extent is left to run time: what it is, while `extent` is the most that it can be.
+        actual: Option<Id>,
     },
     /// A cell that is always there to be read, so any read may be hoisted or run on a branch not taken.
     Read {
@@ -88,10 +92,8 @@ impl Node {
             Self::Int(_) | Self::Float(_) | Self::Var(_) => Vec::new(),
             Self::Linear { terms, .. } => terms.iter().map(|term| term.0).collect(),
             Self::Read { at, .. } => at.clone(),
-            Self::Edge { index: x, .. }
-            | Self::Unary(_, x)
-            | Self::Cast(_, x)
-            | Self::Shifted { value: x, .. } => vec![*x],
+            Self::Edge { index, actual, .. } => [*index].into_iter().chain(*actual).collect(),
+            Self::Unary(_, x) | Self::Cast(_, x) | Self::Shifted { value: x, .. } => vec![*x],
             Self::Counter {
                 start: a, end: b, ..
             }
@@ -125,6 +127,8 @@ pub struct Dag {
     entries: Vec<Entry>,
     ids: HashMap<(Type, Node), Id>,
     parameters: Vec<String>,
+    /// The first parameters.
+    sizes: Vec<DynamicSize>,
     tables: Arc<[Table]>,
 }
 
@@ -134,8 +138,35 @@ impl Dag {
             entries: Vec::new(),
             ids: HashMap::new(),
             parameters: Vec::new(),
+            sizes: Vec::new(),
             tables: tables.into(),
         }
+    }
+
+    /// Makes the sizes that are left to run time the first parameters.
+    pub fn with_sizes(self, sizes: &[DynamicSize]) -> Self {
+        Self {
+            parameters: sizes.iter().map(|size| size.name.clone()).collect(),
+            sizes: sizes.into(),
+            ..self
+        }
+    }
+
+    /// One figure of each such size.
+    pub fn sizes(&self, figure: fn(&DynamicSize) -> i64) -> Vec<i64> {
+        self.sizes.iter().map(figure).collect()
+    }
+
+    /// The size that a variable is, if it is one.
+    pub fn size(&self, var: Var) -> Option<&DynamicSize> {
+        match var {
+            Var::Parameter(place) => self.sizes.get(place),
+            _ => None,
+        }
+    }
+
+    pub fn rename_parameter(&mut self, place: usize, text: &str) {
+        text.clone_into(&mut self.parameters[place]);
     }
 
     pub fn node(&self, id: Id) -> &Node {

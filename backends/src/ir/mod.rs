@@ -3,6 +3,7 @@
 mod algebra;
 mod code;
 mod dag;
+mod extreme;
 mod names;
 mod pressure;
 mod print;
@@ -13,6 +14,7 @@ mod span;
 
 pub use code::{Block, Loop};
 pub use dag::{Dag, Id, Node, Var};
+pub use extreme::{Corners, Sweep};
 pub use names::Names;
 pub use print::{Buffer, Lanes, Printer, Subscripts, Symbols, c_type, float_literal, vector_type};
 pub use range::Region;

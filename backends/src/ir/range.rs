@@ -5,11 +5,13 @@ use std::collections::HashMap;
 use spaces::program::{BinaryOp, Source, TableValues, Type, UnaryOp};
 
 use super::algebra::{holds, is_comparison};
-use super::{Dag, Id, Node, Span, Var};
+use super::{Corners, Dag, Id, Node, Span, Var};
 
 /// A box of cells and a run of steps, with the bounds found so far within them.
 pub struct Region {
     cells: Vec<Span>,
+    /// Where the box is within `cells`, if sizes decide that. Otherwise empty.
+    corners: Corners,
     steps: Span,
     known: HashMap<Id, Span>,
 }
@@ -18,8 +20,22 @@ impl Region {
     pub fn new(cells: &[Span], steps: Span) -> Self {
         Self {
             cells: cells.to_vec(),
+            corners: Vec::new(),
             steps,
             known: HashMap::new(),
+        }
+    }
+
+    /// For expressions of the sizes alone.
+    pub fn of_sizes() -> Self {
+        Self::new(&[], Span::point(0))
+    }
+
+    /// The part of a new region between these corners, if there are any.
+    pub fn within(self, corners: Option<&Corners>) -> Self {
+        Self {
+            corners: corners.cloned().unwrap_or_default(),
+            ..self
         }
     }
 
@@ -60,10 +76,24 @@ impl Region {
 
     /// Whether a test holds, or a boundary rule's index is inside, if that is so or not so throughout.
     pub fn outcome(&mut self, dag: &mut Dag, id: Id) -> Option<bool> {
-        if let Node::Edge { index, extent, .. } = *dag.node(id) {
+        if let Node::Edge {
+            index,
+            extent,
+            actual,
+            ..
+        } = *dag.node(id)
+        {
             let span = self.range(dag, index);
-            let inside = Span::new(0, extent - 1).covers(span);
-            return (inside || span.hi < 0 || span.lo >= extent).then_some(inside);
+            let past_the_end = match actual {
+                Some(actual) if dag.ty(index) == Type::I32 => {
+                    let difference = dag.binary(BinaryOp::Sub, index, actual);
+                    self.range(dag, difference)
+                }
+                Some(actual) => span.plus(self.range(dag, actual).times(-1)),
+                None => span.plus(Span::point(-extent)),
+            };
+            let inside = span.lo >= 0 && past_the_end.hi < 0;
+            return (inside || span.hi < 0 || past_the_end.lo >= 0).then_some(inside);
         }
         self.range(dag, id).single().map(|value| value != 0)
     }
@@ -71,8 +101,16 @@ impl Region {
     fn bound(&mut self, dag: &mut Dag, id: Id) -> Option<Span> {
         match dag.node(id).clone() {
             Node::Int(value) => Some(Span::point(value)),
-            Node::Var(Var::Index(axis)) => self.cells.get(axis).copied(),
+            Node::Var(Var::Index(axis)) => {
+                let span = *self.cells.get(axis)?;
+                let Some(&(first, last)) = self.corners.get(axis) else {
+                    return Some(span);
+                };
+                let lo = self.range(dag, first).lo.clamp(span.lo, span.hi);
+                Some(Span::new(lo, self.range(dag, last).hi.clamp(lo, span.hi)))
+            }
             Node::Var(Var::Step) => Some(self.steps),
+            Node::Var(var) => dag.size(var).map(|size| Span::new(size.least, size.most)),
             Node::Counter { start, end, .. } => {
                 let lo = self.range(dag, start).lo;
                 Some(Span::new(
@@ -119,38 +157,84 @@ impl Region {
         }
     }
 
-    /// Counters give way to their own limits first, so that `i - k` for `k` up to `i` is never negative.
+    /// Terms give way to their own limits one by one, so that `i - k` for `k` up to `i` is never negative.
     fn linear(&mut self, dag: &mut Dag, id: Id) -> Span {
         let (terms, constant) = dag.linear_parts(id);
         let add =
             |sum: Span, &(term, factor): &(Id, i64)| sum.plus(self.range(dag, term).times(factor));
         let loose = terms.iter().fold(Span::point(constant), add);
-        let innermost = terms
+        let has_sizes = dag.vars(id).iter().any(|var| dag.size(*var).is_some());
+        // Counters come first, the innermost of all, since their limits may hold the others.
+        let precedence = |(term, _): &(Id, i64)| match dag.node(*term) {
+            Node::Counter { .. } => Some(2),
+            Node::Var(Var::Index(_)) => has_sizes.then_some(1),
+            _ => has_sizes.then_some(0),
+        };
+        let mut ranked: Vec<_> = terms
             .iter()
-            .rfind(|term| matches!(dag.node(term.0), Node::Counter { .. }));
-        let Some(&(counter, factor)) = innermost else {
+            .filter_map(|term| Some((precedence(term)?, *term)))
+            .collect();
+        ranked.sort();
+        let mut tighter = ranked.into_iter().rev();
+        let Some(tight) = tighter.find_map(|(_, term)| self.without_term(dag, id, term)) else {
             return loose;
         };
-        let (_, start, end) = dag.counter_parts(counter);
-        if dag.as_int(start).is_some() && dag.as_int(end).is_some() {
-            return loose;
+        let lo = tight.lo.max(loose.lo);
+        Span::new(lo, tight.hi.min(loose.hi).max(lo))
+    }
+
+    /// The range of a sum once one term has given way to what bounds it, if anything but constants does.
+    fn without_term(&mut self, dag: &mut Dag, sum: Id, (term, factor): (Id, i64)) -> Option<Span> {
+        let with = |this: &mut Self, dag: &mut Dag, value: Id, times: i64| {
+            let there = dag.linear(dag.ty(sum), &[(sum, 1), (term, -factor), (value, times)], 0);
+            this.range(dag, there)
+        };
+        match *dag.node(term) {
+            Node::Binary(op @ (BinaryOp::Min | BinaryOp::Max), a, b) => {
+                let [a, b] = [a, b].map(|value| with(self, dag, value, factor));
+                binary(
+                    if (op == BinaryOp::Min) == (factor > 0) {
+                        BinaryOp::Min
+                    } else {
+                        BinaryOp::Max
+                    },
+                    a,
+                    b,
+                )
+            }
+            Node::Binary(BinaryOp::FloorDiv, x, divisor) => {
+                let divisor = dag.as_int(divisor).filter(|d| *d > 0 && factor % d == 0)?;
+                let dropped = Span::new(1 - divisor, 0).times(factor / divisor);
+                Some(with(self, dag, x, factor / divisor).plus(dropped))
+            }
+            _ => {
+                let (first, last) = self.own_limits(dag, term)?;
+                if dag.as_int(first).and(dag.as_int(last)).is_some() {
+                    return None;
+                }
+                let [first, last] = [first, last].map(|value| with(self, dag, value, factor));
+                Some(if factor > 0 {
+                    Span::new(first.lo, last.hi)
+                } else {
+                    Span::new(last.lo, first.hi)
+                })
+            }
         }
-        let last = dag.offset(end, -1);
-        let [first, last] = [start, last].map(|value| {
-            let there = dag.linear(
-                dag.ty(id),
-                &[(id, 1), (counter, -factor), (value, factor)],
-                0,
-            );
-            self.range(dag, there)
-        });
-        let (least, most) = if factor > 0 {
-            (first, last)
-        } else {
-            (last, first)
-        };
-        let lo = least.lo.max(loose.lo);
-        Span::new(lo, most.hi.min(loose.hi).max(lo))
+    }
+
+    /// The first and the last value of something that runs between two expressions.
+    pub(super) fn own_limits(&mut self, dag: &mut Dag, id: Id) -> Option<(Id, Id)> {
+        match *dag.node(id) {
+            Node::Counter { start, end, .. } => Some((start, dag.offset(end, -1))),
+            Node::Var(Var::Index(axis)) => self.corners.get(axis).copied(),
+            Node::Edge { actual, .. } => Some(dag.axis(actual?)),
+            Node::Binary(BinaryOp::Mod, _, divisor)
+                if dag.ty(id) == Type::I32 && dag.as_int(divisor).is_none() =>
+            {
+                (self.range(dag, divisor).lo > 0).then(|| dag.axis(divisor))
+            }
+            _ => None,
+        }
     }
 }
 
@@ -167,7 +251,7 @@ fn binary(op: BinaryOp, a: Span, b: Span) -> Option<Span> {
         (Mod, Some(d @ 1..)) if a.lo.div_euclid(d) == a.hi.div_euclid(d) => {
             Some(Span::new(a.lo.rem_euclid(d), a.hi.rem_euclid(d)))
         }
-        (Mod, Some(d @ 1..)) => Some(Span::new(0, d - 1)),
+        (Mod, _) if b.lo > 0 => Some(Span::new(0, b.hi - 1)),
         (FloorDiv, _) => Some(Span::new(-a.magnitude(), a.magnitude())),
         (Mod, _) => Some(Span::new(-b.magnitude(), b.magnitude())),
         (Min | And, _) => Some(Span::new(a.lo.min(b.lo), a.hi.min(b.hi))),

@@ -21,6 +21,11 @@ impl Dag {
                     .collect();
                 self.linear(ty, &terms, constant)
             }
+            Node::Edge {
+                rule,
+                actual: Some(_),
+                ..
+            } => self.edge_within(rule, new[0], new[1]),
             Node::Edge { rule, extent, .. } => self.edge(rule, new[0], extent),
             Node::Read { source, .. } => self.read(ty, source, new.to_vec()),
             Node::Unary(op, _) => self.unary(op, new[0]),

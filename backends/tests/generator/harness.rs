@@ -99,6 +99,8 @@ impl Toolchain {
 pub struct Problem {
     pub file: SpaceFile,
     pub generator: Generator,
+    /// What `NAME_create` is given, in C.
+    pub options: String,
     toolchain: Toolchain,
     inputs: Vec<HostArray>,
     expected: Vec<HostArray>,
@@ -122,6 +124,7 @@ impl Problem {
         Self {
             file,
             generator,
+            options: "NULL".into(),
             toolchain,
             inputs,
             expected,
@@ -149,7 +152,13 @@ impl Problem {
         let program = self.file.program().unwrap();
         std::fs::write(
             folder.path().join("the-test.c"),
-            main_function(program, &self.inputs, misalignment, first_steps),
+            main_function(
+                program,
+                &self.options,
+                &self.inputs,
+                misalignment,
+                first_steps,
+            ),
         )
         .unwrap();
         std::fs::write(
@@ -207,6 +216,7 @@ pub fn compare(actual: &HostArray, expected: &HostArray) -> Result<(), String> {
 
 fn main_function(
     program: &Program,
+    options: &str,
     inputs: &[HostArray],
     misalignment: usize,
     first_steps: u64,
@@ -239,7 +249,7 @@ fn main_function(
     let arrays: String = (0..inputs.len())
         .map(|place| format!(", (void *)array[{place}]"))
         .collect();
-    writeln!(text, "{name}_plan *plan = {name}_create(NULL);").unwrap();
+    writeln!(text, "{name}_plan *plan = {name}_create({options});").unwrap();
     let calls = match program.steps {
         Some(steps) => vec![
             format!(", {first_steps}"),

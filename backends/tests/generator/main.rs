@@ -1,6 +1,7 @@
 //! The generators: their text, their choices, and their kernels against the evaluator.
 
 mod choices;
+mod dynamic;
 mod gpu;
 mod harness;
 mod hls;

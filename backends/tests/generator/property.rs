@@ -18,7 +18,7 @@ pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
-fn random_config(rng: &mut StdRng, generator: &Generator) -> Config {
+pub fn random_config(rng: &mut StdRng, generator: &Generator) -> Config {
     let knobs = generator.knobs();
     let mut config = generator.guesses().choose(rng).unwrap().clone();
     for knob in knobs.iter().chain(&knobs) {

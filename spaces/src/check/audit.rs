@@ -37,6 +37,7 @@ pub enum Claim {
     /// The subscript of an array, which depends on `t` alone, is not past its end.
     Timeline {
         name: String,
+        axis: usize,
         subscript: Expr,
         extent: usize,
     },
@@ -188,6 +189,7 @@ impl<'a> Audit<'a> {
                 name,
                 subscript,
                 extent,
+                ..
             } if !self.waived.contains(&&site.span)
                 && !self.never_negative(
                     &room_above(subscript, *extent),

@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use super::Draft;
 use super::audit::{Claim, Site};
 use super::region::Frame;
 use super::typing::{self, Typing, integer};
+use super::{Draft, names_any};
 use crate::error::{Result, Span};
 use crate::formula::{Number, Scope};
 use crate::program::{BinaryOp, Expr, Program, Statement, Type, UnaryOp, Var};
@@ -30,6 +30,30 @@ pub struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
+    fn new(
+        draft: &'a Draft,
+        program: &'a mut Program,
+        float: Type,
+        operations: &'a mut usize,
+    ) -> Self {
+        Self {
+            draft,
+            program,
+            typing: Typing { float },
+            variables: Vec::new(),
+            reductions: Vec::new(),
+            frames: Vec::new(),
+            sites: Vec::new(),
+            operations,
+            depth: 0,
+        }
+    }
+
+    /// Lowers an expression that is in no statement.
+    pub fn alone(draft: &Draft, program: &mut Program, node: &Node) -> Result<Expr> {
+        Lowering::new(draft, program, Type::F64, &mut 0).lower(node)
+    }
+
     /// Adds a statement to the program, and returns what remains to be proved about it.
     pub fn append(
         draft: &'a Draft,
@@ -52,15 +76,8 @@ impl<'a> Lowering<'a> {
             .chain(step)
             .collect();
         let mut lowering = Self {
-            draft,
-            program,
-            typing: Typing { float },
             variables,
-            reductions: Vec::new(),
-            frames: Vec::new(),
-            sites: Vec::new(),
-            operations,
-            depth: 0,
+            ..Self::new(draft, program, float, operations)
         };
         let mut value = lowering.lower(&assignment.value)?;
         let array = draft.array(&assignment.target.text);
@@ -129,21 +146,26 @@ impl<'a> Lowering<'a> {
 
     /// The value of an expression of sizes and constants alone.
     pub fn closed(&self, node: &Node) -> Result<Value> {
-        let variables: Vec<_> = self
-            .variables
-            .iter()
-            .map(|variable| (variable.0, 0))
-            .collect();
-        let formula = Scope {
-            constants: self.draft.constants,
-            slots: &variables,
-        }
-        .compile(node)?;
-        if !formula.slots().is_empty() {
+        let Draft {
+            constants,
+            unknowns,
+            ..
+        } = self.draft;
+        if names_any(
+            node,
+            constants,
+            self.variables.iter().map(|variable| variable.0),
+        )? {
             return Err(Error::at(&node.span, "this cannot depend on an index")
                 .with_help("list the values one by one, or compare with `a <= x < b`"));
         }
-        formula.evaluate(&[])
+        if names_any(node, constants, unknowns.names())? {
+            return Err(Error::at(
+                &node.span,
+                "this is worked out when the code is written, so it cannot depend on a size that is left to run time",
+            ));
+        }
+        Scope::of(constants).evaluate(node)
     }
 
     fn spend(&mut self, operations: usize) -> Result<()> {

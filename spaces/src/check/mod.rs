@@ -3,6 +3,7 @@
 mod audit;
 mod calls;
 mod coverage;
+mod dynamic;
 mod interval;
 mod lower;
 mod reads;
@@ -10,11 +11,12 @@ mod region;
 mod typing;
 
 use crate::error::{Result, Span};
-use crate::formula::Constants;
+use crate::formula::{Constants, Scope};
 use crate::program::{Array, Boundary, Element, Expr, ExprKind, Program, Role, Source, Type};
-use crate::syntax::{Assignment, Word};
+use crate::syntax::{Assignment, Node, Word};
 use crate::{Error, limits, names, suggest};
 use audit::Site;
+pub use dynamic::{Derived, Unknowns, lower_dynamic};
 use lower::Lowering;
 
 /// A `[program]` and what it refers to, before checking.
@@ -23,6 +25,8 @@ pub struct Draft<'a> {
     /// Each is an input until a statement assigns it.
     pub arrays: Vec<Array>,
     pub constants: &'a Constants,
+    /// They hide the constants of their names.
+    pub unknowns: &'a Unknowns,
     pub steps: Option<u64>,
     pub boundary: Boundary,
     pub assignments: &'a [Assignment],
@@ -55,6 +59,20 @@ pub fn check(mut draft: Draft) -> Result<Program> {
         ));
     }
     Ok(program)
+}
+
+/// Whether an expression of sizes and constants has one of these names in it.
+pub fn names_any<'a>(
+    node: &Node,
+    constants: &Constants,
+    names: impl Iterator<Item = &'a str>,
+) -> Result<bool> {
+    let slots: Vec<_> = names.map(|name| (name, 0)).collect();
+    let scope = Scope {
+        constants,
+        slots: &slots,
+    };
+    Ok(!scope.compile(node)?.slots().is_empty())
 }
 
 impl Draft<'_> {
@@ -184,6 +202,7 @@ impl Draft<'_> {
             steps: self.steps,
             step_limit: None,
             boundary: self.boundary,
+            dynamic: None,
         };
         let (mut sites, mut operations) = (Vec::new(), 0);
         for (assignment, float) in self.assignments.iter().zip(precisions) {

@@ -15,15 +15,20 @@ use crate::{Error, Value, limits, suggest};
 /// Whether it is linear in the variables, but for `//` and `%` by constants.
 fn is_linear(expr: &Expr) -> bool {
     match &expr.kind {
-        ExprKind::Int(_) | ExprKind::Var(_) => true,
+        ExprKind::Var(_) => true,
+        _ if is_constant(expr) => true,
         ExprKind::Unary(UnaryOp::Neg, a) | ExprKind::Cast(Element::I64, a) => is_linear(a),
         ExprKind::Binary(BinaryOp::Add | BinaryOp::Sub, a, b) => is_linear(a) && is_linear(b),
-        ExprKind::Binary(BinaryOp::Mul, a, b) if a.as_int().is_some() => is_linear(b),
+        ExprKind::Binary(BinaryOp::Mul, a, b) if is_constant(a) => is_linear(b),
         ExprKind::Binary(BinaryOp::Mul | BinaryOp::FloorDiv | BinaryOp::Mod, a, b) => {
-            b.as_int().is_some() && is_linear(a)
+            is_constant(b) && is_linear(a)
         }
         _ => false,
     }
+}
+
+fn is_constant(expr: &Expr) -> bool {
+    expr.as_int().is_some() || expr.follows_sizes()
 }
 
 fn check_rank(name: &str, rank: usize, time: Option<&str>, given: usize) -> Result<()> {
@@ -51,6 +56,9 @@ impl<'a> Lowering<'a> {
 
     pub fn read(&mut self, name: &str, subscripts: &'a [Node], span: &Span) -> Result<Expr> {
         let current = self.program.statements.len();
+        if let Some(value) = self.unknown_value(name)? {
+            return Ok(value);
+        }
         if let Some(value) = self.draft.constants.get(name) {
             return self.read_constant(name, value, subscripts);
         }
@@ -175,7 +183,7 @@ impl<'a> Lowering<'a> {
             (None, _) => None,
         };
         let subscripts = self.subscripts(nodes, objection)?;
-        for ((subscript, node), extent) in subscripts.iter().zip(nodes).zip(&declared.shape) {
+        for (axis, (subscript, node)) in subscripts.iter().zip(nodes).enumerate() {
             let variables = subscript.variables();
             if is_linear(subscript)
                 && !variables.is_empty()
@@ -185,8 +193,9 @@ impl<'a> Lowering<'a> {
                     &node.span,
                     Claim::Timeline {
                         name: name.clone(),
+                        axis,
                         subscript: subscript.clone(),
-                        extent: *extent,
+                        extent: declared.shape[axis],
                     },
                 );
             }

@@ -125,7 +125,7 @@ impl Region {
     fn place(&self, variable: Var) -> usize {
         match variable {
             Var::Step => 0,
-            Var::Given(_) => unreachable!("no text has one"),
+            Var::Given(_) | Var::Size(_) => unreachable!("no program that is audited has one"),
             Var::Index(index) => 1 + index,
             Var::Reduction(number) => 1 + self.indices + number,
         }

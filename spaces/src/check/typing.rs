@@ -91,6 +91,15 @@ pub fn select(condition: Expr, then: Expr, otherwise: Expr) -> Expr {
     }
 }
 
+/// Whether it is a product or power of dynamic sizes, which soon leaves 32 bits.
+fn grows_fast(op: BinaryOp, a: &Expr, b: &Expr) -> bool {
+    match op {
+        BinaryOp::Mul => a.follows_sizes() && b.follows_sizes(),
+        BinaryOp::Pow => a.follows_sizes() && b.is_fixed_in_a_run(),
+        _ => false,
+    }
+}
+
 pub fn too_high() -> Error {
     Error::new(format!(
         "the expression chains more than {} operations",
@@ -99,7 +108,25 @@ pub fn too_high() -> Error {
     .with_help("give parts of it names of their own")
 }
 
+/// Arithmetic on sizes is as wide when they are left to run time as it is when they are folded.
+const WIDE: Typing = Typing { float: Type::F64 };
+
+/// An operand of such arithmetic, as it was before it took the statement's precision.
+fn widened(expr: Expr) -> Expr {
+    match expr.kind {
+        ExprKind::Cast(Element::F32, exact) => convert(*exact, Type::F64),
+        ExprKind::Float(x) => WIDE.real(x),
+        _ => expr,
+    }
+}
+
 impl Typing {
+    fn must_widen(self, operands: &[&Expr]) -> bool {
+        self.float == Type::F32
+            && operands.iter().all(|operand| operand.is_fixed_in_a_run())
+            && operands.iter().any(|operand| operand.follows_sizes())
+    }
+
     pub fn real(self, x: f64) -> Expr {
         Expr {
             ty: self.float,
@@ -117,6 +144,9 @@ impl Typing {
     }
 
     pub fn cast(self, element: Element, operand: Expr) -> Expr {
+        if !element.is_float() && self.must_widen(&[&operand]) {
+            return WIDE.cast(element, widened(operand));
+        }
         match (element, &operand.kind) {
             // Within an f64 statement, `f32(x)` rounds and widens again.
             (Element::F32, _) if self.float == Type::F64 => Expr {
@@ -131,6 +161,9 @@ impl Typing {
     }
 
     pub fn unary(self, op: UnaryOp, operand: Expr) -> Expr {
+        if self.must_widen(&[&operand]) {
+            return self.adopt(WIDE.unary(op, widened(operand)));
+        }
         let operand = match op {
             UnaryOp::Not => truth(operand),
             UnaryOp::Neg | UnaryOp::Abs => operand,
@@ -152,6 +185,9 @@ impl Typing {
     }
 
     pub fn binary(self, op: BinaryOp, a: Expr, b: Expr) -> Result<Expr> {
+        if self.must_widen(&[&a, &b]) {
+            return Ok(self.adopt(WIDE.binary(op, widened(a), widened(b))?));
+        }
         let (a, b) = if matches!(op, BinaryOp::And | BinaryOp::Or) {
             (truth(a), truth(b))
         } else {
@@ -159,6 +195,8 @@ impl Typing {
         };
         let shared = if matches!(op, BinaryOp::Div | BinaryOp::Atan2) {
             self.float
+        } else if grows_fast(op, &a, &b) {
+            a.ty.max(b.ty).max(Type::I64)
         } else {
             a.ty.max(b.ty)
         };

@@ -4,6 +4,7 @@ mod arrays;
 mod command;
 mod constants;
 mod document;
+mod dynamic;
 mod examples;
 mod fpga;
 mod job;
@@ -30,7 +31,7 @@ pub use kernel::{Access, Kernel, Language, Parameter};
 pub use reference::Reference;
 pub use settings::{BackendSettings, SearchDefaults};
 
-use crate::check::{Draft, check};
+use crate::check::{Draft, Unknowns, check};
 use crate::data::Argument;
 use crate::error::{Origin, Result};
 use crate::formula::Constants;
@@ -437,6 +438,7 @@ fn program(
         name,
         arrays,
         constants,
+        unknowns: &Unknowns::default(),
         steps: steps.transpose()?,
         boundary: table
             .get("boundary")

@@ -35,17 +35,7 @@ impl SpaceFile {
                     .zip((start..).step_by(2));
                 let overrides =
                     changed.map(|(name, size)| Override::new(*name, size.min(self.sizes[*name])));
-                let twin = Self::parse(
-                    &self.path,
-                    self.text(),
-                    &self
-                        .overrides
-                        .iter()
-                        .cloned()
-                        .chain(overrides)
-                        .collect::<Vec<_>>(),
-                )
-                .ok()?;
+                let twin = self.resized(overrides).ok()?;
                 (twin.arguments.iter().map(Argument::cells).sum::<usize>() <= MOST_CELLS)
                     .then_some(twin)
             })?;

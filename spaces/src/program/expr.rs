@@ -64,6 +64,8 @@ pub enum Var {
     /// The `i32` scalar at this place among the arrays, taken as an index and not as data. No text
     /// has one: it places a part of the arrays within the whole.
     Given(usize),
+    /// One of [`super::Dynamic::sizes`].
+    Size(usize),
 }
 
 /// What a read looks into.

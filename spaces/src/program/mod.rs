@@ -1,12 +1,14 @@
 //! A checked `[program]`: names resolved, sizes and constants folded, every operation typed.
 
+mod dynamic;
 mod expr;
 mod types;
 
+pub use dynamic::{Dynamic, DynamicSize};
 pub use expr::{BinaryOp, Expr, ExprKind, Reducer, Source, UnaryOp, Var};
 pub use types::{Element, Type};
 
-/// The mathematics of one problem, at fixed sizes.
+/// The mathematics of one problem.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Program {
     /// Names the exported code. A C identifier.
@@ -23,6 +25,8 @@ pub struct Program {
     pub step_limit: Option<u64>,
     /// What a read outside an array means.
     pub boundary: Boundary,
+    /// `None` unless sizes are left to run time, which only an export does.
+    pub dynamic: Option<Dynamic>,
 }
 
 /// An entry of `[arrays]`.

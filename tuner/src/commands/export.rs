@@ -44,6 +44,11 @@ pub fn export(flags: &Common, own: &ExportFlags) -> Result<()> {
         ));
     }
     let has_lists = flags.set.iter().any(|set| alternatives(set).len() > 1);
+    if has_lists && !own.dynamic.is_empty() {
+        return Err(Error::Input(
+            "--dynamic takes the winner of one size, so give --set one value".into(),
+        ));
+    }
     let Export {
         mut files,
         mut manifest,
@@ -83,7 +88,7 @@ pub fn export(flags: &Common, own: &ExportFlags) -> Result<()> {
 }
 
 fn single(flags: &Common, own: &ExportFlags) -> Result<Export> {
-    let (task, config, mut files) = match flags.space {
+    let (task, config, stored_files) = match flags.space {
         Some(ref path) => {
             let file = task::load(flags).inspect_err(|_| {
                 if !path.exists() {
@@ -92,15 +97,53 @@ fn single(flags: &Common, own: &ExportFlags) -> Result<Export> {
             })?;
             let (task, _) = Task::here(file, flags)?;
             let config = task.choose(own.config.as_ref(), flags)?;
-            let files = task.plan.export(&config).map_err(Error::Input)?;
-            (task, config, files)
+            (task, config, Files::new())
         }
         None => from_database(flags, own)?,
     };
-    ship::add_bindings(&task, &mut files)?;
-    Ok(Export {
-        manifest: json!({
-            "name": task.file.name,
+    if !own.dynamic.is_empty() {
+        return dynamic(&task, &config, own);
+    }
+    let mut files = match stored_files.is_empty() {
+        true => task.plan.export(&config).map_err(Error::Input)?,
+        false => stored_files,
+    };
+    if let Some(program) = task.file.program() {
+        ship::add_bindings(&task, program, &mut files)?;
+    }
+    Ok(described(&task, &config, files, own))
+}
+
+fn dynamic(task: &Task, tuned: &Config, own: &ExportFlags) -> Result<Export> {
+    let program = task.file.dynamic(&own.dynamic)?;
+    let (mut files, config) = task
+        .plan
+        .export_dynamic(tuned, &program)
+        .map_err(Error::Input)?;
+    ship::add_bindings(task, &program, &mut files)?;
+    let mut conceded = config.clone();
+    conceded
+        .0
+        .retain(|knob, value| tuned.get(knob).is_some_and(|tuned| tuned != value));
+    if !conceded.0.is_empty() {
+        diagnose(format_args!(
+            "note: the configuration does not hold at every size, so this kernel has {conceded}, and may be slower"
+        ));
+    }
+    let mut export = described(task, &config, files, own);
+    for size in program.dynamic.iter().flat_map(|dynamic| &dynamic.sizes) {
+        export.about += &format!(
+            "\n  takes   {} from {} to {}; this code has not been timed",
+            size.name, size.least, size.most
+        );
+        export.manifest["dynamic"][&size.name] = json!({"least": size.least, "most": size.most});
+    }
+    Ok(export)
+}
+
+fn described(task: &Task, config: &Config, files: Files, own: &ExportFlags) -> Export {
+    Export {
+        manifest: json!({ "name": task.file.name,
             "backend": task.backend,
             "device": task.device.name,
             "sizes": task.file.sizes,
@@ -109,9 +152,10 @@ fn single(flags: &Common, own: &ExportFlags) -> Result<Export> {
         about: format!("{}\n  config  {config}", task.title()),
         next: next_step(&task.file, &files, &own.out),
         files,
-    })
+    }
 }
 
+/// With the winner's own files, if they are wanted and were stored.
 fn from_database(flags: &Common, own: &ExportFlags) -> Result<(Task, Config, Files)> {
     let (store, winners) = winners(flags, own)?;
     let [winner] = &winners[..] else {
@@ -124,13 +168,11 @@ fn from_database(flags: &Common, own: &ExportFlags) -> Result<(Task, Config, Fil
     let task = context.task()?;
     if let Some(asked) = &own.config {
         let config = task.complete(asked)?;
-        let files = task.plan.export(&config).map_err(Error::Input)?;
-        return Ok((task, config, files));
+        return Ok((task, config, Files::new()));
     }
-    let mut files = store.export(winner.id)?;
+    let files = store.export(winner.id)?;
     if files.is_empty() {
         note_other_code(&task, &config, winner);
-        files = task.plan.export(&config).map_err(Error::Input)?;
     }
     Ok((task, config, files))
 }

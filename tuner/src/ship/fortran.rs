@@ -101,6 +101,7 @@ fn declaration(api: &Api, array: &Array, name: &str) -> String {
         .collect();
     let listed = format!("({})", extents.join(", "));
     let is_fixed = api.variants.len() == 1
+        && api.program.dynamic.is_none()
         && !api.is_spread
         && extents.len() <= MOST_AXES
         && listed.len() + name.len() < 60;

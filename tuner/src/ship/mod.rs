@@ -8,6 +8,7 @@ mod lookup;
 mod python;
 
 use backends::Files;
+use spaces::program::Program;
 
 use self::api::Api;
 pub use self::bundle::bundle;
@@ -16,12 +17,20 @@ use crate::error::Result;
 use crate::task::Task;
 
 /// Adds CMake, Fortran and Python to the project of a `[program]`.
-pub fn add_bindings(task: &Task, files: &mut Files) -> Result<()> {
-    if task.file.program().is_some() {
-        let variants = [&task.file];
-        let api = Api::read(task, &variants, files)?;
-        bind(&api, std::slice::from_ref(&task.file.name), files);
-    }
+pub fn add_bindings(task: &Task, program: &Program, files: &mut Files) -> Result<()> {
+    let variants = [&task.file];
+    let api = Api {
+        program,
+        ..Api::read(task, &variants, files)?
+    };
+    let mut kernels = vec![program.name.clone()];
+    kernels.extend(
+        program
+            .dynamic
+            .as_ref()
+            .map(|_| format!("{}_resized", program.name)),
+    );
+    bind(&api, &kernels, files);
     Ok(())
 }
 

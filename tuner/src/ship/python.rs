@@ -1,7 +1,7 @@
 //! `NAME.py`, which runs the library on NumPy arrays.
 
 use serde_json::json;
-use spaces::program::Element;
+use spaces::program::{DynamicSize, Element};
 
 use super::api::{Api, Kind, Member};
 use super::{Names, fill};
@@ -34,14 +34,6 @@ pub fn module(api: &Api) -> Option<(String, String)> {
         );
         parameters += &format!(", {name}: {ty}");
     }
-    let variant = |file: &&spaces::SpaceFile| {
-        let shapes: Vec<_> = file
-            .arguments
-            .iter()
-            .map(|argument| &argument.shape)
-            .collect();
-        format!("    ({}, {}),\n", json!(file.sizes), json!(shapes))
-    };
     let has_steps = api.program.steps.is_some();
     let if_steps = |text| if has_steps { text } else { "" };
     let placement = match api.backend {
@@ -59,10 +51,7 @@ pub fn module(api: &Api) -> Option<(String, String)> {
     let values = [
         ("NAME", api.name),
         ("ARRAYS", &table),
-        (
-            "VARIANTS",
-            &api.variants.iter().map(variant).collect::<String>(),
-        ),
+        ("SHAPES", &shapes(api)),
         (
             "OPTIONS",
             &api.options.iter().map(field).collect::<String>(),
@@ -75,6 +64,49 @@ pub fn module(api: &Api) -> Option<(String, String)> {
         ("STEPS", if_steps(", steps")),
     ];
     Some((format!("{}.py", api.name), fill(&template, &values)))
+}
+
+/// Defines `_shapes`, from the options, and `_sizes`, from the arrays' shapes.
+fn shapes(api: &Api) -> String {
+    let Some(dynamic) = &api.program.dynamic else {
+        let variant = |file: &&spaces::SpaceFile| {
+            let shapes = Vec::from_iter(file.arguments.iter().map(|argument| &argument.shape));
+            format!("    ({}, {}),\n", json!(file.sizes), json!(shapes))
+        };
+        let variants: String = api.variants.iter().map(variant).collect();
+        return fill(
+            include_str!("templates/variants.py.in"),
+            &[("VARIANTS", &variants)],
+        );
+    };
+    // A size may have the name of a Python keyword, so the formulas take each from a dictionary.
+    let mut program = api.program.clone();
+    for size in program
+        .dynamic
+        .iter_mut()
+        .flat_map(|dynamic| &mut dynamic.sizes)
+    {
+        size.name = format!("sizes[\"{}\"]", size.name);
+    }
+    let shape = |array| format!("        [{}],\n", program.spelt_shape(array).join(", "));
+    let size =
+        |DynamicSize {
+             name,
+             tuned,
+             least,
+             most,
+         }: &DynamicSize| format!("    \"{name}\": ({tuned}, {least}, {most}),\n");
+    let values = [
+        (
+            "SIZES",
+            &String::from_iter(dynamic.sizes.iter().map(size))[..],
+        ),
+        (
+            "FORMULAS",
+            &String::from_iter((0..program.arrays.len()).map(shape)),
+        ),
+    ];
+    fill(include_str!("templates/dynamic.py.in"), &values)
 }
 
 fn dtype(element: Element) -> String {

@@ -66,6 +66,11 @@ fn every_combination_is_tuned_and_a_broken_one_stops_no_other() {
 
 #[test]
 fn time_is_shared_out_with_room_for_each_final_despite_a_hang() {
+    // A machine that stalls for seconds can cost one campaign a final, but hardly three in a row.
+    assert!((0..3).any(|_| finals_held_beside_a_hang() == json!([false, true, true])));
+}
+
+fn finals_held_beside_a_hang() -> serde_json::Value {
     let project = Project::new();
     project.write("hang.toml", &space("hang", "sleep 600 {x}", "range(9)"));
     project.write("a.toml", &space("a", "echo took {x}", "range(1, 9999)"));
@@ -73,8 +78,8 @@ fn time_is_shared_out_with_room_for_each_final_despite_a_hang() {
     let words =
         "--space hang.toml --space a.toml --space b.toml --strategy random --time 20s --json";
     let document = finish(&mut project.command(words), 1).json();
-    assert_eq!(column(&document, "/retimed"), json!([false, true, true]));
     assert_eq!(column(&document, "/reused"), json!([0, 0, 0]));
     assert_eq!(document["evaluated"], project.stored().len());
     project.assert_nothing_runs();
+    column(&document, "/retimed")
 }

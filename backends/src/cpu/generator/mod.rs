@@ -2,6 +2,7 @@
 
 mod arrangement;
 mod cost;
+mod dynamic;
 mod emit;
 mod explain;
 
@@ -19,6 +20,7 @@ use spaces::{Config, Knob, Value};
 use crate::catalogue::{Catalogue, fuse_knob, spell_fusion};
 use crate::graph::{Choices, Fusion, Outline};
 use arrangement::Arrangement;
+pub use dynamic::dynamic_kernel;
 use emit::Form;
 use schedule::Schedule;
 
@@ -225,7 +227,9 @@ impl Generator {
             .and_then(|graph| {
                 let arrangement = Arrangement::new(graph, self.outline.pipeline.steps);
                 let repeated = arrangement.work() / self.least_fused.work();
-                if repeated > MOST_REPEATED && arrangement.work() > NEGLIGIBLE_WORK {
+                // Work at the largest of a range of sizes says nothing.
+                let is_fixed = self.outline.pipeline.measures.is_none();
+                if is_fixed && repeated > MOST_REPEATED && arrangement.work() > NEGLIGIBLE_WORK {
                     return Err(Refusal(format!(
                         "inlining would repeat the work {repeated:.0} times over"
                     )));

@@ -76,6 +76,8 @@ pub struct TileAxis {
     pub skew: Skew,
     /// How far the last stage of the last step trails the tile.
     pub trail: i64,
+    /// How far past the last cell the tiles go.
+    pub overrun: i64,
     /// How many tiles further on the pass before must be.
     pub lead: i64,
 }
@@ -194,7 +196,10 @@ impl<'a> Schedule<'a> {
             .filter(|tiling| tiling.tile.len() + usize::from(body.is_partial) == body.rank())
             .cloned()
         else {
-            return Tiling::whole(&extents, self.threads);
+            let typical = body.exact.as_ref().map_or(extents, |exact| {
+                Vec::from_iter(exact.tuned.iter().map(|length| 1.max(*length)))
+            });
+            return Tiling::whole(&typical, self.threads);
         };
         if body.is_partial {
             tiling.tile.insert(0, 1);
@@ -243,9 +248,13 @@ impl<'a> Schedule<'a> {
         let periodic = self.generator.outline.pipeline.program.boundary == Boundary::Periodic;
         let axis = |axis: usize| {
             let (extent, size) = (nest.bounds[axis].len(), tiling.tile[axis]);
+            let dynamic = nest
+                .exact
+                .as_ref()
+                .filter(|exact| !exact.is_fixed(&self.graph().dag, axis));
             let Some(skew) = nest.skews[axis]
                 .clone()
-                .filter(|_| size < busiest.domain[axis].len())
+                .filter(|_| dynamic.is_some() || size < busiest.domain[axis].len())
             else {
                 let skew = Skew {
                     per_step: 0,
@@ -258,19 +267,29 @@ impl<'a> Schedule<'a> {
                     last_size: extent,
                     skew,
                     trail: 0,
+                    overrun: 0,
                     lead: 0,
                 };
             };
             let trail = (depth - 1) * skew.per_step + skew.lags.iter().max().unwrap_or(&0);
-            let span = extent + trail * (1 + i64::from(periodic));
+            let overrun = trail * (1 + i64::from(periodic));
+            let span = extent + overrun;
             // A thread with a sliver of a column would spend its time waiting for the column before.
             let sliver = Some(span % size)
                 .filter(|rest| *rest <= size / 4 && span > 2 * size)
                 .unwrap_or(0);
-            let (count, last_size) = ((span - sliver + size - 1) / size, size + sliver);
+            let most = (span - sliver + size - 1) / size;
+            let (count, last_size) = match dynamic {
+                // The kernel counts its own tiles. The tuned size only decides the order of their loops.
+                Some(exact) => (
+                    1 + i64::from(exact.tuned[axis] > size),
+                    size + size / 4 + overrun,
+                ),
+                None => (most, size + sliver),
+            };
             // On a torus the first tile needs what the last one of the pass before wrote.
             let lead = if periodic && skew.carries {
-                count
+                most
             } else {
                 (depth * skew.per_step + size - 1) / size
             };
@@ -280,6 +299,7 @@ impl<'a> Schedule<'a> {
                 last_size,
                 skew,
                 trail,
+                overrun,
                 lead,
             }
         };

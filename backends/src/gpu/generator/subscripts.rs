@@ -34,6 +34,7 @@ pub fn before_rule(dag: &mut Dag, subscript: Id) -> (Id, Option<(Boundary, i64)>
             rule,
             index,
             extent,
+            ..
         } => (index, Some((rule, extent))),
         _ => (subscript, None),
     }

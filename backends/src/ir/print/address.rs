@@ -3,7 +3,7 @@
 //! Left with several subscripts, compilers give nearly every row of a register block a pointer of its
 //! own, run out of registers, and spend longer setting up a short row than computing it.
 
-use spaces::program::Source;
+use spaces::program::{BinaryOp, Element, Source, Type};
 
 use super::text::{Text, c_type};
 use super::{Id, Printer};
@@ -17,8 +17,11 @@ impl Printer<'_> {
         let lengths = self.symbols.buffers[&source].lengths.clone();
         let (mut fixed, mut moving, mut constants) = (Vec::new(), Vec::new(), Vec::new());
         for (axis, subscript) in at.iter().enumerate() {
-            let stride: i64 = lengths[axis + 1..].iter().product();
             let subscript = self.in_first_lane(*subscript);
+            let (subscript, stride) = match self.dynamic_offset(source, axis, subscript) {
+                Some(offset) => (offset, 1),
+                None => (subscript, lengths[axis + 1..].iter().product()),
+            };
             let (terms, constant) = self.dag.linear_parts(subscript);
             constants.push(constant * stride);
             for (term, factor) in terms {
@@ -34,6 +37,27 @@ impl Printer<'_> {
                 signed(address, constant, Text::number(constant.abs().to_string()))
             })
             .code
+    }
+
+    /// The cells that a subscript skips, if its stride is left to run time.
+    fn dynamic_offset(&mut self, source: Source, axis: usize, subscript: Id) -> Option<Id> {
+        let (dag, later) = (
+            &mut *self.dag,
+            &self.dynamic_lengths.get(&source)?[axis + 1..],
+        );
+        if later.iter().all(|length| dag.as_int(*length).is_some()) {
+            return None;
+        }
+        let one = dag.typed_int(Type::I64, 1);
+        Some(
+            later
+                .iter()
+                .chain([&subscript])
+                .fold(one, |product, factor| {
+                    let factor = dag.cast(Element::I64, Type::I64, *factor);
+                    dag.binary(BinaryOp::Mul, product, factor)
+                }),
+        )
     }
 
     /// How many cells into its buffer a cell is. The constant comes last, where it joins the instruction.

@@ -88,6 +88,10 @@ pub struct Printer<'a> {
     mentioned: BTreeSet<String>,
     /// The functions that stand in for some buffers.
     fetchers: HashMap<Source, String>,
+    /// The lengths of the buffers that have any left to run time.
+    dynamic_lengths: HashMap<Source, Vec<Id>>,
+    /// Whether it declares nothing, however long an expression gets.
+    names_nothing: bool,
 }
 
 impl<'a> Printer<'a> {
@@ -105,6 +109,8 @@ impl<'a> Printer<'a> {
             vector_types: BTreeSet::new(),
             mentioned: BTreeSet::new(),
             fetchers: HashMap::new(),
+            dynamic_lengths: HashMap::new(),
+            names_nothing: false,
         }
     }
 
@@ -119,6 +125,26 @@ impl<'a> Printer<'a> {
             subscripts,
             ..Self::new(dag, symbols, lanes)
         }
+    }
+
+    /// An expression of parameters alone, with no declarations before it.
+    pub fn in_one_piece(dag: &'a mut Dag, id: Id) -> String {
+        let symbols = Symbols {
+            names: Names::new([]),
+            indices: Vec::new(),
+            counters: Vec::new(),
+            buffers: HashMap::new(),
+        };
+        let mut printer = Self {
+            names_nothing: true,
+            ..Self::of_scalars(dag, symbols, Subscripts::PerAxis)
+        };
+        printer.text(id).code
+    }
+
+    /// Gives a buffer lengths that are expressions, in place of those that it came with.
+    pub fn vary_lengths(&mut self, source: Source, lengths: Vec<Id>) {
+        self.dynamic_lengths.insert(source, lengths);
     }
 
     /// Says that `var` is called `name`, and is fixed throughout the innermost body.
@@ -256,7 +282,7 @@ impl<'a> Printer<'a> {
         {
             return Text::atom(name.clone());
         }
-        if self.is_cheap(id) {
+        if self.names_nothing || self.is_cheap(id) {
             return self.compute(id);
         }
         let inner = self.scopes.split_off(self.home(id) + 1);

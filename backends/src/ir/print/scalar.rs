@@ -58,13 +58,19 @@ impl Printer<'_> {
         let ty = self.dag.ty(id);
         let first = operands.remove(0);
         match (self.dag.node(id), operands.pop()) {
-            (Node::Edge { rule, extent, .. }, _) => {
+            (Node::Edge { rule, extent, .. }, actual) => {
                 let function = match rule {
                     Boundary::Periodic => "tune_wrap",
                     Boundary::Mirror => "tune_reflect",
                     Boundary::Fixed | Boundary::Clamp | Boundary::Zero => "tune_clamp",
                 };
-                Text::call(function, &[first, Text::number(extent.to_string())])
+                Text::call(
+                    function,
+                    &[
+                        first,
+                        actual.unwrap_or_else(|| Text::number(extent.to_string())),
+                    ],
+                )
             }
             (Node::Unary(UnaryOp::Neg, _), _) => Text::prefix("-", first),
             (Node::Unary(UnaryOp::Not, _), _) => {

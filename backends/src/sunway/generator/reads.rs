@@ -111,6 +111,7 @@ impl Reader<'_> {
             rule,
             index,
             extent,
+            ..
         } = *self.dag.node(id)
         else {
             return (self.follow(id), id);

@@ -1,8 +1,8 @@
 //! Register blocks: the expressions for several neighbouring cells at once.
 
-use spaces::program::{BinaryOp, Source, UnaryOp};
+use spaces::program::{BinaryOp, Source};
 
-use crate::ir::{Dag, Id, Node, Region, Var};
+use crate::ir::{Dag, Id, Node, Region, Sweep, Var};
 
 /// One value and the cell that it goes to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,8 +97,8 @@ fn even_out_reductions(
             return id;
         }
         let (_, start, end) = dag.counter_parts(counter);
-        let common_start = extreme(dag, region, start, true, &corners);
-        let common_end = extreme(dag, region, end, false, &corners);
+        let common_start = region.extreme(dag, start, true, Sweep::of_cells(&corners));
+        let common_end = region.extreme(dag, end, false, Sweep::of_cells(&corners));
         let mut total = dag.reduce_between(id, common_start, common_end);
         if common_start != start {
             let stop = dag.binary(BinaryOp::Min, common_start, end);
@@ -112,50 +112,4 @@ fn even_out_reductions(
         }
         total
     })
-}
-
-/// An expression that `id` never exceeds (or, if not `upper`, never falls below) in the box whose
-/// first and last cell along each axis are `corners`.
-pub fn extreme(
-    dag: &mut Dag,
-    region: &mut Region,
-    id: Id,
-    upper: bool,
-    corners: &[(Id, Id)],
-) -> Id {
-    if !dag.vars(id).iter().any(|var| matches!(var, Var::Index(_))) {
-        return id;
-    }
-    let directions: Vec<bool> = match dag.node(id) {
-        Node::Var(Var::Index(axis)) => {
-            return if upper {
-                corners[*axis].1
-            } else {
-                corners[*axis].0
-            };
-        }
-        Node::Linear { terms, .. } => terms.iter().map(|term| upper == (term.1 > 0)).collect(),
-        Node::Binary(BinaryOp::Min | BinaryOp::Max | BinaryOp::And | BinaryOp::Or, ..) => {
-            vec![upper; 2]
-        }
-        Node::Binary(op @ (BinaryOp::Ge | BinaryOp::Le), a, _) if !dag.ty(*a).is_float() => vec![
-            upper == (*op == BinaryOp::Ge),
-            upper == (*op == BinaryOp::Le),
-        ],
-        Node::Unary(UnaryOp::Not, _) => vec![!upper],
-        Node::Binary(BinaryOp::FloorDiv, _, divisor)
-            if dag.as_int(*divisor).is_some_and(|d| d > 0) =>
-        {
-            vec![upper; 2]
-        }
-        _ => {
-            let span = region.range(dag, id);
-            return dag.int(if upper { span.hi } else { span.lo });
-        }
-    };
-    let operands = dag.node(id).operands().into_iter().zip(directions);
-    let operands: Vec<Id> = operands
-        .map(|(x, upper)| extreme(dag, region, x, upper, corners))
-        .collect();
-    dag.with_operands(id, &operands)
 }

@@ -50,7 +50,14 @@ impl Emitter<'_> {
             .collect();
         let most_slots = stores.iter().map(|store| slots(store.target)).max();
         let mut code = Block::default();
-        let Some(most_slots) = most_slots.filter(|_| job.body.computed != job.body.domain) else {
+        let keeps_some = job
+            .body
+            .exact
+            .as_ref()
+            .map_or(job.body.computed != job.body.domain, |exact| {
+                exact.computed != exact.domain
+            });
+        let Some(most_slots) = most_slots.filter(|_| keeps_some) else {
             return code;
         };
         let loops = self.simple_loops(job.body, stores);
@@ -60,16 +67,7 @@ impl Emitter<'_> {
             &job.body.domain,
             job.layout,
         );
-        let mut copies = Block::default();
-        for piece in pieces(&mut self.dag, job.body, self.pipeline.steps)
-            .iter()
-            .filter(|piece| piece.kind == PieceKind::Kept)
-        {
-            copies.line(format!(
-                "tune_within(self, box, {}, {function});",
-                self.box_of(&piece.bounds)
-            ));
-        }
+        let copies = self.on_kept_cells(job.body, &function);
         code.comment(
             "Cells that are never computed keep their values, which each slot needs only once.",
         );
@@ -77,9 +75,26 @@ impl Emitter<'_> {
         code
     }
 
+    fn on_kept_cells(&mut self, body: &Body, function: &str) -> Block {
+        if let Some(exact) = &body.exact {
+            let [domain, computed] =
+                [&exact.domain, &exact.computed].map(|corners| self.exact_box(corners));
+            return Block::of(format!(
+                "tune_between(self, box, {domain}, {computed}, {function});"
+            ));
+        }
+        let mut calls = Block::default();
+        for piece in Piece::kept(body) {
+            calls.line(format!(
+                "tune_within(self, box, {}, {function});",
+                self.box_of(&piece.bounds)
+            ));
+        }
+        calls
+    }
+
     /// Code that computes the cells of `box`, piece by piece.
     pub(super) fn compute_cells(&mut self, job: &Job) -> Block {
-        let pieces = pieces(&mut self.dag, job.body, self.pipeline.steps);
         let results = job.body.results(&mut self.dag);
         let outputs = job.body.outputs.iter().zip(results);
         let stores: Vec<Store> = outputs
@@ -89,6 +104,10 @@ impl Emitter<'_> {
                 value,
             })
             .collect();
+        if let Some(exact) = &job.body.exact {
+            return self.cover_exactly(job, &exact.computed, &stores);
+        }
+        let pieces = pieces(&mut self.dag, job.body, self.pipeline.steps);
         self.cover(job, &pieces, &stores, None)
     }
 
@@ -100,24 +119,10 @@ impl Emitter<'_> {
         stores: &[Store],
         end_stores: Option<&[Store]>,
     ) -> Block {
-        let (body, name) = (job.body, &job.body.name);
+        let body = job.body;
         let fastest = self.fastest_loops(job, stores, end_stores);
         let function = |this: &mut Self, suffix: &str, loops: &Loops, bounds: &[Span]| {
-            let mut region = Region::new(bounds, this.pipeline.steps);
-            let [stores, end_stores] = [&loops.stores, &loops.end_stores].map(|stores| {
-                let specialised = region.specialise(&mut this.dag, &block::values(stores));
-                block::with_values(stores, specialised)
-            });
-            this.loops_function(
-                &format!("{name}_{suffix}"),
-                &Loops {
-                    stores,
-                    end_stores,
-                    ..loops.clone()
-                },
-                &body.computed,
-                job.layout,
-            )
+            this.specialised_function(job, suffix, loops, this.pipeline.region(bounds))
         };
         let needs_cells = fastest.lanes() > 1
             || body.rank() == 0
@@ -126,23 +131,14 @@ impl Emitter<'_> {
         if let Some(bounds) =
             Piece::around(pieces, |kind| kind != PieceKind::Kept).filter(|_| needs_cells)
         {
-            let mut loops = self.simple_loops(body, fastest.end_stores.clone());
-            if let Vectors::AlongReductions(_) = fastest.vectors {
-                loops.vectors = fastest.vectors;
-            }
+            let loops = self.cell_loops(body, &fastest);
             cells = function(self, "cells", &loops, &bounds);
         }
-        let Some(last) = body.rank().checked_sub(1) else {
+        if body.rank() == 0 {
             return Block::of(format!("{cells}(self, box);"));
-        };
+        }
 
-        let mut one_row = Loops {
-            shuffle: false,
-            stream_stores: false,
-            prefetch: 0,
-            ..fastest.clone()
-        };
-        one_row.block[..last].fill(1);
+        let one_row = fastest.one_row();
         let blocked = one_row.block != fastest.block;
         let needs_rows =
             |kind| kind == PieceKind::Rows || blocked && matches!(kind, PieceKind::Interior(_));
@@ -168,15 +164,60 @@ impl Emitter<'_> {
                     )
                 }
             };
-            let fields = format!(
-                "{blocks}, {rows}, {cells}, {last}, {}, {}",
-                loops.lanes(),
-                self.per_axis(&loops.block, 1)
-            );
-            let table = self.constant(&format!("{name}_loops"), "tune_loops", &fields);
+            let table = self.loops_table(body, [&blocks, &rows, &cells], loops);
             code.line(format!("tune_cover(self, box, {limits}, &{table});"));
         }
         code
+    }
+
+    /// Defines the function for `loops`, without the tests that are settled in `region`.
+    pub(super) fn specialised_function(
+        &mut self,
+        job: &Job,
+        suffix: &str,
+        loops: &Loops,
+        mut region: Region,
+    ) -> String {
+        let [stores, end_stores] = [&loops.stores, &loops.end_stores].map(|stores| {
+            let specialised = region.specialise(&mut self.dag, &block::values(stores));
+            block::with_values(stores, specialised)
+        });
+        self.loops_function(
+            &format!("{}_{suffix}", job.body.name),
+            &Loops {
+                stores,
+                end_stores,
+                ..loops.clone()
+            },
+            &job.body.computed,
+            job.layout,
+        )
+    }
+
+    /// Defines a `tune_loops` of three functions, the first of which runs `loops`.
+    pub(super) fn loops_table(
+        &mut self,
+        body: &Body,
+        functions: [&str; 3],
+        loops: &Loops,
+    ) -> String {
+        let fields = format!(
+            "{}, {}, {}, {}",
+            functions.join(", "),
+            body.rank() - 1,
+            loops.lanes(),
+            self.per_axis(&loops.block, 1)
+        );
+        self.constant(&format!("{}_loops", body.name), "tune_loops", &fields)
+    }
+
+    /// The loops that take any box.
+    pub(super) fn cell_loops(&self, body: &Body, fastest: &Loops) -> Loops {
+        let mut loops = self.simple_loops(body, fastest.end_stores.clone());
+        if let Vectors::AlongReductions(_) = fastest.vectors {
+            loops.vectors = fastest.vectors;
+        }
+        loops
     }
 
     fn simple_loops(&self, body: &Body, stores: Vec<Store>) -> Loops {
@@ -194,7 +235,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn fastest_loops(
+    pub(super) fn fastest_loops(
         &mut self,
         job: &Job,
         stores: &[Store],

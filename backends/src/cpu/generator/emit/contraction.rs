@@ -6,13 +6,14 @@
 use spaces::program::{BinaryOp, UnaryOp};
 
 use super::Emitter;
-use super::block::{self, Store, extreme};
+use super::block::{self, Store};
 use super::body::{Extras, Job};
 use super::layout::{AxisMap, Layout, origin_text, padded_row};
 use super::loops::Vectors;
+use crate::cpu::generator::dynamic::LARGEST_SCRATCH;
 use crate::cpu::generator::schedule::{Pack, Tiling};
 use crate::graph::{Body, Output, Piece, PieceKind, Pipeline};
-use crate::ir::{Block, Id, Node, Region, Span, Var};
+use crate::ir::{Block, Id, Node, Region, Span, Sweep, Var};
 
 /// One body's chunked reductions, while they are being written.
 pub(super) struct Contraction<'a> {
@@ -48,7 +49,10 @@ impl Emitter<'_> {
             .first()
             .map(|reduction| self.dag.node(*reduction).operands()[0]);
         let terms = counter.map(|counter| region.range(&mut self.dag, counter));
-        let chunked = |terms: &Span| tiling.chunk < terms.len() || tiling.pack != Pack::None;
+        let longest_box: f64 = lengths.iter().map(|length| *length as f64).product();
+        let has_room = body.exact.is_none() || longest_box <= LARGEST_SCRATCH;
+        let chunked =
+            |terms: &Span| has_room && (tiling.chunk < terms.len() || tiling.pack != Pack::None);
         let (Some(counter), Some(terms)) = (counter, terms.filter(chunked)) else {
             let body = self.with_one_counter(body, &reductions);
             return self.compute_cells(&Job {
@@ -59,7 +63,14 @@ impl Emitter<'_> {
             });
         };
         let (number, start, end) = self.dag.counter_parts(counter);
-        let (first, last) = (self.dag.int(terms.lo), self.dag.int(terms.hi + 1));
+        let (mut first, mut last) = (self.dag.int(terms.lo), self.dag.int(terms.hi + 1));
+        if let Some(exact) = &body.exact {
+            let [least, most] = [(start, false), (end, true)].map(|(id, upper)| {
+                region.extreme(&mut self.dag, id, upper, Sweep::of_run(&exact.computed))
+            });
+            first = region.outermost(&mut self.dag, least, first, true);
+            last = region.outermost(&mut self.dag, most, last, false);
+        }
         let mut contraction = Contraction {
             origins: lengths.iter().map(|_| layout.origin()).collect(),
             chunk: [layout.origin(), layout.origin(), layout.origin()][0],
@@ -290,9 +301,8 @@ impl Emitter<'_> {
                 )
             })
             .collect();
-        let first = extreme(&mut self.dag, region, start, false, &corners);
-        let last = extreme(&mut self.dag, region, end, true, &corners);
-        let anywhere = extreme(&mut self.dag, region, wanted, true, &corners);
+        let [first, last, anywhere] = [(start, false), (end, true), (wanted, true)]
+            .map(|(id, upper)| region.extreme(&mut self.dag, id, upper, Sweep::of_cells(&corners)));
         let limits = [first, self.dag.select(anywhere, last, first)];
         let (mut code, limits) = self.scalars(&limits, contraction.layout);
         let [from, to, is_first] = [0, 1, 2].map(|place| origin_text(contraction.chunk + place));

@@ -1,7 +1,10 @@
 //! The exported functions, and the header that declares them.
 
-use spaces::program::Role;
+use std::collections::BTreeSet;
 
+use spaces::program::{DynamicSize, Role, Source};
+
+use super::layout::{Memory, PAGE};
 use super::{Emitter, Form};
 use crate::export::{Interface, step_limit};
 use crate::ir::{Block, Loop};
@@ -10,12 +13,28 @@ use crate::ir::{Block, Loop};
 const CACHE_WAY: i64 = 65536;
 
 impl Emitter<'_> {
-    pub(super) fn interface(&self) -> Interface<'_> {
+    /// The members of `NAME_options`.
+    pub(super) fn options(&self) -> String {
+        let member = |DynamicSize {
+                          name,
+                          tuned,
+                          least,
+                          most,
+                      }: &DynamicSize| {
+            format!("\n    long {name}; /* from {least} to {most}; tuned at {tuned} */")
+        };
+        format!(
+            "    int threads;{}",
+            String::from_iter(self.sizes().iter().map(member))
+        )
+    }
+
+    pub(super) fn interface<'a>(&'a self, options: &'a str) -> Interface<'a> {
         Interface {
             program: &self.pipeline.program,
             array_names: &self.allocations.array_names,
             includes: "",
-            options: "    int threads;",
+            options,
             arrays: "The arrays",
             handle: None,
         }
@@ -42,6 +61,9 @@ impl Emitter<'_> {
                 self.allocations.blocks.len()
             ));
         }
+        if !self.sizes().is_empty() {
+            code.line("    const long *tune_sizes;");
+        }
         code.line("};");
         code
     }
@@ -51,7 +73,7 @@ impl Emitter<'_> {
         let spare = self
             .fields()
             .filter(|field| field.slots > field.levels && self.form == Form::Library)
-            .map(|field| field.bytes + CACHE_WAY);
+            .map(|field| field.memory.bytes().saturating_add(CACHE_WAY));
         self.allocations
             .blocks
             .iter()
@@ -60,12 +82,53 @@ impl Emitter<'_> {
             .collect()
     }
 
+    /// The same in C.
+    pub(super) fn block_texts(&self) -> Vec<String> {
+        if self.sizes().is_empty() {
+            return self.block_sizes().iter().map(i64::to_string).collect();
+        }
+        let stored = (0..self.allocations.blocks.len()).map(|block| {
+            let tenants = self
+                .graph
+                .storage
+                .homes
+                .iter()
+                .filter(|home| *home.1 == block);
+            let sizes = tenants.map(|home| self.whole.memories[&Source::Temporary(*home.0)].size());
+            let largest = sizes.reduce(|a, b| format!("tune_max_i64({a}, {b})"));
+            format!(
+                "{} + {PAGE}",
+                largest.expect("a block is made for a temporary")
+            )
+        });
+        let spare = self.fields().filter(|field| field.slots > field.levels);
+        stored
+            .chain(spare.map(|field| format!("{} + {CACHE_WAY}", field.memory.size())))
+            .collect()
+    }
+
+    /// What `t` may not pass, in C.
+    fn last_step(&self) -> String {
+        let limits = self
+            .pipeline
+            .measures
+            .iter()
+            .flat_map(|measures| &measures.step_limits);
+        let limits = BTreeSet::from_iter(limits.map(|limit| self.measure(*limit, 0)));
+        limits.iter().fold(step_limit(self.pipeline), |a, b| {
+            format!("tune_min_i64({a}, {b})")
+        })
+    }
+
     /// `work` is what every thread does in a run.
     pub(super) fn exported_functions(&self, work: Block) -> Block {
         let name = &self.pipeline.program.name;
-        let sizes = self.block_sizes();
+        let sizes = self.block_texts();
         let mut code = Block::of(format!("struct {name}_plan {{"));
         code.line("    int threads;\n    long t;");
+        if !self.sizes().is_empty() {
+            code.line(format!("    long sizes[{}];", self.sizes().len()));
+        }
         code.line("    /* Stored temporaries and spare slots, then the threads' scratch and their progress. */");
         code.line(format!("    char *blocks[{}];\n}};\n", sizes.len() + 2));
 
@@ -83,9 +146,10 @@ impl Emitter<'_> {
         );
         code.blank();
         if self.pipeline.program.steps.is_some() {
-            let mut seek = Block::of(format!(
-                "if (!plan || t < 0 || t > {}) return 1;",
-                step_limit(self.pipeline)
+            let mut seek = Block::of("if (!plan) return 1;");
+            seek.append(self.seeing_sizes(
+                "plan->sizes",
+                Block::of(format!("if (t < 0 || t > {}) return 1;", self.last_step())),
             ));
             seek.line("plan->t = t;");
             seek.line("return 0;");
@@ -93,15 +157,15 @@ impl Emitter<'_> {
             code.blank();
         }
         code.braced(
-            self.interface().run_signature(),
+            self.interface("").run_signature(),
             self.run(sizes.len(), work),
         );
         code
     }
 
-    fn create(&self, sizes: &[i64]) -> Block {
+    fn create(&self, sizes: &[String]) -> Block {
         let name = &self.pipeline.program.name;
-        let mut code = Block::default();
+        let mut code = self.read_sizes();
         code.line(format!(
             "const int threads = options && options->threads ? options->threads : {};",
             self.schedule.threads
@@ -114,14 +178,17 @@ impl Emitter<'_> {
     }
 
     /// Fills in and returns a zeroed `plan` for so many `threads`.
-    pub(super) fn allocation(&self, sizes: &[i64], destroy: &str) -> Block {
+    pub(super) fn allocation(&self, sizes: &[String], destroy: &str) -> Block {
         let mut code = Block::of("if (!plan) return NULL;");
         code.line("plan->threads = threads;");
+        if !self.sizes().is_empty() {
+            code.line("memcpy(plan->sizes, tune_sizes, sizeof tune_sizes);");
+        }
         let per_thread = [
             format!("threads * {}L", self.scratch_per_thread()),
             "threads * (long)sizeof(tune_progress)".to_owned(),
         ];
-        let sizes: Vec<String> = sizes.iter().map(i64::to_string).chain(per_thread).collect();
+        let sizes: Vec<String> = sizes.iter().cloned().chain(per_thread).collect();
         code.line(format!("const long bytes[] = {{{}}};", sizes.join(", ")));
         let mut failure = Block::of(format!("{destroy}(plan);"));
         failure.line("return NULL;");
@@ -141,10 +208,11 @@ impl Emitter<'_> {
             .map(|name| format!(" || !{name}"))
             .collect();
         let mut code = Block::of(format!("if (!plan{missing}) return 1;"));
+        code.append(self.seeing_sizes("plan->sizes", Block::default()));
         if stepped {
             code.line(format!(
                 "if (steps < 0 || steps > {} - plan->t) return 2;",
-                step_limit(self.pipeline)
+                self.last_step()
             ));
             code.line("if (steps == 0) return 0;");
         }
@@ -195,11 +263,12 @@ impl Emitter<'_> {
             name,
             slots,
             levels,
-            bytes,
+            memory,
         } in self.fields().filter(|field| field.slots > 1)
         {
             work.line(format!(
-                "tune_restore_levels(arrays.{name}, {slots}, {levels}, {bytes}, steps);"
+                "tune_restore_levels(arrays.{name}, {slots}, {levels}, {}, steps);",
+                memory.size()
             ));
         }
         work
@@ -213,8 +282,9 @@ impl Emitter<'_> {
             let mut slots = vec![format!("(void *){name}")];
             if let Some(field) = fields.next_if(|field| field.name == name) {
                 slots.extend(
-                    (1..field.levels)
-                        .map(|level| format!("(char *){name} + {}", level as i64 * field.bytes)),
+                    (1..field.levels).map(|level| {
+                        format!("(char *){name} + {level}L * {}", field.memory.size())
+                    }),
                 );
                 if field.slots > field.levels {
                     slots.push(format!("tune_beside({name}, plan->blocks[{spare_block}])"));
@@ -238,6 +308,9 @@ impl Emitter<'_> {
         if !stored.is_empty() {
             code.line(format!("    .stored = {{{}}},", stored.join(", ")));
         }
+        if !self.sizes().is_empty() {
+            code.line("    .tune_sizes = plan->sizes,");
+        }
         code.line("};");
         code
     }
@@ -250,18 +323,20 @@ impl Emitter<'_> {
             .iter()
             .zip(&self.allocations.array_names)
             .zip(&self.graph.storage.slots);
-        arrays.filter_map(|((array, name), slots)| match array.role {
-            Role::Field { levels } => {
-                let bytes = (array.shape.iter().product::<usize>() * array.element.bytes()) as i64;
-                Some(Field {
+        arrays
+            .enumerate()
+            .filter_map(|(place, ((array, name), slots))| match array.role {
+                Role::Field { levels } => Some(Field {
                     name,
                     slots: *slots,
                     levels,
-                    bytes,
-                })
-            }
-            _ => None,
-        })
+                    memory: &self.whole.memories[&Source::Array {
+                        array: place,
+                        age: 0,
+                    }],
+                }),
+                _ => None,
+            })
     }
 }
 
@@ -270,5 +345,5 @@ struct Field<'a> {
     slots: usize,
     levels: usize,
     /// Of one level.
-    bytes: i64,
+    memory: &'a Memory,
 }

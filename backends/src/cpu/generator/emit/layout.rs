@@ -8,13 +8,15 @@ use crate::graph::{Graph, Pipeline};
 use crate::ir::{Buffer, Dag, Id, Names, Span, c_type};
 
 const CACHE_LINE: i64 = 64;
-const PAGE: i64 = 4096;
+pub const PAGE: i64 = 4096;
 
 /// How one subscript finds its place.
 #[derive(Clone, Copy, Debug)]
 pub enum AxisMap {
     /// Counted from a fixed first cell.
     From(i64),
+    /// The same for a first cell that follows from the sizes.
+    FromSize(Id),
     /// Counted from a cell that each tile sets, by its place among the thread's origins.
     FromOrigin(usize),
     /// Modulo the axis's length, which is a power of two.
@@ -27,6 +29,8 @@ pub struct Memory {
     pub name: String,
     pub element: Element,
     pub axes: Vec<(AxisMap, i64)>,
+    /// Where sizes are left to run time: each axis's true length, also in C. Otherwise empty.
+    pub dynamic: Vec<(Id, String)>,
     /// The C expression that points to it. `None` for a constant of the file.
     pub address: Option<String>,
     /// Where it is in the thread's scratch, if it is.
@@ -62,6 +66,27 @@ impl Memory {
             })
     }
 
+    /// Along each axis, in C.
+    pub fn lengths(&self) -> impl Iterator<Item = String> {
+        self.axes.iter().enumerate().map(|(axis, (_, length))| {
+            self.dynamic
+                .get(axis)
+                .map_or(length.to_string(), |length| length.1.clone())
+        })
+    }
+
+    /// Its bytes, in C.
+    pub fn size(&self) -> String {
+        match self.dynamic.is_empty() {
+            true => self.bytes().to_string(),
+            false => self
+                .lengths()
+                .fold(self.element.bytes().to_string(), |bytes, length| {
+                    format!("tune_times({bytes}, {length})")
+                }),
+        }
+    }
+
     pub fn buffer(&self) -> Buffer {
         Buffer {
             name: self.name.clone(),
@@ -80,10 +105,9 @@ impl Memory {
             c_type(self.element)
         );
         let rows: String = self
-            .axes
-            .iter()
+            .lengths()
             .skip(1)
-            .map(|axis| format!("[{}]", axis.1))
+            .map(|length| format!("[{length}]"))
             .collect();
         let pointer = if rows.is_empty() {
             format!("*{name}")
@@ -97,9 +121,11 @@ impl Memory {
 
     /// Whether every row starts as aligned as the first, for vectors of this size.
     pub fn rows_are_aligned(&self, vector_bytes: i64) -> bool {
-        self.axes
+        let length = self
+            .lengths()
             .last()
-            .is_some_and(|axis| axis.1 * self.element.bytes() as i64 % vector_bytes == 0)
+            .and_then(|length| length.parse::<i64>().ok());
+        length.is_some_and(|length| length * self.element.bytes() as i64 % vector_bytes == 0)
     }
 }
 
@@ -162,6 +188,7 @@ impl Layout {
                     axes: dense(&declared.shape),
                     address,
                     scratch_offset: None,
+                    dynamic: Vec::new(),
                 };
                 layout.memories.insert(Source::Array { array, age }, memory);
             }
@@ -174,6 +201,7 @@ impl Layout {
                 axes: dense(&declared.shape),
                 address: None,
                 scratch_offset: None,
+                dynamic: Vec::new(),
             };
             layout.memories.insert(Source::Table(table), memory);
         }
@@ -190,6 +218,7 @@ impl Layout {
                 axes,
                 address,
                 scratch_offset: None,
+                dynamic: Vec::new(),
             };
             blocks[*block] = memory.bytes().saturating_add(stagger).max(blocks[*block]);
             layout.memories.insert(Source::Temporary(*number), memory);
@@ -232,6 +261,7 @@ impl Layout {
             axes,
             address,
             scratch_offset: Some(self.scratch_bytes),
+            dynamic: Vec::new(),
         };
         self.scratch_bytes = self
             .scratch_bytes
@@ -243,6 +273,9 @@ impl Layout {
     pub fn subscripts(&self, dag: &mut Dag, source: Source, at: &[Id]) -> Vec<Id> {
         let place = |(subscript, (map, length)): (&Id, &(AxisMap, i64))| match *map {
             AxisMap::From(first) => dag.offset(*subscript, -first),
+            AxisMap::FromSize(first) => {
+                dag.linear(dag.ty(*subscript), &[(*subscript, 1), (first, -1)], 0)
+            }
             AxisMap::FromOrigin(place) => {
                 let origin = dag.parameter(&origin_text(place));
                 dag.binary(BinaryOp::Sub, *subscript, origin)

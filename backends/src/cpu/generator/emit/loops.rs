@@ -103,6 +103,15 @@ impl Loops {
             },
             lanes,
         );
+        for source in read
+            .union(&written)
+            .filter(|source| !memory(source).dynamic.is_empty())
+        {
+            printer.vary_lengths(
+                *source,
+                Vec::from_iter(memory(source).dynamic.iter().map(|length| length.0)),
+            );
+        }
         // Fields that are updated in place have one pointer for two ages, and it must not be `const`.
         let mut pointers = BTreeMap::new();
         for (source, is_written) in read
@@ -141,6 +150,23 @@ impl Loops {
             vector_types,
             sources: read,
         }
+    }
+
+    /// The same for a single row, without what pays only in the interior.
+    pub fn one_row(&self) -> Self {
+        let mut loops = Self {
+            shuffle: false,
+            stream_stores: false,
+            prefetch: 0,
+            ..self.clone()
+        };
+        loops
+            .block
+            .iter_mut()
+            .rev()
+            .skip(1)
+            .for_each(|copies| *copies = 1);
+        loops
     }
 
     pub fn lanes(&self) -> i64 {

@@ -9,6 +9,7 @@ mod loops;
 mod nest;
 mod packing;
 mod shuffles;
+mod sizes;
 mod stage;
 mod stepper;
 
@@ -101,6 +102,7 @@ pub fn kernel(pipeline: &Pipeline, schedule: &Schedule, form: Form) -> Kernel {
         whole,
         allocations,
     };
+    emitter.take_in_sizes();
     let work = emitter.work();
     let scratch = emitter
         .scratch_per_thread()
@@ -111,9 +113,15 @@ pub fn kernel(pipeline: &Pipeline, schedule: &Schedule, form: Form) -> Kernel {
         .fold(scratch, i64::saturating_add) as u64;
     let mut files = vec![(format!("{name}.c"), emitter.source(work))];
     if form == Form::Library {
-        files.push((format!("{name}.h"), emitter.interface().header()));
+        files.push((
+            format!("{name}.h"),
+            emitter.interface(&emitter.options()).header(),
+        ));
     }
     files.extend(RUNTIME.map(|(name, text)| (name.to_owned(), text.to_owned())));
+    if pipeline.measures.is_some() {
+        files.push((sizes::HEADER.0.into(), sizes::HEADER.1.into()));
+    }
     Kernel { files, extra_bytes }
 }
 
@@ -172,6 +180,7 @@ impl Emitter<'_> {
                 Form::Stepper => "tune-stepper",
             }
         ));
+        code.append(self.sizes_macro());
         for (element, lanes) in &self.vector_types {
             let (vector, scalar) = (vector_type(*element, *lanes), c_type(*element));
             let numbers: Vec<String> = (0..*lanes).map(|lane| lane.to_string()).collect();
@@ -237,6 +246,7 @@ impl Emitter<'_> {
     }
 
     fn function(&mut self, wish: &str, kind: &str, parameters: &str, code: Block) -> String {
+        let code = self.seeing_sizes("self->arrays->tune_sizes", code);
         self.define(wish, format!("{parameters}{code}"), |definitions, name| {
             definitions.braced(format!("{kind} {name}({parameters})"), code);
         })
@@ -300,7 +310,7 @@ impl Emitter<'_> {
     }
 
     /// A C initialiser with a value for every axis.
-    fn per_axis(&self, values: &[i64], padding: i64) -> String {
+    fn per_axis<T: ToString>(&self, values: &[T], padding: T) -> String {
         let values: Vec<String> = (0..self.rank)
             .map(|axis| values.get(axis).unwrap_or(&padding).to_string())
             .collect();

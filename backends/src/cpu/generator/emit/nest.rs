@@ -56,7 +56,13 @@ impl Emitter<'_> {
         } else {
             "tune_claim_tiles"
         };
-        format!("{runner}(self, &{table}, {first}, {end});")
+        match &nest.exact {
+            Some(exact) => format!(
+                "{}(self, {first}, {end});",
+                self.fitting_runner(nest, exact, &tiles, (&table, runner))
+            ),
+            None => format!("{runner}(self, &{table}, {first}, {end});"),
+        }
     }
 
     fn tile_function(&mut self, nest: &Nest, tiles: &Tiles, name: &str) -> String {
@@ -131,10 +137,10 @@ impl Emitter<'_> {
         if self.pipeline.program.boundary != Boundary::Periodic {
             return format!("{function}(self, tune_trailing(tile, {shifts}));");
         }
-        let extents: Vec<i64> = nest.bounds.iter().map(|span| span.len()).collect();
+
         format!(
             "tune_around(self, tile, {shifts}, (const long[]){}, 0, {function});",
-            self.per_axis(&extents, 1)
+            self.per_axis(&self.nest_lengths(nest), "1".to_owned())
         )
     }
 
@@ -206,14 +212,7 @@ impl Emitter<'_> {
             }
         }
         for (address, (array, offsets)) in by_address {
-            let array = &self.pipeline.program.arrays[array];
-            let whole = self.box_of(
-                &array
-                    .shape
-                    .iter()
-                    .map(|extent| Span::axis(*extent))
-                    .collect::<Vec<_>>(),
-            );
+            let (whole, array) = (self.array_box(array), &self.pipeline.program.arrays[array]);
             let limits: Vec<_> = offsets
                 .iter()
                 .enumerate()

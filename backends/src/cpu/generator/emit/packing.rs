@@ -71,8 +71,11 @@ impl Emitter<'_> {
 
     /// Packing reads terms that a triangular reduction would not, so they must be there.
     fn can_read_every_term(&mut self, contraction: &Contraction, operand: Id) -> bool {
-        let mut region = self.pipeline.region(&contraction.body.computed);
+        let mut region = contraction.body.region(self.pipeline.steps);
         self.dag.reads(&[operand]).into_iter().all(|(source, at)| {
+            if let Some(cells) = self.exact_cells(source) {
+                return self.holds_exactly(&cells, &at, &mut region);
+            }
             let axes = contraction.layout.memories[&source].axes.iter();
             at.iter().zip(axes).all(|(subscript, axis)| match *axis {
                 (AxisMap::From(first), length) => Span::new(first, first + length - 1)
@@ -199,6 +202,7 @@ impl Emitter<'_> {
             computed: domain.clone(),
             domain,
             outputs: Vec::new(),
+            exact: None,
             ..body.clone()
         };
         let tiling = Tiling {

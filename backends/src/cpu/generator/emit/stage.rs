@@ -37,7 +37,7 @@ impl Emitter<'_> {
         });
         code.line(format!(
             "if (!tune_clip(&box, {})) return;",
-            self.box_of(&stage.body.computed)
+            self.computed_box(&stage.body)
         ));
 
         let mut lengths = lengths.to_vec();
@@ -128,7 +128,7 @@ impl Emitter<'_> {
         let tiling = self.schedule.tiling(&local.body);
         let mut body = Block::of(format!(
             "if (!tune_clip(&box, {})) return;",
-            self.box_of(&local.body.computed)
+            self.computed_box(&local.body)
         ));
         body.append(self.compute_in_chunks(
             &local.body,

@@ -237,6 +237,7 @@ impl Frame<'_> {
                 rule: Boundary::Periodic,
                 index,
                 extent,
+                ..
             } => (index, Some(extent)),
             _ => (*last, None),
         };

@@ -1,0 +1,145 @@
+//! Lowers a program that has passed its checks once more, with some sizes as variables.
+
+use std::collections::BTreeMap;
+
+use super::audit::{Claim, Site};
+use super::lower::Lowering;
+use super::region::Linear;
+use super::typing::{Typing, convert, integer};
+use super::{Draft, names_any};
+use crate::Error;
+use crate::error::Result;
+use crate::program::{BinaryOp, Dynamic, DynamicSize, Expr, ExprKind, Program, Role, Type, Var};
+use crate::syntax::Node;
+
+/// The names whose values are left to run time.
+#[derive(Default)]
+pub struct Unknowns {
+    pub sizes: Vec<DynamicSize>,
+    /// The sizes and constants that follow from those.
+    pub derived: BTreeMap<String, Derived>,
+}
+
+pub enum Derived {
+    Size(Node),
+    Constant(Node),
+    List,
+}
+
+impl Unknowns {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let sizes = self.sizes.iter().map(|size| &size.name);
+        sizes.chain(self.derived.keys()).map(String::as_str)
+    }
+}
+
+/// `tuned` is the same program at the tuned sizes, and `extents` has each array's as written.
+pub fn lower_dynamic(draft: Draft, tuned: &Program, extents: &[Vec<Node>]) -> Result<Program> {
+    let (rough, _) = draft.lower(&vec![Type::F64; draft.assignments.len()])?;
+    let (mut program, sites) = draft.lower(&draft.precisions(&rough)?)?;
+    let mut dynamic = Dynamic {
+        sizes: draft.unknowns.sizes.clone(),
+        shapes: Vec::new(),
+        step_limits: Vec::new(),
+        lengths: Vec::new(),
+    };
+    for (nodes, array) in extents.iter().zip(&tuned.arrays) {
+        let mut shape = Vec::new();
+        for (node, tuned) in nodes.iter().zip(&array.shape) {
+            let extent = match names_any(node, draft.constants, draft.unknowns.names())? {
+                true => Lowering::alone(&draft, &mut program.clone(), node)?,
+                false => integer(*tuned as i64, Type::I32),
+            };
+            if extent.ty.is_float() || dynamic.spell(&extent).is_none() {
+                return Err(
+                    Error::at(&node.span, "this extent cannot be left to run time")
+                        .with_help("write it with integers and `+ - * // % ** min max`"),
+                );
+            }
+            shape.push(convert(extent, Type::I32));
+        }
+        if let Role::Recording { time_axis } = array.role {
+            dynamic.step_limits.push(shape[time_axis].clone());
+        }
+        dynamic.shapes.push(shape);
+    }
+    for site in sites.iter().flatten() {
+        note_claim(&mut dynamic, tuned, site)?;
+    }
+    program.dynamic = Some(dynamic);
+    Ok(program)
+}
+
+/// Turns what the audit proved at the tuned sizes into tests at run time, where it depends on them.
+fn note_claim(dynamic: &mut Dynamic, tuned: &Program, site: &Site) -> Result<()> {
+    let less = |a: &Expr, b: Expr| Typing { float: Type::F64 }.binary(BinaryOp::Sub, a.clone(), b);
+    match &site.claim {
+        Claim::NotEmpty { start, end } if site.frames.is_empty() => {
+            let length = less(end, start.clone())?;
+            dynamic
+                .lengths
+                .extend(Some(length).filter(Expr::follows_sizes));
+        }
+        Claim::Timeline {
+            name,
+            axis,
+            subscript,
+            extent,
+        } => {
+            let array = tuned.arrays.iter().position(|array| array.name == *name);
+            let rows = &dynamic.shapes[array.expect("a timeline is an array's")][*axis];
+            if !rows.follows_sizes() {
+                return Ok(());
+            }
+            let Some(ahead) = Linear::of(subscript).offset_from(Var::Step) else {
+                return Err(Error::at(
+                    &site.span,
+                    format!(
+                        "the length of `{name}` cannot be left to run time, since this subscript is not `t` plus a constant"
+                    ),
+                ));
+            };
+            // Otherwise a condition or the boundary rule covers the read, and it sets no limit.
+            if tuned.step_limit == u64::try_from(*extent as i128 - ahead).ok() {
+                let limit = less(rows, integer(ahead as i64, Type::I32))?;
+                dynamic.step_limits.push(limit);
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+impl<'a> Lowering<'a> {
+    /// The value of a name that is left to run time, if it is one.
+    pub fn unknown_value(&mut self, name: &str) -> Result<Option<Expr>> {
+        let Unknowns { sizes, derived } = self.draft.unknowns;
+        if let Some(size) = sizes.iter().position(|size| size.name == name) {
+            return Ok(Some(Expr {
+                ty: Type::I32,
+                kind: ExprKind::Var(Var::Size(size)),
+            }));
+        }
+        let (node, is_size) = match derived.get(name) {
+            None => return Ok(None),
+            Some(Derived::Size(node)) => (node, true),
+            Some(Derived::Constant(node)) => (node, false),
+            Some(Derived::List) => {
+                return Err(Error::new(format!("the list `{name}` is compiled in, so it cannot depend on a size that is left to run time"))
+                    .with_help("take the size out of the list, and apply it in the code"));
+            }
+        };
+        // The statement's indices mean nothing in a definition.
+        let variables = std::mem::take(&mut self.variables);
+        let value = self.lower(node);
+        self.variables = variables;
+        match value? {
+            value if is_size && value.ty.is_float() => Err(Error::at(
+                &node.span,
+                format!("`{name}` follows from a size that is left to run time, so it needs integer arithmetic"),
+            )
+            .with_help("divide with `//`")),
+            value => Ok(Some(value)),
+        }
+    }
+}
