@@ -155,7 +155,9 @@ impl Pipeline {
 /// `read` with its subscripts clamped to the cells of `stored`.
 fn guarded(dag: &mut Dag, read: Id, at: &[Id], stored: &Formula) -> Id {
     // No cell that is valid reads it, so it is kept nowhere.
-    if stored.computed.is_none() { return dag.typed_int(dag.ty(read), 0); }
+    if stored.computed.is_none() {
+        return dag.typed_int(dag.ty(read), 0);
+    }
     let cells = match &stored.exact {
         Some(exact) => exact.domain.clone(),
         None => Vec::from_iter(

@@ -11,12 +11,16 @@ mod range;
 mod regroup;
 mod rewrite;
 mod span;
+mod traversal;
 
 pub use code::{Block, Loop};
 pub use dag::{Dag, Id, Node, Var};
 pub use extreme::{Corners, Sweep};
 pub use names::Names;
-pub use print::{Buffer, Lanes, Printer, Subscripts, Symbols, c_type, float_literal, vector_type};
+pub use print::{
+    Buffer, Lanes, Printer, Subscripts, Symbols, VectorCall, c_type, float_literal, vector_type,
+};
 pub use range::Region;
-pub use regroup::{Regrouping, regroup};
+pub use regroup::{Regrouping, regroup, regroup_in_chains};
 pub use span::{Span, cells, hull};
+pub use traversal::{Traversal, weights};

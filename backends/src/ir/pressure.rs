@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Dag, Id, Node, Var};
+use super::{Dag, Id, Node, Traversal, Var};
 
 /// Operations in the order to run them, and the most values alive at once.
 pub(super) struct Order {
@@ -30,14 +30,13 @@ pub(super) fn result_by_result(dag: &Dag, roots: &[Id]) -> Order {
 }
 
 /// Goes through memory once, and does whatever each load makes possible. Only the running sums wait.
-pub(super) fn load_by_load(dag: &Dag, roots: &[Id], first: &Order) -> Order {
+pub(super) fn load_by_load(dag: &Dag, roots: &[Id], first: &Order, traversal: &Traversal) -> Order {
     let mut ready_at: HashMap<Id, Vec<i64>> = HashMap::new();
     for id in &first.operations {
         let place = match dag.node(*id) {
-            Node::Read { at, .. } => at
-                .iter()
-                .map(|subscript| dag.linear_parts(*subscript).1)
-                .collect(),
+            Node::Read { at, .. } => traversal.key(&Vec::from_iter(
+                at.iter().map(|subscript| dag.linear_parts(*subscript).1),
+            )),
             _ => inputs(dag, *id)
                 .iter()
                 .map(|input| ready_at[input].clone())

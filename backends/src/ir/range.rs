@@ -242,7 +242,7 @@ fn is_index(dag: &Dag, id: Id) -> bool {
     !dag.ty(id).is_float() && !dag.depends(id, Var::Data)
 }
 
-fn binary(op: BinaryOp, a: Span, b: Span) -> Option<Span> {
+pub(super) fn binary(op: BinaryOp, a: Span, b: Span) -> Option<Span> {
     use BinaryOp::*;
     let apart = a.hi < b.lo || b.hi < a.lo;
     match (op, b.single()) {

@@ -3,11 +3,11 @@
 //! Terms are added in an order that depends only on where they read. Neighbouring cells then build
 //! the same partial sums, and the graph keeps one copy of each.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use spaces::program::{BinaryOp, Type, UnaryOp};
 
-use super::{Dag, Id, Node, Span, Var};
+use super::{Dag, Id, Node, Span, Traversal, Var};
 
 /// What [`regroup`] may do.
 #[derive(Clone, Copy, Debug)]
@@ -22,10 +22,26 @@ pub struct Regrouping {
 
 /// Equivalent roots that take fewer operations.
 pub fn regroup(dag: &mut Dag, roots: &[Id], rules: Regrouping) -> Vec<Id> {
+    run(dag, roots, rules, None)
+}
+
+/// The same, with every product that no other cell wants joining a running sum, in the order of `traversal`.
+pub fn regroup_in_chains(
+    dag: &mut Dag,
+    roots: &[Id],
+    rules: Regrouping,
+    traversal: &Traversal,
+) -> Vec<Id> {
+    run(dag, roots, rules, Some(traversal))
+}
+
+fn run(dag: &mut Dag, roots: &[Id], rules: Regrouping, chains: Option<&Traversal>) -> Vec<Id> {
     let uses = dag.uses(roots);
     let mut pass = Regrouper {
         dag,
         rules,
+        chains,
+        lone_products: HashSet::new(),
         uses,
         done: HashMap::new(),
         windows: HashMap::new(),
@@ -48,6 +64,9 @@ type Window = Vec<Option<Span>>;
 struct Regrouper<'a> {
     dag: &'a mut Dag,
     rules: Regrouping,
+    chains: Option<&'a Traversal>,
+    /// Regrouped products that have one user, and so can fuse with its addition.
+    lone_products: HashSet<Id>,
     uses: HashMap<Id, usize>,
     done: HashMap<(Id, bool), Id>,
     /// `None` where the indices are used for more than reading at offsets.
@@ -80,6 +99,10 @@ impl Regrouper<'_> {
                 self.dag.with_operands(id, &operands)
             }
         };
+        let is_product = matches!(self.dag.node(new), Node::Binary(BinaryOp::Mul, ..));
+        if is_product && self.chains.is_some() && self.uses.get(&id) == Some(&1) {
+            self.lone_products.insert(new);
+        }
         self.done.insert((id, shuffle), new);
         new
     }
@@ -183,18 +206,28 @@ impl Regrouper<'_> {
         terms.sort_by(|a, b| a.0.cmp(&b.0));
         let place = terms[0].0.clone();
         let mut by_weight: Vec<Vec<(Vec<i64>, Term)>> = Vec::new();
+        let stands_alone =
+            |term: &Term| term.weight.abs() == 1.0 && self.lone_products.contains(&term.value);
         for term in terms {
-            match by_weight
-                .iter_mut()
-                .find(|group| group[0].1.weight.abs() == term.1.weight.abs())
-            {
+            let is_alike = |other: &Term| {
+                other.weight.abs() == term.1.weight.abs()
+                    && !stands_alone(other)
+                    && !stands_alone(&term.1)
+            };
+            match by_weight.iter_mut().find(|group| is_alike(&group[0].1)) {
                 Some(group) => group.push(term),
                 None => by_weight.push(vec![term]),
             }
         }
-        let mut groups: Vec<Term> = by_weight.iter().map(|group| self.tree(group)).collect();
         // A group that needs no product goes first, so that every product can fuse with an addition.
-        groups.sort_by_key(|group| group.weight.abs() != 1.0);
+        by_weight.sort_by_cached_key(|group| {
+            let (place, first) = &group[0];
+            (
+                first.weight.abs() != 1.0 || stands_alone(first),
+                self.chains.map(|traversal| traversal.key(place)),
+            )
+        });
+        let groups: Vec<Term> = by_weight.iter().map(|group| self.tree(group)).collect();
         if let [only] = groups[..] {
             return (place, only);
         }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use spaces::Value;
+use spaces::{Config, SpaceFile, Value};
+use tune_backends::cpu::generator::{Generator, Machine};
 
 use crate::harness::{NATIVE, Problem, QUICK, SANITIZED, Toolchain, parse};
 
@@ -265,6 +266,111 @@ fn neighbouring_cells_share_partial_sums() {
     assert_eq!(additions("unroll_i=1,shuffle=false"), 8);
     assert!(additions("unroll_i=4,shuffle=false") <= 4 * 5);
     assert_eq!(additions("unroll_i=1,shuffle=true"), 4);
+}
+
+#[test]
+fn a_temporary_that_only_kept_cells_would_read_needs_no_memory() {
+    let code = "p[i, j] = 2 * a[i, j]\nb[i, j] = a[i - 5, j] + (p[i, j] if i < 3 else 1)\nc[i, j] = a[i, j]";
+    verified(&problem("a b c", "", code), "fuse_p=store,fuse_c=cell");
+}
+
+#[test]
+fn padded_fields_come_in_and_go_out_with_every_level() {
+    let code = "u[t, i, j] = (u[t-1, i-2, j] + u[t-1, i, j+1] - u[t-2, i+3, j-1]) / 3\nv[t, i, j] = (v[t-1, i, j] + u[t, i+1, j]) / 2";
+    let waves = problem_for(SANITIZED, "u v", "steps = 7", code);
+    for depth in [3, 8] {
+        let source = verified(
+            &waves,
+            &format!("pad=true,time_depth={depth},tile_i=5,tile_j=24"),
+        );
+        assert!(source.contains("(*u)[80]") && !source.contains("tune_restore_levels"));
+    }
+}
+
+#[test]
+fn many_weights_are_each_loaded_once_for_a_block() {
+    let code = "b[i, j] = sum((1 + 5 * p + q) / 99 * k[p, q] * a[i + p, j + q] for p in range(3) for q in range(5))";
+    let source = verified(
+        &problem_for(NATIVE, "a b k=\"f32[3,5]\"", "", code),
+        "unroll_i=6,unroll_j=1,shuffle=false",
+    );
+    // The main loop and the loop over a row's ends.
+    assert_eq!(source.matches("tune_weight(").count(), 2 * 15);
+}
+
+#[test]
+fn maths_functions_take_whole_vectors() {
+    let code = "b[i, j] = exp(-a[i, j]) + atan2(a[i, j], 2) * a[i, j] ** 1.3";
+    for toolchain in [NATIVE, QUICK] {
+        assert!(
+            verified(&problem_for(toolchain, "a b", "", code), "vector_bits=256")
+                .contains("tune_exp_f32x8(")
+        );
+    }
+}
+
+#[test]
+fn integers_are_as_narrow_as_any_data_allows() {
+    let bytes = "a=\"u8[41,70]\" b=\"u8[41,70]\" c=\"i32[41,70]\"";
+    let code = "b[i, j] = (a[i, j] + 255 * a[i, j + 1]) // 257 + (a[i, j] - a[i + 1, j]) // 3\nc[i, j] = max(3 * a[i, j] + 255 * a[i, j + 1], 9) + min(a[i, j], a[i + 1, j]) + abs(a[i, j] - 99)";
+    let source = verified(&problem(bytes, "", code), "vector_bits=0");
+    for declared in [
+        "const uint16_t v",
+        "const int16_t v",
+        " / 257",
+        "min_u8",
+        "abs_i16",
+        "max_i32",
+    ] {
+        assert!(source.contains(declared), "{declared}");
+    }
+}
+
+#[test]
+fn the_plain_loops_are_among_the_guesses() {
+    let generator = problem("u", "steps = 9", HEAT).generator;
+    let is_plain = |guess: &Config| generator.generate(guess) == Ok(generator.plain());
+    assert_eq!(
+        generator
+            .guesses()
+            .iter()
+            .position(is_plain)
+            .map(|place| place > 0),
+        Some(true)
+    );
+}
+
+#[test]
+fn the_first_guess_has_work_for_64_cores() {
+    let machine = Machine {
+        threads: 64,
+        l1_bytes: 32 << 10,
+        l2_bytes: 1 << 20,
+        l3_bytes: 256 << 20,
+        ..QUICK.machine()
+    };
+    for name in [
+        "stencil3d",
+        "jacobi2d",
+        "wave3d",
+        "harris",
+        "seismic",
+        "gemm",
+    ] {
+        let file = SpaceFile::load(name.as_ref(), &[]).unwrap();
+        let generator = Generator::new(file.program().unwrap(), &machine).unwrap();
+        let features = generator.cost(&generator.guesses()[0]).unwrap().features;
+        let busy = features
+            .iter()
+            .find(|feature| feature.0 == "busy_threads")
+            .unwrap()
+            .1;
+        assert!(
+            busy >= 40.0,
+            "{name}: {busy} with {}",
+            generator.guesses()[0]
+        );
+    }
 }
 
 #[test]

@@ -285,7 +285,6 @@ impl State<'_> {
     }
 
     /// The trial whose source is the baseline's. With it in a final, the winner is no slower than that.
-    #[expect(dead_code)]
     fn plain_trial(&self) -> Result<Option<Entry>> {
         let is_close = |baseline: &f64| {
             self.ledger

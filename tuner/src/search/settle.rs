@@ -115,6 +115,7 @@ impl State<'_> {
         for entry in close
             .chain(ranking().next())
             .chain(self.ledger.holder()?)
+            .chain(self.plain_trial()?)
             .chain(overlooked)
         {
             if !leaders.iter().any(|leader| leader.has_source_of(&entry)) {

@@ -1,9 +1,11 @@
 //! A stage graph with the counts that the cost model needs, made once for each set of fusion choices.
 
+use std::collections::BTreeSet;
+
 use spaces::program::{BinaryOp, Source, Type};
 
 use crate::graph::{Body, Graph, Piece, PieceKind, Pipeline, Stage, Work, pieces, trips};
-use crate::ir::{Dag, Id, Node, Region, Span, Var, cells};
+use crate::ir::{Dag, Id, Node, Region, Span, Var, cells, weights};
 
 /// Far enough along a row that only what ignores the last index is shared.
 const NEXT_VECTOR: i64 = 1 << 10;
@@ -19,6 +21,11 @@ pub struct Profile {
     /// The size of its text.
     pub operations: i64,
     pub value_bytes: i64,
+    /// Its factors that are the same along a row.
+    pub weights: usize,
+    /// How many buffers it reads, and in how many planes of them all.
+    pub buffers: usize,
+    pub planes: usize,
     /// Whether it is all sums and tests of integers, which compilers do in the narrowest lanes that serve.
     pub is_light_integer: bool,
     /// The share of its reads that lie beside the cell along the row, and that vectors must gather.
@@ -114,6 +121,11 @@ impl Profile {
                     Node::Binary(BinaryOp::Mul | BinaryOp::FloorDiv | BinaryOp::Mod, ..)
                 )
         };
+        let reads = dag
+            .reads(&roots)
+            .into_iter()
+            .filter(|read| read.1.len() == body.rank());
+        let planes = BTreeSet::from_iter(reads.map(|(source, at)| (source, at.first().copied())));
         let is_light_integer = nodes.iter().all(is_light);
         let operations = nodes
             .iter()
@@ -124,6 +136,9 @@ impl Profile {
             added,
             operations,
             value_bytes,
+            buffers: BTreeSet::from_iter(planes.iter().map(|plane| plane.0)).len(),
+            planes: planes.len(),
+            weights: weights(dag, &roots, Var::Index(body.rank().saturating_sub(1))),
             is_light_integer,
             unaligned,
             gathered,

@@ -24,7 +24,11 @@ pub fn dynamic_kernel(
 ) -> Result<(Kernel, Config), Refusal> {
     let generator = Generator::new(program, machine)?;
     generator.check_extents()?;
-    let tuned = generator.with_every_tile(tuned);
+    let mut tuned = generator.with_every_tile(tuned);
+    tuned
+        .0
+        .entry("pad".into())
+        .and_modify(|pad| *pad = false.into());
     let concessions: [&[Concession]; 5] = [
         &[],
         &[store_temporaries],

@@ -173,18 +173,19 @@ impl Generator {
     fn describe_storage(&self, schedule: &Schedule) -> Vec<String> {
         let graph = schedule.graph();
         let mut lines = Vec::new();
-        for (array, slots) in self
-            .outline
-            .pipeline
-            .program
-            .arrays
-            .iter()
-            .zip(&graph.storage.slots)
-        {
+        let (arrays, padded) = (
+            &self.outline.pipeline.program.arrays,
+            schedule.padded_fields(),
+        );
+        for (place, (array, slots)) in arrays.iter().zip(&graph.storage.slots).enumerate() {
             if let Role::Field { levels } = array.role {
                 let size =
                     bytes((array.shape.iter().product::<usize>() * array.element.bytes()) as f64);
-                let place = if *slots > levels {
+                let place = if padded.contains(&place) {
+                    format!(
+                        "{slots} padded level(s) of about {size}, copied in by the first pass and out by the last"
+                    )
+                } else if *slots > levels {
                     format!("the caller's array and a spare level of {size}, in turn")
                 } else {
                     "updated in place".to_owned()

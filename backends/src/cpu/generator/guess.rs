@@ -5,7 +5,7 @@ use spaces::{Config, Knob, Value};
 use super::Generator;
 use super::schedule::Schedule;
 use crate::catalogue::Rated;
-use crate::graph::Choices;
+use crate::graph::{Choices, Fusion};
 
 /// Changing one statement's fusion means arranging the program again, so long pipelines keep to the presets.
 const MOST_FUSION_KNOBS_TRIED: usize = 8;
@@ -15,11 +15,14 @@ const LONG_PIPELINE_STARTS: usize = 3;
 /// A guess that the model rates this many times slower than the best is not worth a trial.
 const HOPELESS: f64 = 2.5;
 
+/// How many guesses come before the plain loops, at most.
+const PLAIN_GUESS: usize = 4;
+
 impl Generator {
     pub(super) fn find_guesses(&self) -> Vec<Config> {
         let mut rated: Vec<Rated> = Vec::new();
         let depths: &[i64] = if self.outline.pipeline.program.steps.is_some() {
-            &[8, 1]
+            &[8, 32, 1]
         } else {
             &[1]
         };
@@ -43,8 +46,9 @@ impl Generator {
         } else {
             LONG_PIPELINE_STARTS
         });
+        // Fewer threads would hide a lack of tiles, which is better mended by cutting more.
         let mut rated: Vec<Rated> = refined
-            .map(|start| self.descend(start, |knob| !is_arranging(knob)))
+            .map(|start| self.descend(start, |knob| !is_arranging(knob) && knob != "threads"))
             .collect();
         rated.sort_by(|a, b| a.0.total_cmp(&b.0));
         let Some(leader) = rated.first().cloned() else {
@@ -53,13 +57,9 @@ impl Generator {
 
         let best = self.descend(leader, |knob| few || !is_arranging(knob));
         // The model is least sure of these, so the other setting is tried early, with the rest adjusted to it.
-        for doubtful in ["shuffle", "hoist", "stream_stores"] {
-            if let Some(Value::Bool(setting)) = best.1.get(doubtful) {
-                let flipped = self.rate(best.1.with(doubtful, (!setting).into()));
-                rated.extend(
-                    flipped.map(|start| self.descend(start, |knob| knob.starts_with("unroll"))),
-                );
-            }
+        for flipped in self.doubtful_settings(&best.1) {
+            let adjust = |start| self.descend(start, |knob| knob.starts_with("unroll"));
+            rated.extend(self.rate(flipped).map(adjust));
         }
         rated.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut guesses = vec![best.1];
@@ -68,7 +68,57 @@ impl Generator {
                 guesses.push(config);
             }
         }
+        guesses.retain(|guess| guess != self.plain_config());
+        guesses.insert(guesses.len().min(PLAIN_GUESS), self.plain_config().clone());
         guesses
+    }
+
+    /// The configuration with one setting changed, for each that the model rates poorly.
+    fn doubtful_settings(&self, config: &Config) -> Vec<Config> {
+        let flip = |knob: &str| match config.get(knob)? {
+            Value::Bool(setting) => Some(config.with(knob, (!setting).into())),
+            _ => None,
+        };
+        let mut others = Vec::from_iter(
+            ["shuffle", "hoist", "stream_stores", "pad"]
+                .into_iter()
+                .filter_map(flip),
+        );
+        let arrays = &self.outline.pipeline.program.arrays;
+        if arrays.iter().any(|array| array.element.bytes() <= 2) {
+            let widths = [0, 8 * self.machine.vector_bytes as i64];
+            others.extend(widths.map(|bits| config.with("vector_bits", bits.into())));
+        }
+        others
+    }
+
+    /// The point of the space that stands for the plain loops, so that a search can end no slower than they are.
+    pub(super) fn plain_config(&self) -> &Config {
+        self.plain_config.get_or_init(|| {
+            let mut wishes = self.placing(&self.plain_choices());
+            wishes.push(("threads".into(), (self.machine.threads as i64).into()));
+            for family in &self.outline.families {
+                for (axis, (index, span)) in family.indices.iter().zip(&family.bounds).enumerate() {
+                    let shares = if axis == 0 {
+                        self.machine.threads as i64
+                    } else {
+                        1
+                    };
+                    wishes.push((family.knob("tile", index), (span.len() / shares).into()));
+                }
+            }
+            self.catalogue().nearest(&wishes)
+        })
+    }
+
+    fn placing(&self, choices: &Choices) -> Vec<(String, Value)> {
+        let wish = |(number, fusion): (usize, &Fusion)| {
+            (
+                self.fuse_knobs[number].clone(),
+                self.spelling(number, *fusion).into(),
+            )
+        };
+        choices.fusion.iter().enumerate().map(wish).collect()
     }
 
     /// A schedule that suits most programs, from which the model can only improve.
@@ -83,12 +133,7 @@ impl Generator {
             ("prefetch".into(), 1.into()),
             ("slide".into(), 4.into()),
         ];
-        for (number, fusion) in choices.fusion.iter().enumerate() {
-            wishes.push((
-                self.fuse_knobs[number].clone(),
-                self.spelling(number, *fusion).into(),
-            ));
-        }
+        wishes.extend(self.placing(choices));
         for family in &self.outline.families {
             let rank = family.indices.len();
             for (axis, index) in family.indices.iter().enumerate() {
@@ -108,6 +153,13 @@ impl Generator {
                             32
                         }
                     }
+                };
+                // Threads take whole columns of a time-blocked nest, so each needs one.
+                let share = family.bounds[axis].len() / self.machine.threads as i64;
+                let size = if depth > 1 && axis == 1 {
+                    share.min(size)
+                } else {
+                    size
                 };
                 wishes.push((family.knob("tile", index), size.into()));
             }

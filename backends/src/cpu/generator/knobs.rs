@@ -1,6 +1,7 @@
 //! The knobs of one program, with default values that follow from its sizes and the machine.
 
 use spaces::Value;
+use spaces::program::{Array, Boundary, Role};
 
 use super::Generator;
 use crate::catalogue::{Allowed, Catalogue, ladder};
@@ -70,6 +71,9 @@ impl Generator {
             catalogue.numbers("prefetch".to_owned(), vec![0, 1, 2, 4], 0, 8);
             catalogue.choice("stream_stores".to_owned(), &[false, true], &[false, true]);
         }
+        if time_blocks && self.can_pad() {
+            catalogue.choice("pad".to_owned(), &[false, true], &[false, true]);
+        }
         catalogue.numbers("threads".to_owned(), self.thread_counts(), 1, 4096);
         catalogue.finished()
     }
@@ -124,8 +128,8 @@ impl Generator {
                     }
                 }
                 (false, false) => {
-                    if rank == 2 {
-                        &[1, 2, 3, 4, 8]
+                    if axis + 2 == rank {
+                        &[1, 2, 3, 4, 6, 8]
                     } else {
                         &[1, 2, 4]
                     }
@@ -190,6 +194,16 @@ impl Generator {
             && [Fusion::Cell, Fusion::Tile, Fusion::Apart]
                 .into_iter()
                 .any(works)
+    }
+
+    /// On a torus, a tile's first step would need cells that the last tile brings in.
+    pub(super) fn can_pad(&self) -> bool {
+        let program = &self.outline.pipeline.program;
+        let has_rows =
+            |array: &Array| matches!(array.role, Role::Field { .. }) && array.shape.len() > 1;
+        program.boundary != Boundary::Periodic
+            && program.dynamic.is_none()
+            && program.arrays.iter().any(has_rows)
     }
 
     fn thread_counts(&self) -> Vec<i64> {

@@ -101,6 +101,7 @@ pub struct Generator {
     catalogue: OnceLock<Catalogue>,
     arrangements: Mutex<HashMap<Choices, Arranged>>,
     guesses: OnceLock<Vec<Config>>,
+    plain_config: OnceLock<Config>,
 }
 
 impl Generator {
@@ -124,6 +125,7 @@ impl Generator {
             catalogue: OnceLock::new(),
             arrangements: Mutex::default(),
             guesses: OnceLock::new(),
+            plain_config: OnceLock::new(),
             outline,
             least_fused,
         })
@@ -196,16 +198,21 @@ impl Generator {
 
     fn schedule(&self, config: &Config) -> Result<Schedule<'_>, Refusal> {
         self.catalogue().check_all(config).map_err(Refusal)?;
+        if config == self.plain_config() {
+            return Ok(self.plain_schedule());
+        }
         Schedule::read(self, config)
     }
 
+    fn plain_choices(&self) -> Choices {
+        self.outline
+            .plain_choices(64.max(self.machine.threads as i64))
+    }
+
     fn plain_schedule(&self) -> Schedule<'_> {
-        let choices = self
-            .outline
-            .plain_choices(64.max(self.machine.threads as i64));
         Schedule::plain(
             self,
-            self.arrangement(&choices)
+            self.arrangement(&self.plain_choices())
                 .unwrap_or_else(|_| self.least_fused.clone()),
         )
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use spaces::program::{Boundary, Source};
+use spaces::program::{Boundary, Role, Source};
 use spaces::{Config, Value};
 
 use super::arrangement::Arrangement;
@@ -10,7 +10,7 @@ use super::knobs::LARGEST_BLOCK;
 use super::{Generator, Machine, Refusal};
 use crate::catalogue::read_fusion;
 use crate::graph::Family;
-use crate::graph::{Body, Choices, Graph, Nest, Skew, Stage};
+use crate::graph::{Body, Choices, Graph, Nest, Output, Skew, Stage};
 use crate::ir::cells;
 
 /// The most operations in the text of a register block. Compilers take minutes over more.
@@ -55,6 +55,7 @@ pub struct Schedule<'a> {
     pub shuffle: bool,
     pub prefetch: usize,
     pub stream_stores: bool,
+    pad: bool,
     slide: i64,
     pub reassociate: bool,
     pub is_plain: bool,
@@ -130,6 +131,7 @@ impl<'a> Schedule<'a> {
             shuffle: flag("shuffle"),
             prefetch: config.int("prefetch").unwrap_or(0) as usize,
             stream_stores: flag("stream_stores"),
+            pad: flag("pad"),
             slide: config.int("slide").unwrap_or(0),
             reassociate: !generator.outline.pipeline.is_brittle,
             is_plain: false,
@@ -171,6 +173,7 @@ impl<'a> Schedule<'a> {
             shuffle: false,
             prefetch: 0,
             stream_stores: false,
+            pad: false,
             slide: 0,
             reassociate: false,
             is_plain: true,
@@ -186,6 +189,30 @@ impl<'a> Schedule<'a> {
 
     pub fn graph(&self) -> &Graph {
         &self.arrangement.graph
+    }
+
+    /// Only a pass of several steps can hide the copying.
+    pub fn is_padded(&self) -> bool {
+        self.pad && self.time_depth > 1 && self.generator.can_pad()
+    }
+
+    /// The fields that live in padded memory.
+    pub fn padded_fields(&self) -> Vec<usize> {
+        let pipeline = &self.generator.outline.pipeline;
+        if !self.is_padded() {
+            return Vec::new();
+        }
+        let stages = self.graph().nests.iter().flat_map(|nest| &nest.stages);
+        let outputs = stages
+            .filter(|stage| !stage.last_step_only)
+            .flat_map(|stage| &stage.body.outputs);
+        let field = |output: &Output| match (output.target, pipeline.role(output.target)) {
+            (Source::Array { array, .. }, Some(Role::Field { .. })) if output.at.len() > 1 => {
+                Some(array)
+            }
+            _ => None,
+        };
+        outputs.filter_map(field).collect()
     }
 
     pub fn tiling(&self, body: &Body) -> Tiling {

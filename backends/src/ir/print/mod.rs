@@ -5,6 +5,8 @@
 //! C lacks are calls named `tune_OPERATION_TYPE`, which each target's runtime header defines.
 
 mod address;
+mod library;
+mod narrow;
 mod reduction;
 mod scalar;
 mod text;
@@ -14,7 +16,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use spaces::program::{Element, Source, Type};
 
-use super::{Block, Dag, Id, Names, Node, Var};
+use super::{Block, Dag, Id, Names, Node, Span, Traversal, Var};
+pub use library::VectorCall;
 use text::Text;
 pub use text::{c_type, float_literal, vector_type};
 
@@ -67,6 +70,8 @@ struct Scope {
     binds: Vec<(Var, String)>,
     code: Block,
     values: HashMap<Id, String>,
+    /// The vectors that hold weights.
+    weights: HashMap<Id, String>,
     /// Row pointers, with how far into their block their buffer is.
     rows: HashMap<address::RowKey, (String, i64)>,
 }
@@ -92,6 +97,12 @@ pub struct Printer<'a> {
     dynamic_lengths: HashMap<Source, Vec<Id>>,
     /// Whether it declares nothing, however long an expression gets.
     names_nothing: bool,
+    /// If weights are loaded as they are wanted: the order of the work.
+    by_weights: Option<Traversal>,
+    /// If integers are declared narrow: the bounds found so far.
+    data_ranges: Option<HashMap<Id, Option<Span>>>,
+    /// The library's vector functions that the code calls, if it may call any.
+    pub vector_calls: Option<BTreeSet<VectorCall>>,
 }
 
 impl<'a> Printer<'a> {
@@ -111,6 +122,9 @@ impl<'a> Printer<'a> {
             fetchers: HashMap::new(),
             dynamic_lengths: HashMap::new(),
             names_nothing: false,
+            by_weights: None,
+            data_ranges: None,
+            vector_calls: None,
         }
     }
 
@@ -140,6 +154,11 @@ impl<'a> Printer<'a> {
             ..Self::of_scalars(dag, symbols, Subscripts::PerAxis)
         };
         printer.text(id).code
+    }
+
+    /// For more weights than registers: has each loaded once for all the vectors that it multiplies.
+    pub fn load_weights_in_turn(&mut self, traversal: Traversal) {
+        self.by_weights = Some(traversal);
     }
 
     /// Gives a buffer lengths that are expressions, in place of those that it came with.
@@ -288,18 +307,18 @@ impl<'a> Printer<'a> {
         let inner = self.scopes.split_off(self.home(id) + 1);
         let text = self.compute(id);
         let shared = self.uses.get(&id).is_some_and(|uses| *uses > 1);
-        let text =
-            if shared || text.is_name() || !inner.is_empty() || text.code.len() > LONGEST_INLINE {
-                let name = if text.is_name() {
-                    text.code
-                } else {
-                    self.declare_value(id, &text.code)
-                };
-                self.bind(id, &name);
-                Text::atom(name)
+        let needs_name = shared || !inner.is_empty() || self.is_narrow_sum(id);
+        let text = if needs_name || text.is_name() || text.code.len() > LONGEST_INLINE {
+            let name = if text.is_name() {
+                text.code
             } else {
-                text
+                self.declare_value(id, &text.code)
             };
+            self.bind(id, &name);
+            Text::atom(name)
+        } else {
+            text
+        };
         self.scopes.extend(inner);
         text
     }
@@ -357,7 +376,7 @@ impl<'a> Printer<'a> {
         } else if self.is_long(id) {
             self.subscript_type().to_owned()
         } else {
-            c_type(ty.element()).to_owned()
+            c_type(self.narrow_type(id).unwrap_or(ty.element())).to_owned()
         }
     }
 

@@ -25,6 +25,7 @@ impl Printer<'_> {
         };
         let (number, start, end) = self.dag.counter_parts(counter);
         let variable = self.counter_name(number);
+        let limits = self.dag.as_int(start).zip(self.dag.as_int(end));
         let (start, end) = (self.text(start).code, self.text(end));
         let end = if end.is_name() {
             end.code
@@ -40,16 +41,21 @@ impl Printer<'_> {
         }
 
         let mut header = Loop::new(&variable, &start, &end).of_type(self.subscript_type());
+        let mut has_rest = true;
         if self.takes_vectors(&totals, number) {
             let resume = self.fresh("next");
             self.code().line(format!("long {resume} = {start};"));
-            self.vectors_of_terms(&totals, counter, Loop::resuming(&resume, &end));
+            let step = self.vectors_of_terms(&totals, counter, Loop::resuming(&resume, &end));
             header.start = Some(resume);
+            // gcc warns falsely of a loop that never runs.
+            has_rest = limits.is_none_or(|(start, end)| (end - start) % step != 0);
         }
-        self.open(Var::Counter(number), &variable);
-        self.accumulate(&totals);
-        let body = self.close();
-        self.code().repeat(header, body);
+        if has_rest {
+            self.open(Var::Counter(number), &variable);
+            self.accumulate(&totals);
+            let body = self.close();
+            self.code().repeat(header, body);
+        }
 
         for total in &totals {
             self.bind(total.reduction, &total.name);
@@ -93,8 +99,8 @@ impl Printer<'_> {
         self.lanes.along_reductions && !nested
     }
 
-    /// Takes whole vectors of terms while they last, and folds their lanes into the totals.
-    fn vectors_of_terms(&mut self, totals: &[Accumulator], counter: Id, header: Loop) {
+    /// Takes whole vectors of terms while they last, and folds their lanes into the totals. Gives its stride.
+    fn vectors_of_terms(&mut self, totals: &[Accumulator], counter: Id, header: Loop) -> i64 {
         let chains = CHAINS.div_ceil(totals.len()) as i64;
         let lanes = self.dag.var(Var::Lanes);
         let mut partials = Vec::new();
@@ -121,6 +127,7 @@ impl Printer<'_> {
             let header = Loop::new("lane", "0", self.lanes.count.to_string());
             self.code().repeat(header, fold);
         }
+        chains * self.lanes.count
     }
 
     fn accumulator(

@@ -46,6 +46,7 @@ impl Printer<'_> {
                 then,
                 otherwise,
             } => Text::choice(self.text(condition), self.text(then), self.text(otherwise)),
+            _ if let Some(text) = self.narrow_operation(id) => text,
             node => {
                 let operands = node.operands().into_iter().map(|x| self.text(x)).collect();
                 self.operation(id, operands)

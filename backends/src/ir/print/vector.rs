@@ -4,9 +4,9 @@ use spaces::program::{BinaryOp, Element, Type, UnaryOp};
 
 use super::super::algebra::is_comparison;
 use super::super::pressure::{load_by_load, result_by_result};
-use super::super::{Block, Loop};
+use super::super::{Block, Loop, Traversal};
 use super::text::{Text, helper, operator, vector_type};
-use super::{Id, Node, Printer, Var};
+use super::{Id, Node, Printer, Var, VectorCall};
 
 /// Registers left for weights, and for the operation under way.
 const REGISTERS_FOR_CONSTANTS: usize = 3;
@@ -59,8 +59,12 @@ impl Printer<'_> {
     pub(super) fn relieve_pressure(&mut self, roots: &[Id]) {
         let room = self.lanes.registers.saturating_sub(REGISTERS_FOR_CONSTANTS);
         let usual = result_by_result(self.dag, roots);
-        let other = (usual.pressure > room).then(|| load_by_load(self.dag, roots, &usual));
-        let better = other.filter(|other| other.pressure < usual.pressure);
+        let better = match &self.by_weights {
+            Some(traversal) => Some(load_by_load(self.dag, roots, &usual, traversal)),
+            None => (usual.pressure > room)
+                .then(|| load_by_load(self.dag, roots, &usual, &Traversal::IN_MEMORY))
+                .filter(|other| other.pressure < usual.pressure),
+        };
         self.has_registers_to_spare = better.as_ref().unwrap_or(&usual).pressure <= room;
         for id in better.into_iter().flat_map(|order| order.operations) {
             if matches!(
@@ -124,6 +128,9 @@ impl Printer<'_> {
             Node::Binary(op @ (BinaryOp::Min | BinaryOp::Max), a, b) => {
                 Text::call(&helper(op, &vector), &[self.spread(a), self.spread(b)])
             }
+            Node::Binary(BinaryOp::Mul, a, b) if self.by_weights.is_some() && ty.is_float() => {
+                Text::infix(self.factor(a), "*", self.factor(b))
+            }
             Node::Binary(op, a, b) if let Some((symbol, replacement)) = self.infix_form(op, b) => {
                 Text::infix(
                     self.operand(a),
@@ -141,7 +148,21 @@ impl Printer<'_> {
                 let narrowed = self.converted(value, self.dag.ty(x).element(), element);
                 Text::atom(self.converted(narrowed, element, ty.element()))
             }
-            _ => self.apply_in_each_lane(id),
+            node => match self.vector_calls.as_mut().zip(VectorCall::of(
+                &node,
+                ty.element(),
+                self.lanes.count,
+            )) {
+                Some((calls, call)) => {
+                    let function = call.function();
+                    calls.insert(call);
+                    Text::call(
+                        &function,
+                        &Vec::from_iter(node.operands().into_iter().map(|x| self.spread(x))),
+                    )
+                }
+                None => self.apply_in_each_lane(id),
+            },
         }
     }
 
@@ -162,6 +183,22 @@ impl Printer<'_> {
         } else {
             id
         }
+    }
+
+    /// A weight that has several users is loaded where the first is. Compilers would load it for each.
+    fn factor(&mut self, id: Id) -> Text {
+        if self.is_vector(id) || self.uses.get(&id).is_none_or(|uses| *uses == 1) {
+            return self.text(id);
+        }
+        if !self.innermost().weights.contains_key(&id) {
+            let (vector, spread) = (
+                self.vector_of(self.dag.ty(id).element()),
+                self.spread(id).code,
+            );
+            let name = self.declare(&vector, &format!("tune_weight({spread})"));
+            self.innermost().weights.insert(id, name);
+        }
+        Text::atom(self.innermost().weights[&id].clone())
     }
 
     /// C spreads a scalar beside a vector by itself, but not a `long` into narrower lanes.

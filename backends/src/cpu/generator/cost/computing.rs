@@ -13,6 +13,9 @@ const L1_WAY_BYTES: i64 = 4096;
 const L1_WAYS: f64 = 7.0;
 /// How many rows at once the first-level prefetcher keeps up with.
 const L1_STREAMS: f64 = 10.0;
+const STREAMS_EXPONENT: f64 = 0.25;
+/// The registers for weights that are taken in turn, and for the vector that they multiply.
+const WEIGHTS_IN_USE: f64 = 6.0;
 
 /// One stage's needs for one box.
 #[derive(Default)]
@@ -108,16 +111,31 @@ impl Generator {
             ),
             false => (profile.unaligned * straddling, 0.0),
         };
-        let loads =
-            work.reads * (1.0 + extra_loads + gathered * 2.0 * lanes) + body.outputs.len() as f64;
+        let is_crowded = !tiling.scalar && 2 * profile.weights > self.machine.vector_registers;
+        let weight_loads = if is_crowded {
+            profile.weights as f64 / copies
+        } else {
+            0.0
+        };
+        let loads = work.reads * (1.0 + extra_loads + gathered * 2.0 * lanes)
+            + weight_loads
+            + body.outputs.len() as f64;
         let arithmetic = 0.5 * work.simple
             + work.reads * extra_operations
             + 8.0 * work.divisions
-            + 40.0 * lanes * work.calls;
+            + 40.0
+                * if tiling.scalar || !schedule.reassociate {
+                    lanes
+                } else {
+                    1.5
+                }
+                * work.calls;
         let carried = if shuffles { 2.0 } else { 0.0 };
         let live = copies * (body.outputs.len() as f64 + carried)
             + if is_reduction {
                 *tiling.block.last().unwrap_or(&1) as f64 + 1.0
+            } else if is_crowded {
+                WEIGHTS_IN_USE
             } else {
                 3.0 + (profile.operations as f64).sqrt()
             };
@@ -131,7 +149,7 @@ impl Generator {
         };
         let per_vector = ((loads.max(arithmetic) + 0.2 * loads.min(arithmetic)) / 2.0).max(latency)
             * spills
-            * set_conflicts(body, profile, &tiling.block, work)
+            * set_conflicts(body, profile, &tiling.block, work, schedule.is_padded())
             + 0.5 / copies;
         let row = *lengths.last().unwrap_or(&1) as f64;
         let ends = if is_reduction {
@@ -215,7 +233,13 @@ fn blocked(profile: &Profile, block: &[i64]) -> Work {
 }
 
 /// The slowdown from a register block reading more rows than the first-level cache can hold or follow.
-fn set_conflicts(body: &Body, profile: &Profile, block: &[i64], work: Work) -> f64 {
+fn set_conflicts(
+    body: &Body,
+    profile: &Profile,
+    block: &[i64],
+    work: Work,
+    is_padded: bool,
+) -> f64 {
     let Some((row, outer)) = body.domain.split_last().filter(|_| profile.terms <= 1.0) else {
         return 1.0;
     };
@@ -223,5 +247,20 @@ fn set_conflicts(body: &Body, profile: &Profile, block: &[i64], work: Work) -> f
     let sets = (L1_WAY_BYTES >> pitch.trailing_zeros().min(L1_WAY_BYTES.ilog2())) as f64;
     let rows = (work.reads - profile.work.reads * profile.unaligned).max(0.0)
         * block[..outer.len()].iter().product::<i64>() as f64;
-    (rows / sets / L1_WAYS).clamp(1.0, 1.6) * (rows / L1_STREAMS).max(1.0).sqrt()
+    let streams = (rows / L1_STREAMS).max(1.0).powf(STREAMS_EXPONENT);
+    if is_padded {
+        return streams;
+    }
+    // Where planes are whole ways apart, a cell's neighbours across them all want one set.
+    let plane = outer.iter().skip(1).map(|span| span.len()).product::<i64>() * pitch;
+    let planes = profile.planes + profile.buffers * (block[0] as usize - 1);
+    let in_one_set = if plane % L1_WAY_BYTES == 0 {
+        planes as f64
+    } else {
+        0.0
+    };
+    (rows / sets / L1_WAYS)
+        .clamp(1.0, 1.6)
+        .max(in_one_set / L1_WAYS)
+        * streams
 }

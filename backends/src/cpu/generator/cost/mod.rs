@@ -160,8 +160,9 @@ impl Generator {
         } else {
             0.0
         };
+        // Short rows slow a core down, which costs nothing once the others fill the memory anyway.
         let memory =
-            evicted + memory_bytes * crowding * restarts / bandwidth(self.footprint_bytes, 1.0);
+            evicted + memory_bytes * crowding.max(restarts) / bandwidth(self.footprint_bytes, 1.0);
         // Bursts of misses overlap with other work only if something fetches ahead.
         let is_bursty =
             tiles.is_pipelined() || nest.stages.iter().any(|stage| !stage.locals.is_empty());
@@ -177,7 +178,9 @@ impl Generator {
             } else {
                 0.0
             };
-        let cycles = (core.max(memory) + exposed * core.min(memory)) / busy_threads + barriers;
+        let copying = traffic.copied * crowding / bandwidth(self.footprint_bytes, 1.0);
+        let cycles =
+            (core.max(memory) + exposed * core.min(memory) + copying) / busy_threads + barriers;
         let BoxCost {
             operations,
             useful_operations,
@@ -185,7 +188,7 @@ impl Generator {
         } = total;
         Estimate {
             seconds: cycles / CYCLES_PER_SECOND,
-            memory_bytes,
+            memory_bytes: memory_bytes + traffic.copied,
             operations,
             useful_operations,
             working_set,

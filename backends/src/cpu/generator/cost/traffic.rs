@@ -21,6 +21,8 @@ pub(super) struct Traffic {
     pub streamed: f64,
     /// Bytes in each step that the tile before, on another thread, wrote.
     pub from_neighbour: f64,
+    /// Bytes through memory, once in a run, to and from padded fields.
+    pub copied: f64,
     pub working_set: f64,
     /// How much more of the cache the working set takes up than its size says.
     pub crowding: f64,
@@ -104,7 +106,13 @@ impl Generator {
                 .map(|span| span.len())
                 .product::<i64>()
                 * cell_bytes as i64;
-            if tiles.depth > 1 && plane > 0 && plane % L2_WAY_BYTES == 0 {
+            if written && schedule.is_padded() {
+                traffic.copied += 3.0 * bytes;
+            } else if tiles.depth > 1
+                && plane > 0
+                && plane % L2_WAY_BYTES == 0
+                && !schedule.is_padded()
+            {
                 traffic.crowding = 3.0;
             }
         }

@@ -228,6 +228,7 @@ impl Emitter<'_> {
             block: vec![1; body.rank()],
             vectors: Vectors::None,
             reassociate: self.schedule.reassociate,
+            narrow_integers: !self.schedule.is_plain,
             align: false,
             shuffle: false,
             stream_stores: false,

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use spaces::program::{DynamicSize, Role, Source};
 
 use super::layout::{Memory, PAGE};
+use super::padding::{LARGEST_STAGGER, stagger};
 use super::{Emitter, Form};
 use crate::export::{Interface, step_limit};
 use crate::ir::{Block, Loop};
@@ -53,7 +54,18 @@ impl Emitter<'_> {
             .iter()
             .zip(&self.graph.storage.slots)
         {
-            code.line(format!("    void *{name}[{slots}];"));
+            code.line(
+                match self
+                    .fields()
+                    .find(|field| field.name == name && field.is_padded)
+                {
+                    Some(field) => format!(
+                        "    void *{name}[{}]; /* padded, and then the caller's levels */",
+                        slots + field.levels
+                    ),
+                    None => format!("    void *{name}[{slots}];"),
+                },
+            );
         }
         if !self.allocations.blocks.is_empty() {
             code.line(format!(
@@ -70,16 +82,11 @@ impl Emitter<'_> {
 
     /// The sizes of the blocks that a plan allocates whatever its threads: stored temporaries, then spare slots.
     pub(super) fn block_sizes(&self) -> Vec<i64> {
-        let spare = self
-            .fields()
-            .filter(|field| field.slots > field.levels && self.form == Form::Library)
-            .map(|field| field.memory.bytes().saturating_add(CACHE_WAY));
-        self.allocations
-            .blocks
-            .iter()
-            .copied()
-            .chain(spare)
-            .collect()
+        let fields = self.fields().filter(|_| self.form == Form::Library);
+        let own = fields.flat_map(|field| {
+            vec![field.memory.bytes().saturating_add(field.slack()); field.own_slots()]
+        });
+        self.allocations.blocks.iter().copied().chain(own).collect()
     }
 
     /// The same in C.
@@ -264,7 +271,10 @@ impl Emitter<'_> {
             slots,
             levels,
             memory,
-        } in self.fields().filter(|field| field.slots > 1)
+            ..
+        } in self
+            .fields()
+            .filter(|field| field.slots > 1 && !field.is_padded)
         {
             work.line(format!(
                 "tune_restore_levels(arrays.{name}, {slots}, {levels}, {}, steps);",
@@ -282,13 +292,20 @@ impl Emitter<'_> {
             let mut slots = vec![format!("(void *){name}")];
             if let Some(field) = fields.next_if(|field| field.name == name) {
                 slots.extend(
-                    (1..field.levels).map(|level| {
-                        format!("(char *){name} + {level}L * {}", field.memory.size())
-                    }),
+                    (1..field.levels)
+                        .map(|level| format!("(char *){name} + {level}L * {}", field.level_size)),
                 );
-                if field.slots > field.levels {
-                    slots.push(format!("tune_beside({name}, plan->blocks[{spare_block}])"));
-                    spare_block += 1;
+                let blocks = spare_block..spare_block + field.own_slots();
+                spare_block = blocks.end;
+                if field.is_padded {
+                    slots.splice(
+                        ..0,
+                        blocks.map(|block| format!("plan->blocks[{block}] + {}", stagger(block))),
+                    );
+                } else {
+                    slots.extend(
+                        blocks.map(|block| format!("tune_beside({name}, plan->blocks[{block}])")),
+                    );
                 }
             }
             lists.push(slots);
@@ -326,15 +343,25 @@ impl Emitter<'_> {
         arrays
             .enumerate()
             .filter_map(|(place, ((array, name), slots))| match array.role {
-                Role::Field { levels } => Some(Field {
-                    name,
-                    slots: *slots,
-                    levels,
-                    memory: &self.whole.memories[&Source::Array {
+                Role::Field { levels }
+                    if let Some(memory) = self.whole.memories.get(&Source::Array {
                         array: place,
                         age: 0,
-                    }],
-                }),
+                    }) =>
+                {
+                    Some(Field {
+                        name,
+                        slots: *slots,
+                        levels,
+                        memory,
+                        is_padded: self.padded.contains(&place),
+                        level_size: match self.padded.contains(&place) {
+                            true => (array.shape.iter().product::<usize>() * array.element.bytes())
+                                .to_string(),
+                            false => memory.size(),
+                        },
+                    })
+                }
                 _ => None,
             })
     }
@@ -344,6 +371,25 @@ struct Field<'a> {
     name: &'a String,
     slots: usize,
     levels: usize,
-    /// Of one level.
+    /// Of one slot.
     memory: &'a Memory,
+    is_padded: bool,
+    /// The bytes of one of the caller's levels, in C.
+    level_size: String,
+}
+
+impl Field<'_> {
+    /// How many slots the plan allocates.
+    fn own_slots(&self) -> usize {
+        self.slots - if self.is_padded { 0 } else { self.levels }
+    }
+
+    /// The room to move one within its block.
+    fn slack(&self) -> i64 {
+        if self.is_padded {
+            LARGEST_STAGGER
+        } else {
+            CACHE_WAY
+        }
+    }
 }

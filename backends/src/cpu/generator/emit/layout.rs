@@ -7,7 +7,7 @@ use spaces::program::{BinaryOp, Element, Role, Source};
 use crate::graph::{Graph, Pipeline};
 use crate::ir::{Buffer, Dag, Id, Names, Span, c_type};
 
-const CACHE_LINE: i64 = 64;
+pub const CACHE_LINE: i64 = 64;
 pub const PAGE: i64 = 4096;
 
 /// How one subscript finds its place.

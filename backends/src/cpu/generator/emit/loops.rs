@@ -8,7 +8,8 @@ use super::block::{self, Store};
 use super::layout::Layout;
 use super::shuffles::Shuffles;
 use crate::ir::{
-    Block, Dag, Id, Lanes, Loop, Names, Printer, Region, Regrouping, Symbols, Var, regroup,
+    Block, Dag, Id, Lanes, Loop, Names, Printer, Region, Regrouping, Symbols, Traversal, Var,
+    VectorCall, regroup_in_chains, weights,
 };
 
 pub const DECLARE_T: &str = "const long t = self->first_step + self->step;";
@@ -35,6 +36,7 @@ pub struct Loops {
     pub block: Vec<i64>,
     pub vectors: Vectors,
     pub reassociate: bool,
+    pub narrow_integers: bool,
     /// Whether the main loop starts where its stores are aligned.
     pub align: bool,
     pub shuffle: bool,
@@ -47,6 +49,7 @@ pub struct Loops {
 pub struct Printed {
     pub code: Block,
     pub vector_types: BTreeSet<(Element, i64)>,
+    pub vector_calls: BTreeSet<VectorCall>,
     pub sources: BTreeSet<Source>,
 }
 
@@ -60,8 +63,12 @@ pub struct Setting<'a> {
 
 impl Loops {
     pub fn print(&self, dag: &mut Dag, region: &mut Region, setting: &Setting) -> Printed {
-        let main = self.register_block(dag, region, setting.layout, true);
-        let ends = self.register_block(dag, region, setting.layout, false);
+        let by_weights = self.by_weights(dag, setting.registers);
+        let traversal = by_weights
+            .as_ref()
+            .unwrap_or(const { &Traversal::IN_MEMORY });
+        let [main, ends] = [true, false]
+            .map(|is_main| self.register_block(dag, region, setting.layout, traversal, is_main));
         let all = [main.as_slice(), &ends].concat();
         let written: BTreeSet<Source> = all.iter().map(|store| store.target).collect();
         let read: BTreeSet<Source> = dag
@@ -103,6 +110,14 @@ impl Loops {
             },
             lanes,
         );
+        by_weights
+            .into_iter()
+            .for_each(|traversal| printer.load_weights_in_turn(traversal));
+        if self.narrow_integers && self.vectors == Vectors::Compiler {
+            printer.narrow_integers();
+        }
+        // The library's vector functions round otherwise than its scalar ones.
+        printer.vector_calls = self.reassociate.then(BTreeSet::new);
         for source in read
             .union(&written)
             .filter(|source| !memory(source).dynamic.is_empty())
@@ -143,11 +158,13 @@ impl Loops {
             .into_values()
             .flatten()
             .for_each(|pointer| code.line(pointer));
+        let vector_calls = printer.vector_calls.take().unwrap_or_default();
         let (loops, vector_types) = printer.finish();
         code.append(loops);
         Printed {
             code,
             vector_types,
+            vector_calls,
             sources: read,
         }
     }
@@ -177,12 +194,26 @@ impl Loops {
         }
     }
 
+    /// The order of the work, if there are too many weights to keep them all in registers.
+    fn by_weights(&self, dag: &Dag, registers: usize) -> Option<Traversal> {
+        let (values, along_row) = (
+            block::values(&self.stores),
+            Var::Index(self.indices.len().checked_sub(1)?),
+        );
+        let is_crowded = self.lanes() > 1
+            && self.reassociate
+            && dag.reductions(&values).is_empty()
+            && 2 * weights(dag, &values, along_row) > registers;
+        is_crowded.then(|| Traversal::by_weights(&self.block, self.lanes()))
+    }
+
     /// The stores of one round of the main loop, or of the loop over the ends, ready to print.
     fn register_block(
         &self,
         dag: &mut Dag,
         region: &mut Region,
         layout: &Layout,
+        traversal: &Traversal,
         is_main: bool,
     ) -> Vec<Store> {
         let (rank, lanes) = (self.indices.len(), self.lanes());
@@ -202,7 +233,7 @@ impl Loops {
             lanes,
         );
         let shuffle_reach = if is_main && self.shuffle { lanes } else { 0 };
-        let values = regroup(
+        let values = regroup_in_chains(
             dag,
             &block::values(&stores),
             Regrouping {
@@ -210,6 +241,7 @@ impl Loops {
                 reassociate: self.reassociate,
                 shuffle_reach,
             },
+            traversal,
         );
         let mut stores = block::with_values(&stores, layout.apply(dag, &values));
         for store in &mut stores {

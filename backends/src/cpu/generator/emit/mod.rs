@@ -8,6 +8,7 @@ mod layout;
 mod loops;
 mod nest;
 mod packing;
+mod padding;
 mod shuffles;
 mod sizes;
 mod stage;
@@ -21,7 +22,8 @@ use super::Kernel;
 use super::schedule::{Pack, Schedule};
 use crate::graph::{Graph, Pipeline, tables};
 use crate::ir::{
-    Block, Dag, Id, Lanes, Loop, Names, Printer, Span, Symbols, Var, c_type, vector_type,
+    Block, Dag, Id, Lanes, Loop, Names, Printer, Span, Symbols, Var, VectorCall, c_type,
+    vector_type,
 };
 use layout::{Allocations, Layout};
 use loops::{Loops, Setting};
@@ -52,7 +54,10 @@ struct Emitter<'a> {
     /// The name of each definition, by its text, so that none is written twice.
     defined: HashMap<String, String>,
     vector_types: BTreeSet<(Element, i64)>,
+    vector_calls: BTreeSet<VectorCall>,
     tables: BTreeSet<usize>,
+    /// The fields that live in padded memory.
+    padded: Vec<usize>,
     scratch_bytes: i64,
     origins: usize,
     form: Form,
@@ -91,7 +96,13 @@ pub fn kernel(pipeline: &Pipeline, schedule: &Schedule, form: Form) -> Kernel {
         definitions: Block::default(),
         defined: HashMap::new(),
         vector_types: BTreeSet::new(),
+        vector_calls: BTreeSet::new(),
         tables: BTreeSet::new(),
+        padded: if form == Form::Library {
+            schedule.padded_fields()
+        } else {
+            Vec::new()
+        },
         scratch_bytes: 0,
         origins: 1,
         form,
@@ -103,6 +114,7 @@ pub fn kernel(pipeline: &Pipeline, schedule: &Schedule, form: Form) -> Kernel {
         allocations,
     };
     emitter.take_in_sizes();
+    emitter.pad_fields();
     let work = emitter.work();
     let scratch = emitter
         .scratch_per_thread()
@@ -118,10 +130,8 @@ pub fn kernel(pipeline: &Pipeline, schedule: &Schedule, form: Form) -> Kernel {
             emitter.interface(&emitter.options()).header(),
         ));
     }
-    files.extend(RUNTIME.map(|(name, text)| (name.to_owned(), text.to_owned())));
-    if pipeline.measures.is_some() {
-        files.push((sizes::HEADER.0.into(), sizes::HEADER.1.into()));
-    }
+    let headers = RUNTIME.into_iter().chain(emitter.optional_headers());
+    files.extend(headers.map(|(name, text)| (name.to_owned(), text.to_owned())));
     Kernel { files, extra_bytes }
 }
 
@@ -174,12 +184,16 @@ impl Emitter<'_> {
             self.rank, self.origins
         ));
         code.line(format!(
-            "#include \"{}.h\"\n#include \"tune-memory.h\"\n#include \"tune-tiles.h\"\n",
+            "#include \"{}.h\"\n#include \"tune-memory.h\"\n#include \"tune-tiles.h\"",
             match self.form {
                 Form::Library => &self.pipeline.program.name,
                 Form::Stepper => "tune-stepper",
             }
         ));
+        for (header, _) in self.optional_headers() {
+            code.line(format!("#include \"{header}\""));
+        }
+        code.blank();
         code.append(self.sizes_macro());
         for (element, lanes) in &self.vector_types {
             let (vector, scalar) = (vector_type(*element, *lanes), c_type(*element));
@@ -193,6 +207,9 @@ impl Emitter<'_> {
                 code.line(format!("TUNE_VECTOR_DIVISION({vector}, {scalar})"));
             }
         }
+        self.vector_calls
+            .iter()
+            .for_each(|call| code.line(call.definition()));
         for table in &self.tables {
             code.append(tables::definition(
                 self.pipeline,
@@ -210,6 +227,13 @@ impl Emitter<'_> {
             Form::Stepper => self.stepper_functions(work),
         });
         code.to_string()
+    }
+
+    fn optional_headers(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let sizes = self.pipeline.measures.is_some().then_some(sizes::HEADER);
+        sizes
+            .into_iter()
+            .chain(self.padded.first().map(|_| padding::HEADER))
     }
 
     fn scratch_per_thread(&self) -> i64 {
@@ -232,6 +256,7 @@ impl Emitter<'_> {
         };
         let printed = loops.print(&mut self.dag, &mut self.pipeline.region(bounds), &setting);
         self.vector_types.extend(printed.vector_types);
+        self.vector_calls.extend(printed.vector_calls);
         self.note_tables(printed.sources);
         self.function(
             wish,

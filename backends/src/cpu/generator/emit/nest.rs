@@ -7,7 +7,7 @@ use spaces::program::{Boundary, Source};
 use super::Emitter;
 use super::body::Extras;
 use super::stage::plus;
-use crate::cpu::generator::schedule::Tiles;
+use crate::cpu::generator::schedule::{TileAxis, Tiles};
 use crate::graph::{Nest, Stage};
 use crate::ir::{Block, Loop, Span};
 
@@ -106,7 +106,10 @@ impl Emitter<'_> {
                 step.line(call);
             }
         }
+        let [inward, outward] = self.padding_copies(nest, tiles);
+        code.append(inward);
         code.repeat(Loop::new("level", "0", "levels"), step);
+        code.append(outward);
         if streams {
             code.line("tune_drain_stores();");
         }
@@ -118,22 +121,23 @@ impl Emitter<'_> {
         )
     }
 
-    fn call_on_share(&self, nest: &Nest, tiles: &Tiles, stage: usize, function: &str) -> String {
-        let shift = |axis: usize| match tiles
-            .axes
-            .get(axis)
-            .map(|axis| (axis.skew.per_step, axis.skew.lags[stage]))
-        {
-            None => "0".to_owned(),
-            Some((0, lag)) => lag.to_string(),
-            Some((1, lag)) => plus("level", lag),
-            Some((per_step, lag)) => plus(&format!("{per_step} * level"), lag),
+    /// How far a stage trails its tile at a level of the pass, as a C array.
+    pub(super) fn shifts(&self, tiles: &Tiles, stage: usize, level: &str) -> String {
+        let shift = |axis: &TileAxis| match (axis.skew.per_step, axis.skew.lags[stage]) {
+            (0, lag) => lag.to_string(),
+            (1, lag) => plus(level, lag),
+            (per_step, lag) => plus(&format!("{per_step} * {level}"), lag),
         };
-        let shifts: Vec<String> = (0..self.rank).map(shift).collect();
-        if shifts.iter().all(|shift| shift == "0") {
+        let shifts: Vec<String> = tiles.axes.iter().map(shift).collect();
+        format!("(const long[]){}", self.per_axis(&shifts, "0".into()))
+    }
+
+    fn call_on_share(&self, nest: &Nest, tiles: &Tiles, stage: usize, function: &str) -> String {
+        let stays = |axis: &TileAxis| axis.skew.per_step == 0 && axis.skew.lags[stage] == 0;
+        if tiles.axes.iter().all(stays) {
             return format!("{function}(self, tile);");
         }
-        let shifts = format!("(const long[]){{{}}}", shifts.join(", "));
+        let shifts = self.shifts(tiles, stage, "level");
         if self.pipeline.program.boundary != Boundary::Periodic {
             return format!("{function}(self, tune_trailing(tile, {shifts}));");
         }

@@ -130,7 +130,6 @@ impl<'a> Emitter<'a> {
         let named: Vec<String> = (0..self.sizes().len()).map(named).collect();
         let mut code = Block::default();
         if !named.is_empty() {
-            code.line(format!("#include \"{}\"\n", HEADER.0));
             code.line(format!(
                 "#define TUNE_SIZES(tune_list) const long {}\n",
                 named.join(", ")

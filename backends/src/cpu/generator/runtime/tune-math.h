@@ -26,6 +26,12 @@ TUNE_INLINE long tune_reflect(long i, long n) {
     TUNE_INLINE T tune_min_##name(T a, T b) { return a < b ? a : b; } \
     TUNE_INLINE T tune_max_##name(T a, T b) { return a > b ? a : b; }
 
+/* For values that are known to fit. Compilers keep these in narrow lanes, and the 32-bit ones not. */
+TUNE_ORDERED(u8, uint8_t)
+TUNE_ORDERED(i16, int16_t)
+TUNE_ORDERED(u16, uint16_t)
+TUNE_INLINE int16_t tune_abs_i16(int16_t a) { return a < 0 ? -a : a; }
+
 /* None of these traps, so a branch that is not taken may still be computed. */
 #define TUNE_INTEGER(name, T, U, bits)                                                            \
     TUNE_ORDERED(name, T)                                                                         \
@@ -109,9 +115,44 @@ TUNE_FLOAT(f64, double, )
         if (TUNE_FILLS_A_REGISTER(tune_held)) __asm__("" : "+v"(tune_held)); \
         tune_held;                                                           \
     })
+/* A weight, fetched here for the products that follow. Left to itself, gcc fetches it again for each. */
+#define tune_weight(vector)                                                           \
+    __extension__({                                                                   \
+        __auto_type tune_held = vector;                                               \
+        if (TUNE_FILLS_A_REGISTER(tune_held)) __asm__ volatile("" : "+v"(tune_held)); \
+        tune_held;                                                                    \
+    })
 #else
 #define tune_hold(vector) vector
+#define tune_weight(vector) vector
 #endif
+
+/* Whether glibc's libmvec, which -lm brings, has a function for vectors of so many bytes. */
+#if defined(__x86_64__) && defined(__GLIBC__)
+#if defined(__AVX512F__)
+#define TUNE_LIBRARY_BYTES 64
+#elif defined(__AVX2__)
+#define TUNE_LIBRARY_BYTES 32
+#else
+#define TUNE_LIBRARY_BYTES 16
+#endif
+#define TUNE_LIBRARY_HAS(bytes, since) (bytes <= TUNE_LIBRARY_BYTES && __GLIBC_MINOR__ >= since)
+#else
+#define TUNE_LIBRARY_HAS(bytes, since) 0
+#endif
+
+#define TUNE_CALL_1(V, name, symbol) __attribute__((const)) V name(V) __asm__(#symbol);
+#define TUNE_CALL_2(V, name, symbol) __attribute__((const)) V name(V, V) __asm__(#symbol);
+#define TUNE_EACH_LANE_1(V, name, scalar, lanes)                            \
+    TUNE_INLINE V name(V a) {                                               \
+        for (int lane = 0; lane < lanes; lane++) a[lane] = scalar(a[lane]); \
+        return a;                                                           \
+    }
+#define TUNE_EACH_LANE_2(V, name, scalar, lanes)                                     \
+    TUNE_INLINE V name(V a, V b) {                                                   \
+        for (int lane = 0; lane < lanes; lane++) a[lane] = scalar(a[lane], b[lane]); \
+        return a;                                                                    \
+    }
 
 #define tune_convert(vector, V) __builtin_convertvector(vector, V)
 

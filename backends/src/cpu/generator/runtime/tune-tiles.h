@@ -70,6 +70,23 @@ TUNE_INLINE void tune_within(tune_thread *self, tune_box box, tune_box limits, t
     if (tune_clip(&box, limits)) kernel(self, box);
 }
 
+/* How many cells into an array of these lengths a cell is. */
+TUNE_INLINE long tune_offset(const long cell[TUNE_RANK], const long lengths[TUNE_RANK], int rank) {
+    long offset = 0;
+    TUNE_EACH_AXIS(axis) if (axis < rank) offset = offset * lengths[axis] + cell[axis];
+    return offset;
+}
+
+/* Moves a cell to the next row of a box, and says whether there is one. */
+TUNE_INLINE int tune_next_row_of(const tune_box *box, long cell[TUNE_RANK], int rank) {
+    for (int axis = TUNE_RANK - 2; axis >= 0; axis--) {
+        if (axis > rank - 2) continue;
+        if (++cell[axis] < box->hi[axis]) return 1;
+        cell[axis] = box->lo[axis];
+    }
+    return 0;
+}
+
 /* Three loops for the same cells, from the fastest to the one that takes any box. */
 typedef struct {
     tune_kernel *blocks, *rows, *cells;
@@ -125,12 +142,8 @@ static __attribute__((noinline, unused)) void tune_queue_rows(tune_thread *self,
                                                               int rank, tune_box whole, tune_box box) {
     if (!tune_clip(&box, whole)) return;
     for (tune_box at = box; self->rows_queued < TUNE_ROWS_AHEAD;) {
-        long cell = 0;
-        for (int axis = 0; axis < rank; axis++) cell = cell * whole.hi[axis] + at.lo[axis];
-        self->rows[self->rows_queued++] = (uintptr_t)array + (uintptr_t)(cell * cell_bytes);
-        int axis = rank - 2;
-        for (; axis >= 0 && ++at.lo[axis] == box.hi[axis]; axis--) at.lo[axis] = box.lo[axis];
-        if (axis < 0) return;
+        self->rows[self->rows_queued++] = (uintptr_t)array + (uintptr_t)(tune_offset(at.lo, whole.hi, rank) * cell_bytes);
+        if (!tune_next_row_of(&box, at.lo, rank)) return;
     }
 }
 
