@@ -1,7 +1,7 @@
 //! Results on stdout, everything else on stderr, and how figures are written.
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -154,4 +154,16 @@ pub fn counted(count: usize, noun: &str) -> String {
 /// Text as one word of a command that the user may paste into a shell.
 pub fn shell_word(text: &str) -> String {
     shlex::try_quote(text).map_or_else(|_| text.to_owned(), Into::into)
+}
+
+/// Whether there is a file that starts otherwise than those that would replace it.
+pub fn holds_something_else(path: &Path, start: &[u8]) -> bool {
+    let differs = || {
+        let mut found = Vec::new();
+        std::fs::File::open(path)?
+            .take(start.len() as u64)
+            .read_to_end(&mut found)?;
+        io::Result::Ok(!start.starts_with(&found))
+    };
+    path.is_file() && differs().unwrap_or(true)
 }

@@ -96,3 +96,11 @@ pub fn standing(trial: &Trial) -> String {
         objective(&trial.setting)
     )
 }
+
+/// What a speed-up is over. Spread over ranks, the plain loop pays for its messages too.
+pub fn baseline_name(setting: &Setting) -> &'static str {
+    match setting.device.contains(" MPI ranks") {
+        true => "the plain loop on the same ranks",
+        false => "the plain parallel loop",
+    }
+}

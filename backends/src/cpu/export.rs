@@ -65,7 +65,7 @@ fn other_sizes(file: &SpaceFile, sizes: &[DynamicSize]) -> SpaceFile {
         .zip(0..)
         .fold(file.clone(), |file, (size, place)| {
             let wishes = [
-                (size.tuned / 3 | 1) + 2 * place,
+                ((size.tuned / 3) | 1) + 2 * place,
                 size.tuned + 1,
                 size.tuned - 1,
             ];

@@ -142,7 +142,11 @@ fn limits_and_refusals_follow_from_the_file() {
     };
     let listed = dynamic("w = [1, 2, 3, 4, 5, 6, 7]", "N", "w[i]", "N").unwrap();
     assert_eq!(sizes_of(&listed)[0].most, 7);
+    let power = dynamic("c = '2 ** (9 - N)'", "N", "c", "N").unwrap();
+    assert_eq!(sizes_of(&power)[0].most, 9);
     for (refused, cause) in [
+        (dynamic("c = '2 ** -N'", "N", "c", "N"), "negative power"),
+        (dynamic("c = 'int(N / 3)'", "N", "c", "N"), "valid as code"),
         (dynamic("", "N", "1", "n"), "not in [sizes]"),
         (dynamic("", "N", "1", "T"), "depends on `T`"),
         (dynamic("", "N / 2", "1", "N"), "this extent"),

@@ -66,6 +66,14 @@ pub fn lower_dynamic(draft: Draft, tuned: &Program, extents: &[Vec<Node>]) -> Re
     for site in sites.iter().flatten() {
         note_claim(&mut dynamic, tuned, site)?;
     }
+    for exponent in program.dynamic_exponents() {
+        let one = integer(1, Type::I32);
+        dynamic.lengths.push(Typing { float: Type::F64 }.binary(
+            BinaryOp::Add,
+            exponent.clone(),
+            one,
+        )?);
+    }
     program.dynamic = Some(dynamic);
     Ok(program)
 }
@@ -131,7 +139,9 @@ impl<'a> Lowering<'a> {
         };
         // The statement's indices mean nothing in a definition.
         let variables = std::mem::take(&mut self.variables);
-        let value = self.lower(node);
+        let value = self.lower(node).map_err(|error| {
+ error.reworded(|cause| format!("{cause} (`{name}` follows from a size that is left to run time, so it must be valid as code)"))
+});
         self.variables = variables;
         match value? {
             value if is_size && value.ty.is_float() => Err(Error::at(

@@ -97,6 +97,12 @@ impl SpaceFile {
                 arithmetic.extend(Some(part).filter(|part| part.follows_sizes()));
             });
         }
+        let exponents = program.dynamic_exponents();
+        let has_fractions = |values: &[i64]| {
+            exponents
+                .iter()
+                .any(|exponent| exponent.at_sizes(values).is_some_and(|n| n < 0))
+        };
         let at = |values: &[i64]| {
             let fits = |part: &&Expr| {
                 let value = part.at_sizes(values).filter(|_| part.ty == Type::I32);
@@ -105,7 +111,7 @@ impl SpaceFile {
             let sizes = dynamic.sizes.iter().zip(values);
             self.resized(sizes.map(|(size, value)| Override::new(&size.name, *value)))
                 .ok()
-                .filter(|_| arithmetic.iter().all(fits))
+                .filter(|_| arithmetic.iter().all(fits) && !has_fractions(values))
         };
         let tuned: Vec<i64> = dynamic.sizes.iter().map(|size| size.tuned).collect();
         for (place, DynamicSize { name, tuned, .. }) in dynamic.sizes.iter().enumerate() {
@@ -122,10 +128,22 @@ impl SpaceFile {
                 ));
             }
         }
+        let refuse = |message: &str, help: &str| {
+            Err(self
+                .error_at(&["sizes", &dynamic.sizes[0].name], message.to_owned())
+                .with_help(help))
+        };
+        if has_fractions(&tuned) {
+            return refuse(
+                "an integer is raised to a negative power that is left to run time",
+                "write the base as a float, such as `10.0`",
+            );
+        }
         if at(&tuned).is_none() {
-            return Err(Error::new(
-                "sizes that are left to run time, and their sums, are at most 2^29",
-            ));
+            return refuse(
+                "sizes that are left to run time, and the integers made from them, are at most 2^29",
+                "write `i64(N)` where a product is larger",
+            );
         }
         let least = stretched(&tuned, 1, |values| at(values).is_some());
         let most = stretched(&tuned, LARGEST, |values| at(values).is_some());

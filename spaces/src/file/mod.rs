@@ -65,6 +65,7 @@ const BOUNDARIES: [(&str, Boundary); 5] = [
 
 /// Where candidates come from.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "a file has only one")]
 pub enum Workload {
     /// Mathematics, for a backend's generator.
     Program(Program),

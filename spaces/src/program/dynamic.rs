@@ -12,7 +12,7 @@ pub struct Dynamic {
     pub shapes: Vec<Vec<Expr>>,
     /// `t` must stay below each of these, as it must below [`super::Program::step_limit`].
     pub step_limits: Vec<Expr>,
-    /// The lengths of ranges that may not be empty.
+    /// What must be above zero, such as the length of a range that may not be empty.
     pub lengths: Vec<Expr>,
 }
 
@@ -67,6 +67,23 @@ impl Dynamic {
 }
 
 impl Program {
+    /// The exponents of integer powers of sizes. Below zero, a constant gives a fraction where code gives 0.
+    pub(crate) fn dynamic_exponents(&self) -> Vec<&Expr> {
+        let mut exponents = Vec::new();
+        for statement in &self.statements {
+            statement.value.walk(&mut |part| {
+                if let ExprKind::Binary(BinaryOp::Pow, _, exponent) = &part.kind
+                    && !part.ty.is_float()
+                    && part.follows_sizes()
+                    && exponent.follows_sizes()
+                {
+                    exponents.push(&**exponent);
+                }
+            });
+        }
+        exponents
+    }
+
     /// The shape that the caller passes for an array, in the language's notation.
     pub fn spelt_shape(&self, array: usize) -> Vec<String> {
         let mut shape: Vec<String> = self.arrays[array]

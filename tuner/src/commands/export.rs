@@ -195,10 +195,7 @@ fn bundle(flags: &Common, own: &ExportFlags) -> Result<Export> {
             "a bundle is of one problem on one device, so choose with its name, --backend and --device",
         ));
     }
-    let model = match &flags.space {
-        Some(path) => task::read(path, &[])?,
-        None => recall(&store, &winners[0])?.0.file()?,
-    };
+    let model = one_program(flags, &store, &winners)?;
     let (mut variants, mut about) = (
         Vec::new(),
         format!("{} on {} ({})", first.name, first.backend, first.device),
@@ -206,7 +203,7 @@ fn bundle(flags: &Common, own: &ExportFlags) -> Result<Export> {
     for winner in &winners {
         let (context, config) = recall(&store, winner)?;
         let task = context.task()?;
-        check_same_program(&model, &task.file)?;
+
         note_other_code(&task, &config, winner);
         about += &format!("\n  {}  {config}", assignments(&task.file.sizes));
         variants.push((context, config));
@@ -215,19 +212,24 @@ fn bundle(flags: &Common, own: &ExportFlags) -> Result<Export> {
     Ok(Export {
         manifest: manifest_of(&winners),
         about,
-        next: next_step(&model, &files, &own.out),
+        next: next_step(
+            &model.expect("each winner has a space file"),
+            &files,
+            &own.out,
+        ),
         files,
     })
 }
 
 fn lookup(flags: &Common, own: &ExportFlags) -> Result<Export> {
-    let (_, winners) = winners(flags, own)?;
+    let (store, winners) = winners(flags, own)?;
     if winners
         .iter()
         .any(|winner| winner.setting.name != winners[0].setting.name)
     {
         return Err(several(&winners, "name one problem"));
     }
+    one_program(flags, &store, &winners)?;
     let header = ship::lookup_header(&winners);
     Ok(Export {
         manifest: manifest_of(&winners),
@@ -325,7 +327,24 @@ fn recall(store: &Store, winner: &Trial) -> Result<(Context, Config)> {
     })
 }
 
-/// One name may have stood for different formulas at different times.
+/// The space file that was named, or else the latest, since one name may have stood for several programs.
+fn one_program(flags: &Common, store: &Store, winners: &[Trial]) -> Result<Option<SpaceFile>> {
+    let mut model = flags
+        .space
+        .as_ref()
+        .map(|path| task::read(path, &[]))
+        .transpose()?;
+    let mut latest_first = Vec::from_iter(winners);
+    latest_first.sort_by_key(|winner| std::cmp::Reverse(winner.id));
+    for winner in latest_first {
+        if let Some(context) = Context::of_trial(store, winner)? {
+            let file = context.file()?;
+            check_same_program(model.get_or_insert_with(|| file.clone()), &file)?;
+        }
+    }
+    Ok(model)
+}
+
 fn check_same_program(model: &SpaceFile, variant: &SpaceFile) -> Result<()> {
     let sizes = variant
         .sizes

@@ -5,16 +5,16 @@ use serde_json::json;
 
 use crate::cli::{Common, ReportFlags};
 use crate::error::{Error, Result};
-use crate::output::{counted, print, print_json, replace_file};
+use crate::output::{counted, holds_something_else, print, print_json, replace_file};
 use crate::{report, stored};
 
 pub fn report(flags: &Common, own: &ReportFlags) -> Result<()> {
     let filter = stored::filter(flags, &own.name, &own.device)?;
     let store = Store::open_to_read(&flags.db)?;
     let out = own.out.display();
-    if own.out.canonicalize().ok() == flags.db.canonicalize().ok() {
+    if holds_something_else(&own.out, b"<!DOCTYPE html>") {
         return Err(Error::Input(format!(
-            "--out {out} is the database; name another file"
+            "--out {out} exists and is no report; name another file"
         )));
     }
     let settings = store.overview(&filter)?;

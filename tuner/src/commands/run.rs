@@ -9,7 +9,7 @@ use spaces::SpaceFile;
 use crate::cli::{Common, RunFlags};
 use crate::error::{Error, Result};
 use crate::interrupt;
-use crate::output::{print, print_json, seconds};
+use crate::output::{holds_something_else, print, print_json, seconds};
 use crate::stats::median;
 use crate::task::{self, Task};
 use crate::worker::Execution;
@@ -98,6 +98,8 @@ fn check_files(
             "it is named twice"
         } else if path.is_dir() {
             "it is a folder"
+        } else if holds_something_else(path, b"\x93NUMPY") {
+            "it exists, and is no .npy file"
         } else if !path.parent().is_some_and(Path::is_dir) {
             "its folder does not exist"
         } else {

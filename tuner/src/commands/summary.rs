@@ -7,7 +7,7 @@ use spaces::program::{Program, Role};
 use crate::cli::Common;
 use crate::output::{counted, rate, seconds, shell_word, table};
 use crate::search::{Ending, Objective, Report};
-use crate::stored::config_text;
+use crate::stored::{baseline_name, config_text};
 use crate::task::Task;
 
 /// An interval whose ends are this many times apart says more of the machine than of the kernel.
@@ -32,7 +32,8 @@ pub fn summary(task: &Task, flags: &Common, report: &Report, best: &Trial) -> St
         rows.push((
             "speed-up",
             format!(
-                "{speedup:.2}× over the plain parallel loop ({})",
+                "{speedup:.2}× over {} ({})",
+                baseline_name(&best.setting),
                 seconds(baseline)
             ),
         ));
@@ -141,8 +142,13 @@ pub fn failure(report: &Report) -> String {
     } else {
         ""
     };
+    let stored = if report.reused > 0 && !report.statuses.keys().eq([&Status::Wrong]) {
+        "\nEarlier failures stay stored; if the machine was at fault, --retry-failed tries them again."
+    } else {
+        ""
+    };
     format!(
-        "no configuration worked ({}){early}. The last was {}:\n{}{doubt}",
+        "no configuration worked ({}){early}. The last was {}:\n{}{doubt}{stored}",
         statuses(report),
         config_text(last),
         last.attempt.log.as_deref().unwrap_or_default()

@@ -15,6 +15,9 @@ const MOST_LEVELS: usize = 16;
 const MOST_CELLS: usize = 120_000;
 const LONGEST_LABEL: usize = 40;
 
+/// With no more trials than it has values, any knob explains everything.
+const FEWEST_SPARE_TRIALS: usize = 3;
+
 /// A knob that varied.
 pub struct Factor {
     name: String,
@@ -22,7 +25,7 @@ pub struct Factor {
     /// For each point, its place among the labels.
     levels: Vec<u8>,
     /// The share of the variance in the logarithm of time that it accounts for.
-    share: f64,
+    share: Option<f64>,
     /// The least time at each level.
     least: Vec<f64>,
 }
@@ -39,14 +42,15 @@ pub fn factors(survey: &Survey) -> Vec<Factor> {
         }
         (labels.len() > 1).then(|| Factor {
             name: column.name.clone(),
-            share: share(&levels, labels.len(), &logs),
+            share: (logs.len() >= labels.len() + FEWEST_SPARE_TRIALS)
+                .then(|| share(&levels, labels.len(), &logs)),
             labels,
             levels,
             least,
         })
     };
     let mut factors: Vec<Factor> = survey.knobs.par_iter().filter_map(factor).collect();
-    factors.sort_by(|a, b| b.share.total_cmp(&a.share));
+    factors.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));
     factors
 }
 
@@ -122,8 +126,8 @@ pub fn importance(factors: &[Factor]) -> Markup {
                 @if let Some(((best, label), (worst, _))) = pairs.clone().min_by(by_time).zip(pairs.max_by(by_time)) {
                     tr {
                         td { code { (clip_to(&factor.name, LONGEST_LABEL)) } }
-                        td .number { (format!("{:.0}%", 100.0 * factor.share)) }
-                        td .track { div .bar style=(format!("width:{:.1}%", 100.0 * factor.share)) {} }
+                        td .number { (factor.share.map_or("too few trials".into(), |share| format!("{:.0}%", 100.0 * share))) }
+                        td .track { div .bar style=(format!("width:{:.1}%", 100.0 * factor.share.unwrap_or(0.0))) {} }
                         td { code { (label) } }
                         td .number title=(seconds(*worst)) { (format!("{:.2}×", worst / best)) }
                     }

@@ -120,7 +120,7 @@ fn verdict(
                     }
                 }
                 @if let Some((baseline, time)) = baseline.zip(attempt.seconds) {
-                    p { strong { (format!("{:.2}×", baseline / time)) } " the speed of the plain parallel loop (" (seconds(baseline)) ")." }
+                    p { strong { (format!("{:.2}×", baseline / time)) } " the speed of " (crate::stored::baseline_name(&winner.setting)) " (" (seconds(baseline)) ")." }
                 }
                 @if !ties.is_empty() {
                     details {

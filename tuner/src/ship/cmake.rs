@@ -76,9 +76,15 @@ fn through_make(api: &Api, project: &Files) -> String {
         "cpu" if api.is_spread => Some(("MPI COMPONENTS C", "MPI::MPI_C")),
         _ => None,
     };
-    let needs = package.map_or(String::new(), |(package, target)| {
+    let mut needs = package.map_or(String::new(), |(package, target)| {
         format!("find_package({package} REQUIRED)\ntarget_link_libraries(tuned_{name} INTERFACE {target})\n")
     });
+    if api.is_spread {
+        // In C++, mpi.h would otherwise want a library of its own.
+        needs += &format!(
+            "target_compile_definitions(tuned_{name} INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)\n"
+        );
+    }
     let values = [
         ("NAME", name),
         ("ENDING", if is_static { "a" } else { "so" }),

@@ -74,6 +74,10 @@ fn bad_flags() {
             "time_depth",
         ),
         (
+            "run --space heat.toml --config time_depth=1 --output u=heat.toml",
+            "is no .npy file",
+        ),
+        (
             "run --space heat.toml --config time_depth=1 --output v=u.npy",
             "no array `v`",
         ),

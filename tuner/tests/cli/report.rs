@@ -81,4 +81,5 @@ fn an_estimate_is_called_one_and_gets_no_roofline() {
     );
     finish(&mut project.command("report --out ./tune.db"), 2);
     finish(&mut project.command("report other"), 1);
+    project.json("report");
 }
