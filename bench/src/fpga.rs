@@ -228,3 +228,10 @@ fn the_model_is_near_the_reports_of_published_designs() {
         );
     }
 }
+
+/// The search's own test takes this as the figure to beat.
+#[test]
+fn the_published_gemm_is_rated_above_21000_cycles() {
+    let [cycles, _] = rate(&published()[0].1);
+    assert!(cycles > 21_000.0, "{cycles}");
+}
