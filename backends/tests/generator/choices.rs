@@ -278,10 +278,10 @@ fn a_temporary_that_only_kept_cells_would_read_needs_no_memory() {
 fn padded_fields_come_in_and_go_out_with_every_level() {
     let code = "u[t, i, j] = (u[t-1, i-2, j] + u[t-1, i, j+1] - u[t-2, i+3, j-1]) / 3\nv[t, i, j] = (v[t-1, i, j] + u[t, i+1, j]) / 2";
     let waves = problem_for(SANITIZED, "u v", "steps = 7", code);
-    for depth in [3, 8] {
+    for (depth, streams) in [(3, true), (8, false)] {
         let source = verified(
             &waves,
-            &format!("pad=true,time_depth={depth},tile_i=5,tile_j=24"),
+            &format!("pad=true,stream_stores={streams},time_depth={depth},tile_i=5,tile_j=24"),
         );
         assert!(source.contains("(*u)[80]") && !source.contains("tune_restore_levels"));
     }

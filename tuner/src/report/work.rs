@@ -128,6 +128,12 @@ impl Counter<'_> {
             } => {
                 let (start, end) = (self.span(start)?, self.span(end)?);
                 self.reductions[*variable] = (start.0, end.1 - 1.0);
+                // Nested ranges add into one total.
+                let own = if matches!(term.kind, ExprKind::Reduce { .. }) {
+                    0.0
+                } else {
+                    own
+                };
                 (end.0.midpoint(end.1) - start.0.midpoint(start.1)).max(0.0)
                     * (own + self.count(term)?)
             }
@@ -191,6 +197,8 @@ mod tests {
             work("A = 'f64[10, 20]', x = 'f64[20]', y = 'f64[20]'", chained),
             (800.0, 1920.0)
         );
+        let nested = "code = 'y[i] = sum(x[a + b] for a in range(2) for b in range(3))'";
+        assert_eq!(work("x = 'f32[10]', y = 'f32[10]'", nested).0, 60.0);
         let triangle = "code = 'y[i] = sum(x[k] for k in range(i + 1))'";
         assert_eq!(work("x = 'f32[10]', y = 'f32[10]'", triangle), (55.0, 80.0));
     }

@@ -113,6 +113,7 @@ impl Observer for () {
 struct Bench {
     store: Store,
     figures: Figures,
+    strategy: Kind,
     short_share: fn(i64) -> f64,
 }
 
@@ -121,6 +122,7 @@ impl Bench {
         Self {
             store: Store::in_memory().unwrap(),
             figures: Figures::Timed,
+            strategy: Kind::Random,
             short_share: |_| 0.25,
         }
     }
@@ -177,7 +179,7 @@ impl Bench {
             figures: self.figures,
             objective: &Objective::default(),
             priors: Vec::new(),
-            strategy: Kind::Random,
+            strategy: self.strategy,
             run: Run::default(),
             limits: Limits::of_budget(Some(budget)),
         };
@@ -273,6 +275,19 @@ fn a_leader_that_fails_when_run_again_is_withdrawn() {
         (2, true, 1)
     );
     assert_eq!(x_of(&bench.store.best(&Filter::default()).unwrap()[0]), 2);
+}
+
+#[test]
+fn a_guided_search_spends_its_budget_on_new_code_while_there_is_any() {
+    let guided = || Bench {
+        strategy: Kind::Auto,
+        ..Bench::new()
+    };
+    let values = || (10..22).flat_map(|x| [x, x + 100, x + 200]);
+    let (_, evaluated) = guided().search(values(), 12, steady);
+    let sources = std::collections::BTreeSet::from_iter(evaluated);
+    assert!(sources.len() >= 11, "{sources:?}");
+    assert_eq!(guided().search(values(), 99, steady).0.evaluated, 36);
 }
 
 #[test]

@@ -58,10 +58,15 @@ impl Generator {
         let best = self.descend(leader, |knob| few || !is_arranging(knob));
         // The model is least sure of these, so the other setting is tried early, with the rest adjusted to it.
         for flipped in self.doubtful_settings(&best.1) {
-            let adjust = |start| self.descend(start, |knob| knob.starts_with("unroll"));
+            let adjust = |start| {
+                self.descend(start, |knob| {
+                    knob.starts_with("unroll") || knob.starts_with("tile")
+                })
+            };
             rated.extend(self.rate(flipped).map(adjust));
         }
         rated.sort_by(|a, b| a.0.total_cmp(&b.0));
+        rated.splice(..0, self.for_a_fast_outer_cache(&best.1));
         let mut guesses = vec![best.1];
         for (seconds, config) in rated {
             if seconds <= HOPELESS * best.0 && !guesses.contains(&config) {
@@ -90,6 +95,35 @@ impl Generator {
             others.extend(widths.map(|bits| config.with("vector_bits", bits.into())));
         }
         others
+    }
+
+    /// Where the last cache is quicker than the model thinks, deeper tiles pay. The limit is then the way
+    /// from one cache to the next, which a block across planes spares most.
+    fn for_a_fast_outer_cache(&self, config: &Config) -> Vec<Rated> {
+        let Some(depth @ 2..) = config.int("time_depth") else {
+            return Vec::new();
+        };
+        let fitted = |config: Config| {
+            let rated = self.rate(self.catalogue().nearest(&Vec::from_iter(config.0)))?;
+            Some(self.descend(rated, |knob| knob.starts_with("tile")))
+        };
+        let deeper = config.with("time_depth", (2 * depth).into());
+        let mut across_planes = deeper.clone();
+        for family in self
+            .outline
+            .families
+            .iter()
+            .filter(|family| family.indices.len() > 2)
+        {
+            for (axis, index) in family.indices.iter().enumerate() {
+                let copies = if axis == 0 { 4 } else { 1 };
+                across_planes = across_planes.with(&family.knob("unroll", index), copies.into());
+            }
+        }
+        [deeper, across_planes]
+            .into_iter()
+            .filter_map(fitted)
+            .collect()
     }
 
     /// The point of the space that stands for the plain loops, so that a search can end no slower than they are.

@@ -13,7 +13,8 @@ static volatile REAL unknown = 0.5, sink;
 
 static double operations(void) {
     double best = 0;
-    for (int repeat = 0; repeat < 2 * REPEATS; repeat++) {
+    /* For long enough to outlast a burst of other work. */
+    for (int repeat = 0; repeat < 20 * REPEATS; repeat++) {
         double start = omp_get_wtime();
 #pragma omp parallel
         {

@@ -107,7 +107,7 @@ impl Generator {
                 .product::<i64>()
                 * cell_bytes as i64;
             if written && schedule.is_padded() {
-                traffic.copied += 3.0 * bytes;
+                traffic.copied += if schedule.stream_stores { 2.5 } else { 3.0 } * bytes;
             } else if tiles.depth > 1
                 && plane > 0
                 && plane % L2_WAY_BYTES == 0

@@ -57,14 +57,19 @@ impl Emitter<'_> {
                         self.per_axis(&ahead, 0)
                     );
                     let [ours, theirs] = self.both_copies(array, age, levels - age);
-                    inward.line(self.copy(array, &cells, &ours, &theirs));
+                    inward.line(self.copy(array, &cells, [&ours, &theirs], false));
 
                     let cells = format!(
                         "tune_trailing(tile, {})",
                         self.shifts(tiles, place, "(levels - 1)")
                     );
                     let [ours, theirs] = self.both_copies(array, age - 1, levels - age);
-                    outward.line(self.copy(array, &cells, &theirs, &ours));
+                    outward.line(self.copy(
+                        array,
+                        &cells,
+                        [&theirs, &ours],
+                        self.schedule.stream_stores,
+                    ));
                 }
             }
         }
@@ -101,12 +106,13 @@ impl Emitter<'_> {
         ]
     }
 
-    fn copy(&self, array: usize, cells: &str, to: &str, from: &str) -> String {
+    fn copy(&self, array: usize, cells: &str, [to, from]: [&str; 2], streams: bool) -> String {
+        let streams = u8::from(streams);
         let declared = &self.pipeline.program.arrays[array];
         let (rank, cell_bytes) = (declared.shape.len(), declared.element.bytes());
         let whole = self.per_axis(&declared.shape, 1);
         format!(
-            "tune_copy({cells}, (const long[]){whole}, {rank}, {cell_bytes},\n          {to},\n          {from});"
+            "tune_copy({cells}, (const long[]){whole}, {rank}, {cell_bytes},\n          {to},\n          {from}, {streams});"
         )
     }
 }

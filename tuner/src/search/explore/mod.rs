@@ -1,9 +1,11 @@
 //! Trying new configurations: a batch for each idle executor, until a limit is reached.
 
+mod propose;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use backends::{Candidate, Capabilities, Fault, Job, Outcome};
+use backends::{Candidate, Fault, Job, Outcome};
 use results::{Attempt, Status, TrialId};
 use spaces::Config;
 
@@ -17,8 +19,6 @@ use crate::error::Result;
 use crate::interrupt;
 use crate::strategy::Searcher;
 
-/// However many builds could run at once, a strategy gets at least this many turns to learn in.
-const FEWEST_BATCHES: usize = 8;
 /// A search with this many new trials is worth one more reading of the machine at its end.
 const TRIALS_FOR_LAST_READING: usize = 8;
 
@@ -58,6 +58,8 @@ pub struct Exploration<'s, 'a, 'b> {
     ahead: BTreeMap<Lane, Vec<Item>>,
     /// Configurations that wait for the outcome of their source.
     repeats: Vec<(Config, String)>,
+    /// Those left untried, since their source has been. They become trials if nothing else is left.
+    passed_over: Vec<Config>,
     /// How many configurations have been proposed and not yet stored.
     pending: usize,
     /// The latest trials, if they all failed in one way.
@@ -83,6 +85,7 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             retries: VecDeque::new(),
             ahead: BTreeMap::new(),
             repeats: Vec::new(),
+            passed_over: Vec::new(),
             pending: 0,
             streak: (Status::Ok, Vec::new()),
             ending: None,
@@ -196,83 +199,6 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             Some(_) => is_last && patrol.has_begun(),
         });
         Ok(due.map(|patrol| patrol.control.clone()))
-    }
-
-    fn batch_size(&self) -> usize {
-        let search = &self.state.search;
-        let Capabilities {
-            parallel_builds,
-            batch,
-        } = search.crew.capabilities();
-        let for_learning = search
-            .limits
-            .budget
-            .map_or(usize::MAX, |budget| (budget / FEWEST_BATCHES).max(2));
-        let fair_share = (self.state.trials_left() - self.pending).div_ceil(search.crew.size());
-        parallel_builds.min(for_learning).max(batch).min(fair_share)
-    }
-
-    /// The model's favourites take turns with the strategy, which can find where the model errs.
-    fn ask(&mut self, turn: usize) -> Option<Config> {
-        let screen = self.screen.as_mut().filter(|_| turn.is_multiple_of(2));
-        let favourite = screen.and_then(|screen| {
-            screen
-                .favourites()
-                .find(|config| self.searcher.claim(config))
-        });
-        favourite.or_else(|| self.searcher.ask())
-    }
-
-    /// Asks for a batch, and gives those of it that need building.
-    fn propose(&mut self) -> Result<Vec<Item>> {
-        let (searcher, objective) = (&mut self.searcher, self.state.search.objective);
-        let plan = self.state.search.plan;
-        self.told = self.state.ledger.scan(self.told, |entry| {
-            plan.learn(&entry.config, &entry.metrics);
-            self.pruning.learn(plan, &entry);
-            searcher.tell(&entry.config, objective.outcome(&entry))
-        })?;
-        let size = self.batch_size();
-        let turns = (self.state.ledger.tried() + self.pending..).take(size);
-        let configs: Vec<_> = turns.map_while(|turn| self.ask(turn)).collect();
-        if configs.is_empty() {
-            self.ending = Some(Ending::Exhausted);
-        }
-        self.pending += configs.len();
-        let mut items = Vec::<Item>::new();
-        for config in configs {
-            self.state.begin()?;
-            let candidate = match self.state.search.plan.generate(&config) {
-                Ok(candidate) => candidate,
-                Err(why) => {
-                    self.record(
-                        &config,
-                        attempt_of(&config, None, Err(Fault::Infeasible.because(why))),
-                    )?;
-                    continue;
-                }
-            };
-            let code = candidate.hash();
-            let under_way = self
-                .batches
-                .values()
-                .flat_map(|batch| batch.items.values())
-                .chain(&self.retries)
-                .chain(self.ahead.values().flatten())
-                .chain(&items)
-                .any(|item| item.config.is_some() && item.code == code);
-            if under_way || self.state.ledger.repeat(&config, &code)?.is_some() {
-                self.repeats.push((config, code));
-            } else {
-                items.push(Item {
-                    config: Some(config),
-                    code,
-                    candidate,
-                    losses: 0,
-                });
-            }
-        }
-        Ok(items)
     }
 
     fn start(&mut self, lane: Lane, items: Vec<Item>) {
