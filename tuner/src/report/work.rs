@@ -5,7 +5,7 @@ use spaces::program::{BinaryOp, Expr, ExprKind, Program, Role, Source, Type, Una
 /// Of one run, with all its steps.
 #[derive(Debug, PartialEq)]
 pub struct Work {
-    /// Floating-point operations as written, with each cell of a temporary computed once.
+    /// Floating-point operations on data as written, with each cell of a temporary computed once.
     pub operations: f64,
     /// What one sweep for each step would read and write.
     pub bytes: f64,
@@ -90,7 +90,8 @@ fn step_shape(program: &Program, array: usize) -> impl Iterator<Item = f64> {
 impl Counter<'_> {
     /// The operations for one cell, on average.
     fn count(&mut self, expr: &Expr) -> Option<f64> {
-        let own = f64::from(matches!(expr.ty, Type::F32 | Type::F64));
+        // What reads no data, such as the formula of a weight, need not be worked out for each cell.
+        let own = f64::from(expr.ty.is_float() && expr.reads_data());
         self.in_doubles |= expr.ty == Type::F64;
         Some(match &expr.kind {
             ExprKind::Read(Source::Array { array, age }, _) => {
@@ -197,8 +198,9 @@ mod tests {
             work("A = 'f64[10, 20]', x = 'f64[20]', y = 'f64[20]'", chained),
             (800.0, 1920.0)
         );
-        let nested = "code = 'y[i] = sum(x[a + b] for a in range(2) for b in range(3))'";
-        assert_eq!(work("x = 'f32[10]', y = 'f32[10]'", nested).0, 60.0);
+        let nested =
+            "code = 'y[i] = sum((a / 7 + b) * x[a + b] for a in range(2) for b in range(3))'";
+        assert_eq!(work("x = 'f32[10]', y = 'f32[10]'", nested).0, 120.0);
         let triangle = "code = 'y[i] = sum(x[k] for k in range(i + 1))'";
         assert_eq!(work("x = 'f32[10]', y = 'f32[10]'", triangle), (55.0, 80.0));
     }
