@@ -172,6 +172,24 @@ TUNE_FLOAT(f64, double, )
 #define tune_shuffle(Mask, low, high, ...) __builtin_shuffle(low, high, (Mask){__VA_ARGS__})
 #endif
 
+/* A shuffle that takes neighbouring lanes, from lane `by` of `low` on into `high`. AVX-512 has an instruction for that.
+   gcc would use a general one, which overwrites an operand and keeps its lanes' numbers in a register. */
+#if defined(__AVX512VL__) && !defined(__clang__)
+#define tune_window(Mask, low, high, by, ...)                                                                   \
+    __extension__({                                                                                             \
+        __typeof__(low + high) tune_lanes;                                                                      \
+        if (sizeof tune_lanes >= 32 && sizeof tune_lanes[0] >= 4)                                               \
+            __asm__("valignd %3, %1, %2, %0"                                                                    \
+                    : "=v"(tune_lanes)                                                                          \
+                    : "v"(low), "v"(high), "i"(by * sizeof tune_lanes[0] / 4));                                 \
+        else                                                                                                    \
+            tune_lanes = tune_shuffle(Mask, low, high, by, __VA_ARGS__);                                        \
+        tune_lanes;                                                                                             \
+    })
+#else
+#define tune_window tune_shuffle
+#endif
+
 /* V holds T; V_mask holds signed integers S of the same width. The lanes' numbers follow. */
 #define TUNE_VECTOR(V, T, S, lanes, ...)                                                           \
     typedef T V __attribute__((vector_size(lanes * sizeof(T))));                                   \
