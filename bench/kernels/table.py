@@ -15,7 +15,7 @@ COLUMNS = ("Workload", "Trials", "Time", *(f"Over {rival}" for rival in RIVALS),
 HEADING = f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|"
 LEGEND = """Each ratio is the median over the rounds of the other's time over ours, with their range. "First winner" is the
 speed of the first search's winner, as a share of the last one's. The limit is the longer of two times: the program's
-operations, as written, at the measured FMA peak; and one sweep of its arrays at the measured bandwidth."""
+operations on data, as written, at the measured FMA peak; and one sweep of its arrays at the measured bandwidth."""
 
 
 @dataclass

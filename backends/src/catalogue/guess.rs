@@ -40,6 +40,35 @@ impl Catalogue {
         presets
     }
 
+    /// Each knob at its `value`, but for those fusions of `choices` that are offered.
+    pub fn fused_as(
+        &self,
+        outline: &Outline,
+        choices: &Choices,
+        value: impl Fn(&Knob) -> Value,
+    ) -> Config {
+        let statements = outline.pipeline.program.statements.iter();
+        let fusions: Config = statements
+            .zip(&choices.fusion)
+            .map(|(statement, fusion)| {
+                (
+                    fuse_knob(statement),
+                    spell_fusion(statement, *fusion).into(),
+                )
+            })
+            .collect();
+        let setting = |knob: &Knob| {
+            let fusion = fusions
+                .get(&knob.name)
+                .filter(|word| knob.values.contains(word));
+            (
+                knob.name.clone(),
+                fusion.cloned().unwrap_or_else(|| value(knob)),
+            )
+        };
+        self.knobs.iter().map(setting).collect()
+    }
+
     /// Each knob at the default value nearest to its wish, or else at its first.
     pub fn nearest(&self, wishes: &[(String, Value)]) -> Config {
         let value = |knob: &Knob| {

@@ -1,9 +1,8 @@
 //! First guesses: the smallest designs, each grown for as long as the model says that it gains.
 
-use spaces::{Config, Knob, Value};
+use spaces::{Config, Knob};
 
 use super::Generator;
-use crate::catalogue::{fuse_knob, spell_fusion};
 use crate::graph::Choices;
 
 /// How many designs are rated in growing one guess.
@@ -44,31 +43,7 @@ impl Generator {
             .unwrap_or(&knob.values[0])
             .clone()
         };
-        let knobs = &self.catalogue.knobs;
-        let mut config: Config = knobs
-            .iter()
-            .map(|knob| (knob.name.clone(), value(knob)))
-            .collect();
-        for (statement, fusion) in self
-            .outline
-            .pipeline
-            .program
-            .statements
-            .iter()
-            .zip(&choices.fusion)
-        {
-            let (name, word) = (
-                fuse_knob(statement),
-                Value::from(spell_fusion(statement, *fusion)),
-            );
-            if knobs
-                .iter()
-                .any(|knob| knob.name == name && knob.values.contains(&word))
-            {
-                config.0.insert(name, word);
-            }
-        }
-        config
+        self.catalogue.fused_as(&self.outline, choices, value)
     }
 
     /// Valid configurations, the most promising first.

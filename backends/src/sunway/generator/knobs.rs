@@ -4,7 +4,7 @@ use spaces::{Config, Knob, Value};
 
 use super::nest::{SHORTEST_CHUNK, SHORTEST_ROW};
 use super::{CORES, Generator};
-use crate::catalogue::{Allowed, Catalogue, fuse_knob, ladder, spell_fusion};
+use crate::catalogue::{Allowed, Catalogue, ladder};
 use crate::graph::{Choices, Family, Fusion};
 use crate::ir::cells;
 
@@ -130,31 +130,8 @@ impl Generator {
 
     /// Every knob at its first value, but for the fusions.
     fn smallest(&self, choices: &Choices) -> Config {
-        let knobs = &self.catalogue().knobs;
-        let mut config: Config = knobs
-            .iter()
-            .map(|knob| (knob.name.clone(), knob.values[0].clone()))
-            .collect();
-        for (statement, fusion) in self
-            .outline
-            .pipeline
-            .program
-            .statements
-            .iter()
-            .zip(&choices.fusion)
-        {
-            let (name, value) = (
-                fuse_knob(statement),
-                Value::from(spell_fusion(statement, *fusion)),
-            );
-            if knobs
-                .iter()
-                .any(|knob| knob.name == name && knob.values.contains(&value))
-            {
-                config.0.insert(name, value);
-            }
-        }
-        config
+        self.catalogue()
+            .fused_as(&self.outline, choices, |knob| knob.values[0].clone())
     }
 
     /// Sizes compete for local memory, so they are chosen two at a time.
