@@ -200,7 +200,11 @@ impl Backend for Cpu {
         };
         Ok(match problem.ranks(self.name()) {
             1 => Arc::new(plan),
-            ranks => Arc::new(Spread::new(plan, program_of(&problem.file)?, ranks)?),
+            ranks => {
+                let generator = plan.generator.spread();
+                let local = CpuPlan { generator, ..plan };
+                Arc::new(Spread::new(local, program_of(&problem.file)?, ranks)?)
+            }
         })
     }
 

@@ -12,6 +12,8 @@ use crate::task::Task;
 
 /// An interval whose ends are this many times apart says more of the machine than of the kernel.
 const NOISY_INTERVAL: f64 = 3.0;
+/// A speed-up between this and 1 is within the noise of most machines.
+const CLEARLY_SLOWER: f64 = 0.97;
 
 pub fn summary(task: &Task, flags: &Common, report: &Report, best: &Trial) -> String {
     let is_measured = best.setting.evidence == Evidence::Measured;
@@ -28,16 +30,7 @@ pub fn summary(task: &Task, flags: &Common, report: &Report, best: &Trial) -> St
         ));
     }
     rows.extend(goals(&task.objective, report, best));
-    if let (Some(speedup), Some(baseline)) = (report.speedup, report.baseline_seconds) {
-        rows.push((
-            "speed-up",
-            format!(
-                "{speedup:.2}× over {} ({})",
-                baseline_name(&best.setting),
-                seconds(baseline)
-            ),
-        ));
-    }
+    rows.extend(against_baseline(task, report, best));
     if let (Some(program), Some(time)) = (task.file.program(), best.attempt.seconds) {
         let basis = if is_measured {
             String::new()
@@ -76,6 +69,28 @@ pub fn summary(task: &Task, flags: &Common, report: &Report, best: &Trial) -> St
                 .map(|(label, text)| [format!("  {label}"), text])
         )
     )
+}
+
+fn against_baseline(task: &Task, report: &Report, best: &Trial) -> Vec<(&'static str, String)> {
+    let Some((speedup, time)) = report.speedup.zip(report.baseline_seconds) else {
+        return Vec::new();
+    };
+    let name = baseline_name(&best.setting);
+    let mut rows = vec![(
+        "speed-up",
+        format!("{speedup:.2}× over {name} ({})", seconds(time)),
+    )];
+    let code = task.plan.baseline().map(|baseline| baseline.hash());
+    if code.is_some() && code == best.attempt.code {
+        rows.push(("note", format!("the winner is {name} itself")));
+    } else if speedup < CLEARLY_SLOWER && task.objective.is_time() {
+        let advice = "search further, or widen any [params]";
+        rows.push((
+            "warning",
+            format!("this winner is slower than {name}; {advice}"),
+        ));
+    }
+    rows
 }
 
 fn checking(task: &Task, best: &Trial) -> &'static str {

@@ -38,6 +38,7 @@ fn a_search_is_measured_and_a_dead_rank_costs_one_trial() {
     );
     assert!(best["device"].as_str().unwrap().ends_with("2 MPI ranks"));
     assert!(report["baseline_seconds"].as_f64().unwrap() > 0.0);
+    assert_eq!(best["config"].get("pad"), None);
     let verdicts = verdicts(&project);
     let failed: Vec<_> = verdicts
         .iter()

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{Project, entries, finish};
+use crate::{HEAT, Project, entries, finish};
 
 #[test]
 fn a_search_is_stored_resumed_and_queried() {
@@ -128,4 +128,26 @@ fn rounding_that_no_input_shows_does_not_fail_a_search() {
             "{space}"
         );
     }
+}
+
+#[test]
+fn the_summary_says_when_the_winner_is_the_plain_loop_or_slower() {
+    let project = Project::new();
+    project.json("--space heat.toml --budget 5");
+    let trials = project.json("trials --knob vector_bits=0 --knob time_depth=1 --knob prefetch=0");
+    let mut config = trials[0]["config"].as_object().unwrap().clone();
+    let summary_of = |config: &serde_json::Map<_, _>| {
+        let knobs = config
+            .iter()
+            .map(|(knob, value)| format!("{knob} = [{value}]\n"));
+        project.write(
+            "one.toml",
+            &format!("{HEAT}\n[params]\n{}", String::from_iter(knobs)),
+        );
+        finish(&mut project.command("--space one.toml --db one.db"), 0).stdout
+    };
+    assert!(summary_of(&config).contains("the winner is the plain parallel loop itself"));
+    config.extend(["tile_i", "tile_j"].map(|knob| (knob.to_owned(), json!(1))));
+    std::fs::remove_file(project.path("one.db")).unwrap();
+    assert!(summary_of(&config).contains("slower than the plain parallel loop"));
 }

@@ -67,9 +67,11 @@ impl Generator {
         }
         rated.sort_by(|a, b| a.0.total_cmp(&b.0));
         rated.splice(..0, self.for_a_fast_outer_cache(&best.1));
-        let mut guesses = vec![best.1];
+        let (mut ratings, mut guesses) = (vec![best.0], vec![best.1]);
         for (seconds, config) in rated {
-            if seconds <= HOPELESS * best.0 && !guesses.contains(&config) {
+            // Guesses that are rated exactly alike differ in a knob that changes nothing.
+            if seconds <= HOPELESS * best.0 && !ratings.contains(&seconds) {
+                ratings.push(seconds);
                 guesses.push(config);
             }
         }

@@ -203,6 +203,7 @@ impl Generator {
             |array: &Array| matches!(array.role, Role::Field { .. }) && array.shape.len() > 1;
         program.boundary != Boundary::Periodic
             && program.dynamic.is_none()
+            && !self.is_spread
             && program.arrays.iter().any(has_rows)
     }
 

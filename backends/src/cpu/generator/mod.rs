@@ -98,6 +98,8 @@ pub struct Generator {
     /// The operations in a run of that, and the bytes of the caller's arrays.
     least_work: f64,
     footprint_bytes: f64,
+    /// Whether its kernels run on MPI ranks, whose windows hold the fields.
+    is_spread: bool,
     catalogue: OnceLock<Catalogue>,
     arrangements: Mutex<HashMap<Choices, Arranged>>,
     guesses: OnceLock<Vec<Config>>,
@@ -122,6 +124,7 @@ impl Generator {
             fuse_knobs: program.statements.iter().map(fuse_knob).collect(),
             least_work: least_fused.work() * program.steps.unwrap_or(1) as f64,
             footprint_bytes: bytes.map(|bytes| bytes as f64).sum(),
+            is_spread: false,
             catalogue: OnceLock::new(),
             arrangements: Mutex::default(),
             guesses: OnceLock::new(),
@@ -129,6 +132,17 @@ impl Generator {
             outline,
             least_fused,
         })
+    }
+
+    /// The same, with only the knobs that apply on several ranks.
+    pub(crate) fn spread(self) -> Self {
+        Self {
+            is_spread: true,
+            catalogue: OnceLock::new(),
+            guesses: OnceLock::new(),
+            plain_config: OnceLock::new(),
+            ..self
+        }
     }
 
     /// With their default values.
@@ -163,7 +177,13 @@ impl Generator {
 
     /// The loop nests, what lives where, the bytes moved and the work repeated.
     pub fn explain(&self, config: &Config) -> Result<String, Refusal> {
-        Ok(self.describe(&self.schedule(config)?))
+        let schedule = self.schedule(config)?;
+        let heading = if schedule.is_plain {
+            "This configuration stands for the plain loops, whose tiles are their own.\n\n"
+        } else {
+            ""
+        };
+        Ok(heading.to_owned() + &self.describe(&schedule))
     }
 
     /// Configurations that differ in nothing that matters give the same text.

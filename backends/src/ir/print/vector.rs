@@ -45,9 +45,6 @@ impl Printer<'_> {
 
     /// The vector that starts `by` lanes into `low` and carries on into `high`.
     pub fn window(&mut self, ty: Type, low: &str, high: &str, by: i64) -> String {
-        if by % self.lanes.count == 0 {
-            return if by == 0 { low } else { high }.to_owned();
-        }
         let lanes: Vec<String> = (by..by + self.lanes.count)
             .map(|lane| lane.to_string())
             .collect();

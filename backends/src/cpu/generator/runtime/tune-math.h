@@ -175,16 +175,15 @@ TUNE_FLOAT(f64, double, )
 /* A shuffle that takes neighbouring lanes, from lane `by` of `low` on into `high`. AVX-512 has an instruction for that.
    gcc would use a general one, which overwrites an operand and keeps its lanes' numbers in a register. */
 #if defined(__AVX512VL__) && !defined(__clang__)
-#define tune_window(Mask, low, high, by, ...)                                                                   \
-    __extension__({                                                                                             \
-        __typeof__(low + high) tune_lanes;                                                                      \
-        if (sizeof tune_lanes >= 32 && sizeof tune_lanes[0] >= 4)                                               \
-            __asm__("valignd %3, %1, %2, %0"                                                                    \
-                    : "=v"(tune_lanes)                                                                          \
-                    : "v"(low), "v"(high), "i"(by * sizeof tune_lanes[0] / 4));                                 \
-        else                                                                                                    \
-            tune_lanes = tune_shuffle(Mask, low, high, by, __VA_ARGS__);                                        \
-        tune_lanes;                                                                                             \
+#define tune_window(Mask, low, high, by, ...)                                                                \
+    __extension__({                                                                                          \
+        __typeof__(low + high) tune_lanes;                                                                   \
+        enum { tune_bytes = by * sizeof tune_lanes[0] };                                                     \
+        if (sizeof tune_lanes >= 32 && tune_bytes % 4 == 0 && tune_bytes < sizeof tune_lanes)                \
+            __asm__("valignd %3, %1, %2, %0" : "=v"(tune_lanes) : "v"(low), "v"(high), "i"(tune_bytes / 4)); \
+        else                                                                                                 \
+            tune_lanes = tune_shuffle(Mask, low, high, by, __VA_ARGS__);                                     \
+        tune_lanes;                                                                                          \
     })
 #else
 #define tune_window tune_shuffle
