@@ -231,11 +231,16 @@ impl OpenCl {
     }
 
     fn add(&mut self, program: &Program, entry: &str) -> Result<Function, Failure> {
-        let kernel = Kernel::create(program, entry).map_err(|_| {
-            Fault::Build.because(format!(
-                "there is no kernel `{entry}`; {}",
-                spaces::suggest(entry, program.kernel_names().split_terminator(';'))
-            ))
+        let kernel = Kernel::create(program, entry).map_err(|cause| {
+            let names = || program.kernel_names().split_terminator(';');
+            Fault::Build.because(if names().any(|name| name == entry) {
+                format!("the driver built the kernel `{entry}` and cannot load it: {cause}")
+            } else {
+                format!(
+                    "there is no kernel `{entry}`; {}",
+                    spaces::suggest(entry, names())
+                )
+            })
         })?;
         self.kernels.push(kernel);
         Ok(self.kernels.len() - 1)
