@@ -15,6 +15,8 @@ use crate::{Candidate, Error, Files, Plan};
 /// The grids that first guesses try, and how many of those guesses are kept.
 const GRIDS_GUESSED: usize = 3;
 const MOST_GUESSES: usize = 12;
+/// A guess keeps its own depth while the halos make at most this many times the work.
+const TOLERABLE_GROWTH: f64 = 1.2;
 
 /// A generator's candidates, each with a way of spreading it over the ranks.
 pub struct Spread<L> {
@@ -99,30 +101,45 @@ impl<L: Local> Spread<L> {
         })
     }
 
-    /// The generator's own guesses suit one device. Halos may want them shallower.
+    /// Each of the generator's guesses at its best spreading, with the next best ones mixed in.
     fn find_guesses(&self) -> Vec<Config> {
         let mut guesses = Vec::new();
-        for mut guess in self.local.guesses() {
-            let deepest = guess.int("time_depth");
-            let depths = std::iter::successors(deepest, |depth| {
-                (*depth > 1).then(|| 1 << (depth - 1).ilog2())
-            });
-            for depth in depths.map(Some).chain(deepest.is_none().then_some(None)) {
-                guess
-                    .0
-                    .extend(depth.map(|depth| ("time_depth".to_owned(), depth.into())));
-                for grid in self.grids.iter().take(GRIDS_GUESSED) {
-                    guesses.extend([false, true].map(|overlaps| spread(&guess, grid, overlaps)));
+        for (place, guess) in self.local.guesses().iter().enumerate() {
+            let spreadings = self.spreadings(guess).into_iter().enumerate();
+            guesses.extend(spreadings.map(|(rank, config)| (place + 3 * rank, config)));
+        }
+        guesses.sort_by_key(|(turn, _)| *turn);
+        let mut seen = HashSet::new();
+        let guesses = guesses.into_iter().map(|(_, config)| config);
+        guesses
+            .filter(|guess| seen.insert(guess.to_string()))
+            .take(MOST_GUESSES)
+            .collect()
+    }
+
+    /// The valid ways to spread a guess, best first. It suits one device, so thick halos may want it shallower.
+    fn spreadings(&self, guess: &Config) -> Vec<Config> {
+        let shallower = |config: &Config| {
+            let depth = config.int("time_depth").filter(|depth| *depth > 1)?;
+            Some(config.with("time_depth", (1_i64 << (depth - 1).ilog2()).into()))
+        };
+        let mut rated = Vec::new();
+        for local in std::iter::successors(Some(guess.clone()), shallower) {
+            for grid in self.grids.iter().take(GRIDS_GUESSED) {
+                for config in [false, true].map(|overlaps| spread(&local, grid, overlaps)) {
+                    let (Ok((scheme, _)), Some((seconds, _))) =
+                        (self.read(&config), self.estimate(&config))
+                    else {
+                        continue;
+                    };
+                    let keeps_depth = local == *guess && scheme.growth() <= TOLERABLE_GROWTH;
+                    // The bits of positive floats are in their order.
+                    rated.push(((!keeps_depth, seconds.to_bits()), config));
                 }
             }
         }
-        let mut seen = HashSet::new();
-        guesses.retain(|guess| seen.insert(guess.to_string()) && self.check(guess).is_ok());
-        let seconds = |guess: &Config| self.estimate(guess).map_or(f64::INFINITY, |cost| cost.0);
-        // The bits of positive floats are in their order.
-        guesses.sort_by_cached_key(|guess| seconds(guess).to_bits());
-        guesses.truncate(MOST_GUESSES);
-        guesses
+        rated.sort_by_key(|(order, _)| *order);
+        rated.into_iter().map(|(_, config)| config).collect()
     }
 }
 
