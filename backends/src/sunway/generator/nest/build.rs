@@ -11,7 +11,7 @@ use crate::sunway::generator::memory::Home;
 use crate::sunway::generator::reads::{Reads, are_near};
 use crate::sunway::generator::tasks::{Kind, Task};
 
-/// Reads that would load more than this even for those tiles go through the cache instead.
+/// Reads that would load more than this even for the smallest tiles go through the cache instead.
 const MOST_LEAST_BYTES: i64 = 24 << 10;
 
 struct Builder<'a> {
