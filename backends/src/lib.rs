@@ -27,6 +27,7 @@ pub use backend::{
     Backend, Builder, Candidate, Capabilities, Device, Evidence, Files, Finding, Options, Placed,
     Plan, Preparation, Problem, Session, Watch, all, fingerprint, named,
 };
+pub use check::Coverage;
 pub use export::make_words;
 pub use ir::c_type;
 pub use outcome::{Error, Failure, Fault, Job, Measurement, Outcome, ShortRun};

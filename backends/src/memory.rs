@@ -38,6 +38,13 @@ impl Buffer {
             .collect()
     }
 
+    /// One with these contents.
+    pub(crate) fn of(bytes: &[u8]) -> Result<Self, Error> {
+        let mut buffer = Self::new(GUARD_BYTES, bytes.len())?;
+        buffer.copy_from_slice(bytes);
+        Ok(buffer)
+    }
+
     /// A copy, in memory of its own.
     pub fn duplicate(&self) -> Result<Self, Error> {
         let mut copy = Self::new(self.cells.start, self.len())?;

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Coverage;
+
 /// A fault of the whole problem or machine, rather than of one candidate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum Error {
@@ -131,10 +133,26 @@ pub struct Measurement {
     pub metrics: BTreeMap<String, f64>,
     /// Whether its answer was compared with a reference.
     pub checked: bool,
+    /// How much that shows, where we made the comparison.
+    pub coverage: Option<Coverage>,
     /// Whether it was given up as a clear loser.
     pub cut_short: bool,
     /// What the user should know about the check, if it has changed since the preparation.
     pub notes: Vec<String>,
+}
+
+impl Measurement {
+    /// Notes that the answer was right, as far as there was a reference.
+    pub(crate) fn pass(&mut self, coverage: Option<Coverage>) {
+        self.checked = coverage.is_some();
+        self.coverage = coverage;
+    }
+
+    /// The same, as a value.
+    pub(crate) fn passed(mut self, coverage: impl Into<Option<Coverage>>) -> Self {
+        self.pass(coverage.into());
+        self
+    }
 }
 
 /// Why a candidate has no figures.

@@ -17,6 +17,6 @@ pub use merge::Merged;
 pub use open::Store;
 pub use read::{Filter, Overview};
 pub use records::{
-    Attempt, Evidence, Facts, Final, Object, Placing, Run, RunId, Setting, SettingId, Status,
-    Trial, TrialId,
+    Attempt, Coverage, Evidence, Facts, Final, Object, Placing, Run, RunId, Setting, SettingId,
+    Status, Trial, TrialId,
 };

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+use rusqlite::backup::Backup;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
 use crate::Error;
@@ -14,7 +15,10 @@ use crate::Error;
 /// "tune" in ASCII, kept in the file's header.
 const APPLICATION_ID: i64 = 0x7475_6e65;
 /// Entry `n` takes a file from schema `n` to `n + 1`. A released entry never changes.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+];
 const SCHEMA: i64 = MIGRATIONS.len() as i64;
 /// How long to wait for another process to finish writing.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -94,10 +98,20 @@ impl Store {
         match store.schema()? {
             0 => return Err(Error::Missing(path.to_owned())),
             SCHEMA => {}
-            _ => store.migrate()?,
+            _ => store.migrate_a_copy()?,
         }
         store.read(|db| db.pragma_update(None, "query_only", true))?;
         Ok(store)
+    }
+
+    /// Reads a temporary copy from here on. The file may be somebody else's, or in use by an older `tune`.
+    fn migrate_a_copy(&mut self) -> Result<(), Error> {
+        self.connection = self.read(|db| {
+            let mut copy = Connection::open("")?;
+            Backup::new(db, &mut copy)?.run_to_completion(i32::MAX, RETRY_PAUSE, None)?;
+            Ok(copy)
+        })?;
+        self.migrate()
     }
 
     /// Reads the file as one that nobody changes. A write-ahead log needs side files even to be

@@ -297,6 +297,10 @@ pub(crate) fn json<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Re
     row.get(column).map(|Json(value)| value)
 }
 
+fn optional_json<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<Option<T>> {
+    Ok(row.get::<_, Option<_>>(column)?.map(|Json(value)| value))
+}
+
 fn setting(row: &Row) -> rusqlite::Result<Setting> {
     Ok(Setting {
         name: row.get("name")?,
@@ -319,6 +323,7 @@ fn attempt(row: &Row) -> rusqlite::Result<Attempt> {
         samples: json(row, "samples")?,
         metrics: json(row, "metrics")?,
         checked: row.get("checked")?,
+        coverage: optional_json(row, "coverage")?,
         cut_short: row.get("cut_short")?,
         imported: row.get("imported")?,
         code: row.get("code")?,
@@ -328,12 +333,11 @@ fn attempt(row: &Row) -> rusqlite::Result<Attempt> {
 }
 
 fn trial(row: &Row) -> rusqlite::Result<Trial> {
-    let final_samples: Option<_> = row.get("final_samples")?;
     Ok(Trial {
         id: row.get("id")?,
         setting: setting(row)?,
         attempt: attempt(row)?,
-        final_samples: final_samples.map(|Json(samples)| samples),
+        final_samples: optional_json(row, "final_samples")?,
         finished: row.get("finished")?,
     })
 }

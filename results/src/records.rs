@@ -145,6 +145,8 @@ pub struct Attempt {
     pub metrics: BTreeMap<String, f64>,
     /// Whether its answer was compared with a reference.
     pub checked: bool,
+    /// How much that showed, if `tune` itself made the comparison.
+    pub coverage: Option<Coverage>,
     /// Whether it was given up as a clear loser.
     pub cut_short: bool,
     /// Whether another tuner measured it.
@@ -169,6 +171,7 @@ impl Attempt {
             samples: Vec::new(),
             metrics: BTreeMap::new(),
             checked: false,
+            coverage: None,
             cut_short: false,
             imported: false,
             code: None,
@@ -176,6 +179,27 @@ impl Attempt {
             log: None,
         }
     }
+}
+
+/// What an answer was compared in, and how closely.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Coverage {
+    /// Whether it took in every step, every result and all but a few cells.
+    pub full: bool,
+    /// The most that a cell could be off, as a share of its array's largest value.
+    pub allowance: f64,
+    /// How many steps a timed run takes, for a program with steps.
+    pub steps: Option<u64>,
+    /// How many the longest checked run took.
+    pub checked_steps: Option<u64>,
+    /// How many cells that run had.
+    pub cells: u64,
+    /// How many of them rounding alone can change beyond recognition. `allowance` is of the others.
+    pub open_cells: u64,
+    /// The results that had no reference.
+    pub unchecked: Vec<String>,
+    /// Whether it also ran on data that hides no term of a long sum.
+    pub exact_sums: bool,
 }
 
 /// A stored attempt, in the shape that `--json` prints.

@@ -6,7 +6,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::records::Json;
 use crate::{
-    Attempt, Error, Final, Object, Run, RunId, Setting, SettingId, Status, Store, TrialId,
+    Attempt, Coverage, Error, Final, Object, Run, RunId, Setting, SettingId, Status, Store, TrialId,
 };
 
 impl Store {
@@ -72,7 +72,12 @@ impl Store {
     }
 
     /// Marks a trial, and its equals, as checked, which may make it the winner. The check may add metrics.
-    pub fn confirm(&self, trial: TrialId, metrics: &BTreeMap<String, f64>) -> Result<(), Error> {
+    pub fn confirm(
+        &self,
+        trial: TrialId,
+        coverage: Option<&Coverage>,
+        metrics: &BTreeMap<String, f64>,
+    ) -> Result<(), Error> {
         self.write(|db| {
             let (setting, code, score): (SettingId, Option<String>, Option<f64>) = db.query_row(
                 "SELECT setting, code, score FROM attempts WHERE id = ?",
@@ -80,9 +85,9 @@ impl Store {
                 |row| row.try_into(),
             )?;
             db.execute(
-                "UPDATE attempts SET checked = 1, metrics = json_patch(?, metrics)
+                "UPDATE attempts SET checked = 1, coverage = ?, metrics = json_patch(?, metrics)
                  WHERE setting = ? AND (id = ? OR code = ?)",
-                params![Json(metrics), setting, trial, code],
+                params![coverage.map(Json), Json(metrics), setting, trial, code],
             )?;
             score.map_or(Ok(()), |score| challenge(db, setting, trial, score))
         })
@@ -250,7 +255,7 @@ pub(crate) fn withdraw(
     )?;
     db.execute(
         "UPDATE attempts SET status = ?, log = ?, score = NULL, seconds = NULL, low = NULL,
-                             high = NULL
+                             high = NULL, coverage = NULL
          WHERE setting = ? AND (id = ? OR code = ?)",
         params![status, log, setting, trial, code],
     )?;
@@ -278,8 +283,8 @@ fn insert(
     let (low, high) = attempt.interval.unzip();
     db.prepare_cached(
         "INSERT INTO attempts (setting, run, config, status, score, seconds, low, high, samples,
-                               metrics, checked, cut_short, imported, code, same_as, log)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                               metrics, checked, cut_short, imported, code, same_as, log, coverage)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
     )?
     .insert(params![
         setting,
@@ -298,6 +303,7 @@ fn insert(
         attempt.code,
         attempt.same_as,
         attempt.log,
+        attempt.coverage.as_ref().map(Json),
     ])
 }
 

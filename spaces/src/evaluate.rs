@@ -215,7 +215,7 @@ impl Machine<'_> {
     fn value(&mut self, expr: &Expr, variables: &mut Variables) -> Option<Number> {
         Some(match &expr.kind {
             ExprKind::Int(n) => Number::Int(*n),
-            ExprKind::Float(x) => Number::Float(*x),
+            ExprKind::Float(x) => Number::Float(rounded(*x, expr.ty)),
             ExprKind::Var(Var::Step) => Number::Int(self.t),
             ExprKind::Var(Var::Given(array)) => self.state[*array].0[0][0],
             ExprKind::Var(Var::Size(_)) => unreachable!("programs are evaluated at fixed sizes"),
@@ -235,7 +235,7 @@ impl Machine<'_> {
                 self.value(b, variables)?,
                 expr.ty,
             ),
-            ExprKind::Cast(element, a) => cast(*element, self.value(a, variables)?, expr.ty),
+            ExprKind::Cast(element, a) => cast(*element, self.value(a, variables)?),
             ExprKind::Select {
                 condition,
                 then,
@@ -297,7 +297,9 @@ impl Machine<'_> {
                     &program.tables[table].values,
                 ) {
                     (Some(place), TableValues::Int(values)) => Number::Int(values[place]),
-                    (Some(place), TableValues::Float(values)) => Number::Float(values[place]),
+                    (Some(place), TableValues::Float(values)) => {
+                        Number::Float(rounded(values[place], ty))
+                    }
                     (None, _) => zero(ty),
                 },
             ),
@@ -359,15 +361,22 @@ fn wrapping_binary(op: BinaryOp, a: i64, b: i64) -> i64 {
     }
 }
 
-fn cast(element: Element, a: Number, ty: Type) -> Number {
+/// Constants and conversions are the same in every kernel, so a test such as `x == 0.1` can be too.
+fn rounded(x: f64, ty: Type) -> f64 {
+    if ty == Type::F32 {
+        (x as f32).into()
+    } else {
+        x
+    }
+}
+
+fn cast(element: Element, a: Number) -> Number {
     let (real, integer) = match a {
         Number::Int(n) => (n as f64, n),
         Number::Float(x) => (x, x as i64),
     };
     match element {
-        // Only an explicit `f32(x)` among f64 arithmetic has a wider type than its element.
-        Element::F32 if ty == Type::F64 => Number::Float((real as f32).into()),
-        Element::F32 | Element::F64 => Number::Float(real),
+        Element::F32 | Element::F64 => Number::Float(rounded(real, element.promoted())),
         _ => Number::Int(element.wrap(integer)),
     }
 }

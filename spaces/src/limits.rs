@@ -20,6 +20,10 @@ pub const RANK: usize = 16;
 pub const LEVELS: usize = 64;
 /// An extent, a step count or a reduction's bound, so that each fits an `i32`.
 pub const EXTENT: i64 = i32::MAX as i64;
+/// The steps that a kernel which uses `t` may take, over all its runs.
+pub const STEPS: u64 = i32::MAX as u64 / 2;
+/// A size or an extent that is left to run time. Sums of a few still fit an `i32`.
+pub const DYNAMIC_SIZE: i64 = 1 << 29;
 /// Cells in all arrays together.
 pub const CELLS: u64 = 1 << 48;
 /// Entries in a list, those of its inner lists included.

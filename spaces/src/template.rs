@@ -107,6 +107,7 @@ impl Value {
             Self::Bool(on) => u8::from(*on).to_string(),
             Self::Text(text) => text.clone(),
             Self::List(entries) => Vec::from_iter(entries.iter().map(Self::spelt)).join(","),
+            Self::Float(x) if !x.is_finite() => x.to_string().to_lowercase(),
             number => number.to_string(),
         }
     }

@@ -29,6 +29,7 @@
 mod campaign;
 mod cli;
 mod commands;
+mod coverage;
 mod error;
 mod help;
 mod interrupt;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use results::{Filter, Setting, Store, Trial};
+use results::{Attempt, Filter, Setting, Store, Trial};
 
 use crate::cli::Common;
+use crate::coverage::briefly;
 use crate::error::{Error, Result};
 use crate::output::{assignments, one_line};
 use crate::search::config_of;
@@ -85,10 +86,17 @@ pub fn objective(setting: &Setting) -> String {
 
 /// How far a trial's time can be trusted, such as "measured, unchecked".
 pub fn standing(trial: &Trial) -> String {
-    let doubt = match (trial.attempt.imported, trial.attempt.checked) {
-        (true, _) => ", imported",
-        (_, true) => "",
-        _ => ", unchecked",
+    let Attempt {
+        imported,
+        checked,
+        coverage,
+        ..
+    } = &trial.attempt;
+    let doubt = match coverage {
+        _ if *imported => ", imported".into(),
+        Some(coverage) => format!(", {}", briefly(coverage)),
+        None if *checked => String::new(),
+        None => ", unchecked".into(),
     };
     format!(
         "{}{doubt}{}",

@@ -57,6 +57,9 @@ pub fn read(path: &Path, set: &[String]) -> Result<SpaceFile> {
         &Assignment::overrides(set)?,
     )?;
     file.bundled |= unpacked.is_some();
+    for note in &file.notes {
+        diagnose(format_args!("note: {note}"));
+    }
     Ok(file)
 }
 
@@ -254,18 +257,20 @@ impl Task {
         })
     }
 
-    /// The configuration that `--config` asks for, or else the best stored.
+    /// The configuration that `--config` asks for, or else the best stored, or else the first guess.
     pub fn choose(&self, asked: Option<&Config>, flags: &Common) -> Result<Config> {
-        match asked {
-            Some(partial) => self.complete(partial),
-            None => self.best_stored(flags)?.ok_or_else(|| {
-                Error::Failed(format!(
-                    "{} has no result for {}; search first, or give a configuration with --config",
-                    flags.db.display(),
-                    self.title()
-                ))
-            }),
+        if let Some(partial) = asked {
+            return self.complete(partial);
         }
+        if let Some(best) = self.best_stored(flags)? {
+            return Ok(best);
+        }
+        diagnose(format_args!(
+            "note: {} has no result for {}, so this is the first guess, neither tuned nor checked",
+            flags.db.display(),
+            self.title()
+        ));
+        self.complete(&Config::default())
     }
 
     /// Takes the missing knobs from the backend's first guess, or as near it as validity allows.

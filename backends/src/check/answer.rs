@@ -1,18 +1,28 @@
 //! What the user's own kernel has to leave in its arrays.
 
-use bytemuck::cast_slice;
-use spaces::program::{Element, Program, Role};
+use spaces::program::{Element, Program};
 use spaces::{Access, Argument, Input};
 
-use super::expected::{Draft, Expected, cell_name};
-use super::{Arrays, Rounding};
-use crate::Error;
+use super::cell::cell_name;
+use super::data::{DataSet, Fill};
+use super::draft::{Draft, Rule};
+use super::expected::Expected;
+use super::opaque::{self, Opaque, Trusted};
+use super::reference::{Method, Overflow, Plain, Student, hiding_terms};
+use super::rounding::{Author, Rounding};
+use super::{Arrays, Coverage};
 use crate::memory::Buffer;
+use crate::{Error, Failure, Fault};
 
 /// Fills integer outputs. Floats get a NaN that arithmetic on numbers never gives.
 const POISON_BYTE: u8 = 0xa5;
 /// A narrower cell may hold the poison by right.
 const TELLING_BYTES: usize = 4;
+/// A formula's sums are exact on some data if its answer is known to this many units of rounding.
+const EXACT_UNITS: f64 = 256.0;
+
+/// Runs a candidate on the arrays, and gives its seconds.
+pub type Candidate<'a> = &'a mut dyn FnMut(&mut [Buffer]) -> Result<f64, Failure>;
 
 fn poison(element: Element) -> Vec<u8> {
     match element {
@@ -41,9 +51,6 @@ fn unwritten<'a>(argument: &Argument, cells: &'a [u8]) -> impl Iterator<Item = u
         .filter_map(move |(index, cell)| cell.iter().eq(&pattern).then_some(index))
 }
 
-/// Runs a trusted kernel on the arrays.
-pub type Trusted<'a> = &'a mut dyn FnMut(&mut [Buffer]) -> Result<(), Error>;
-
 /// The arrays, and what is known of the right outcome.
 pub struct Answer {
     /// Outputs start out poisoned.
@@ -51,8 +58,12 @@ pub struct Answer {
     access: Vec<Access>,
     /// For each array, its contents and how many cells the reference leaves unwritten.
     expected: Vec<Option<(Expected, usize)>>,
+    /// Data that hides no term of a long sum, and what the sums then are.
+    exact: Option<(DataSet, Vec<(usize, Expected)>)>,
     /// Relative and absolute.
     tolerances: (Option<f64>, Option<f64>),
+    /// Whether perturbed runs were left out. A kernel that passes is right, but so may be one that fails.
+    pub is_strict: bool,
 }
 
 impl Answer {
@@ -78,7 +89,9 @@ impl Answer {
             arrays,
             access: access.into(),
             expected: arguments.iter().map(|_| None).collect(),
+            exact: None,
             tolerances,
+            is_strict: false,
         })
     }
 
@@ -88,19 +101,20 @@ impl Answer {
             .filter(|&place| matches!(self.access[place], Access::Output | Access::InOut))
     }
 
-    /// Whether any array is compared with a reference.
-    pub fn is_known(&self) -> bool {
-        self.expected.iter().any(Option::is_some)
-    }
-
-    /// The names of the results that are not.
-    pub fn unknown(&self) -> Vec<&str> {
+    /// `None` if no array is compared with a reference.
+    pub fn coverage(&self) -> Option<Coverage> {
+        let known = self.expected.iter().flatten();
+        let known = known.map(|(expected, _)| expected.coverage.clone());
         let unknown = self
             .results()
             .filter(|&place| self.expected[place].is_none());
-        unknown
-            .map(|place| self.arrays.arguments[place].name.as_str())
-            .collect()
+        Some(Coverage {
+            unchecked: Vec::from_iter(
+                unknown.map(|place| self.arrays.arguments[place].name.clone()),
+            ),
+            exact_sums: self.exact.is_some(),
+            ..known.reduce(|all, one| all.add(&one))?
+        })
     }
 
     /// Takes one array's right contents as given.
@@ -109,113 +123,171 @@ impl Answer {
             input: input.clone(),
             ..self.arrays.arguments[place].clone()
         };
-        let mut cells = self.arrays.initial[place].duplicate()?;
-        argument.fill(&mut cells)?;
+        argument.fill(&mut self.arrays.working[place])?;
         let rounding = Rounding::opaque(&self.arrays.arguments, place);
-        let draft = Draft::new(
-            &argument,
-            &rounding,
-            argument.cells(),
-            cells,
-            &self.arrays.initial[place],
-        );
-        self.expected[place] = Some(self.settle(place, draft, 1)?);
+        let draft = self.arrays.draft(place, rounding, argument.cells())?;
+        let rule = opaque::rule(&draft, None);
+        self.settle(place, draft, rule)
+    }
+
+    /// Learns from the user's own reference.
+    pub fn learn(&mut self, run: Trusted) -> Result<(), Error> {
+        let rounding = |place| (place, Rounding::opaque(&self.arrays.arguments, place));
+        let mut reference = Opaque {
+            roundings: self.results().map(rounding).collect(),
+            arrays: &mut self.arrays,
+            run,
+        };
+        let is_derived = self.tolerances.0.is_none();
+        let mut drafts = reference.drafts(is_derived)?;
+        let has_moved = drafts.iter().any(|(_, draft)| draft.has_moved());
+        self.exact = is_derived.then(|| reference.exact_answers()).flatten();
+        reference.arrays.restore_everything();
+        if let Some(exact) = &self.exact {
+            reference.observe_stalls(exact, &mut drafts)?;
+        }
+        let floats = drafts
+            .iter()
+            .filter(|(_, draft)| draft.argument.element.is_float());
+        let largest = floats.map(|(_, draft)| draft.peak).reduce(f64::max);
+        for (place, draft) in drafts {
+            let stray = draft.first_non_finite(false);
+            if let Some(cell) = stray.filter(|_| !self.arrays.is_given_non_finite()) {
+                return Err(not_finite(&cell));
+            }
+            let rule = opaque::rule(&draft, largest.filter(|_| !has_moved));
+            self.settle(place, draft, rule)?;
+        }
         Ok(())
     }
 
-    /// Learns from a trusted kernel, and from its answers to nudged inputs, where rounding matters.
-    /// A `program` says what it computes.
-    pub fn learn(&mut self, program: Option<&Program>, run: Trusted) -> Result<(), Error> {
-        let arguments = self.arrays.arguments.clone();
-        let rounding = |place: usize| match program {
-            Some(program) if program.arrays[place].role == Role::Input => None,
-            Some(program) => Some((place, Rounding::of(program, place).loosened())),
-            None => Some((place, Rounding::opaque(&arguments, place))),
+    /// Learns from a formula. Unless `is_thorough`, slow perturbed runs are left out.
+    pub fn learn_from_program(
+        &mut self,
+        program: &Program,
+        plain: &mut dyn Plain,
+        is_thorough: bool,
+    ) -> Result<(), Error> {
+        let (steps, tolerance) = (program.steps.unwrap_or(1), self.tolerances.0);
+        let method = Method {
+            tolerance,
+            ..Method::default()
         };
-        let roundings: Vec<_> = self.results().filter_map(rounding).collect();
-        run(&mut self.arrays.working)?;
-        self.arrays
-            .check_untouched()
-            .map_err(|why| Error::Input(format!("the reference is at fault: {why}")))?;
-        let mut drafts = Vec::new();
-        for (place, rounding) in &roundings {
-            let (argument, cells) = (&arguments[*place], self.arrays.working[*place].duplicate()?);
-            let level = program.map_or(argument.cells(), |program| {
-                program.arrays[*place].shape.iter().product()
-            });
-            drafts.push((
-                *place,
-                Draft::new(
-                    argument,
-                    rounding,
-                    level,
-                    cells,
-                    &self.arrays.initial[*place],
-                ),
-            ));
+        let method = if is_thorough {
+            method
+        } else {
+            method.strict_if_slow()
+        };
+        let mut student = Student::new(method, program, Author::User, &mut self.arrays, plain);
+        let drafts = student.drafts(&DataSet::default(), steps)?;
+        let drafts = drafts.map_err(|Overflow(cell)| not_finite(&cell))?;
+        let terms = hiding_terms(&student.roundings).filter(|_| tolerance.is_none());
+        let arrays = &student.arrays;
+        let data = terms
+            .map(|terms| DataSet::exact_within(&arrays.arguments, &arrays.ranges(), terms, true));
+        self.exact = None;
+        if let Some(data) = data.filter(DataSet::is_exact) {
+            let if_exact = |(place, draft): (usize, Draft)| {
+                let limit = EXACT_UNITS * draft.rounding.epsilon();
+                let rule = Rule::derived(&draft.rounding, steps, true);
+                let expected = draft.rounding.hiding_terms().map(|_| draft.finish(rule))?;
+                let is_tight = expected.coverage.allowance <= limit && expected.coverage.is_full();
+                is_tight.then_some((place, expected))
+            };
+            let drafts = student.drafts(&data, steps)?.unwrap_or_default();
+            let answers = Vec::from_iter(drafts.into_iter().filter_map(if_exact));
+            self.exact = (!answers.is_empty()).then_some((data, answers));
         }
-        let is_settled = self.tolerances.0.is_some()
-            || roundings.iter().all(|(_, rounding)| rounding.is_exact());
-        for direction in [1, -1].into_iter().filter(|_| !is_settled) {
-            self.arrays.restore_everything();
-            self.arrays.nudge(direction);
-            run(&mut self.arrays.working)?;
-            for (place, draft) in &mut drafts {
-                draft.observe(&self.arrays.working[*place], &self.arrays.initial[*place]);
-            }
-        }
+        self.is_strict = student.is_strict;
         self.arrays.restore_everything();
         for (place, draft) in drafts {
-            self.expected[place] = Some(self.settle(
-                place,
-                draft,
-                program.and_then(|program| program.steps).unwrap_or(1),
-            )?);
+            let rule = Rule::derived(&draft.rounding, steps, false);
+            self.settle(place, draft, rule)?;
         }
         Ok(())
     }
 
     /// Refuses an answer that nothing, or anything, would match.
-    fn settle(&self, place: usize, draft: Draft, steps: u64) -> Result<(Expected, usize), Error> {
-        let (argument, is_output) = (draft.argument, self.access[place] == Access::Output);
-        let name = &argument.name;
-        let left = if is_output {
-            unwritten(argument, &draft.cells).count()
-        } else {
-            0
+    fn settle(&mut self, place: usize, draft: Draft, derived: Rule) -> Result<(), Error> {
+        let argument = &draft.argument;
+        let left = match self.access[place] {
+            Access::Output => unwritten(argument, &draft.cells).count(),
+            _ => 0,
         };
         if left == argument.cells() {
             return Err(Error::Input(format!(
-                "the reference does not write `{name}`, or reads it first; an array that is read and written belongs under `inouts`"
-            )));
-        }
-        let nans = match argument.element {
-            Element::F32 => cast_slice::<u8, f32>(&draft.cells)
-                .iter()
-                .filter(|x| x.is_nan())
-                .count(),
-            Element::F64 => cast_slice::<u8, f64>(&draft.cells)
-                .iter()
-                .filter(|x| x.is_nan())
-                .count(),
-            _ => 0,
-        };
-        if nans > left {
-            return Err(Error::Input(format!(
-                "the reference has NaN in `{name}`, so no candidate can be checked; give suitable data under [inputs], \
-                 and list arrays that are read and written under `inouts`"
+                "the reference does not write `{}`, or reads it first; an array that is read and written belongs under `inouts`",
+                argument.name
             )));
         }
         let (relative, absolute) = self.tolerances;
-        Ok((
-            draft
-                .finish(steps, relative)
-                .allowing(absolute.unwrap_or(0.0)),
-            left,
-        ))
+        let mut rule = relative.map_or(derived, Rule::tolerance);
+        rule.absolute = rule.absolute.max(absolute.unwrap_or(0.0));
+        self.expected[place] = Some((draft.finish(rule), left));
+        Ok(())
     }
 
-    /// Says what is wrong with the working arrays after a run.
+    /// Runs a candidate, on the given data last, and judges it. Gives the seconds of that run.
+    pub fn check(&mut self, run: Candidate) -> Result<f64, Failure> {
+        let wrong = |why: String| Fault::Wrong.because(why);
+        self.arrays.restore_everything();
+        if let Some((data, answers)) = &self.exact {
+            self.arrays.load(data);
+            run(&mut self.arrays.working)?;
+            for (place, expected) in answers {
+                let verdict = expected.compare(&self.arrays.working[*place]);
+                verdict.map_err(|why| wrong(format!("{}{why}", data.phrase())))?;
+            }
+            self.arrays.restore_everything();
+        }
+        let seconds = run(&mut self.arrays.working)?;
+        self.judge().map_err(wrong)?;
+        let Arrays {
+            working, initial, ..
+        } = &self.arrays;
+        let results = Vec::from_iter(self.results());
+        if results.is_empty()
+            || results
+                .iter()
+                .any(|place| !working[*place].equals(&initial[*place]))
+        {
+            return Ok(seconds);
+        }
+        // Adding zeros changes nothing either, so only other data can tell.
+        self.arrays.load(&self.livelier());
+        let contents = |arrays: &Arrays| {
+            Vec::from_iter(
+                results
+                    .iter()
+                    .map(|place| blake3::hash(&arrays.working[*place])),
+            )
+        };
+        let before = contents(&self.arrays);
+        run(&mut self.arrays.working)?;
+        if contents(&self.arrays) == before {
+            return Err(wrong(
+                "it writes nothing, on this data or on random data".into(),
+            ));
+        }
+        self.arrays.restore_everything();
+        run(&mut self.arrays.working)
+    }
+
+    /// Random data in place of flat data. Integers that are only read may be sizes or subscripts, and stay.
+    fn livelier(&self) -> DataSet {
+        let mut data = DataSet::varied(&self.arrays.arguments, &self.arrays.ranges());
+        for (place, fill) in data.0.iter_mut().enumerate() {
+            let is_float = self.arrays.arguments[place].element.is_float();
+            match self.access[place] {
+                Access::InOut => {}
+                Access::Input if is_float => {}
+                _ => *fill = Fill::Given,
+            }
+        }
+        data
+    }
+
+    /// Says what is wrong with the working arrays after a run on the given data.
     pub fn judge(&self) -> Result<(), String> {
         self.arrays.check_untouched()?;
         self.results().try_for_each(|place| {
@@ -224,19 +296,26 @@ impl Answer {
                 Some((expected, left)) => (expected.compare(got), *left),
                 None => (Ok(()), 0),
             };
-            if self.access[place] != Access::Output || verdict.is_ok() && self.expected[place].is_some() {
+            if self.access[place] != Access::Output {
                 return verdict;
             }
             let (name, left) = (&argument.name, unwritten(argument, got).count());
-            match unwritten(argument, got).last() {
-                Some(last) if left > allowed => Err(format!(
+            match (left > allowed).then(|| unwritten(argument, got).last()).flatten() {
+                Some(last) => Err(format!(
                     "{left} of {} cells of the output `{name}` were not written, or were read first; the last is {}",
                     argument.cells(),
                     cell_name(argument, last)
                 )),
-                _ if left < allowed => Err(format!("it wrote cells of `{name}` that the reference leaves alone")),
+                _ if left < allowed && verdict.is_err() => Err(format!("it wrote cells of `{name}` that the reference leaves alone")),
                 _ => verdict,
             }
         })
     }
+}
+
+fn not_finite(cell: &str) -> Error {
+    Error::Input(format!(
+        "the reference has NaN at {cell}, so no candidate can be checked; give suitable data under [inputs], \
+         and list arrays that are read and written under `inouts`"
+    ))
 }

@@ -2,8 +2,12 @@
 
 use rayon::prelude::*;
 use spaces::Argument;
+use spaces::program::Noise;
 
 use super::cell::{Cell, for_element};
+use super::data::{self, DataSet, Fill};
+use super::draft::Draft;
+use super::rounding::Rounding;
 use crate::Error;
 use crate::memory::{self, Buffer, CHUNK_BYTES, human_bytes, total_bytes};
 
@@ -17,17 +21,20 @@ pub struct Arrays {
     pub(super) initial: Vec<Buffer>,
     /// What a kernel is given.
     pub working: Vec<Buffer>,
+    /// The data that they were last given, and its seed.
+    loaded: (DataSet, u64),
+    /// Whether any starts with an infinity or a NaN of the user's.
+    is_given_non_finite: bool,
 }
 
 impl Arrays {
-    /// The memory that is left after the initial and working arrays, the right outputs with a
-    /// quarter more for their allowances, and `extra_bytes`.
+    /// The memory that is left after the initial and working arrays, the right outputs with their
+    /// allowances, and `extra_bytes`.
     pub fn require_memory(arguments: &[Argument], extra_bytes: u64) -> Result<u64, Error> {
-        let (all, written) = (
-            total_bytes(arguments),
-            total_bytes(arguments.iter().filter(|argument| argument.written)),
-        );
-        let held = [all, all, written, written / 4, extra_bytes]
+        let written = || arguments.iter().filter(|argument| argument.written);
+        let allowances = written().map(|argument| 2 * argument.cells() as u64).sum();
+        let all = total_bytes(arguments);
+        let held = [all, all, total_bytes(written()), allowances, extra_bytes]
             .into_iter()
             .fold(0, u64::saturating_add);
         memory::require(held, &format!("tuning arrays of {}", human_bytes(all)))
@@ -43,20 +50,87 @@ impl Arrays {
             .iter()
             .map(Buffer::duplicate)
             .collect::<Result<_, _>>()?;
+        let is_non_finite = |(argument, bytes): (&Argument, &Buffer)| {
+            data::drawn_range(argument).is_none()
+                && for_element!(argument.element, has_non_finite(bytes))
+        };
         Ok(Self {
+            is_given_non_finite: arguments.iter().zip(&initial).any(is_non_finite),
+            loaded: Default::default(),
             arguments: arguments.to_vec(),
             initial,
             working,
         })
     }
 
-    /// Undoes what a correct kernel does.
+    pub(super) fn written(&self) -> impl Iterator<Item = &Argument> {
+        self.arguments.iter().filter(|argument| argument.written)
+    }
+
+    pub(super) fn is_given_non_finite(&self) -> bool {
+        self.is_given_non_finite
+    }
+
+    /// The least and the greatest finite value that each is given.
+    pub(super) fn ranges(&self) -> Vec<(f64, f64)> {
+        let each = self.arguments.iter().zip(&self.initial);
+        each.map(|(argument, bytes)| data::range(argument, bytes))
+            .collect()
+    }
+
+    /// Undoes what a correct kernel does, and brings back the data that is tuned on.
     pub fn restore_outputs(&mut self) {
-        for (place, working) in self.working.iter_mut().enumerate() {
-            if self.arguments[place].written {
-                working.copy_from(&self.initial[place]);
+        self.load(&DataSet::default());
+    }
+
+    /// Undoes what a correct kernel does, and gives the arrays some data.
+    pub fn load(&mut self, data: &DataSet) {
+        self.load_seeded(data, 1);
+    }
+
+    pub(super) fn load_seeded(&mut self, data: &DataSet, seed: u64) {
+        let before = std::mem::replace(&mut self.loaded, (data.clone(), seed));
+        for (place, argument) in self.arguments.iter().enumerate() {
+            let (old, new) = (before.0.fill(place), data.fill(place));
+            if !argument.written && old == new && (*new == Fill::Given || before.1 == seed) {
+                continue;
+            }
+            match new {
+                Fill::Given => self.working[place].copy_from(&self.initial[place]),
+                fill => fill.write(argument, place, seed, &mut self.working[place]),
             }
         }
+    }
+
+    /// What a written array holds now, as the answer to the data that was loaded.
+    pub(super) fn draft(
+        &self,
+        place: usize,
+        rounding: Rounding,
+        level: usize,
+    ) -> Result<Draft, Error> {
+        let (argument, cells) = (&self.arguments[place], self.working[place].duplicate()?);
+        let (data, seed) = &self.loaded;
+        let mut other = None;
+        if *data.fill(place) != Fill::Given {
+            let other = other.insert(cells.duplicate()?);
+            data.fill(place).write(argument, place, *seed, other);
+        }
+        let initial = other.as_ref().unwrap_or(&self.initial[place]);
+        Ok(Draft::new(argument, rounding, level, cells, initial))
+    }
+
+    /// Calls `run` with the further array that a perturbed program takes.
+    pub(super) fn with_noise<T>(
+        &mut self,
+        noise: Noise,
+        run: impl FnOnce(&mut [Buffer]) -> T,
+    ) -> Result<T, Error> {
+        self.working
+            .push(Buffer::of(bytemuck::cast_slice(&noise.cells()))?);
+        let outcome = run(&mut self.working);
+        self.working.pop();
+        Ok(outcome)
     }
 
     /// Gives one array its first contents again.
@@ -66,6 +140,7 @@ impl Arrays {
 
     /// Undoes what any kernel does.
     pub fn restore_everything(&mut self) {
+        self.loaded = Default::default();
         for (working, initial) in self.working.iter_mut().zip(&self.initial) {
             working.copy_from(initial);
             working.repair_guards();
@@ -74,13 +149,13 @@ impl Arrays {
 
     /// Says where a kernel has written that it must not.
     pub fn check_untouched(&self) -> Result<(), String> {
-        for ((argument, working), initial) in
-            self.arguments.iter().zip(&self.working).zip(&self.initial)
-        {
+        for (place, argument) in self.arguments.iter().enumerate() {
+            let (working, initial) = (&self.working[place], &self.initial[place]);
+            let is_kept = !argument.written && *self.loaded.0.fill(place) == Fill::Given;
             if !working.guards_are_intact() {
                 return Err(format!("it wrote outside `{}`", argument.name));
             }
-            if !argument.written && !working.equals(initial) {
+            if is_kept && !working.equals(initial) {
                 return Err(format!("it changed the input `{}`", argument.name));
             }
         }
@@ -108,4 +183,9 @@ fn nudge<T: Cell>(bytes: &mut [u8], seed: u64, units: f64) {
                 *cell = cell.nudged(units * (2.0 * random.f64() - 1.0));
             }
         });
+}
+
+fn has_non_finite<T: Cell>(bytes: &[u8]) -> bool {
+    let cells = bytemuck::cast_slice::<u8, T>(bytes);
+    cells.par_iter().any(|cell| !cell.value().is_finite())
 }

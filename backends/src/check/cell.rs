@@ -1,13 +1,22 @@
 //! Code that is written once for all element types.
 
 use bytemuck::Pod;
+use rayon::prelude::*;
+use spaces::Argument;
+
+/// Cells are surveyed, and share their allowances, in blocks of this many.
+pub const BLOCK_CELLS: usize = 32;
+pub const BLOCKS_PER_TASK: usize = 4096;
 
 /// The Rust type of an array's cells.
 pub(super) trait Cell: Pod + PartialEq + Send + Sync + std::fmt::Display {
     /// Its value, rounded if it is an integer beyond 2^53.
     fn value(self) -> f64;
 
-    /// How far it is from another. Zero only if they are equal or identical, else NaN if either is.
+    /// The nearest to a value.
+    fn of(value: f64) -> Self;
+
+    /// How far it is from another. Zero only if they are equal or both NaN, and NaN if just one is.
     fn distance(self, other: Self) -> f64;
 
     /// Itself, off by this many units of rounding. Integers stay as they are.
@@ -21,6 +30,10 @@ macro_rules! integer_cells {
         impl Cell for $type {
             fn value(self) -> f64 {
                 self as f64
+            }
+
+            fn of(value: f64) -> Self {
+                value as Self
             }
 
             fn distance(self, other: Self) -> f64 {
@@ -37,15 +50,18 @@ macro_rules! float_cells {
                 self.into()
             }
 
+            fn of(value: f64) -> Self {
+                value as Self
+            }
+
             fn distance(self, other: Self) -> f64 {
-                // Equal infinities would give NaN, and so would poison that is rightly left alone.
-                let same = (self == other) | (self.to_bits() == other.to_bits());
+                let same = (self == other) | (self.is_nan() & other.is_nan());
                 if same { 0.0 } else { (self - other).abs().into() }
             }
 
             fn nudged(self, units: f64) -> Self {
                 // A round value such as 1 is likely a label, which the program tests with `==`.
-                if self.to_bits() & 0xfff == 0 {
+                if self.to_bits() & 0xfff == 0 || !self.is_finite() {
                     return self;
                 }
                 self + self * (units as Self * Self::EPSILON)
@@ -76,3 +92,23 @@ macro_rules! for_element {
     }};
 }
 pub(super) use for_element;
+
+pub(super) fn blocks<T: Cell>(bytes: &[u8]) -> impl IndexedParallelIterator<Item = &[T]> {
+    bytemuck::cast_slice(bytes)
+        .par_chunks(BLOCK_CELLS)
+        .with_min_len(BLOCKS_PER_TASK)
+}
+
+/// The greater of two sizes, without the care for NaN that makes `max` slow.
+pub fn greater(most: f64, size: f64) -> f64 {
+    if size > most { size } else { most }
+}
+
+/// Such as `u[3, 0, 7]`.
+pub fn cell_name(argument: &Argument, mut index: usize) -> String {
+    let mut subscripts = vec![0; argument.shape.len()];
+    for (subscript, extent) in subscripts.iter_mut().zip(&argument.shape).rev() {
+        (*subscript, index) = (index % extent, index / extent);
+    }
+    format!("{}{subscripts:?}", argument.name)
+}

@@ -1,17 +1,27 @@
 //! Telling a right answer from a wrong one, on any target whose arrays can be brought to the host.
+//!
+//! `runtime/` has the same rules in C, for jobs and for the self-tests of exports.
 
+mod allowance;
 mod answer;
 mod arrays;
 mod cell;
+mod coverage;
+mod data;
+mod draft;
 mod expected;
+mod opaque;
 mod reference;
 mod rounding;
+mod self_test;
 #[cfg(test)]
 mod tests;
 mod trust;
 
 pub use answer::Answer;
 pub use arrays::Arrays;
-pub use reference::Reference;
-pub use rounding::Rounding;
+pub use coverage::Coverage;
+pub use data::DataSet;
+pub use reference::{Plain, Reference};
+pub use self_test::{COMPARER, self_test, self_test_against};
 pub use trust::Trust;

@@ -1,104 +1,117 @@
-//! The answers of a trusted kernel, which every candidate has to reproduce.
+//! The answers of a program's plain kernel, which every candidate has to reproduce.
 
-use spaces::program::{Element, Program};
+use spaces::program::{Noise, Program, Role};
 
-use super::expected::{Draft, Expected, Wanted};
-use super::{Arrays, Rounding};
-use crate::memory::Buffer;
+use super::data::DataSet;
+use super::draft::{Draft, Rule};
+use super::expected::Expected;
+use super::rounding::{Author, Rounding};
+use super::{Arrays, Coverage};
+use crate::memory::{Buffer, total_bytes};
 use crate::{Error, Failure, Fault};
 
 /// The length of a first run. Diffusion has not yet smoothed errors away, and being odd it leaves
 /// a remainder for every even depth and ends in the other buffer.
 const EARLY_STEPS: u64 = 5;
 /// Values within this factor of the largest float may overflow in another order of operations.
-const OVERFLOW_MARGIN: f64 = 1e4;
-/// A run is too sensitive to check if nudged inputs make one cell in this many jump.
-const CELLS_PER_JUMP: usize = 1000;
+pub const OVERFLOW_MARGIN: f64 = 1e4;
+/// Perturbed runs are worth putting off if a plain one takes longer than this.
+const SLOW_RUN_SECONDS: f64 = 0.1;
+/// Of larger answers, all but the last are kept as sums over blocks.
+const LARGEST_KEPT_BYTES: u64 = 32 << 20;
 
-/// Nudged runs that take longer than this are worth putting off.
-const SLOW_RUN_SECONDS: f64 = 0.25;
+/// Runs a kernel from `t = 0` for some steps, on arrays that hold some data, and gives the seconds that it took.
+pub type Run<'a> = &'a mut dyn FnMut(&mut [Buffer], u64, &DataSet) -> Result<f64, Failure>;
 
-/// Runs a kernel from `t = 0` for some steps, and gives the seconds that it took.
-pub type Run<'a> = &'a mut dyn FnMut(&mut [Buffer], u64) -> Result<f64, Failure>;
+/// A target's plain kernels, for one program.
+pub trait Plain {
+    /// Runs from `t = 0` for some steps, and gives the seconds that it took.
+    fn run(&mut self, arrays: &mut [Buffer], steps: u64) -> Result<f64, Failure>;
 
-/// The same, given also which way to round: up if positive, down if negative, else to nearest.
-pub type LeaningRun<'a> = &'a mut dyn FnMut(&mut [Buffer], u64, i32) -> Result<f64, Failure>;
+    /// The same for [`Program::perturbed`], which is built only if this is called.
+    fn run_perturbed(&mut self, arrays: &mut [Buffer], steps: u64) -> Result<(), Failure>;
+}
 
 /// How a reference is made.
 #[derive(Clone, Copy, Default)]
 pub struct Method {
     /// From the user, in place of the allowances that we work out.
     pub tolerance: Option<f64>,
-    /// Keeps even the first run's answer whole, for [`Reference::answers`].
+    /// Keeps every answer whole, for [`Reference::answers`].
     pub keeps_all_cells: bool,
-    /// Leaves out nudged runs that would be slow, which can only make the check stricter.
-    pub may_be_strict: bool,
+    /// Leaves out perturbed runs if a plain one takes this many seconds, which can only make the check stricter.
+    pub strict_beyond: Option<f64>,
 }
 
-/// What runs of one or two lengths should give.
+impl Method {
+    pub fn strict_if_slow(self) -> Self {
+        Self {
+            strict_beyond: Some(SLOW_RUN_SECONDS),
+            ..self
+        }
+    }
+}
+
+/// What some runs should give.
 pub struct Reference {
-    early: Option<Answer>,
+    /// Short runs, on data that suits them.
+    early: Vec<Answer>,
+    /// The longest, on the data that is tuned on.
     last: Answer,
-    /// The trusted kernel's least time for the program's full number of steps.
+    /// The plain kernel's least time for the program's full number of steps.
     pub seconds: f64,
     /// Why the check is weaker than usual, if it is.
     pub note: Option<String>,
-    /// Whether nudged runs were left out. A kernel that passes is right, but so may be one that fails.
+    /// Whether perturbed runs were left out. A kernel that passes is right, but so may be one that fails.
     pub is_strict: bool,
+    pub coverage: Coverage,
 }
 
-struct Answer {
-    steps: u64,
+/// What one run should give.
+pub struct Answer {
+    pub data: DataSet,
+    pub steps: u64,
     /// With their places among the arrays.
-    outputs: Vec<(usize, Expected)>,
+    pub outputs: Vec<(usize, Expected)>,
     /// Whether rounding errors leave the values recognisable.
     calm: bool,
 }
 
 impl Reference {
-    /// Runs the trusted kernel, on the inputs and on nudged ones, which shows where rounding matters.
-    /// A kernel may also round one way in those runs, which shows the errors of floats that come
-    /// from integers or indices.
+    /// Runs the plain kernel, and the perturbed one, which shows where rounding matters.
     pub fn learn(
         method: Method,
         program: &Program,
         arrays: &mut Arrays,
-        run: LeaningRun,
+        plain: &mut dyn Plain,
     ) -> Result<Self, Error> {
         let full = program.steps.unwrap_or(1);
-        let mut student = Student {
-            program,
-            arrays,
-            method,
-            run,
-            seconds: f64::INFINITY,
-            is_strict: false,
-        };
-        // The largest odd number below a short program's steps.
-        let early_steps = EARLY_STEPS.min(full.saturating_sub(2) | 1);
-        let early = if early_steps < full {
-            student.answer(early_steps)?.ok()
-        } else {
-            None
-        };
-        let early = early.filter(|answer| answer.calm);
-        let early = if method.keeps_all_cells {
-            early
-        } else {
-            early.map(Answer::condense)
-        };
+        let mut student = Student::new(method, program, Author::Generator, arrays, plain);
         let (last, note) = student.longest_answer(full)?;
-        let Student {
-            seconds, is_strict, ..
-        } = student;
-        arrays.restore_everything();
-        Ok(Self {
-            early: early.filter(|early| early.steps != last.steps),
+        let is_large = total_bytes(student.arrays.written()) > LARGEST_KEPT_BYTES;
+        let mut early = Vec::new();
+        for (data, steps) in early_runs(program, student.arrays, &student.roundings, last.steps) {
+            let answer = student.answer(&data, steps)?.ok();
+            let answer = answer.filter(|answer| answer.calm);
+            early.extend(match is_large && !method.keeps_all_cells {
+                true => answer.map(Answer::condense),
+                false => answer,
+            });
+        }
+        let reference = Self {
+            coverage: Coverage {
+                steps: program.steps.map(|full| (last.steps, full)),
+                exact_sums: early.iter().any(|answer| answer.data.is_exact()),
+                ..last.coverage()
+            },
+            early,
             last,
-            seconds,
+            seconds: student.seconds,
             note,
-            is_strict,
-        })
+            is_strict: student.is_strict,
+        };
+        arrays.restore_everything();
+        Ok(reference)
     }
 
     /// The number of steps in the last run that [`Self::check`] makes.
@@ -106,20 +119,14 @@ impl Reference {
         self.last.steps
     }
 
-    /// The steps of each run in a check, and the outputs that were kept whole with their places.
-    pub fn answers(&self) -> impl Iterator<Item = (u64, Vec<(usize, Wanted<'_>)>)> {
-        self.early.iter().chain([&self.last]).map(|answer| {
-            let outputs = answer
-                .outputs
-                .iter()
-                .filter_map(|(place, expected)| Some((*place, expected.wanted()?)));
-            (answer.steps, outputs.collect())
-        })
+    /// Each run in a check.
+    pub fn answers(&self) -> impl Iterator<Item = &Answer> {
+        self.early.iter().chain([&self.last])
     }
 
     /// Whether another run precedes that one, and so warms the kernel up.
     pub fn warms_up(&self) -> bool {
-        self.early.is_some()
+        !self.early.is_empty()
     }
 
     /// Runs a kernel and compares what it gives. Returns the seconds of its last run.
@@ -141,58 +148,131 @@ impl Reference {
     }
 
     fn hold_to(&self, answer: &Answer, arrays: &mut Arrays, run: Run) -> Result<f64, Failure> {
-        arrays.restore_outputs();
-        let seconds = run(&mut arrays.working, answer.steps)?;
-        let when = if self.warms_up() {
-            format!("at step {}, ", answer.steps)
-        } else {
-            String::new()
+        arrays.load(&answer.data);
+        let seconds = run(&mut arrays.working, answer.steps, &answer.data)?;
+        let when = match self.coverage.steps {
+            Some(_) => format!("at step {}, ", answer.steps),
+            None => String::new(),
         };
-        answer
-            .compare(arrays)
-            .map_err(|why| Fault::Wrong.because(when + &why))?;
+        arrays
+            .check_untouched()
+            .and_then(|()| answer.compare(arrays))
+            .map_err(|why| Fault::Wrong.because(format!("{}{when}{why}", answer.data.phrase())))?;
         Ok(seconds)
     }
 }
 
+/// The places of a program's written arrays, with the arithmetic behind each.
+pub fn roundings(program: &Program, author: Author) -> Vec<(usize, Rounding)> {
+    let places = 0..program.arrays.len();
+    let written = places.filter(|place| program.arrays[*place].role != Role::Input);
+    written
+        .map(|place| (place, Rounding::of(program, place, author)))
+        .collect()
+}
+
+/// The most terms in any sum whose rounding could hide one.
+pub fn hiding_terms(roundings: &[(usize, Rounding)]) -> Option<f64> {
+    let each = roundings.iter().filter_map(|(_, one)| one.hiding_terms());
+    each.reduce(f64::max)
+}
+
+fn early_runs(
+    program: &Program,
+    arrays: &Arrays,
+    roundings: &[(usize, Rounding)],
+    last_steps: u64,
+) -> Vec<(DataSet, u64)> {
+    let mut runs = short_runs(program, &arrays.arguments, &arrays.ranges(), roundings);
+    runs.retain(|(data, steps)| !data.is_given() || *steps != last_steps);
+    runs
+}
+
+/// The data and the steps of the runs that precede a generated kernel's whole one.
+pub fn short_runs(
+    program: &Program,
+    arguments: &[spaces::Argument],
+    ranges: &[(f64, f64)],
+    roundings: &[(usize, Rounding)],
+) -> Vec<(DataSet, u64)> {
+    // The largest odd number below a short program's steps.
+    let steps = EARLY_STEPS.min(program.steps.unwrap_or(1).saturating_sub(2) | 1);
+    let exact = hiding_terms(roundings).map(|terms| DataSet::exact(arguments, terms));
+    let exact = exact.into_iter().flatten().map(|data| (data, 1));
+    let varied = DataSet::varied(arguments, ranges);
+    let random = varied.widened(arguments).into_iter().chain([varied]);
+    random.map(|data| (data, steps)).chain(exact).collect()
+}
+
 impl Answer {
     fn condense(self) -> Self {
-        let outputs = self
-            .outputs
-            .into_iter()
-            .map(|(place, expected)| (place, expected.condense()))
-            .collect();
-        Self { outputs, ..self }
+        let outputs = self.outputs.into_iter();
+        Self {
+            outputs: outputs
+                .map(|(place, one)| (place, one.condense()))
+                .collect(),
+            ..self
+        }
+    }
+
+    fn coverage(&self) -> Coverage {
+        let each = self.outputs.iter().map(|(_, expected)| &expected.coverage);
+        each.fold(Coverage::default(), Coverage::add)
     }
 
     fn compare(&self, arrays: &Arrays) -> Result<(), String> {
-        arrays.check_untouched()?;
         self.outputs
             .iter()
             .try_for_each(|(place, expected)| expected.compare(&arrays.working[*place]))
     }
 }
 
-/// Learns answers from the trusted kernel.
-struct Student<'a, 'r> {
+/// Learns answers from the plain kernels.
+pub struct Student<'a> {
     program: &'a Program,
-    arrays: &'a mut Arrays,
+    pub roundings: Vec<(usize, Rounding)>,
+    pub arrays: &'a mut Arrays,
     method: Method,
-    run: LeaningRun<'r>,
+    plain: &'a mut dyn Plain,
+    /// Whether the user has put infinities or NaNs into the data or the text, so that results may have them.
+    expects_non_finite: bool,
     seconds: f64,
-    is_strict: bool,
+    pub is_strict: bool,
+    author: Author,
 }
 
 /// A cell of the reference that nothing could be compared with.
-struct Overflow(String);
+pub struct Overflow(pub String);
 
-impl Student<'_, '_> {
+impl<'a> Student<'a> {
+    pub fn new(
+        method: Method,
+        program: &'a Program,
+        author: Author,
+        arrays: &'a mut Arrays,
+        plain: &'a mut dyn Plain,
+    ) -> Self {
+        let roundings = roundings(program, author);
+        let is_named = roundings.iter().any(|(_, one)| one.names_non_finite);
+        Self {
+            expects_non_finite: is_named || arrays.is_given_non_finite(),
+            program,
+            roundings,
+            arrays,
+            method,
+            plain,
+            seconds: f64::INFINITY,
+            is_strict: false,
+            author,
+        }
+    }
+
     /// Halves the steps until the answer is finite and, if it can be, calm.
     fn longest_answer(&mut self, full: u64) -> Result<(Answer, Option<String>), Error> {
-        let (mut trouble, mut longest_finite) = (None, None);
+        let (mut trouble, mut longest_finite, given) = (None, None, DataSet::default());
         for steps in std::iter::successors(Some(full), |&steps| (steps > 1).then_some(steps / 2)) {
-            match self.answer(steps)? {
-                Ok(answer) if answer.calm => {
+            match self.answer(&given, steps)? {
+                Ok(answer) if answer.calm || full == 1 => {
                     let note = trouble.map(|why| {
                         format!("{why}, so candidates are checked on {steps} of the {full} steps")
                     });
@@ -207,14 +287,11 @@ impl Student<'_, '_> {
                 }
             }
         }
-        match longest_finite.map(|steps| self.answer(steps)).transpose()? {
-            Some(Ok(answer)) => {
-                let note = format!(
-                    "rounding alone changes many results by over 1%, so the check (after {} steps) is loose there",
-                    answer.steps
-                );
-                Ok((answer, Some(note)))
-            }
+        match longest_finite
+            .map(|steps| self.answer(&given, steps))
+            .transpose()?
+        {
+            Some(Ok(answer)) => Ok((answer, None)),
             _ => Err(Error::Input(format!(
                 "{}, so no candidate can be checked; give the arrays suitable data under [inputs]",
                 trouble.unwrap_or_default()
@@ -222,97 +299,91 @@ impl Student<'_, '_> {
         }
     }
 
-    fn answer(&mut self, steps: u64) -> Result<Result<Answer, Overflow>, Error> {
-        let arguments = self.arrays.arguments.clone();
-        let written = (0..arguments.len()).filter(|&place| arguments[place].written);
-        let roundings: Vec<_> = written
-            .map(|place| (place, Rounding::of(self.program, place)))
-            .collect();
-        let seconds = self.run_reference(steps, 0)?;
+    fn answer(&mut self, data: &DataSet, steps: u64) -> Result<Result<Answer, Overflow>, Error> {
+        Ok(self.drafts(data, steps)?.map(|drafts| {
+            let floats = drafts
+                .iter()
+                .filter(|(_, draft)| draft.argument.element.is_float());
+            let largest = floats.map(|(_, draft)| draft.peak).fold(0.0, f64::max);
+            let calm = drafts
+                .iter()
+                .all(|(_, draft)| draft.is_calm(steps, largest));
+            let finish = |(place, draft): (usize, Draft)| {
+                let derived = Rule::derived(&draft.rounding, steps, data.is_exact());
+                let rule = self.method.tolerance.map_or(derived, Rule::tolerance);
+                (place, draft.finish(rule))
+            };
+            Answer {
+                data: data.clone(),
+                steps,
+                outputs: drafts.into_iter().map(finish).collect(),
+                calm,
+            }
+        }))
+    }
+
+    /// Each written array's answer, with how far the perturbed runs move it.
+    pub fn drafts(
+        &mut self,
+        data: &DataSet,
+        steps: u64,
+    ) -> Result<Result<Vec<(usize, Draft)>, Overflow>, Error> {
+        let failed = |failure| Error::Failed(format!("the reference failed: {failure}"));
+        self.arrays.load(data);
+        let seconds = self
+            .plain
+            .run(&mut self.arrays.working, steps)
+            .map_err(failed)?;
         self.arrays
             .check_untouched()
             .map_err(|why| Error::Failed(format!("the reference is broken: {why}")))?;
+        let full = self.program.steps.unwrap_or(1);
+        if steps == full && data.is_given() {
+            self.seconds = self.seconds.min(seconds);
+        }
         let mut drafts = Vec::new();
-        for (place, rounding) in &roundings {
-            let (cells, initial) = (
-                self.arrays.working[*place].duplicate()?,
-                &self.arrays.initial[*place],
-            );
+        for (place, rounding) in &self.roundings {
             let level = self.program.arrays[*place].shape.iter().product();
-            let draft = Draft::new(&arguments[*place], rounding, level, cells, initial);
-            if let Some(cell) = overflow(&draft, steps) {
+            let draft = self.arrays.draft(*place, rounding.clone(), level)?;
+            let is_expected = self.expects_non_finite && !data.is_exact();
+            // The user's kernel takes all its steps at once.
+            let may_halve = steps > 1 && self.author == Author::Generator;
+            if let Some(cell) = overflow(&draft, may_halve, is_expected) {
                 return Ok(Err(Overflow(cell)));
             }
             drafts.push((*place, draft));
         }
-        let nudges = self.nudges(&roundings);
-        let is_slow =
-            seconds * self.program.steps.unwrap_or(1) as f64 > SLOW_RUN_SECONDS * steps as f64;
-        self.is_strict |= self.method.may_be_strict && is_slow && !nudges.is_empty();
-        for &direction in if self.is_strict { &[] } else { nudges } {
-            self.run_reference(steps, direction)?;
+        for noise in self.noises(seconds * full as f64 / steps as f64) {
+            self.arrays.load(data);
+            let run = |arrays: &mut [Buffer]| self.plain.run_perturbed(arrays, steps);
+            self.arrays.with_noise(noise, run)?.map_err(failed)?;
             for (place, draft) in &mut drafts {
-                draft.observe(&self.arrays.working[*place], &self.arrays.initial[*place]);
+                draft.observe(&self.arrays.working[*place], false);
             }
         }
-        let calm = drafts
-            .iter()
-            .all(|(_, draft)| draft.jumped <= 1 + draft.argument.cells() / CELLS_PER_JUMP);
-        let outputs = drafts
-            .into_iter()
-            .map(|(place, draft)| (place, draft.finish(steps, self.method.tolerance)))
-            .collect();
-        Ok(Ok(Answer {
-            steps,
-            outputs,
-            calm,
-        }))
+        Ok(Ok(drafts))
     }
 
-    /// A value next to a threshold crosses it in one of two opposite directions.
-    fn nudges(&self, roundings: &[(usize, Rounding)]) -> &'static [i64] {
-        if self.method.tolerance.is_some()
-            || roundings.iter().all(|(_, rounding)| rounding.is_exact())
-        {
-            &[]
-        } else if roundings.iter().any(|(_, rounding)| rounding.is_rough()) {
-            &[1, -1, 2]
-        } else {
-            &[1, 2]
-        }
-    }
-
-    fn run_reference(&mut self, steps: u64, direction: i64) -> Result<f64, Error> {
-        self.arrays.restore_everything();
-        if direction != 0 {
-            self.arrays.nudge(direction);
-        }
-        let lean = match direction {
-            0 => 0,
-            1 => 1,
-            _ => -1,
-        };
-        let seconds = (self.run)(&mut self.arrays.working, steps, lean)
-            .map_err(|failure| Error::Failed(format!("the reference failed: {failure}")))?;
-        if steps == self.program.steps.unwrap_or(1) {
-            self.seconds = self.seconds.min(seconds);
-        }
-        Ok(seconds)
+    /// `seconds` is what a whole plain run takes.
+    fn noises(&mut self, seconds: f64) -> Vec<Noise> {
+        let mut noises = Rounding::noises(self.roundings.iter().map(|(_, rounding)| rounding));
+        noises.retain(|_| self.method.tolerance.is_none());
+        let is_slow = self
+            .method
+            .strict_beyond
+            .is_some_and(|limit| seconds >= limit);
+        self.is_strict |= is_slow && !noises.is_empty();
+        if self.is_strict { Vec::new() } else { noises }
     }
 }
 
 /// Where fewer steps cannot help, infinities are accepted, and have to match exactly.
-fn overflow(draft: &Draft, steps: u64) -> Option<String> {
-    let largest = match draft.argument.element {
-        Element::F32 => f32::MAX.into(),
-        Element::F64 => f64::MAX,
-        _ => return None,
-    };
-    let limit = largest / OVERFLOW_MARGIN;
-    let grows = steps > 1;
+fn overflow(draft: &Draft, may_halve: bool, expects_non_finite: bool) -> Option<String> {
+    let ty = draft.argument.element.promoted();
+    let grows = may_halve && ty.is_float();
+    let non_finite = draft
+        .first_non_finite(grows)
+        .filter(|_| !expects_non_finite);
     // Only computed cells count as near the limit: a huge input may just mean "far away".
-    let near_limit = grows && draft.peak() > limit;
-    draft.find(|value| {
-        value.is_nan() || grows && value.is_infinite() || near_limit && value.abs() > limit
-    })
+    non_finite.or_else(|| grows.then(|| draft.first_above(ty.largest() / OVERFLOW_MARGIN))?)
 }

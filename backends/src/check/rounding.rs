@@ -1,120 +1,141 @@
-//! How far two correct kernels may disagree, as far as the program's text tells.
+//! What a program's text tells of how far two right kernels may disagree.
 
 use std::collections::BTreeSet;
 
 use spaces::Argument;
-use spaces::program::{BinaryOp, Element, Expr, ExprKind, Program, Reducer, Source, Type, UnaryOp};
+use spaces::program::{
+    BinaryOp, Element, Expr, ExprKind, Noise, Program, Reducer, Role, Source, Type, UnaryOp,
+};
+
+use crate::ir::longest_run;
 
 /// Rounding errors add up like a random walk. This many times its usual length is allowed.
 const WALK_MARGIN: f64 = 4.0;
-/// The units of rounding allowed where errors may grow in a way that nudged inputs do not show.
-const UNSEEN_UNITS: f64 = 1024.0;
-/// In a rough program, one cell in this many may be off by any finite amount.
-const CELLS_PER_OUTLIER: usize = 100_000;
+/// The user's code may use faster and rougher functions than ours, so it gets this many units of rounding.
+const FOREIGN_UNITS: f64 = 1024.0;
+/// The widest random errors of the perturbed runs, in multiples of each operation's usual worst.
+const SCATTER: f32 = 4.0;
+
+/// Who wrote the kernels that are checked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Author {
+    #[default]
+    Generator,
+    User,
+}
+
+/// How a result can answer to a small error, from the mildest on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Response {
+    #[default]
+    Smooth,
+    /// To errors of one sign only, as `max(x, 0)` does.
+    Kinked,
+    Jumping,
+}
 
 /// The floating-point arithmetic behind one array.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rounding {
-    /// The unit of rounding of the coarsest float type, or 0 if all is integer.
-    epsilon: f64,
-    /// Float operations for one cell and step.
+    /// The coarsest float type. `None` if all is integer.
+    precision: Option<Type>,
+    /// Float operations for one cell and step, with each sum's term counted once.
     operations: f64,
-    /// The most terms in one sum.
+    /// The most terms that go into one cell by sums, also by sums of sums.
     terms: f64,
-    /// Whether a jump or a pole can make a few cells differ by a lot.
-    rough: bool,
-    /// Whether floats come from integer arrays, or pass through a function that magnifies errors.
-    unseen: bool,
+    /// The most terms in one sum.
+    longest_sum: f64,
+    response: Response,
+    /// Whether it divides by data, or has another function without bound.
+    pub has_poles: bool,
+    /// Whether the text has an `inf` or a `nan`.
+    pub names_non_finite: bool,
+    author: Author,
 }
 
 impl Rounding {
     /// Follows everything that an array's values depend on.
-    pub fn of(program: &Program, array: usize) -> Self {
+    pub fn of(program: &Program, array: usize, author: Author) -> Self {
         let mut walk = Walk {
             program,
             seen: BTreeSet::new(),
             pending: Vec::new(),
+            sums: 1.0,
             found: Self::default(),
         };
         walk.follow(Source::Array { array, age: 0 });
         while let Some(statement) = walk.pending.pop() {
-            walk.visit(&program.statements[statement].value, 1.0);
+            let longest = walk.visit(&program.statements[statement].value);
+            walk.found.longest_sum = walk.found.longest_sum.max(longest);
+            walk.sums *= longest;
         }
-        if walk.found.is_exact() {
-            Self::default()
-        } else {
-            walk.found
+        let cells = |array: &spaces::program::Array| array.shape.iter().product::<usize>() as f64;
+        let most = program.arrays.iter().map(cells).fold(1.0, f64::max);
+        let declared = &program.arrays[array];
+        let rows = match declared.role {
+            Role::Recording { time_axis } => declared.shape[time_axis] as f64,
+            _ => 1.0,
+        };
+        let shrinkage = most * rows / cells(declared);
+        Self {
+            terms: walk.sums.min(shrinkage).max(walk.found.longest_sum),
+            author,
+            ..walk.found
         }
     }
 
     /// For an array that unknown code computes: in the coarsest float type about, and perhaps by
     /// summing the largest array into it.
     pub fn opaque(arguments: &[Argument], array: usize) -> Self {
-        if !arguments[array].element.is_float() {
-            return Self::default();
-        }
-        let is_single = arguments
-            .iter()
-            .any(|argument| argument.element == Element::F32);
+        let is_single = |argument: &Argument| argument.element == Element::F32;
+        let precision = match arguments.iter().any(is_single) {
+            true => Type::F32,
+            false => Type::F64,
+        };
         let most = arguments.iter().map(Argument::cells).max().unwrap_or(1);
         let terms = (most / arguments[array].cells()) as f64;
-        let epsilon = if is_single {
-            f32::EPSILON.into()
-        } else {
-            f64::EPSILON
-        };
         Self {
-            epsilon,
-            operations: terms,
+            precision: arguments[array].element.is_float().then_some(precision),
             terms,
-            rough: false,
-            unseen: true,
+            longest_sum: terms,
+            author: Author::User,
+            ..Self::default()
         }
     }
 
-    /// For code that may compute the same thing by quite other means.
-    pub fn loosened(self) -> Self {
-        Self {
-            unseen: true,
-            ..self
-        }
-    }
-
-    /// Whether every correct kernel gives the same bits.
+    /// Whether every right kernel gives the same bits.
     pub fn is_exact(&self) -> bool {
-        self.epsilon == 0.0
+        self.precision.is_none()
     }
 
-    /// Whether a jump or a pole can make a few cells differ by a lot.
-    pub fn is_rough(&self) -> bool {
-        self.rough
+    /// The unit of rounding, or 0 if all is integer.
+    pub fn epsilon(&self) -> f64 {
+        self.precision.map_or(0.0, Type::epsilon)
     }
 
-    /// The error to allow after some steps, as a share of the values nearby.
-    pub fn relative(&self, steps: u64) -> f64 {
-        let walk = WALK_MARGIN * ((self.operations + 1.0) * steps as f64).sqrt();
-        let units = if self.unseen {
-            walk.max(UNSEEN_UNITS)
-        } else {
-            walk
+    /// The error to allow after some steps, as a share of a cell's value, if nothing cancels.
+    pub fn relative(&self, steps: u64, sums_are_exact: bool) -> f64 {
+        let (additions, least) = match (sums_are_exact, self.author, self.precision) {
+            (true, ..) => (0.0, 0.0),
+            (_, Author::Generator, Some(Type::F32)) => {
+                (self.longest_sum.min(longest_run(Type::F32) as f64), 0.0)
+            }
+            (_, Author::Generator, _) => (self.longest_sum, 0.0),
+            (_, Author::User, _) => (self.terms, FOREIGN_UNITS),
         };
-        // Once a running sum dwarfs its terms, their errors lean one way and stop cancelling.
-        let drift = ((self.terms * self.epsilon).powf(1.5) / 4.0).min(0.1);
-        units * self.epsilon + drift
+        let walk = WALK_MARGIN * ((self.operations + additions + 1.0) * steps as f64).sqrt();
+        walk.max(least) * self.epsilon()
     }
 
     /// The error that flushing denormals to zero can cause after some steps.
     pub fn absolute(&self, steps: u64) -> f64 {
-        let smallest = if self.epsilon > f64::EPSILON {
-            f32::MIN_POSITIVE.into()
-        } else {
-            f64::MIN_POSITIVE
-        };
-        if self.is_exact() {
-            0.0
-        } else {
-            16.0 * smallest * (self.operations + 1.0) * steps as f64
-        }
+        let smallest = self.precision.map_or(0.0, Type::smallest);
+        16.0 * smallest * (self.operations + self.longest_sum + 1.0) * steps as f64
+    }
+
+    /// The terms of its sums, if those are so long that their rounding could hide one.
+    pub fn hiding_terms(&self) -> Option<f64> {
+        Some(self.terms).filter(|terms| terms * terms * self.epsilon() > 1.0)
     }
 
     /// How many times the effect of nudging the inputs is allowed.
@@ -122,13 +143,38 @@ impl Rounding {
         self.terms.sqrt().clamp(8.0, 64.0)
     }
 
-    /// How many of an array's cells may be off by any finite amount.
-    pub fn outliers(&self, cells: usize) -> usize {
-        if self.rough {
-            cells / CELLS_PER_OUTLIER
+    /// The perturbed runs that show the errors of some arrays. A value next to a kink or a jump
+    /// crosses it in one of two opposite directions.
+    pub fn noises<'a>(all: impl IntoIterator<Item = &'a Self>) -> Vec<Noise> {
+        let inexact = all.into_iter().filter(|rounding| !rounding.is_exact());
+        let Some(worst) = inexact.max_by_key(|rounding| rounding.response) else {
+            return Vec::new();
+        };
+        let (directions, seeds): (&[f32], u8) = match worst.response {
+            Response::Smooth => (&[1.0], 2),
+            Response::Kinked => (&[1.0, -1.0], 2),
+            Response::Jumping => (&[1.0, -1.0], 3),
+        };
+        let strength = if worst.author == Author::User {
+            2.0
         } else {
-            0
-        }
+            1.0
+        };
+        let noise = |seed: u8, direction: f32| {
+            let push = |is_on: bool| if is_on { direction * strength } else { 0.0 };
+            Noise {
+                lean: push(seed == 0),
+                scatter: push(seed > 0) * SCATTER,
+                gain: push(seed == 2),
+                seed: seed.into(),
+            }
+        };
+        let each = |seed| {
+            directions
+                .iter()
+                .map(move |direction| noise(seed, *direction))
+        };
+        (0..=seeds).flat_map(each).collect()
     }
 }
 
@@ -136,6 +182,8 @@ struct Walk<'a> {
     program: &'a Program,
     seen: BTreeSet<usize>,
     pending: Vec<usize>,
+    /// The product of each statement's longest sum.
+    sums: f64,
     found: Rounding,
 }
 
@@ -144,73 +192,44 @@ impl Walk<'_> {
         let statement = match source {
             Source::Temporary(statement) => Some(statement),
             Source::Array { array, .. } => {
-                self.found.unseen |= !self.program.arrays[array].element.is_float();
-                self.program
-                    .statements
-                    .iter()
-                    .position(|statement| statement.array == Some(array))
+                let mut statements = self.program.statements.iter();
+                statements.position(|statement| statement.array == Some(array))
             }
-            Source::Table(_) => None,
+            Source::Table(table) => {
+                self.found.names_non_finite |= !self.program.tables[table].is_finite();
+                None
+            }
         };
         self.pending
             .extend(statement.filter(|&statement| self.seen.insert(statement)));
     }
 
-    /// `repeats` is how often the enclosing reductions evaluate the expression for one cell.
-    fn visit(&mut self, expr: &Expr, repeats: f64) {
-        let epsilon = match expr.ty {
-            Type::F32 => f32::EPSILON.into(),
-            Type::F64 => f64::EPSILON,
-            Type::I32 | Type::I64 => 0.0,
+    /// Gives the most terms in one of its sums of floats, those of the sums inside it included.
+    fn visit(&mut self, expr: &Expr) -> f64 {
+        let found = &mut self.found;
+        let precision = match expr.kind {
+            ExprKind::Cast(Element::F32, _) => Some(Type::F32),
+            _ => Some(expr.ty).filter(|ty| ty.is_float()),
         };
-        self.found.epsilon = self.found.epsilon.max(epsilon);
-        self.found.rough |= is_rough(expr);
-        let operations = if expr.ty.is_float() { repeats } else { 0.0 };
+        found.precision = found.precision.into_iter().chain(precision).min();
+        found.has_poles |= has_pole(expr);
+        found.response = found.response.max(response(expr));
+        let mut terms = 1.0;
         match &expr.kind {
-            ExprKind::Int(_) | ExprKind::Float(_) | ExprKind::Var(_) => {}
-            ExprKind::Read(source, subscripts) => {
-                self.follow(*source);
-                subscripts
-                    .iter()
-                    .for_each(|subscript| self.visit(subscript, repeats));
-            }
-            ExprKind::Unary(op, operand) => {
-                self.found.operations += operations;
-                self.found.unseen |= matches!(
-                    op,
-                    UnaryOp::Sin | UnaryOp::Cos | UnaryOp::Tan | UnaryOp::Exp
-                );
-                self.visit(operand, repeats);
-            }
-            ExprKind::Binary(_, left, right) => {
-                self.found.operations += operations;
-                self.visit(left, repeats);
-                self.visit(right, repeats);
-            }
-            ExprKind::Cast(_, operand) => self.visit(operand, repeats),
-            ExprKind::Select {
-                condition,
-                then,
-                otherwise,
-            } => {
-                [condition, then, otherwise]
-                    .iter()
-                    .for_each(|part| self.visit(part, repeats));
-            }
+            ExprKind::Float(x) => found.names_non_finite |= !x.is_finite(),
+            ExprKind::Read(source, _) => self.follow(*source),
+            _ if !expr.ty.is_float() => {}
+            ExprKind::Unary(..) | ExprKind::Binary(..) => found.operations += 1.0,
             ExprKind::Reduce {
                 reducer: Reducer::Sum,
                 start,
                 end,
-                term,
                 ..
-            } if expr.ty.is_float() => {
-                let terms = repeats * self.length(start, end);
-                self.found.operations += terms;
-                self.found.terms = self.found.terms.max(terms);
-                self.visit(term, terms);
-            }
-            ExprKind::Reduce { term, .. } => self.visit(term, repeats),
+            } => terms = self.length(start, end),
+            _ => {}
         }
+        let inner = expr.operands().map(|operand| self.visit(operand));
+        terms * inner.fold(1.0, f64::max)
     }
 
     /// The longest axis stands in for a range that depends on an index.
@@ -223,19 +242,29 @@ impl Walk<'_> {
     }
 }
 
-/// Whether the operation has a jump or a pole in a float operand.
-fn is_rough(expr: &Expr) -> bool {
-    use BinaryOp::{Add, Div, Max, Min, Mul, Pow, Sub};
-    use UnaryOp::{Abs, Atan, Cos, Exp, Neg, Sin, Tanh};
+fn has_pole(expr: &Expr) -> bool {
     match &expr.kind {
-        ExprKind::Unary(op, operand) => {
-            operand.ty.is_float() && !matches!(op, Neg | Abs | Exp | Sin | Cos | Tanh | Atan)
+        ExprKind::Unary(op, _) => matches!(op, UnaryOp::Tan | UnaryOp::Log),
+        ExprKind::Binary(op @ (BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::Pow), _, right) => {
+            match right.kind {
+                ExprKind::Float(exponent) => *op == BinaryOp::Pow && exponent < 0.0,
+                _ => expr.ty.is_float(),
+            }
         }
-        ExprKind::Binary(Div | Pow, _, right) if matches!(right.kind, ExprKind::Float(_)) => false,
-        ExprKind::Binary(op, left, _) => {
-            left.ty.is_float() && !matches!(op, Add | Sub | Mul | Min | Max)
-        }
-        ExprKind::Cast(element, operand) => operand.ty.is_float() && !element.is_float(),
         _ => false,
+    }
+}
+
+fn response(expr: &Expr) -> Response {
+    use BinaryOp::{Add, Div, Max, Min, Mul, Pow, Sub};
+    let takes_floats = expr.operands().any(|operand| operand.ty.is_float());
+    match &expr.kind {
+        _ if !takes_floats => Response::Smooth,
+        ExprKind::Unary(op, _) if op.rounds() => Response::Jumping,
+        ExprKind::Unary(UnaryOp::Abs, _) | ExprKind::Binary(Min | Max, ..) => Response::Kinked,
+        ExprKind::Reduce { reducer, .. } if *reducer != Reducer::Sum => Response::Kinked,
+        ExprKind::Binary(op, ..) if !matches!(op, Add | Sub | Mul | Div | Pow) => Response::Jumping,
+        ExprKind::Cast(element, _) if !element.is_float() => Response::Jumping,
+        _ => Response::Smooth,
     }
 }

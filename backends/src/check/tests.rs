@@ -1,4 +1,4 @@
-//! The check, with the evaluator as the trusted kernel and closures as candidates.
+//! The check, with closures around the evaluator as candidates.
 
 use std::path::Path;
 
@@ -6,8 +6,10 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use spaces::{HostArray, SpaceFile};
 
 use super::reference::Method;
-use super::{Arrays, Reference};
+use super::{Arrays, DataSet, Reference};
+use crate::cpu::plain::{Builder, PlainLoops};
 use crate::memory::Buffer;
+use crate::process::Scratch;
 use crate::{Error, Failure, Fault};
 
 const HEAT: &str = "u[t, i, j] = 0.2 * (u[t-1, i, j] + u[t-1, i-1, j] + u[t-1, i+1, j] + u[t-1, i, j-1] + u[t-1, i, j+1])";
@@ -45,15 +47,12 @@ impl Judge {
 
     fn by(method: Method, file: SpaceFile) -> Result<Self, Error> {
         let mut arrays = Arrays::new(&file.arguments)?;
-        let reference = Reference::learn(
-            method,
-            file.program().unwrap(),
-            &mut arrays,
-            &mut |buffers, steps, _| {
-                evaluate(&file, buffers, steps);
-                Ok(1.0)
-            },
-        )?;
+        let (program, folder) = (file.program().unwrap(), Scratch::new().unwrap());
+        let builder = Builder::here(&file.backend("cpu"), None)?;
+        let built = builder.build_plain(program, &folder.path().join("plain"))?;
+        let mut plain = PlainLoops::load(&builder, program, &built)?;
+        let reference = Reference::learn(method, program, &mut arrays, &mut plain)?;
+        drop(plain);
         Ok(Self {
             file,
             arrays,
@@ -63,7 +62,7 @@ impl Judge {
 
     fn verdict(&mut self, kernel: impl Fn(&SpaceFile, &mut [Buffer], u64)) -> Result<(), Failure> {
         self.arrays.restore_everything();
-        let mut run = |buffers: &mut [Buffer], steps| {
+        let mut run = |buffers: &mut [Buffer], steps, _: &DataSet| {
             kernel(&self.file, buffers, steps);
             Ok(1.0)
         };
@@ -120,7 +119,7 @@ fn a_kernel_that_fails_only_on_odd_steps_is_wrong() {
             .verdict(even_only)
             .unwrap_err()
             .log
-            .starts_with("at step 5")
+            .contains("at step 5")
     );
 }
 
@@ -160,21 +159,22 @@ fn inputs_guards_and_integers_must_be_exact() {
 }
 
 #[test]
-fn a_branch_may_flip_a_cell_but_not_a_row_and_never_to_nan() {
-    let tables = "a = 'f32[500, 500]'\nb = 'f32[500, 500]'";
+fn only_a_cell_at_the_jump_may_take_the_other_branch() {
+    let tables =
+        "a = 'f32[500, 500]'\nb = 'f32[500, 500]'\n[inputs]\na = { min = 0.333, max = 0.334 }";
     let mut judge =
         Judge::new(file(tables, None, "b[i, j] = 1 if a[i, j] * 3 > 1 else 2")).unwrap();
-    let flip = |cells: &mut [f32]| cells.iter_mut().for_each(|cell| *cell = 3.0 - *cell);
-    let one_flip = |file: &SpaceFile, buffers: &mut [Buffer], steps| {
-        evaluate(file, buffers, steps);
-        flip(&mut floats(&mut buffers[1])[..1]);
+    let flip_where = |is_chosen: fn(f32) -> bool| {
+        move |file: &SpaceFile, buffers: &mut [Buffer], steps| {
+            evaluate(file, buffers, steps);
+            let cell = floats(&mut buffers[0]).iter().position(|a| is_chosen(*a));
+            let cell = &mut floats(&mut buffers[1])[cell.unwrap()];
+            *cell = 3.0 - *cell;
+        }
     };
-    judge.verdict(one_flip).unwrap();
-    assert!(
-        judge
-            .complaint(|buffers, _| flip(&mut floats(&mut buffers[1])[..500]))
-            .starts_with("500 of")
-    );
+    judge.verdict(flip_where(|a| a * 3.0 == 1.0)).unwrap();
+    let nearby = judge.verdict(flip_where(|a| (1e-5..2e-5).contains(&(a * 3.0 - 1.0))));
+    assert!(nearby.unwrap_err().log.starts_with("1 of"));
     assert!(
         judge
             .complaint(|buffers, _| floats(&mut buffers[1])[7] = f32::NAN)
@@ -208,7 +208,7 @@ fn reassociation_passes_despite_cancellation_poles_and_truncation() {
 }
 
 #[test]
-fn a_sum_of_millions_passes_in_any_order_but_not_without_a_tenth() {
+fn a_sum_of_millions_passes_by_blocks_but_not_stalled_or_without_its_last_term() {
     let tables = "a = 'f32[3000000]'\ns = 'f32[]'";
     let mut judge = Judge::new(file(
         tables,
@@ -223,9 +223,9 @@ fn a_sum_of_millions_passes_in_any_order_but_not_without_a_tenth() {
                 runs.map(|run| run.iter().map(|a| a * a).sum::<f32>()).sum();
         }
     };
-    judge.verdict(in_runs_of(3_000_000, 3_000_000)).unwrap();
     judge.verdict(in_runs_of(1000, 3_000_000)).unwrap();
-    judge.verdict(in_runs_of(1000, 2_700_000)).unwrap_err();
+    judge.verdict(in_runs_of(3_000_000, 3_000_000)).unwrap_err();
+    judge.verdict(in_runs_of(1000, 2_999_999)).unwrap_err();
 }
 
 #[test]
@@ -257,11 +257,11 @@ fn a_reference_of_nan_is_bad_input() {
 }
 
 #[test]
-fn a_reference_without_nudged_runs_is_only_stricter() {
+fn a_reference_without_perturbed_runs_is_only_stricter() {
     let tables = "a = 'f32[4096]'\nb = 'f32[4096]'\n[inputs]\na = { min = 1000, max = 1001 }";
-    let cancelling = || file(tables, None, "b[i] = a[i] - 1000");
+    let cancelling = || file(tables, None, "b[i] = a[i] * 1.1 - 1100");
     let method = Method {
-        may_be_strict: true,
+        strict_beyond: Some(0.0),
         ..Method::default()
     };
     let (mut strict, mut usual) = (

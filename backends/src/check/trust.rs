@@ -3,7 +3,7 @@
 use spaces::program::Program;
 use spaces::{HostArray, SpaceFile};
 
-use super::reference::{LeaningRun, Method};
+use super::reference::{Method, Plain};
 use super::{Arrays, Reference};
 use crate::memory::Buffer;
 use crate::{Error, Preparation};
@@ -12,8 +12,6 @@ use crate::{Error, Preparation};
 #[derive(Clone, Copy)]
 pub struct Trust {
     method: Method,
-    /// Whether the nudged runs also round one way, which shows more errors but overstates them.
-    leans: bool,
     confirmed: bool,
 }
 
@@ -24,7 +22,6 @@ impl Trust {
                 tolerance,
                 ..Method::default()
             },
-            leans: false,
             confirmed: false,
         }
     }
@@ -37,26 +34,25 @@ impl Trust {
 
     /// For a caller that makes the reference again, without this, before it calls a kernel wrong.
     pub fn strict_if_slow(mut self) -> Self {
-        self.method.may_be_strict = true;
+        self.method = self.method.strict_if_slow();
         self
     }
 
-    /// Holds the plain kernel of a problem's small twin to the evaluator, with a wider allowance
-    /// only if the usual one fails.
-    pub fn confirm(&mut self, twin: &SpaceFile, plain: LeaningRun) -> Result<(), Error> {
-        let mut attempt = |tolerance, leans| {
-            let trial = Self {
-                leans,
-                ..Self::new(tolerance)
+    /// Holds the plain kernel of a problem's small twin to the evaluator. The perturbed kernel is
+    /// built only if they differ by more than the least allowance.
+    pub fn confirm(&mut self, twin: &SpaceFile, plain: &mut dyn Plain) -> Result<(), Error> {
+        let mut attempt = |tolerance, strict_beyond| {
+            let method = Method {
+                tolerance,
+                strict_beyond,
+                keeps_all_cells: true,
             };
-            trial
-                .agrees_with_evaluator(twin, plain)
-                .map(|compared| (compared, leans))
+            agrees_with_evaluator(method, twin, plain)
         };
-        (self.confirmed, self.leans) = attempt(None, false)
-            .or_else(|_| attempt(None, true))
+        self.confirmed = attempt(None, Some(0.0))
+            .or_else(|_| attempt(None, None))
             .or_else(|error| match self.method.tolerance {
-                Some(_) => attempt(self.method.tolerance, false),
+                Some(_) => attempt(self.method.tolerance, None),
                 None => Err(error),
             })?;
         Ok(())
@@ -67,51 +63,51 @@ impl Trust {
         self,
         program: &Program,
         arrays: &mut Arrays,
-        plain: LeaningRun,
+        plain: &mut dyn Plain,
     ) -> Result<(Reference, Preparation), Error> {
-        let method = Method {
-            may_be_strict: self.method.may_be_strict && !self.leans,
-            ..self.method
-        };
-        let reference = Reference::learn(method, program, arrays, &mut |arrays, steps, lean| {
-            plain(arrays, steps, if self.leans { lean } else { 0 })
-        })?;
+        let reference = Reference::learn(self.method, program, arrays, plain)?;
         let unconfirmed = "the plain loop was not compared with the evaluator, for want of a small version of this problem";
         let caveat = (!self.confirmed).then(|| unconfirmed.to_owned());
         let preparation = Preparation {
-            baseline_seconds: Some(reference.seconds),
+            baseline_seconds: Some(reference.seconds).filter(|seconds| seconds.is_finite()),
             notes: reference.note.iter().cloned().chain(caveat).collect(),
         };
         Ok((reference, preparation))
     }
+}
 
-    /// False if the twin's data allows no comparison.
-    fn agrees_with_evaluator(self, twin: &SpaceFile, plain: LeaningRun) -> Result<bool, Error> {
-        let program = twin.program().expect("only a program has a twin");
-        let mut arrays = Arrays::new(&twin.arguments)?;
-        let (reference, _) = match self.learn(program, &mut arrays, plain) {
-            Err(Error::Input(_)) => return Ok(false),
-            learnt => learnt?,
-        };
-        let mut evaluate = |buffers: &mut [Buffer], steps| {
-            let pairs = twin.arguments.iter().zip(&*buffers);
-            let mut values: Vec<_> = pairs
-                .map(|(argument, bytes)| {
-                    HostArray::from_bytes(argument.element, argument.shape.clone(), bytes)
-                })
-                .collect();
-            spaces::evaluate(program, &mut values, 0, steps);
-            buffers
-                .iter_mut()
-                .zip(&values)
-                .for_each(|(buffer, values)| buffer.copy_from_slice(values.bytes()));
-            Ok(0.0)
-        };
-        reference.check(&mut arrays, &mut evaluate).map(|_| true).map_err(|failure| {
-            Error::Failed(format!(
-                "the evaluator and the compiled plain loop disagree, so there is no reference to trust; \
-                 suspect the compiler or its flags, or else allow more with --tolerance. Taking the plain loop as right, at small sizes: {failure}"
-            ))
-        })
+/// False if the twin's data allows no comparison.
+fn agrees_with_evaluator(
+    method: Method,
+    twin: &SpaceFile,
+    plain: &mut dyn Plain,
+) -> Result<bool, Error> {
+    let program = twin.program().expect("only a program has a twin");
+    let mut arrays = Arrays::new(&twin.arguments)?;
+    let reference = match Reference::learn(method, program, &mut arrays, plain) {
+        Err(Error::Input(_)) => return Ok(false),
+        learnt => learnt?,
+    };
+    let mut run = |buffers: &mut [Buffer], steps, _: &_| {
+        evaluate(twin, buffers, steps);
+        Ok(0.0)
+    };
+    reference.check(&mut arrays, &mut run).map(|_| true).map_err(|failure| {
+        Error::Failed(format!(
+            "the evaluator and the compiled plain loop disagree, so there is no reference to trust; \
+             suspect the compiler or its flags, or else allow more with --tolerance. Taking the plain loop as right, at small sizes: {failure}"
+        ))
+    })
+}
+
+pub(super) fn evaluate(file: &SpaceFile, buffers: &mut [Buffer], steps: u64) {
+    let pairs = file.arguments.iter().zip(&*buffers);
+    let mut values: Vec<_> = pairs
+        .map(|(array, bytes)| HostArray::from_bytes(array.element, array.shape.clone(), bytes))
+        .collect();
+    let program = file.program().expect("only a program is evaluated");
+    spaces::evaluate(program, &mut values, 0, steps);
+    for (buffer, values) in buffers.iter_mut().zip(&values) {
+        buffer.copy_from_slice(values.bytes());
     }
 }

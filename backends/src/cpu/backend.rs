@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use spaces::{Config, Knob, SpaceFile};
 
 use super::generator::{self, Generator, Kernel, Machine};
+use super::plain::Builder;
 use super::session::CpuSession;
 use super::toolchain::Toolchain;
 use super::{export, host, ranks};
@@ -219,7 +220,10 @@ impl Backend for Cpu {
         } = Details::of(device)?;
         Ok(match site {
             Some(site) => Box::new(JobSession::new(problem, site, Vec::new())?),
-            None => Box::new(CpuSession::new(problem, machine, toolchain)?),
+            None => {
+                let builder = Builder::new(machine, toolchain, problem.options.timeout);
+                Box::new(CpuSession::new(problem, builder)?)
+            }
         })
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::host;
 use super::library::Instance;
-use crate::check::{Arrays, Reference};
+use crate::check::{Arrays, Coverage, Reference};
 use crate::memory::{Buffer, SLOW_BYTES_PER_SECOND, human_bytes, total_bytes};
 use crate::{Candidate, Failure, Fault, Job, Measurement, Outcome, Placed, Problem, Watch};
 
@@ -74,7 +74,7 @@ impl Bench {
         {
             return Ok(measurement);
         }
-        let checked = self.check(placed, job, timer)?;
+        let (checked, coverage) = self.check(placed, job, timer)?;
         let is_whole = self.reference.steps() == self.steps;
         let handicap = if self.reference.warms_up() {
             1.0
@@ -101,21 +101,27 @@ impl Bench {
         Ok(Measurement {
             cut_short: job.is_hopeless(&samples),
             samples,
-            checked: true,
-            ..measurement
+            ..measurement.passed(coverage)
         })
     }
 
-    /// Gives the seconds of the longer run. Where runs are long it goes first, and may spare a clear loser the other.
-    fn check(&mut self, placed: &Placed, job: &Job, timer: &mut Timer) -> Result<f64, Failure> {
-        let run = &mut |arrays: &mut [Buffer], steps| timer.time(arrays, 0, steps, 1);
+    /// Gives the seconds of the longest run. Where runs are long it goes first, and may spare a clear loser the others.
+    fn check(
+        &mut self,
+        placed: &Placed,
+        job: &Job,
+        timer: &mut Timer,
+    ) -> Result<(f64, Coverage), Failure> {
+        let mut coverage = self.reference.coverage.clone();
+        let run = &mut |arrays: &mut [Buffer], steps, _: &_| timer.time(arrays, 0, steps, 1);
         let is_long = job.cutoff.is_some_and(|cutoff| cutoff >= LONG_RUN_SECONDS);
         if is_long && self.reference.steps() == self.steps {
             let seconds = self.reference.check_last(&mut self.arrays, run)?;
-            if !job.is_hopeless(&[seconds]) {
-                self.reference.check_early(&mut self.arrays, run)?;
+            match job.is_hopeless(&[seconds]) {
+                true => coverage.exact_sums = false,
+                false => self.reference.check_early(&mut self.arrays, run)?,
             }
-            return Ok(seconds);
+            return Ok((seconds, coverage));
         }
         if !self.passed_early.contains(&placed.folder) {
             self.reference.check_early(&mut self.arrays, run)?;
@@ -124,7 +130,7 @@ impl Bench {
         if seconds >= LONG_RUN_SECONDS {
             self.passed_early.insert(placed.folder.clone());
         }
-        Ok(seconds)
+        Ok((seconds, coverage))
     }
 
     fn time_afresh(&mut self, timer: &mut Timer, steps: u64, repeats: u32) -> Result<f64, Failure> {

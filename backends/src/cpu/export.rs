@@ -5,7 +5,8 @@ use spaces::{Config, Override, SpaceFile};
 
 use super::backend::{CpuPlan, program_of};
 use super::generator::{Generator, dynamic_kernel};
-use crate::export::{add_missing, heading, make_words, self_test, self_test_against};
+use crate::check::{self_test, self_test_against};
+use crate::export::{add_missing, heading, make_words, references};
 use crate::{Error, Files, mpi};
 
 /// The first of the kernel's `files` has the exported functions.
@@ -14,15 +15,12 @@ pub(super) fn project(plan: &CpuPlan, config: &Config, mut files: Files) -> Resu
     let name = &program.name;
     files[0].1.insert_str(0, &heading(file, config));
     let makefile = makefile(plan, name, &files);
-    add_missing(
-        &mut files,
-        plain_files(plan, program, format!("{name}_plain"))?,
-    );
+    add_missing(&mut files, reference_files(plan, program, name)?);
     let test = match plan.launcher {
         Some(_) => mpi::emit::self_test(program, &file.arguments),
         None => self_test(program, &file.arguments),
     };
-    files.push((format!("{name}_test.c"), test));
+    files.extend(test);
     files.push(("Makefile".to_owned(), makefile));
     Ok(files)
 }
@@ -39,7 +37,7 @@ pub(super) fn dynamic_project(
     let mut files = project(plan, &config, kernel.files)?;
     let sizes = &program.dynamic.as_ref().expect("it has such sizes").sizes;
     let (other, name) = (other_sizes(&plan.file, sizes), &program.name);
-    let (resized, plain) = (program_of(&other)?, format!("{name}_resized_plain"));
+    let (resized, stem) = (program_of(&other)?, format!("{name}_resized"));
     let members = sizes
         .iter()
         .map(|size| format!(".{} = {}", size.name, other.sizes[&size.name]));
@@ -50,11 +48,11 @@ pub(super) fn dynamic_project(
     for (_, makefile) in files.iter_mut().filter(|file| file.0 == "Makefile") {
         *makefile += &include_str!("harness/resized.mk").replace("@NAME@", name);
     }
-    files.push((
-        format!("{name}_resized_test.c"),
-        self_test_against(&plain, &options, resized, &other.arguments),
-    ));
-    add_missing(&mut files, plain_files(plan, resized, plain)?);
+    add_missing(
+        &mut files,
+        self_test_against(&stem, &options, resized, &other.arguments),
+    );
+    add_missing(&mut files, reference_files(plan, resized, &stem)?);
     Ok((files, config))
 }
 
@@ -80,14 +78,14 @@ fn other_sizes(file: &SpaceFile, sizes: &[DynamicSize]) -> SpaceFile {
         })
 }
 
-fn plain_files(plan: &CpuPlan, program: &Program, name: String) -> Result<Files, Error> {
-    let renamed = Program {
-        name,
-        ..program.clone()
-    };
-    let generator =
-        Generator::new(&renamed, &plan.machine).map_err(|refusal| Error::Input(refusal.0))?;
-    Ok(generator.plain().files)
+fn reference_files(plan: &CpuPlan, program: &Program, stem: &str) -> Result<Files, Error> {
+    let mut files = Files::new();
+    for reference in references(program, stem) {
+        let generator =
+            Generator::new(&reference, &plan.machine).map_err(|refusal| Error::Input(refusal.0))?;
+        files.extend(generator.plain().files);
+    }
+    Ok(files)
 }
 
 fn makefile(plan: &CpuPlan, name: &str, files: &Files) -> String {

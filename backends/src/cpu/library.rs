@@ -31,7 +31,6 @@ pub(super) fn adapter(program: &Program) -> String {
 
 type Open = unsafe extern "C" fn() -> *mut c_void;
 type Close = unsafe extern "C" fn(*mut c_void);
-type Lean = unsafe extern "C" fn(c_int);
 type Seek = unsafe extern "C" fn(*mut c_void, c_long) -> c_int;
 type Run = unsafe extern "C" fn(*mut c_void, *const *mut u8, c_long) -> c_int;
 
@@ -59,20 +58,18 @@ pub(super) struct Instance {
     seek: Seek,
     run: Run,
     close: Close,
-    lean: Lean,
 }
 
 impl Instance {
     /// Loads the library of a folder.
     pub fn load(folder: &Path) -> Result<Self, Failure> {
         // SAFETY: we built the library with the adapter, whose functions have these signatures.
-        let (open, seek, run, close, lean) = unsafe {
+        let (open, seek, run, close) = unsafe {
             (
                 entry_point::<Open>(folder, "tune_open_plan")?,
                 entry_point(folder, "tune_seek_plan")?,
                 entry_point(folder, "tune_run_plan")?,
                 entry_point(folder, "tune_close_plan")?,
-                entry_point(folder, "tune_lean_rounding")?,
             )
         };
         // SAFETY: it takes no arguments.
@@ -85,23 +82,7 @@ impl Instance {
             seek,
             run,
             close,
-            lean,
         })
-    }
-
-    /// One run from `t = 0` in which every thread rounds up, if `lean` is positive, or down.
-    pub fn time_leaning(
-        &self,
-        arrays: &mut [Buffer],
-        steps: u64,
-        lean: i32,
-    ) -> Result<f64, Failure> {
-        // SAFETY: Rust assumes rounding to nearest. All that it computes before the mode is back is a duration.
-        let set = |lean| unsafe { (self.lean)(lean) };
-        set(lean);
-        let seconds = self.time(arrays, 0, steps, 1);
-        set(0);
-        seconds
     }
 
     /// The mean seconds of some runs in a row, each from `first_step`, on the program's arrays.

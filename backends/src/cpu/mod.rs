@@ -7,6 +7,7 @@ mod export;
 pub mod generator;
 pub(crate) mod host;
 pub(crate) mod library;
+pub(crate) mod plain;
 mod ranks;
 mod session;
 pub(crate) mod toolchain;
@@ -16,4 +17,4 @@ pub use ceilings::Ceilings;
 pub use host::name;
 
 pub(crate) use backend::{Cpu, program_of, unpin};
-pub(crate) use session::{plain_loop, reference};
+pub(crate) use session::reference;

@@ -6,30 +6,21 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rayon::prelude::*;
 use spaces::program::Program;
-use spaces::{BackendSettings, SpaceFile};
 
-use super::backend::{generator_for, program_of};
+use super::backend::program_of;
 use super::bench::{Bench, Timer, fits};
-use super::generator::{Generator, Machine};
-use super::host;
-use super::library::{ADAPTER, Instance, adapter};
-use super::toolchain::Toolchain;
+use super::plain::{Builder, PlainLoops};
 use crate::check::{Arrays, Reference, Trust};
 use crate::memory::{self, Buffer};
 use crate::{
-    Candidate, Error, Failure, Fault, Job, Measurement, Outcome, Placed, Preparation, Problem,
-    Session, Watch,
+    Error, Failure, Fault, Job, Measurement, Outcome, Placed, Preparation, Problem, Session, Watch,
 };
-
-const DEFAULT_BUILD_DEADLINE: Duration = Duration::from_secs(120);
 
 pub(super) struct CpuSession {
     problem: Problem,
     program: Program,
-    machine: Machine,
-    toolchain: Toolchain,
+    builder: Builder,
     bench: Option<Bench>,
     /// The scratch folder, and the notes that the preparation gave.
     prepared: Option<(PathBuf, Vec<String>)>,
@@ -38,77 +29,41 @@ pub(super) struct CpuSession {
 }
 
 impl CpuSession {
-    pub fn new(problem: &Problem, machine: Machine, toolchain: Toolchain) -> Result<Self, Error> {
-        rayon::broadcast(|_| ());
+    pub fn new(problem: &Problem, builder: Builder) -> Result<Self, Error> {
         let program = program_of(&problem.file)?.clone();
         Ok(Self {
             problem: problem.clone(),
             program,
-            machine,
-            toolchain,
+            builder,
             bench: None,
             prepared: None,
             news: Vec::new(),
         })
     }
 
-    /// Builds the plain lowering of the problem or of its twin.
-    fn build_plain(&self, plain: Candidate, folder: &Path) -> Result<Placed, Error> {
-        let placed = plain.place(folder.to_owned())?;
-        let Err(failure) = self.build(&placed) else {
-            return Ok(placed);
-        };
-        if failure.fault == Fault::Timeout {
-            return Err(Error::Failed(format!(
-                "cannot build the plain loop: {failure}; raise --timeout"
-            )));
-        }
-        self.toolchain.try_out()?;
-        Err(Error::Failed(format!(
-            "cannot build the plain loop, so no candidate was tried: {failure}"
-        )))
-    }
-
-    fn plain(&self, file: &SpaceFile) -> Result<Candidate, Error> {
-        Ok(generator_for(file, &self.machine)?.plain().into())
-    }
-
     fn learn(&self, scratch: &Path, mut trust: Trust) -> Result<(Bench, Preparation), Error> {
-        let file = &self.problem.file;
-        let plain = self.plain(file)?;
-        let headroom =
-            Arrays::require_memory(&file.arguments, plain.extra_bytes)? + plain.extra_bytes;
+        let (file, builder) = (&self.problem.file, &self.builder);
+        let extra_bytes = builder.generate_plain(&self.program)?.extra_bytes;
+        let headroom = Arrays::require_memory(&file.arguments, extra_bytes)? + extra_bytes;
         let mut arrays = Arrays::new(&file.arguments)?;
 
-        let twin = file.shrunk();
-        let mut plains = vec![(plain, "plain")];
-        plains.extend(
-            twin.as_ref()
-                .map(|twin| self.plain(twin))
-                .transpose()?
-                .map(|plain| (plain, "twin")),
-        );
-        let build = |(plain, folder)| self.build_plain(plain, &scratch.join(folder));
-        let built = rayon::scope(|_| {
-            plains
-                .into_par_iter()
-                .map(build)
-                .collect::<Result<Vec<_>, _>>()
+        // A library is never unloaded, so each needs a path of its own.
+        let folder = tempfile::tempdir_in(scratch).map_err(|cause| {
+            Error::Failed(format!("cannot write to {}: {cause}", scratch.display()))
         })?;
-
-        let load = |plain: &Placed| {
-            let instance = Instance::load(&plain.folder)
-                .map_err(|failure| Error::Failed(format!("the plain loop failed: {failure}")))?;
-            Ok::<_, Error>(move |arrays: &mut [Buffer], steps, lean| match lean {
-                0 => instance.time(arrays, 0, steps, 1),
-                _ => instance.time_leaning(arrays, steps, lean),
-            })
-        };
-        if let Some(twin) = &twin {
-            trust.confirm(twin, &mut load(&built[1])?)?;
+        let twin = file.shrunk();
+        let small = twin.as_ref().map(program_of).transpose()?;
+        let build = |program, name| builder.build_plain(program, &folder.path().join(name));
+        let (built, built_small) = rayon::join(
+            || build(&self.program, "plain"),
+            || small.map(|small| build(small, "twin")),
+        );
+        let (built, built_small) = (built?, built_small.transpose()?);
+        if let Some(((twin, small), built)) = twin.as_ref().zip(small).zip(built_small.as_ref()) {
+            trust.confirm(twin, &mut PlainLoops::load(builder, small, built)?)?;
         }
-        let (reference, preparation) =
-            trust.learn(&self.program, &mut arrays, &mut load(&built[0])?)?;
+        let plain = &mut PlainLoops::load(builder, &self.program, &built)?;
+        let (reference, preparation) = trust.learn(&self.program, &mut arrays, plain)?;
         let bench = Bench::new(&self.problem, arrays, reference, headroom);
         Ok((bench, preparation))
     }
@@ -133,7 +88,7 @@ impl CpuSession {
         })
     }
 
-    /// Makes it again, with every nudged run, if it has been given up.
+    /// Makes it again, with every perturbed run, if it has been given up.
     fn bench(&mut self, watch: &mut dyn Watch) -> Result<&mut Bench, Failure> {
         let (scratch, told) = self.prepared.as_ref().expect("`prepare` comes first");
         let bench = match self.bench.take() {
@@ -154,12 +109,7 @@ impl CpuSession {
 
 impl Session for CpuSession {
     fn build(&self, placed: &Placed) -> Result<(), Failure> {
-        let deadline = self
-            .problem
-            .options
-            .timeout
-            .unwrap_or(DEFAULT_BUILD_DEADLINE);
-        build(&self.program, &self.toolchain, placed, deadline)
+        self.builder.build(&self.program, placed)
     }
 
     fn prepare(&mut self, scratch: &Path) -> Result<Preparation, Error> {
@@ -196,46 +146,13 @@ impl Session for CpuSession {
     }
 }
 
-fn build(
-    program: &Program,
-    toolchain: &Toolchain,
-    placed: &Placed,
-    deadline: Duration,
-) -> Result<(), Failure> {
-    std::fs::write(placed.folder.join(ADAPTER), adapter(program))
-        .map_err(|cause| Fault::Build.because(format!("cannot write {ADAPTER}: {cause}")))?;
-    toolchain.link(
-        &placed.folder,
-        &[&format!("{}.c", program.name), ADAPTER],
-        deadline,
-    )
-}
-
-/// Builds a program's plain lowering in a new folder, to be the reference for another kind of kernel.
-pub fn plain_loop(
-    program: &Program,
-    settings: &BackendSettings,
-    folder: &Path,
-) -> Result<impl Fn(&mut [Buffer]) -> Result<(), Failure> + use<>, Error> {
-    rayon::broadcast(|_| ());
-    let toolchain = Toolchain::choose(settings)?;
-    let generator = Generator::new(program, &host::machine(&toolchain.identify()?))
-        .map_err(|refusal| Error::Input(refusal.0))?;
-    let placed = Candidate::from(generator.plain()).place(folder.into())?;
-    let instance = build(program, &toolchain, &placed, DEFAULT_BUILD_DEADLINE)
-        .and_then(|()| Instance::load(folder))
-        .map_err(|failure| Error::Failed(format!("cannot build the reference: {failure}")))?;
-    let steps = program.steps.unwrap_or(1);
-    Ok(move |arrays: &mut [Buffer]| instance.time(arrays, 0, steps, 1).map(drop))
-}
-
 /// A problem's inputs and answers by the plain loop here, for candidates that run in jobs.
 pub fn reference(
     problem: &Problem,
     scratch: &Path,
 ) -> Result<(Arrays, Reference, Preparation), Error> {
-    let toolchain = Toolchain::choose(&problem.file.backend("cpu"))?;
-    let session = CpuSession::new(problem, host::machine(&toolchain.identify()?), toolchain)?;
+    let builder = Builder::here(&problem.file.backend("cpu"), problem.options.timeout)?;
+    let session = CpuSession::new(problem, builder)?;
     let trust = Trust::new(problem.options.tolerance).keeping_all_cells();
     let (bench, preparation) = session.learn(scratch, trust)?;
     Ok((bench.arrays, bench.reference, preparation))

@@ -54,6 +54,8 @@ impl Interface<'_> {
             );
             code.line(format!("int {name}_seek({name}_plan *plan, long t);\n"));
         }
+        code.comment("After a call has failed: why, in words. Each thread has its own.");
+        code.line(format!("const char *{name}_error(void);\n"));
         code.line(format!("void {name}_destroy({name}_plan *plan);\n"));
         code.line("#ifdef __cplusplus\n}\n#endif\n\n#endif");
         code.to_string()

@@ -1,11 +1,11 @@
 //! What the exported projects of all targets have in common.
 
+pub mod failure;
 mod interface;
 
-use spaces::program::{Element, Program};
-use spaces::{Argument, Config, Input, SpaceFile};
+use spaces::program::Program;
+use spaces::{Config, SpaceFile};
 
-use crate::check::Rounding;
 pub use interface::{Interface, step_limit};
 
 /// Comment lines that say what a source was generated for.
@@ -17,13 +17,27 @@ pub fn heading(file: &SpaceFile, config: &Config) -> String {
 
 /// Puts a program's name, and the arguments of its `NAME_run`, into a C template.
 pub fn fill_in(template: &str, program: &Program) -> String {
-    let arrays = (0..program.arrays.len()).map(|place| format!("arrays[{place}]"));
-    let arguments: Vec<_> = arrays
-        .chain(program.steps.map(|_| "steps".to_owned()))
-        .collect();
     template
-        .replace("@ARGUMENTS@", &arguments.join(", "))
+        .replace("@ARGUMENTS@", &run_arguments(program))
         .replace("@NAME@", &program.name)
+}
+
+/// What follows the plan in a call of `NAME_run`, given `arrays` and `steps`.
+pub fn run_arguments(program: &Program) -> String {
+    let arrays = (0..program.arrays.len()).map(|place| format!("arrays[{place}]"));
+    Vec::from_iter(arrays.chain(program.steps.map(|_| "steps".to_owned()))).join(", ")
+}
+
+/// The programs that a self-test compares with: `STEM_plain` and `STEM_perturbed`.
+pub fn references(program: &Program, stem: &str) -> [Program; 2] {
+    let named = |name| Program {
+        name,
+        ..program.clone()
+    };
+    [
+        named(format!("{stem}_plain")),
+        named(stem.to_owned()).perturbed(),
+    ]
 }
 
 /// Adds the files that are not there yet, such as the runtime headers that two kernels share.
@@ -53,64 +67,4 @@ pub fn make_words(words: &[String]) -> String {
         .join(" ")
         .replace('$', "$$")
         .replace('#', "$(HASH)")
-}
-
-/// A C program that compares `NAME_run` with `NAME_plain_run`.
-pub fn self_test(program: &Program, arguments: &[Argument]) -> String {
-    self_test_against(
-        &format!("{}_plain", program.name),
-        "NULL",
-        program,
-        arguments,
-    )
-}
-
-/// The same against the kernel called `plain`, with `options` for `NAME_create`.
-pub fn self_test_against(
-    plain: &str,
-    options: &str,
-    program: &Program,
-    arguments: &[Argument],
-) -> String {
-    let steps = program.steps.unwrap_or(1);
-    let row = |(place, argument): (usize, &Argument)| {
-        let rounding = Rounding::of(program, place);
-        let (min, max) = match argument.input {
-            Input::Floats { min, max } => (min, max),
-            Input::Integers { min, max } => (min as f64, max as f64),
-            _ if argument.element.is_float() => (0.0, 1.0),
-            _ => (0.0, 100.0),
-        };
-        // Inputs have to stay exactly as they are.
-        let rounding = if argument.written {
-            rounding
-        } else {
-            Rounding::default()
-        };
-        let truncation = f64::from(!rounding.is_exact() && !argument.element.is_float());
-        format!(
-            "    {{\"{}\", {}, {}, {min:?}, {max:?}, {:.2e}, {:.2e}, {:.0}, {}}},",
-            argument.name,
-            type_tag(argument.element),
-            argument.cells(),
-            rounding.relative(steps),
-            rounding.absolute(steps) + truncation,
-            if rounding.is_exact() {
-                0.0
-            } else {
-                rounding.nudge_margin()
-            },
-            rounding.outliers(argument.cells()),
-        )
-    };
-    let rows: Vec<_> = arguments.iter().enumerate().map(row).collect();
-    fill_in(include_str!("selftest.c"), program)
-        .replace("@PLAIN@", plain)
-        .replace("@OPTIONS@", options)
-        .replace("@STEPS@", &steps.to_string())
-        .replace("@ARRAYS@", &rows.join("\n"))
-}
-
-fn type_tag(element: Element) -> String {
-    element.to_string().to_uppercase()
 }

@@ -79,19 +79,17 @@ impl AbsentSession {
         let Some((mut arrays, reference)) = self.bench.take_if(|_| !job.screening) else {
             return Ok(measurement);
         };
-        let traffic = reference.check(&mut arrays, &mut |arrays, steps| {
+        let traffic = reference.check(&mut arrays, &mut |arrays, steps, _| {
             self.emulate(placed, arrays, 0, steps)
         });
         let is_whole = reference.steps() == self.plan.program().steps.unwrap_or(1);
+        let coverage = reference.coverage.clone();
         arrays.restore_everything();
         self.bench = Some((arrays, reference));
         measurement
             .metrics
             .extend(Some(("offchip_bytes".to_owned(), traffic?)).filter(|_| is_whole));
-        Ok(Measurement {
-            checked: true,
-            ..measurement
-        })
+        Ok(measurement.passed(coverage))
     }
 }
 

@@ -9,6 +9,7 @@ use cudarc::driver::result::{
 };
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUfunction_attribute, CUresult};
 
+use super::Parameter;
 use super::device::{abandon, choose};
 use super::generator::Profile;
 use super::nvcc::Signature;
@@ -154,8 +155,6 @@ pub struct Cuda {
 struct Loaded {
     module: sys::CUmodule,
     function: sys::CUfunction,
-    /// Known for a user's kernel. A generated one takes what its script gives.
-    parameter_bytes: Option<Vec<usize>>,
     /// The dynamic shared memory that it has been allowed.
     shared_bytes: usize,
 }
@@ -218,19 +217,13 @@ impl Cuda {
             .map_err(|cause| refusal(cause, "load the kernel"))
     }
 
-    fn add(
-        &mut self,
-        module: sys::CUmodule,
-        name: &str,
-        parameter_bytes: Option<Vec<usize>>,
-    ) -> Result<Function, Failure> {
+    fn add(&mut self, module: sys::CUmodule, name: &str) -> Result<Function, Failure> {
         // SAFETY: the module is loaded.
         let function = unsafe { module::get_function(module, c_name(name)) }
             .map_err(|cause| refusal(cause, "load the kernel"))?;
         self.kernels.push(Loaded {
             module,
             function,
-            parameter_bytes,
             shared_bytes: 0,
         });
         Ok(self.kernels.len() - 1)
@@ -249,26 +242,15 @@ impl Cuda {
         Ok(())
     }
 
-    /// The driver reads each parameter's size from wherever it is pointed, so the sizes must agree.
-    fn values(&self, kernel: &Loaded, arguments: &[Argument]) -> Result<Vec<Vec<u8>>, Failure> {
+    /// The bytes of each argument.
+    fn values(&self, arguments: &[Argument]) -> Vec<Vec<u8>> {
         let value = |argument: &Argument| match argument {
             Argument::Memory(memory) => self.cell((*memory, 0)).to_ne_bytes().into(),
             Argument::Inside(memory, offset) => self.cell((*memory, *offset)).to_ne_bytes().into(),
             Argument::Value(bytes) => bytes.to_vec(),
             Argument::Local(_) => Vec::new(),
         };
-        let values: Vec<Vec<u8>> = arguments.iter().map(value).collect();
-        let given: Vec<_> = values.iter().map(Vec::len).collect();
-        if let Some(taken) = kernel
-            .parameter_bytes
-            .as_ref()
-            .filter(|taken| **taken != given)
-        {
-            return Err(Fault::Run.because(format!(
-                "the kernel takes arguments of {taken:?} bytes, and is given {given:?}"
-            )));
-        }
-        Ok(values)
+        arguments.iter().map(value).collect()
     }
 }
 
@@ -317,14 +299,18 @@ impl Gpu for Cuda {
             .unwrap_or_else(|cause| abandon(cause));
     }
 
-    fn load(&mut self, source: &Path, _: &str, _: &[String]) -> Result<Function, Failure> {
+    fn load(
+        &mut self,
+        source: &Path,
+        _: &str,
+        _: &[String],
+    ) -> Result<(Function, Vec<Parameter>), Failure> {
         let signature = Signature::read(source)
             .map_err(|cause| Fault::Build.because(format!("nvcc left no cubin: {cause}")))?;
-        self.add(
-            Self::module(source)?,
-            &signature.name,
-            Some(signature.parameter_bytes),
-        )
+        Ok((
+            self.add(Self::module(source)?, &signature.name)?,
+            signature.parameters,
+        ))
     }
 
     fn load_all(
@@ -335,7 +321,7 @@ impl Gpu for Cuda {
     ) -> Result<Vec<Function>, Failure> {
         let module = Self::module(source)?;
         let load = |(name, shared_bytes): &(&str, usize)| {
-            let function = self.add(module, name, None)?;
+            let function = self.add(module, name)?;
             self.allow_shared(function, *shared_bytes)
                 .map(|()| function)
         };
@@ -364,7 +350,7 @@ impl Gpu for Cuda {
         arguments: &[Argument],
     ) -> Result<(), Failure> {
         self.allow_shared(function, launch.shared_bytes)?;
-        let mut values = self.values(&self.kernels[function], arguments)?;
+        let mut values = self.values(arguments);
         let mut pointers: Vec<*mut c_void> = values
             .iter_mut()
             .map(|value| value.as_mut_ptr().cast())

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::Parameter;
 use crate::memory::GUARD_FILL;
 use crate::{Error, Failure, Fault};
 
@@ -140,7 +141,13 @@ pub trait Gpu: Send {
     fn copy(&mut self, from: (Memory, usize), to: (Memory, usize), bytes: usize);
 
     /// Loads a user's kernel: for OpenCL from its source, for CUDA from what nvcc made of that.
-    fn load(&mut self, source: &Path, entry: &str, flags: &[String]) -> Result<Function, Failure>;
+    /// Also gives its parameters.
+    fn load(
+        &mut self,
+        source: &Path,
+        entry: &str,
+        flags: &[String],
+    ) -> Result<(Function, Vec<Parameter>), Failure>;
 
     /// The same for generated kernels, given their names and the shared memory that each will ask for.
     fn load_all(

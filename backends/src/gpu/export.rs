@@ -6,7 +6,8 @@ use spaces::{Config, SpaceFile};
 use super::generator::{DEVICE_HEADER, Generator, Kernels, Language};
 use super::host;
 use crate::Files;
-use crate::export::{add_missing, heading, make_words, self_test};
+use crate::check::self_test;
+use crate::export::{add_missing, heading, make_words, references, run_arguments};
 
 /// `flags` are the user's, and for CUDA the architecture.
 pub fn project(
@@ -38,19 +39,14 @@ pub fn project(
         .1
         .insert_str(second_line, &format!("\n{}", heading(file, config)));
 
-    let renamed = Generator::new(
-        &Program {
-            name: format!("{name}_plain"),
-            ..program.clone()
-        },
-        &generator.profile,
-    )?;
-    add_missing(&mut files, sources(&renamed, renamed.plain()?, flags));
+    for reference in references(program, name) {
+        let plain = Generator::new(&reference, &generator.profile)?;
+        add_missing(&mut files, sources(&plain, plain.plain()?, flags));
+    }
+    let mut test = self_test(program, &file.arguments);
+    test[0].1.insert_str(0, &staging(file, program));
+    files.extend(test);
     files.extend([
-        (
-            format!("{name}_test.c"),
-            staging(file, program) + &self_test(program, &file.arguments),
-        ),
         (
             "tune-staging.h".to_owned(),
             include_str!("runtime/tune-staging.h").to_owned(),
@@ -69,23 +65,21 @@ fn sources(generator: &Generator, kernels: Kernels, flags: &[String]) -> Files {
 
 /// Macros that put the copies to and from the device around the self-test's calls.
 fn staging(file: &SpaceFile, program: &Program) -> String {
-    let staged = (0..program.arrays.len()).map(|place| format!("tune_staged[{place}]"));
-    let arguments = staged
-        .chain(program.steps.map(|_| "steps".to_owned()))
-        .collect::<Vec<_>>()
-        .join(", ");
-    let name = &program.name;
-    let mut text = format!(
-        "#include <stddef.h>\n\n#include \"{name}.h\"\n#include \"{name}_plain.h\"\n\n\
-         static const size_t TUNE_BYTES[] = {{{}}};\n#include \"tune-staging.h\"\n\n",
-        host::array_bytes(file)
+    let [plain, perturbed] = references(program, &program.name);
+    let mut text = "#include <stddef.h>\n\n".to_owned();
+    for Program { name, .. } in [program, &plain, &perturbed] {
+        text += &format!("#include \"{name}.h\"\n");
+    }
+    text += &format!(
+        "\nstatic const size_t TUNE_BYTES[] = {{{}}};\n#include \"tune-staging.h\"\n\n",
+        host::array_bytes(&file.perturbed())
     );
-    for name in [name.clone(), format!("{name}_plain")] {
+    for program in [program, &plain, &perturbed] {
+        let (name, count) = (&program.name, program.arrays.len());
+        let arguments = run_arguments(program).replace("arrays[", "tune_staged[");
         text += &format!(
-            "#define {name}_create(options) {name}_create(&({name}_options)TUNE_OPTIONS)\n"
-        );
-        text += &format!(
-            "#define {name}_run(plan, ...) (tune_stage(arrays), tune_unstage(arrays, {name}_run(plan, {arguments})))\n"
+            "#define {name}_create(options) {name}_create(&({name}_options)TUNE_OPTIONS)\n\
+             #define {name}_run(plan, ...) (tune_stage(arrays, {count}), tune_unstage(arrays, {count}, {name}_run(plan, {arguments})))\n"
         );
     }
     text + "\n"

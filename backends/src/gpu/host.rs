@@ -6,7 +6,7 @@ use spaces::program::Role;
 use super::generator::{Generator, Language};
 use super::script::{Action, Script};
 use crate::Files;
-use crate::export::{Interface, step_limit};
+use crate::export::{Interface, failure, step_limit};
 use crate::ir::{Block, Names};
 
 /// The identifiers that the host's text uses, or that the headers of CUDA or OpenCL have taken.
@@ -62,7 +62,7 @@ pub fn files(generator: &Generator, script: &Script, flags: &[String]) -> Files 
         is_cuda: generator.profile.language == Language::Cuda,
     };
     let exported = [
-        "plan", "options", "create", "run", "seek", "destroy", "queue",
+        "plan", "options", "create", "run", "seek", "destroy", "queue", "error",
     ]
     .map(|suffix| format!("{}_{suffix}", host.name));
     let taken = script
@@ -192,6 +192,7 @@ impl Host<'_> {
         code.line(format!(
             "}};\n\nstruct {name}_plan {{\n    tune_state state;\n}};\n"
         ));
+        code.append(failure::definitions(&pipeline.program));
         code.braced(
             format!("void {name}_destroy({name}_plan *plan)"),
             Block::of("if (plan) tune_release(&plan->state);\n    free(plan);"),
@@ -210,9 +211,10 @@ impl Host<'_> {
             code.blank();
         }
         if pipeline.program.steps.is_some() {
-            let mut seek = Block::of(format!(
-                "if (!plan || t < 0 || t > {}) return 1;",
-                step_limit(pipeline)
+            let mut seek = failure::refuse_null(&[]);
+            seek.append(failure::refuse_seek(
+                &pipeline.program,
+                &step_limit(pipeline),
             ));
             seek.line("plan->state.t = t;");
             seek.line("return 0;");
@@ -228,7 +230,8 @@ impl Host<'_> {
         let mut code = Block::of(format!(
             "{name}_plan *plan = ({name}_plan *)calloc(1, sizeof *plan);"
         ));
-        code.line("if (!plan) return NULL;");
+        let no_memory = failure::no_plan("there is not enough memory");
+        code.line(format!("if (!plan) return {no_memory};"));
         code.line("tune_state *self = &plan->state;");
         if self.is_cuda {
             code.line("self->devices[0].stream = options ? options->stream : NULL;");
@@ -252,22 +255,22 @@ impl Host<'_> {
         code.line("tune_allocate_rings(self, RINGS);");
         code.line("if (!self->failed) return plan;");
         code.line(format!("{name}_destroy(plan);"));
-        code.line("return NULL;");
+        let none = failure::no_plan(
+            "there is no device, or it cannot load the kernels or hold their buffers",
+        );
+        code.line(format!("return {none};"));
         code
     }
 
     fn run(&self, array_names: &[String]) -> Block {
         let pipeline = &self.generator.outline.pipeline;
-        let missing: String = array_names
-            .iter()
-            .map(|name| format!(" || !{name}"))
-            .collect();
-        let mut code = Block::of(format!("if (!plan{missing}) return 1;"));
+        let mut code = failure::refuse_null(array_names);
         code.line("tune_state *self = &plan->state;");
         if pipeline.program.steps.is_some() {
-            code.line(format!(
-                "if (steps < 0 || steps > {} - self->t) return 2;",
-                step_limit(pipeline)
+            code.append(failure::refuse_steps(
+                &pipeline.program,
+                "self->t",
+                &step_limit(pipeline),
             ));
             code.line("if (steps == 0) return 0;");
         }
@@ -299,7 +302,9 @@ impl Host<'_> {
             .enumerate()
             .filter(|(_, array)| array.role != Role::Input);
         assigned.for_each(|(ring, _)| code.line(format!("tune_detach(self, {ring});")));
-        code.line("return tune_finish(self);");
+        let why = "the device failed in a launch or a copy; the arrays have to be in its memory, and whole";
+        code.line(failure::fail_if("tune_finish(self)", 3, why));
+        code.line("return 0;");
         code
     }
 

@@ -13,6 +13,8 @@ mod host;
 pub mod nvcc;
 mod nvrtc;
 pub mod opencl;
+mod opencl_signature;
+mod parameter;
 mod plan;
 mod rig;
 mod script;
@@ -25,3 +27,4 @@ pub use device::{
     Argument, Description, Function, Gpu, Launch, Limits, MARGIN, Memory, check_margins,
     empty_caches,
 };
+pub use parameter::{Declared, Parameter};

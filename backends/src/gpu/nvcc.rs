@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use regex::Regex;
 use serde::{Deserialize, Serialize};
 use spaces::BackendSettings;
 
+use super::Parameter;
 use crate::process::{self, PROBE_DEADLINE};
 use crate::{Error, Failure, Fault};
 
@@ -27,8 +27,7 @@ pub struct Nvcc {
 pub struct Signature {
     /// As the driver knows it.
     pub name: String,
-    /// The size of each parameter.
-    pub parameter_bytes: Vec<usize>,
+    pub parameters: Vec<Parameter>,
 }
 
 impl Nvcc {
@@ -117,7 +116,7 @@ impl Nvcc {
             .to_owned())
     }
 
-    /// Leaves a cubin and a [`Signature`] beside the source, to which it adds a line.
+    /// Leaves a cubin and a [`Signature`] beside the source, to which it adds what spells that.
     pub fn build(
         &self,
         source: &Path,
@@ -129,8 +128,11 @@ impl Nvcc {
         let unwritable =
             |cause: std::io::Error| Fault::Build.because(format!("{}: {cause}", source.display()));
         let text = std::fs::read_to_string(source).map_err(unwritable)?;
-        let marked =
-            format!("{text}extern \"C\" {{ __device__ void *{MARKER} = (void *){entry}; }}\n");
+        let marked = format!(
+            "{text}{}extern \"C\" {{\n__device__ void *{MARKER} = (void *){entry};\n\
+             __device__ auto {MARKER}_types = tune_signature<decltype(&{entry})>::tune_get();\n}}\n",
+            include_str!("runtime/tune-signature.h")
+        );
         std::fs::write(source, marked).map_err(unwritable)?;
         let flags = [&self.flags, flags].concat();
         let names_target = |flag: &String| {
@@ -190,24 +192,16 @@ impl Signature {
             .1
             .split_once(';')?
             .0;
-        let parameters = ptx
-            .rsplit_once(&format!(".entry {name}("))?
-            .1
-            .split_once(')')?
-            .0;
-        let parameter = Regex::new(r"\.[bsuf](\d+)\s[^,\[]*(?:\[(\d+)\])?").expect("it is valid");
-        let bytes = |found: regex::Captures| {
-            let count = found
-                .get(2)
-                .map_or(Ok(1), |count| count.as_str().parse::<usize>());
-            Some(found[1].parse::<usize>().ok()? / 8 * count.ok()?)
-        };
-        Some(Self {
+        let (_, types) = ptx.split_once(&format!("{MARKER}_types["))?;
+        let bytes = types.split_once('{')?.1.split_once('}')?.0.split(',');
+        let bytes: Vec<u8> = bytes
+            .map(|byte| byte.trim().parse().ok())
+            .collect::<Option<_>>()?;
+        // The list ends in a mark, so that it is never empty.
+        let (_, spelt) = bytes.as_chunks().0.split_last()?;
+        ptx.contains(&format!(".entry {name}(")).then(|| Self {
             name: name.into(),
-            parameter_bytes: parameter
-                .captures_iter(parameters)
-                .map(bytes)
-                .collect::<Option<_>>()?,
+            parameters: spelt.iter().copied().map(Parameter::of_cuda).collect(),
         })
     }
 }
@@ -235,11 +229,27 @@ mod tests {
             .unwrap();
         let signature = Signature::read(&source).unwrap();
         assert!(signature.name.starts_with("_Z6matmulIf"), "{signature:?}");
-        assert_eq!(signature.parameter_bytes, [8, 8, 8, 4]);
+        let texts = |signature: Signature| {
+            Vec::from_iter(signature.parameters.into_iter().map(|one| one.text)).join(", ")
+        };
+        assert_eq!(
+            texts(signature),
+            "a pointer to f32, a pointer to f32, a pointer to f32, one i32"
+        );
         assert!(
             std::fs::read(source.with_extension("cubin"))
                 .unwrap()
                 .starts_with(b"\x7fELF")
+        );
+        let varied = "#include <cuda_fp16.h>\n#define T 1\nenum mode { on };\nstruct pair { int a; float b; };\ntypedef double real;\n\
+            extern \"C\" __global__ void k(const real a, const float4 *__restrict__ b, float2 c, size_t d, mode e, pair *f, \
+            const __half *g, void *h, const double (*i)[3], bool j) {}\n";
+        std::fs::write(&source, varied).unwrap();
+        nvcc.build(&source, "k", "sm_90", &[], PROBE_DEADLINE)
+            .unwrap();
+        assert_eq!(
+            texts(Signature::read(&source).unwrap()),
+            "one f64, a pointer to f32, a vector or a structure, one u64, one i32, a pointer, a pointer to u16, a pointer, a pointer to f64, one u8"
         );
     }
 }

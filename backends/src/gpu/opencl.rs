@@ -21,7 +21,7 @@ use opencl3::types::CL_BLOCKING;
 
 use super::device::{abandon, choose};
 use super::generator::{Language, Profile};
-use super::{Argument, Description, Function, Gpu, Launch, Limits, MARGIN, Memory};
+use super::{Argument, Description, Function, Gpu, Launch, Limits, MARGIN, Memory, Parameter};
 use crate::memory::human_bytes;
 use crate::process::excerpt;
 use crate::{Error, Failure, Fault};
@@ -201,9 +201,11 @@ impl OpenCl {
         self.events.push(event);
     }
 
-    fn build(&self, source: &Path, flags: &[String]) -> Result<Program, Failure> {
+    /// `more` follows the source.
+    fn build(&self, source: &Path, more: &str, flags: &[String]) -> Result<Program, Failure> {
         let text = std::fs::read_to_string(source)
-            .map_err(|cause| Fault::Build.because(cause.to_string()))?;
+            .map_err(|cause| Fault::Build.because(cause.to_string()))?
+            + more;
         // The driver takes one string, and splits it at spaces that are not in quotes.
         let quote = |flag: &String| match (
             flag.contains(['"', '\0']),
@@ -392,8 +394,23 @@ impl Gpu for OpenCl {
         .unwrap_or_else(|cause| abandon(cause));
     }
 
-    fn load(&mut self, source: &Path, entry: &str, flags: &[String]) -> Result<Function, Failure> {
-        self.add(&self.build(source, flags)?, entry)
+    fn load(
+        &mut self,
+        source: &Path,
+        entry: &str,
+        flags: &[String],
+    ) -> Result<(Function, Vec<Parameter>), Failure> {
+        let flags = [flags, &["-cl-kernel-arg-info".to_owned()]].concat();
+        let function = self.add(&self.build(source, "", &flags)?, entry)?;
+        let with_probes = |probes: &str| self.build(source, probes, &flags).ok();
+        let parameters =
+            super::opencl_signature::parameters(&self.kernels[function], &self.device, with_probes);
+        let unknown = |cause| {
+            Fault::Build.because(format!(
+                "the driver does not tell the kernel's parameters: {cause}"
+            ))
+        };
+        Ok((function, parameters.map_err(unknown)?))
     }
 
     fn load_all(
@@ -411,7 +428,7 @@ impl Gpu for OpenCl {
             .map(|text| text.replacen(&format!("#include \"{name}\""), header, 1));
         text.and_then(|text| std::fs::write(&whole, text))
             .map_err(|cause| Fault::Build.because(cause.to_string()))?;
-        let program = self.build(&whole, flags)?;
+        let program = self.build(&whole, "", flags)?;
         entries
             .iter()
             .map(|entry| self.add(&program, entry.0))

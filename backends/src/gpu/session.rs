@@ -1,6 +1,7 @@
 //! Checking and timing a `[program]`'s candidates on real devices, inside a worker.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,7 @@ use super::rig::Rig;
 use super::script::Script;
 use super::workshop::{Workshop, source};
 use super::{Gpu, cuda, opencl};
-use crate::check::{Arrays, Reference, Trust};
+use crate::check::{Arrays, Plain, Reference, Trust};
 use crate::memory::{Buffer, SLOW_BYTES_PER_SECOND, total_bytes};
 use crate::{
     Builder, Error, Failure, Fault, Job, Measurement, Outcome, Placed, Preparation, Problem,
@@ -75,20 +76,6 @@ impl GpuSession {
         rig.warm_up(lengths)
     }
 
-    /// Builds and loads the plain kernels of the problem or its twin.
-    fn load_plain(&mut self, file: &SpaceFile, folder: &Path) -> Result<&mut Rig, Error> {
-        let placed = self
-            .workshop
-            .build_plain(GpuPlan::new(file, &self.workshop.target)?.plain()?, folder)?;
-        reach(&mut self.rig).hold(&file.arguments)?;
-        self.load(&placed, &[1]).map_err(|failure| {
-            Error::Failed(format!(
-                "the plain kernels failed, so no candidate was tried: {failure}"
-            ))
-        })?;
-        Ok(reach(&mut self.rig))
-    }
-
     fn measure(&mut self, placed: &Placed, job: &Job, watch: &mut dyn Watch) -> Outcome {
         self.workshop.prune(placed)?;
         let chores = Duration::from_secs_f64(
@@ -99,7 +86,7 @@ impl GpuSession {
             patience.map(|patience| patience.saturating_add(self.workshop.deadline)),
         );
         let (_, reference) = self.bench.as_ref().expect("`prepare` comes first");
-        let checks = reference.answers().map(|(steps, _)| steps);
+        let checks = reference.answers().map(|answer| answer.steps);
         self.load(placed, &checks.chain([self.steps()]).collect::<Vec<_>>())?;
         let (steps, is_cold, rig) = (
             self.steps(),
@@ -107,16 +94,20 @@ impl GpuSession {
             reach(&mut self.rig),
         );
         let (arrays, reference) = self.bench.as_mut().expect("`prepare` comes first");
-        let mut time = |rig: &mut Rig, initial: &[Buffer], steps| {
+        let mut time = |rig: &mut Rig, steps| {
             watch.expect_progress(patience);
-            rig.restore(initial);
             if is_cold {
                 rig.empty_caches()?;
             }
             Fault::check_deadline(rig.play(0, steps)?, job.deadline)
         };
-        let checked = reference.check(arrays, &mut |arrays, steps| {
-            let seconds = time(rig, arrays, steps)?;
+        let mut has_given_data = true;
+        let checked = reference.check(arrays, &mut |arrays, steps, data| {
+            match std::mem::replace(&mut has_given_data, data.is_given()) && data.is_given() {
+                true => rig.restore(arrays),
+                false => rig.upload(arrays),
+            }
+            let seconds = time(rig, steps)?;
             rig.download(arrays).map(|()| seconds)
         })?;
 
@@ -126,7 +117,8 @@ impl GpuSession {
         arrays.restore_outputs();
         let started = Instant::now();
         while job.wants_more(&samples, started.elapsed()) {
-            samples.push(time(rig, &arrays.working, steps)?);
+            rig.restore(&arrays.working);
+            samples.push(time(rig, steps)?);
         }
         let mut metrics = self.workshop.metrics(placed);
         if let Some(meter) = &self.meter {
@@ -139,10 +131,73 @@ impl GpuSession {
         Ok(Measurement {
             cut_short: job.is_hopeless(&samples),
             samples,
-            checked: true,
             metrics,
-            notes: Vec::new(),
+            ..Measurement::default().passed(reference.coverage.clone())
         })
+    }
+}
+
+/// The plain kernels of a problem or of its twin, and the perturbed ones once they are wanted.
+struct PlainKernels<'a> {
+    session: &'a mut GpuSession,
+    file: &'a SpaceFile,
+    plain: Rc<Placed>,
+    perturbed: Option<Rc<Placed>>,
+    /// The folder of those on the device.
+    loaded: PathBuf,
+}
+
+impl<'a> PlainKernels<'a> {
+    fn new(session: &'a mut GpuSession, file: &'a SpaceFile, folder: &Path) -> Result<Self, Error> {
+        let plain = GpuPlan::new(file, &session.workshop.target)?.plain()?;
+        let mut kernels = Self {
+            plain: session.workshop.build_plain(plain, folder)?.into(),
+            session,
+            file,
+            perturbed: None,
+            loaded: PathBuf::new(),
+        };
+        reach(&mut kernels.session.rig).hold(&file.arguments)?;
+        kernels
+            .load(&kernels.plain.clone(), file)
+            .map_err(|failure| {
+                Error::Failed(format!(
+                    "the plain kernels failed, so no candidate was tried: {failure}"
+                ))
+            })?;
+        Ok(kernels)
+    }
+
+    fn load(&mut self, placed: &Placed, file: &SpaceFile) -> Result<&mut Rig, Failure> {
+        if self.loaded != placed.folder {
+            let held = reach(&mut self.session.rig).hold(&file.arguments);
+            held.map_err(|error| Fault::Infeasible.because(error.to_string()))?;
+            self.session.load(placed, &[1])?;
+            self.loaded.clone_from(&placed.folder);
+        }
+        Ok(reach(&mut self.session.rig))
+    }
+}
+
+impl Plain for PlainKernels<'_> {
+    fn run(&mut self, arrays: &mut [Buffer], steps: u64) -> Result<f64, Failure> {
+        run_once(self.load(&self.plain.clone(), self.file)?, arrays, 0, steps)
+    }
+
+    fn run_perturbed(&mut self, arrays: &mut [Buffer], steps: u64) -> Result<(), Failure> {
+        let (file, workshop) = (self.file.perturbed(), &self.session.workshop);
+        let placed = match &mut self.perturbed {
+            Some(placed) => placed.clone(),
+            unbuilt => {
+                let folder = self.plain.folder.with_extension("perturbed");
+                let placed = GpuPlan::new(&file, &workshop.target)
+                    .and_then(|plan| plan.plain()?.place(folder))
+                    .map_err(|error| Fault::Build.because(error.to_string()))?;
+                workshop.build(&placed)?;
+                unbuilt.insert(placed.into()).clone()
+            }
+        };
+        run_once(self.load(&placed, &file)?, arrays, 0, steps).map(drop)
     }
 }
 
@@ -171,21 +226,17 @@ impl Session for GpuSession {
         Arrays::require_memory(&file.arguments, 0)?;
         let mut trust = Trust::new(self.problem.options.tolerance);
         if let Some(twin) = file.shrunk() {
-            let rig = self.load_plain(&twin, &scratch.join("twin"))?;
-            // A GPU has no mode of rounding to lean on.
-            trust.confirm(&twin, &mut |arrays, steps, _| {
-                run_once(rig, arrays, 0, steps)
-            })?;
+            let plain = &mut PlainKernels::new(self, &twin, &scratch.join("twin"))?;
+            trust.confirm(&twin, plain)?;
         }
         let (program, mut arrays) = (
             file.program().expect("the plan needed one"),
             Arrays::new(&file.arguments)?,
         );
-        let rig = self.load_plain(&file, &scratch.join("plain"))?;
-        let (reference, preparation) =
-            trust.learn(program, &mut arrays, &mut |arrays, steps, _| {
-                run_once(rig, arrays, 0, steps)
-            })?;
+        let plain = &mut PlainKernels::new(self, &file, &scratch.join("plain"))?;
+        let (reference, preparation) = trust.learn(program, &mut arrays, plain)?;
+        let rig = reach(&mut self.rig);
+        rig.hold(&file.arguments)?;
         rig.upload(&arrays.working);
         rig.remember();
         self.bench = Some((arrays, reference));
@@ -195,14 +246,7 @@ impl Session for GpuSession {
     fn evaluate(&mut self, jobs: &[(&Placed, &Job)], watch: &mut dyn Watch) -> Vec<Outcome> {
         let mut evaluate = |placed, job| {
             let outcome = self.measure(placed, job, watch);
-            if let (
-                Err(Failure {
-                    fault: Fault::Wrong,
-                    ..
-                }),
-                Some((arrays, _)),
-            ) = (&outcome, &mut self.bench)
-            {
+            if let (Err(_), Some((arrays, _))) = (&outcome, &mut self.bench) {
                 arrays.restore_everything();
                 reach(&mut self.rig).upload(&arrays.working);
             }

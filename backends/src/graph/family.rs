@@ -95,15 +95,11 @@ fn own_family(pipeline: &mut Pipeline, number: usize) -> Option<Family> {
         return None;
     }
     let dag = &pipeline.dag;
-    let widths = dag
-        .reachable(&[formula.value])
-        .into_iter()
-        .map(|id| dag.ty(id).element().bytes() as i64);
     Some(Family {
         label: formula.name,
         indices: formula.indices,
         bounds: formula.domain,
-        value_bytes: widths.max().unwrap_or(4),
+        value_bytes: dag.value_bytes(&[formula.value]),
         has_inner_loops: !dag.reductions(&[formula.value]).is_empty(),
         reduction,
     })

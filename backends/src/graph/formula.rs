@@ -78,10 +78,7 @@ impl Pipeline {
             measures,
             ..
         } = lowering;
-        let limit = program
-            .step_limit
-            .unwrap_or(u64::MAX)
-            .clamp(1, i32::MAX as u64 / 2);
+        let limit = program.most_steps();
         let mut pipeline = Self {
             program: program.clone(),
             dag,
@@ -106,6 +103,10 @@ impl Pipeline {
             }
         }
         pipeline.find_domains();
+        pipeline.count_terms();
+        if let Some(control) = program.noise {
+            pipeline.perturb(control);
+        }
         pipeline
     }
 

@@ -1,6 +1,6 @@
 //! A program before any choice is made, with the ways of placing its statements that every target starts from.
 
-use spaces::program::{Program, Source};
+use spaces::program::Source;
 
 use super::family::families;
 use super::{Choices, Family, Fusion, Pipeline};
@@ -24,8 +24,7 @@ struct Reads {
 }
 
 impl Outline {
-    pub fn new(program: &Program) -> Self {
-        let mut pipeline = Pipeline::new(program);
+    pub fn new(mut pipeline: Pipeline) -> Self {
         let (families, membership) = families(&mut pipeline);
         let too_large = |formula| {
             !pipeline.can_store(formula) && matches!(formula.target, Source::Temporary(_))
@@ -43,7 +42,7 @@ impl Outline {
             .collect();
         let unfused = Choices {
             fusion,
-            parts: vec![1; program.statements.len()],
+            parts: vec![1; pipeline.program.statements.len()],
             hoist: false,
             time_blocked: false,
         };

@@ -125,6 +125,7 @@ impl Pipeline {
         let (first, last) = (self.dag.int(0), self.dag.int(parts));
         let part = self.dag.counter(self.counters.len(), first, last);
         self.counters.push("part".to_owned());
+        self.dag.set_most_terms(part, parts);
         let partial = self.dag.read(
             self.dag.ty(value),
             source,

@@ -201,12 +201,7 @@ struct HlsPlan {
 
 impl HlsPlan {
     fn common(&self) -> Result<&Files, String> {
-        let make = || {
-            let program = program_of(&self.file).map_err(|error| error.to_string())?;
-            Ok(self
-                .project
-                .common(&self.file, program, self.generator.reference()?))
-        };
+        let make = || self.project.common(&self.file, &self.generator);
         self.common
             .get_or_init(make)
             .as_ref()

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use spaces::SpaceFile;
 use spaces::program::Program;
 
-use super::generator::{Design, Sources, Top};
+use super::generator::{Design, Generator, Sources, Top};
 use super::vitis::{self, Component, Step};
 use super::{Target, library};
-use crate::export::{make_words, self_test};
+use crate::check::self_test;
+use crate::export::{make_words, references};
 use crate::{Candidate, Files};
 
 const MANIFEST: &str = "tune-design.json";
@@ -79,9 +80,16 @@ impl Project {
             target: target.clone(),
             name: name.clone(),
             source: format!("{name}_kernel.cpp"),
-            testbench: ["_test.c", ".cpp", "_plain.cpp", "_plain_kernel.cpp"]
-                .map(|ending| format!("{name}{ending}"))
-                .into(),
+            testbench: [
+                "_test.c",
+                ".cpp",
+                "_plain.cpp",
+                "_plain_kernel.cpp",
+                "_perturbed.cpp",
+                "_perturbed_kernel.cpp",
+            ]
+            .map(|ending| format!("{name}{ending}"))
+            .into(),
             flags: file.backend("hls").flags,
         }
     }
@@ -110,14 +118,14 @@ impl Project {
     }
 
     /// The files that no configuration changes.
-    pub fn common(&self, file: &SpaceFile, program: &Program, reference: Sources) -> Files {
-        let mut files = code(&format!("{}_plain", self.name), &reference);
-        files.push((
-            self.testbench[0].clone(),
-            self_test(program, &file.arguments),
-        ));
+    pub fn common(&self, file: &SpaceFile, generator: &Generator) -> Result<Files, String> {
+        let program = file.program().expect("a design has a program");
+        let mut files = self_test(program, &file.arguments);
+        for reference in references(program, &self.name) {
+            files.extend(code(&reference.name, &generator.reference(&reference)?));
+        }
         files.extend(RUNTIME.map(|(name, text)| (name.to_owned(), text.to_owned())));
-        files
+        Ok(files)
     }
 
     /// The kernel's source comes first.

@@ -12,7 +12,7 @@ use super::Target;
 use super::library::{Compiler, Instance};
 use super::project::{Manifest, Project};
 use super::vitis::{self, Driver, Step, Vitis};
-use crate::check::{Arrays, Reference};
+use crate::check::{Arrays, DataSet, Reference};
 use crate::memory::{self, Buffer};
 use crate::process::Scratch;
 use crate::{
@@ -205,7 +205,7 @@ impl HlsSession {
         } else {
             Duration::ZERO
         };
-        let mut run = |arrays: &mut [Buffer], steps| {
+        let mut run = |arrays: &mut [Buffer], steps, _: &_| {
             watch.expect_progress(job.deadline.map(|deadline| deadline.saturating_add(chores)));
             instance
                 .run(arrays, 0, steps)
@@ -215,15 +215,15 @@ impl HlsSession {
         let started = Instant::now();
         while self.card.is_some() && job.wants_more(&measurement.samples, started.elapsed()) {
             arrays.restore_outputs();
-            let seconds = run(&mut arrays.working, self.program.steps.unwrap_or(1))?;
+            let steps = self.program.steps.unwrap_or(1);
+            let seconds = run(&mut arrays.working, steps, &DataSet::default())?;
             measurement
                 .samples
                 .push(Fault::check_deadline(seconds, job.deadline)?);
         }
         Ok(Measurement {
-            checked: true,
             cut_short: job.is_hopeless(&measurement.samples),
-            ..measurement
+            ..measurement.passed(reference.coverage.clone())
         })
     }
 }

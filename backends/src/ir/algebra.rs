@@ -150,11 +150,13 @@ impl Dag {
             _ if ty.is_float() => self.simplify_float(op, a, b),
             _ => self.simplify_int(op, a, b),
         };
-        let (a, b) = if matches!(op, Add | Mul) && b < a {
-            (b, a)
-        } else {
-            (a, b)
+        // Of floats, `min` and `max` test their first operand for NaN, which a constant spares them.
+        let swaps = match op {
+            Add | Mul => b < a,
+            Min | Max => self.as_float(b).is_some(),
+            _ => false,
         };
+        let (a, b) = if swaps { (b, a) } else { (a, b) };
         simpler.unwrap_or_else(|| self.intern(ty, Node::Binary(op, a, b)))
     }
 
@@ -219,6 +221,9 @@ impl Dag {
         match *self.node(x) {
             _ if exact && from == ty => x,
             Node::Int(value) if exact => self.typed_int(ty, value),
+            Node::Cast(Element::I64, narrow) if self.ty(narrow) == Type::I32 && exact => {
+                self.cast(element, ty, narrow)
+            }
             Node::Float(bits) if exact && ty == Type::F32 => self.float(ty, f64::from_bits(bits)),
             _ => self.intern(ty, Node::Cast(element, x)),
         }

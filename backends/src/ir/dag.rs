@@ -130,6 +130,8 @@ pub struct Dag {
     /// The first parameters.
     sizes: Vec<DynamicSize>,
     tables: Arc<[Table]>,
+    /// By a counter's number.
+    most_terms: HashMap<usize, i64>,
 }
 
 impl Dag {
@@ -140,6 +142,7 @@ impl Dag {
             parameters: Vec::new(),
             sizes: Vec::new(),
             tables: tables.into(),
+            most_terms: HashMap::new(),
         }
     }
 
@@ -233,6 +236,32 @@ impl Dag {
             Node::Counter { number, start, end } => (number, start, end),
             _ => unreachable!("a reduction runs over a counter"),
         }
+    }
+
+    /// The bytes of the widest value below the roots. Subscripts of gathers take no room in vectors.
+    pub fn value_bytes(&self, roots: &[Id]) -> i64 {
+        let (mut pending, mut seen, mut widest) = (roots.to_vec(), HashSet::new(), 4);
+        while let Some(id) = pending.pop() {
+            widest = widest.max(self.ty(id).element().bytes() as i64);
+            if seen.insert(id) && !matches!(self.node(id), Node::Read { .. }) {
+                pending.extend(self.node(id).operands());
+            }
+        }
+        widest
+    }
+
+    /// A bound on the terms of any reduction over this counter, or a part of its range. 0 if none was set.
+    pub fn most_terms(&self, counter: Id) -> i64 {
+        let number = self.counter_parts(counter).0;
+        self.most_terms.get(&number).copied().unwrap_or(0)
+    }
+
+    pub fn set_most_terms(&mut self, counter: Id, terms: i64) {
+        self.most_terms.insert(self.counter_parts(counter).0, terms);
+    }
+
+    pub fn forget_most_terms(&mut self) {
+        self.most_terms.clear();
     }
 
     /// The roots and all that they use, operands first.

@@ -11,6 +11,7 @@ mod range;
 mod regroup;
 mod rewrite;
 mod span;
+mod summation;
 mod traversal;
 
 pub use code::{Block, Loop};
@@ -23,4 +24,5 @@ pub use print::{
 pub use range::Region;
 pub use regroup::{Regrouping, regroup, regroup_in_chains};
 pub use span::{Span, cells, hull};
+pub use summation::{BLOCK, longest_run};
 pub use traversal::{Traversal, weights};

@@ -7,51 +7,71 @@ use std::path::{Path, PathBuf};
 use spaces::Argument;
 
 use crate::Job;
-use crate::check::Reference;
+use crate::check::{Arrays, Coverage, Reference};
 use crate::memory::Buffer;
 
 /// A folder of arrays, perhaps with what should become of them.
 pub struct Data {
     pub folder: PathBuf,
     answers: Vec<Answer>,
+    /// How much they show.
+    pub coverage: Option<Coverage>,
 }
 
 struct Answer {
     steps: u64,
-    /// For each array, how many cells may be further off than allowed.
-    outliers: Vec<usize>,
+    /// The number of the arrays that it is for. Those that are tuned on have 0.
+    data: usize,
 }
 
 impl Data {
     /// Makes the folder.
-    pub fn write(
-        folder: PathBuf,
-        arrays: &[Buffer],
-        reference: Option<&Reference>,
-    ) -> io::Result<Self> {
+    pub fn write(folder: PathBuf, arrays: &[Buffer]) -> io::Result<Self> {
         std::fs::create_dir(&folder)?;
-        let mut data = Self {
+        let data = Self {
             folder,
             answers: Vec::new(),
+            coverage: None,
         };
-        for (place, array) in arrays.iter().enumerate() {
-            std::fs::write(data.path("array", 0, place), &**array)?;
-        }
-        for (number, (steps, outputs)) in reference
-            .iter()
-            .flat_map(|known| known.answers())
-            .enumerate()
-        {
-            let mut outliers = vec![0; arrays.len()];
-            for (place, expected) in outputs {
-                std::fs::write(data.path("answer", number, place), expected.cells)?;
-                let allowances: &[u8] = bytemuck::cast_slice(expected.allowances);
-                std::fs::write(data.path("allowed", number, place), allowances)?;
-                outliers[place] = expected.outliers;
+        data.write_arrays(0, arrays).map(|()| data)
+    }
+
+    /// The same, with the answers and any other data that they are for.
+    pub fn with_answers(
+        folder: PathBuf,
+        arrays: &mut Arrays,
+        reference: &Reference,
+    ) -> io::Result<Self> {
+        let mut data = Self::write(folder, &arrays.working)?;
+        data.coverage = Some(reference.coverage.clone());
+        for (number, answer) in reference.answers().enumerate() {
+            let set = if answer.data.is_given() {
+                0
+            } else {
+                1 + number
+            };
+            if set > 0 {
+                arrays.load(&answer.data);
+                data.write_arrays(set, &arrays.working)?;
             }
-            data.answers.push(Answer { steps, outliers });
+            for (place, expected) in &answer.outputs {
+                let [cells, allowances] =
+                    expected.bytes().expect("a job's reference keeps all cells");
+                std::fs::write(data.path("answer", number, *place), cells)?;
+                std::fs::write(data.path("allowed", number, *place), allowances)?;
+            }
+            data.answers.push(Answer {
+                steps: answer.steps,
+                data: set,
+            });
         }
         Ok(data)
+    }
+
+    fn write_arrays(&self, set: usize, arrays: &[Buffer]) -> io::Result<()> {
+        let mut arrays = arrays.iter().enumerate();
+        arrays
+            .try_for_each(|(place, array)| std::fs::write(self.path("array", set, place), &**array))
     }
 
     /// Takes back the arrays, after a job without answers has left its results in them.
@@ -82,22 +102,20 @@ impl Data {
             "{first_step} {steps} {} {}{}",
             self.answers.len(),
             arguments.len(),
-            row(&mut self.answers.iter().map(|answer| answer.steps as usize))
+            row(&mut self
+                .answers
+                .iter()
+                .flat_map(|answer| [answer.steps as usize, answer.data]))
         )];
-        for (place, argument) in arguments.iter().enumerate() {
+        for argument in arguments {
+            // `tune-check.h` numbers the types alike.
             let sizes = [
-                argument.element.bytes(),
+                argument.element as usize,
                 argument.written.into(),
                 argument.shape.len(),
             ];
-            let outliers = self.answers.iter().map(|answer| answer.outliers[place]);
-            let mut numbers = sizes.iter().chain(&argument.shape).copied().chain(outliers);
-            lines.push(format!(
-                "{} {}{}",
-                argument.name,
-                argument.element,
-                row(&mut numbers)
-            ));
+            let mut numbers = sizes.iter().chain(&argument.shape).copied();
+            lines.push(format!("{}{}", argument.name, row(&mut numbers)));
         }
         lines.extend(jobs.map(|job| {
             let (enough, cutoff) = (job.enough.as_secs_f64(), job.cutoff.unwrap_or(0.0));

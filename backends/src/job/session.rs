@@ -10,6 +10,7 @@ use spaces::program::Program;
 use super::data::Data;
 use super::launch::{self, Patience};
 use super::{SLAVE_FILE, Site};
+use crate::check::COMPARER;
 use crate::export::fill_in;
 use crate::memory::{Buffer, SLOW_BYTES_PER_SECOND, total_bytes};
 use crate::process::{self, Scratch};
@@ -31,7 +32,7 @@ const INTERLUDE: Duration = Duration::from_secs(2);
 /// A Sunway host core reads and compares arrays this many times more slowly than we allow elsewhere.
 const SLOW_HOST: f64 = 10.0;
 /// What a kernel defines for others to see. Each gets its own, so that several can share a program.
-const SYMBOLS: [&str; 6] = ["create", "run", "seek", "destroy", "box", "cores"];
+const SYMBOLS: [&str; 7] = ["create", "run", "seek", "destroy", "error", "box", "cores"];
 
 /// Runs a problem's candidates at a [`Site`].
 pub struct JobSession {
@@ -54,6 +55,7 @@ impl JobSession {
         rayon::broadcast(|_| ());
         support.push(("tune-job.h".into(), include_str!("tune-job.h").into()));
         support.push(("tune-job.c".into(), include_str!("tune-job.c").into()));
+        support.push((COMPARER.0.into(), COMPARER.1.into()));
         let scratch = Scratch::new().map_err(unwritable)?;
         for (name, text) in &support {
             std::fs::write(scratch.path().join(name), text).map_err(unwritable)?;
@@ -209,7 +211,7 @@ impl JobSession {
         outcomes
             .iter_mut()
             .flatten()
-            .for_each(|measurement| measurement.checked = true);
+            .for_each(|measurement| measurement.pass(data.coverage.clone()));
         Ok(outcomes)
     }
 
@@ -256,8 +258,8 @@ impl Session for JobSession {
     }
 
     fn prepare(&mut self, scratch: &Path) -> Result<Preparation, Error> {
-        let (arrays, reference, mut preparation) = cpu::reference(&self.problem, scratch)?;
-        let data = Data::write(scratch.join("data"), &arrays.working, Some(&reference));
+        let (mut arrays, reference, mut preparation) = cpu::reference(&self.problem, scratch)?;
+        let data = Data::with_answers(scratch.join("data"), &mut arrays, &reference);
         self.data = Some(data.map_err(unwritable)?);
         preparation.baseline_seconds = self.baseline.unwrap_or(preparation.baseline_seconds);
         Ok(preparation)
@@ -301,7 +303,7 @@ impl Session for JobSession {
     ) -> Outcome {
         watch.expect_progress(None);
         let mut run = || {
-            let data = Data::write(placed.folder.join("data"), arrays, None).map_err(unwritable)?;
+            let data = Data::write(placed.folder.join("data"), arrays).map_err(unwritable)?;
             let outcome = self
                 .submit(&[(placed, self.unhurried(1))], &data, first_step)?
                 .remove(0);

@@ -17,17 +17,18 @@
 #include <mpi.h>
 #endif
 
+#include "tune-check.h"
 #include "tune-job.h"
 
-enum { MOST_AXES = 17, MOST_ANSWERS = 2, GUARD_BYTES = 4096, GUARD_FILL = 0xff, BLOCK_BYTES = 128, RUN_CELLS = 1 << 15 };
+enum { MOST_AXES = 17, MOST_ANSWERS = 4, GUARD_BYTES = 4096, GUARD_FILL = 0xff, RUN_CELLS = 1 << 15 };
 /* Shorter runs are repeated to fill this time, so that the clock does not count. */
 static const double LEAST_SAMPLE_SECONDS = 2e-3;
 static const double MOST_REPEATS = 2000;
 
 typedef struct {
-    char name[256], type[8];
-    long cell_bytes, shape[MOST_AXES], outliers[MOST_ANSWERS];
-    int is_assigned, rank;
+    char name[256];
+    long cell_bytes, shape[MOST_AXES];
+    int type, is_assigned, rank;
     long first[MOST_AXES], count[MOST_AXES], bytes; /* of our part */
     char *initial, *block;
 } array_t;
@@ -40,6 +41,8 @@ typedef struct {
 static const char *data;
 static int rank, array_count, answer_count, entrant;
 static long first_step, steps, answer_steps[MOST_ANSWERS];
+/* The number of the data that each answer is for, and of that in the arrays. The data that is tuned on has 0. */
+static int answer_data[MOST_ANSWERS], loaded;
 static array_t *arrays;
 static void **working;
 
@@ -125,14 +128,14 @@ static int next_run(const array_t *array, run_t *run) {
 }
 
 static void transfer_part(int a, char *part, int writes) {
-    const int file = open_file("array", 0, a, writes ? O_WRONLY : O_RDONLY);
+    const int file = open_file("array", loaded, a, writes ? O_WRONLY : O_RDONLY);
     const long size = arrays[a].cell_bytes;
     for (run_t run = {0, 0, 0}; next_run(&arrays[a], &run);)
         transfer(file, part + run.own * size, run.cells * size, run.whole * size, writes);
     require(close(file) == 0, "cannot write the job's data");
 }
 
-static void load_arrays(const tune_entrant *kernel, void *plan) {
+static void make_arrays(const tune_entrant *kernel, void *plan) {
     for (int a = 0; a < array_count; a++) {
         array_t *array = &arrays[a];
         memset(array->first, 0, sizeof array->first);
@@ -150,8 +153,16 @@ static void load_arrays(const tune_entrant *kernel, void *plan) {
         /* Each starts further into a page, so that they do not fight over cache sets. */
         working[a] = array->block + 2 * GUARD_BYTES - (uintptr_t)array->block % GUARD_BYTES + a * 384 % GUARD_BYTES;
         memset((char *)working[a] - GUARD_BYTES, GUARD_FILL, array->bytes + 2 * GUARD_BYTES);
-        transfer_part(a, array->initial, 0);
-        memcpy(working[a], array->initial, array->bytes);
+    }
+    loaded = -1;
+}
+
+static void load_data(int number) {
+    if (number == loaded) return;
+    loaded = number;
+    for (int a = 0; a < array_count; a++) {
+        transfer_part(a, arrays[a].initial, 0);
+        memcpy(working[a], arrays[a].initial, arrays[a].bytes);
     }
 }
 
@@ -198,57 +209,39 @@ static int kept_within_bounds(void) {
     return 1;
 }
 
-static double value_of(const array_t *array, const char *cell) {
-#define CELL(type) (double)*(const type *)cell
-    const int size = array->cell_bytes;
-    if (array->type[0] == 'f') return size == 4 ? CELL(float) : CELL(double);
-    if (array->type[0] == 'i')
-        return size == 1 ? CELL(int8_t) : size == 2 ? CELL(int16_t) : size == 4 ? CELL(int32_t) : CELL(int64_t);
-    return size == 1 ? CELL(uint8_t) : size == 2 ? CELL(uint16_t) : size == 4 ? CELL(uint32_t) : CELL(uint64_t);
-}
-
 /* Cells that are further off than allowed, and the first of them. */
 typedef struct {
     double count, got, wanted;
     long first;
-    int is_wild;
 } misses_t;
 
-static void compare_run(const array_t *array, run_t run, const char *got, const char *wanted, const double *allowed,
+static void compare_run(const array_t *array, run_t run, const void *got, const void *wanted, const tune_allowance *allowed,
                         misses_t *misses) {
-    const long size = array->cell_bytes, first_block = run.whole * size / BLOCK_BYTES;
-    if (!memcmp(got, wanted, run.cells * size)) return;
-    for (long cell = 0; cell < run.cells; cell++, got += size, wanted += size) {
-        const double ours = value_of(array, got), theirs = value_of(array, wanted);
-        double error = ours == theirs ? 0 : fabs(ours - theirs);
-        /* Large integers may differ by less than a double can tell. */
-        if (array->type[0] != 'f' && error == 0 && memcmp(got, wanted, size)) error = 1;
-        if (error <= allowed[(run.whole + cell) * size / BLOCK_BYTES - first_block] || !memcmp(got, wanted, size))
-            continue;
-        misses->is_wild |= !isfinite(error);
-        if (misses->count++ > 0) continue;
+    if (!memcmp(got, wanted, run.cells * array->cell_bytes)) return;
+    for (long cell = 0; cell < run.cells; cell++) {
+        if (tune_admits(allowed[cell], tune_distance(array->type, got, cell, wanted, cell)) || misses->count++ > 0) continue;
         misses->first = run.whole + cell;
-        misses->got = ours;
-        misses->wanted = theirs;
+        misses->got = tune_get(array->type, got, cell);
+        misses->wanted = tune_get(array->type, wanted, cell);
     }
 }
 
 static int is_right(int answer, int a) {
-    static double wanted[RUN_CELLS], allowed[RUN_CELLS * 8 / BLOCK_BYTES + 2];
+    static double wanted[RUN_CELLS];
+    static tune_allowance allowed[RUN_CELLS];
     const array_t *array = &arrays[a];
     const long size = array->cell_bytes;
     const int cells = open_file("answer", answer, a, O_RDONLY), allowances = open_file("allowed", answer, a, O_RDONLY);
-    misses_t misses = {0, 0, 0, 0, 0};
+    misses_t misses = {0, 0, 0, 0};
     for (run_t run = {0, 0, 0}; next_run(array, &run);) {
-        const long from = run.whole * size / BLOCK_BYTES, to = ((run.whole + run.cells) * size - 1) / BLOCK_BYTES + 1;
         transfer(cells, wanted, run.cells * size, run.whole * size, 0);
-        transfer(allowances, allowed, (to - from) * sizeof(double), from * sizeof(double), 0);
-        compare_run(array, run, (char *)working[a] + run.own * size, (char *)wanted, allowed, &misses);
+        transfer(allowances, allowed, run.cells * sizeof *allowed, run.whole * sizeof *allowed, 0);
+        compare_run(array, run, (char *)working[a] + run.own * size, wanted, allowed, &misses);
     }
     close(cells);
     close(allowances);
-    const double count = gather(misses.count, 1), is_wild = gather(misses.is_wild, 0);
-    if (count <= array->outliers[answer] && !is_wild) return 1;
+    const double count = gather(misses.count, 1);
+    if (count == 0) return 1;
     char place[MOST_AXES * 16] = "";
     long pitch = 1;
     for (int axis = 0; axis < array->rank; axis++) pitch *= array->shape[axis];
@@ -256,8 +249,8 @@ static int is_right(int answer, int a) {
         pitch /= array->shape[axis];
         sprintf(place + strlen(place), axis ? ", %ld" : "%ld", misses.first / pitch % array->shape[axis]);
     }
-    report(first_with(misses.count > 0), "wrong at step %ld, %.0f cells are wrong; %s[%s] is %.9g and should be %.9g",
-           answer_steps[answer], count, array->name, place, misses.got, misses.wanted);
+    report(first_with(misses.count > 0), "wrong %sat step %ld, %.0f cells are wrong; %s[%s] is %.9g and should be %.9g",
+           loaded ? "on other data, " : "", answer_steps[answer], count, array->name, place, misses.got, misses.wanted);
     return 0;
 }
 
@@ -278,6 +271,7 @@ static void sample(const tune_entrant *kernel, void *plan, sampling_t sampling, 
 static int try_out(const tune_entrant *kernel, void *plan, sampling_t sampling) {
     double seconds = 0;
     for (int answer = 0; answer < answer_count; answer++) {
+        load_data(answer_data[answer]);
         seconds = time_runs(kernel, plan, answer_steps[answer], 1) * steps / (answer_steps[answer] ? answer_steps[answer] : 1);
         if (!kept_within_bounds()) return 0;
         for (int a = 0; a < array_count; a++)
@@ -289,6 +283,7 @@ static int try_out(const tune_entrant *kernel, void *plan, sampling_t sampling) 
 
 /* With no answers to compare with, the results take the place of the data. */
 static int run_once(const tune_entrant *kernel, void *plan) {
+    load_data(0);
     report(0, "sample %.9e", time_runs(kernel, plan, steps, 1));
     if (!kept_within_bounds()) return 0;
     for (int a = 0; a < array_count; a++)
@@ -300,16 +295,16 @@ static int run_once(const tune_entrant *kernel, void *plan) {
 static void read_problem(FILE *orders) {
     int fine = fscanf(orders, "%ld %ld %d %d", &first_step, &steps, &answer_count, &array_count) == 4;
     require(fine && answer_count <= MOST_ANSWERS, "cannot read the job's orders");
-    for (int answer = 0; answer < answer_count; answer++) fine &= fscanf(orders, "%ld", &answer_steps[answer]) == 1;
+    for (int answer = 0; answer < answer_count; answer++)
+        fine &= fscanf(orders, "%ld %d", &answer_steps[answer], &answer_data[answer]) == 2;
     arrays = calloc(array_count, sizeof *arrays);
     working = calloc(array_count, sizeof *working);
     require(arrays && working, "no memory");
     for (array_t *array = arrays; array < arrays + array_count; array++) {
-        fine &= fscanf(orders, "%255s %7s %ld %d %d", array->name, array->type, &array->cell_bytes, &array->is_assigned,
-                       &array->rank) == 5;
+        fine &= fscanf(orders, "%255s %d %d %d", array->name, &array->type, &array->is_assigned, &array->rank) == 4;
+        array->cell_bytes = tune_size(array->type);
         require(array->rank <= MOST_AXES, "an array has too many axes");
         for (int axis = 0; axis < array->rank; axis++) fine &= fscanf(orders, "%ld", &array->shape[axis]) == 1;
-        for (int answer = 0; answer < answer_count; answer++) fine &= fscanf(orders, "%ld", &array->outliers[answer]) == 1;
     }
     require(fine, "cannot read the job's orders");
 }
@@ -321,7 +316,7 @@ static void enter(const tune_entrant *kernel, sampling_t sampling) {
         report(0, "infeasible the kernel could not allocate its buffers");
         return;
     }
-    load_arrays(kernel, plan);
+    make_arrays(kernel, plan);
     const int worked = answer_count > 0 ? try_out(kernel, plan, sampling) : run_once(kernel, plan);
     kernel->close(plan);
     for (int a = 0; a < array_count; a++) {

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use super::plan::{Call, Passed};
-use super::{Runner, Unit, kernel_of};
+use super::{Runner, Unit, kernel_of, signature};
 use crate::gpu::nvcc::Nvcc;
-use crate::gpu::{Argument, Function, Gpu, MARGIN, check_margins};
+use crate::gpu::{Argument, Function, Gpu, MARGIN, Parameter, check_margins};
 use crate::memory::{Buffer, GUARD_FILL};
-use crate::{Error, Failure, Placed, Problem};
+use crate::{Error, Failure, Fault, Placed, Problem};
 
 pub struct OnDevice {
     unit: Unit,
@@ -18,13 +18,13 @@ pub struct OnDevice {
     nvcc: Option<(Nvcc, String)>,
     /// Only so that builds can share the rest. Memory is numbered like the arrays.
     gpu: Mutex<Box<dyn Gpu>>,
-    names: Vec<String>,
+    arrays: Vec<spaces::Argument>,
     symbols: Vec<usize>,
     /// Those of `[backend.opencl]`.
     flags: Vec<String>,
     /// By folder, since a final loads its leaders in every round.
-    functions: HashMap<PathBuf, Function>,
-    loaded: Option<(Function, Call)>,
+    functions: HashMap<PathBuf, (Function, Vec<Parameter>)>,
+    loaded: Option<(Function, Call, Vec<Parameter>)>,
 }
 
 fn reach(gpu: &mut Mutex<Box<dyn Gpu>>) -> &mut dyn Gpu {
@@ -42,7 +42,7 @@ impl OnDevice {
             unit,
             nvcc,
             gpu: Mutex::new(gpu),
-            names: Vec::new(),
+            arrays: Vec::new(),
             symbols: kernel_of(problem).symbols.clone(),
             flags: problem.file.backend("opencl").flags,
             functions: HashMap::new(),
@@ -89,9 +89,9 @@ impl Runner for OnDevice {
     }
 
     fn reserve(&mut self, arrays: &[spaces::Argument]) -> Result<(), Error> {
-        for array in &arrays[self.names.len()..] {
+        for array in &arrays[self.arrays.len()..] {
             reach(&mut self.gpu).allocate(array.bytes())?;
-            self.names.push(array.name.clone());
+            self.arrays.push(array.clone());
         }
         Ok(())
     }
@@ -103,7 +103,8 @@ impl Runner for OnDevice {
             let function = reach(&mut self.gpu).load(&source, &self.unit.entry, &flags)?;
             self.functions.insert(placed.folder.clone(), function);
         }
-        self.loaded = Some((self.functions[&placed.folder], call));
+        let (function, parameters) = self.functions[&placed.folder].clone();
+        self.loaded = Some((function, call, parameters));
         Ok(())
     }
 
@@ -117,7 +118,7 @@ impl Runner for OnDevice {
             .as_ref()
             .filter(|_| self.symbols.contains(&place))
         {
-            Some((function, _)) => gpu.set_symbol(*function, &self.names[place], array),
+            Some((function, ..)) => gpu.set_symbol(*function, &self.arrays[place].name, array),
             None => Ok(()),
         }
     }
@@ -127,9 +128,12 @@ impl Runner for OnDevice {
     }
 
     fn run(&mut self, arrays: &mut [Buffer]) -> Result<f64, Failure> {
-        let (function, call) = self.loaded.as_ref().expect("`load` comes first");
-        let arguments: Vec<_> = call
-            .arguments
+        let (function, call, parameters) = self.loaded.as_ref().expect("`load` comes first");
+        let converted = signature::convert(&call.arguments, parameters, &self.arrays, |place| {
+            &arrays[place]
+        })
+        .map_err(|why| Fault::Run.because(why))?;
+        let arguments: Vec<_> = converted
             .iter()
             .map(|passed| match passed {
                 Passed::Pointer(place) => Argument::Memory(*place),
@@ -148,7 +152,7 @@ impl Runner for OnDevice {
         let gpu = reach(&mut self.gpu);
         for (place, array) in arrays.iter_mut().enumerate() {
             gpu.read(place, MARGIN, array);
-            check_margins(gpu, place, array.len(), &self.names[place])?;
+            check_margins(gpu, place, array.len(), &self.arrays[place].name)?;
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ mod host;
 mod includes;
 mod plan;
 mod session;
+mod signature;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -101,7 +101,11 @@ impl KernelPlan {
     }
 
     fn define(&self, name: &str, value: &Value) -> Result<String, String> {
-        let text = value.spelt();
+        let text = match value {
+            Value::Float(x) if x.is_nan() => "(0.0 / 0.0)".to_owned(),
+            Value::Float(x) if x.is_infinite() => format!("({:.1} / 0.0)", x.signum()),
+            _ => value.spelt(),
+        };
         let opens_comment = text
             .rfind("/*")
             .is_some_and(|start| !text[start + 2..].contains("*/"));
@@ -138,9 +142,8 @@ impl KernelPlan {
             }
         };
         let value = evaluate(expression, names)?;
-        // On the host, the compiler converts a double to whatever the parameter is.
+        // It is converted later to whatever the parameter is.
         let element = cast.unwrap_or(match value {
-            Value::Float(_) if self.limits.is_some() => Element::F32,
             Value::Float(_) => Element::F64,
             Value::Int(n) if i32::try_from(n).is_err() => Element::I64,
             _ => Element::I32,

@@ -1,6 +1,6 @@
 //! Checking and timing the user's kernel inside a worker.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use spaces::program::Program;
@@ -9,13 +9,14 @@ use spaces::{Access, BackendSettings, Config, Kernel, Language, Reference};
 use super::host::Host;
 use super::plan::KernelPlan;
 use super::{PATIENCE, Runner, Unit, kernel_of};
-use crate::check::Answer;
+use crate::check::{Answer, Arrays};
+use crate::cpu::plain::{Builder, PlainLoops};
 use crate::cpu::toolchain::Toolchain;
 use crate::memory::{self, Buffer, SLOW_BYTES_PER_SECOND, total_bytes};
 use crate::sources::Sources;
 use crate::{
     Device, Error, Failure, Fault, Job, Measurement, Outcome, Placed, Plan, Preparation, Problem,
-    Session, Watch, cpu,
+    Session, Watch,
 };
 
 /// Shorter runs are repeated and averaged until they add up to this,
@@ -32,6 +33,7 @@ pub struct KernelSession {
     runner: Box<dyn Runner>,
     sources: Sources,
     answer: Option<Answer>,
+    scratch: PathBuf,
 }
 
 fn broken(failure: impl std::fmt::Display) -> Error {
@@ -55,6 +57,7 @@ impl KernelSession {
             runner,
             sources,
             answer: None,
+            scratch: PathBuf::new(),
         }
     }
 
@@ -77,15 +80,13 @@ impl KernelSession {
     ) -> Result<(), Error> {
         let mut from = |runner: &mut dyn Runner, placed: Placed| {
             runner.build(&placed).map_err(broken)?;
-            answer.learn(None, &mut |arrays| {
-                runner.run_once(&placed, arrays).map(drop).map_err(broken)
-            })
+            answer.learn(&mut |arrays| runner.run_once(&placed, arrays).map(drop).map_err(broken))
         };
         match reference {
             Reference::Answers(given) => given
                 .iter()
                 .try_for_each(|(place, input)| answer.take(*place, input)),
-            Reference::Program(program) => self.learn_from_program(program, answer, folder),
+            Reference::Program(program) => self.learn_from_program(program, answer, folder, false),
             Reference::Config(partial) => {
                 let candidate = self
                     .plan
@@ -135,10 +136,34 @@ impl KernelSession {
         program: &Program,
         answer: &mut Answer,
         folder: &Path,
+        is_thorough: bool,
     ) -> Result<(), Error> {
         let settings = self.host_settings(kernel_of(&self.problem).language == Language::C);
-        let plain = cpu::plain_loop(program, &settings, folder)?;
-        answer.learn(Some(program), &mut |arrays| plain(arrays).map_err(broken))
+        let builder = Builder::here(&settings, None)?;
+        let built = builder.build_plain(program, folder)?;
+        let plain = &mut PlainLoops::load(&builder, program, &built)?;
+        answer.learn_from_program(program, plain, is_thorough)
+    }
+
+    /// Only a reference with its whole allowances may call a candidate wrong.
+    fn measure_fairly(&mut self, placed: &Placed, job: &Job, watch: &mut dyn Watch) -> Outcome {
+        let outcome = self.measure(placed, job, watch);
+        let is_wrong = outcome
+            .as_ref()
+            .is_err_and(|failure| failure.fault == Fault::Wrong);
+        let (Some(mut answer), Some(Reference::Program(program))) = (
+            self.answer.take_if(|answer| is_wrong && answer.is_strict),
+            &kernel_of(&self.problem).reference,
+        ) else {
+            return outcome;
+        };
+        watch.expect_progress(None);
+        answer.arrays.restore_everything();
+        let learnt =
+            self.learn_from_program(program, &mut answer, &self.scratch.join("thorough"), true);
+        self.answer = Some(answer);
+        learnt.map_err(|error| Fault::Run.because(error.to_string()))?;
+        self.measure(placed, job, watch)
     }
 
     /// Every run starts from the same data, and the answer is judged after the first and the last.
@@ -149,13 +174,8 @@ impl KernelSession {
         );
         if let Some(reported) = runner.reported(placed) {
             let reported = reported?;
-            answer.arrays.restore_everything();
-            runner.run_once(placed, &mut answer.arrays.working)?;
-            answer.judge().map_err(|why| Fault::Wrong.because(why))?;
-            return Ok(Measurement {
-                checked: answer.is_known(),
-                ..reported
-            });
+            answer.check(&mut |arrays| runner.run_once(placed, arrays))?;
+            return Ok(reported.passed(answer.coverage()));
         }
         let Kernel { access, .. } = kernel_of(&self.problem);
         let timeout = self.problem.options.timeout;
@@ -169,14 +189,15 @@ impl KernelSession {
         let patience = deadline.saturating_add(chores);
         // An OpenCL driver compiles during the load and the first launch.
         let compiles = kernel_of(&self.problem).language == Language::OpenCl;
-        watch.expect_progress(Some(patience.saturating_add(if compiles {
+        let compiling = if compiles {
             timeout.unwrap_or(PATIENCE)
         } else {
             Duration::ZERO
-        })));
-        answer.arrays.restore_everything();
-        let first = runner.run_once(placed, &mut answer.arrays.working)?;
-        answer.judge().map_err(|why| Fault::Wrong.because(why))?;
+        };
+        let first = answer.check(&mut |arrays| {
+            watch.expect_progress(Some(patience.saturating_add(compiling)));
+            runner.run_once(placed, arrays)
+        })?;
         Fault::check_deadline(first, Some(deadline).filter(|_| !compiles))?;
 
         let (mut samples, started) = (Vec::new(), Instant::now());
@@ -210,8 +231,7 @@ impl KernelSession {
         Ok(Measurement {
             cut_short: job.is_hopeless(&samples),
             samples,
-            checked: answer.is_known(),
-            ..Default::default()
+            ..Measurement::default().passed(answer.coverage())
         })
     }
 }
@@ -226,14 +246,7 @@ impl Session for KernelSession {
             kernel_of(&self.problem).clone(),
             &self.problem.file.arguments,
         );
-        // The initial and working arrays, and the right results.
-        let written = total_bytes(arguments.iter().filter(|argument| argument.written));
-        memory::require(
-            total_bytes(arguments)
-                .saturating_mul(2)
-                .saturating_add(written),
-            "tuning these arrays",
-        )?;
+        Arrays::require_memory(arguments, 0)?;
         self.runner.reserve(arguments)?;
         let tolerances = (
             self.problem.options.tolerance.or(kernel.tolerance),
@@ -243,15 +256,17 @@ impl Session for KernelSession {
         if let Some(reference) = &kernel.reference {
             self.learn(reference, &mut answer, &scratch.join("reference"))?;
         }
-        let notes = match answer.unknown().join("`, `") {
-            _ if !answer.is_known() => {
-                vec!["there is no [kernel.reference], so results are unchecked".into()]
-            }
-            names if names.is_empty() => Vec::new(),
-            names => vec![format!(
+        let notes = match answer
+            .coverage()
+            .map(|coverage| coverage.unchecked.join("`, `"))
+        {
+            None => vec!["there is no [kernel.reference], so results are unchecked".into()],
+            Some(names) if names.is_empty() => Vec::new(),
+            Some(names) => vec![format!(
                 "the reference does not give `{names}`, which is not checked"
             )],
         };
+        self.scratch = scratch.to_owned();
         self.answer = Some(answer);
         Ok(Preparation {
             baseline_seconds: None,
@@ -261,7 +276,7 @@ impl Session for KernelSession {
 
     fn evaluate(&mut self, jobs: &[(&Placed, &Job)], watch: &mut dyn Watch) -> Vec<Outcome> {
         jobs.iter()
-            .map(|(placed, job)| self.measure(placed, job, watch))
+            .map(|(placed, job)| self.measure_fairly(placed, job, watch))
             .collect()
     }
 

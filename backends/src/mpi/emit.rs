@@ -6,7 +6,8 @@ use spaces::program::{Program, Role};
 use super::scheme::{Cut, Scheme};
 use super::{STEPPER_HEADER, Steppers};
 use crate::Files;
-use crate::export::{self, Interface, fill_in, step_limit};
+use crate::check;
+use crate::export::{self, Interface, failure, fill_in, step_limit};
 use crate::graph::Pipeline;
 use crate::graph::window::{Length, Shape};
 use crate::ir::{Block, Names};
@@ -21,6 +22,8 @@ const RUNTIME: [(&str, &str); 3] = [
 pub struct Calls<'a> {
     /// An expression in `options` that gives the state, or NULL.
     pub open: &'a str,
+    /// Why it may give NULL.
+    pub why_not: &'a str,
     /// The names of functions that take the state. The first also takes the arrays, `t` and the steps.
     pub run: &'a str,
     pub close: &'a str,
@@ -40,7 +43,8 @@ pub fn parameter_names(program: &Program) -> Vec<String> {
 pub fn exported_functions(interface: &Interface, calls: &Calls) -> Block {
     let (program, name) = (interface.program, &interface.program.name);
     let limit = step_limit(&Pipeline::new(program));
-    let mut code = Block::of(format!(
+    let mut code = failure::definitions(program);
+    code.line(format!(
         "struct {name}_plan {{\n    void *state;\n    long t;\n}};\n"
     ));
 
@@ -52,18 +56,16 @@ pub fn exported_functions(interface: &Interface, calls: &Calls) -> Block {
         "if (plan) plan->state = state;\n    else if (state) {}(state);",
         calls.close
     ));
-    create.line("return plan;");
+    create.line(format!(
+        "return plan ? plan : {};",
+        failure::no_plan(calls.why_not)
+    ));
     code.braced(
         format!("{name}_plan *{name}_create(const {name}_options *options)"),
         create,
     );
     code.blank();
 
-    let missing: String = interface
-        .array_names
-        .iter()
-        .map(|array| format!(" || !{array}"))
-        .collect();
     let pointers: Vec<String> = interface
         .array_names
         .iter()
@@ -73,27 +75,30 @@ pub fn exported_functions(interface: &Interface, calls: &Calls) -> Block {
         "void *const arrays[] = {{{}}};",
         pointers.join(", ")
     ));
-    run.line(format!("if (!plan{missing}) return 1;"));
+    run.append(failure::refuse_null(interface.array_names));
+    let mut advance = format!("{}(plan->state, arrays, 0, 1)", calls.run);
     if program.steps.is_some() {
-        run.line(format!(
-            "if (steps < 0 || steps > {limit} - plan->t) return 2;"
-        ));
-        run.line(format!(
-            "if (steps > 0 && {}(plan->state, arrays, plan->t, steps)) return 3;",
+        run.append(failure::refuse_steps(program, "plan->t", &limit));
+        advance = format!(
+            "steps > 0 && {}(plan->state, arrays, plan->t, steps)",
             calls.run
-        ));
-        run.line("plan->t += steps;\n    return 0;");
-    } else {
-        run.line(format!(
-            "return {}(plan->state, arrays, 0, 1) ? 3 : 0;",
-            calls.run
-        ));
+        );
     }
+    run.line(failure::fail_if(
+        &advance,
+        3,
+        "the exchange with the other ranks failed",
+    ));
+    if program.steps.is_some() {
+        run.line("plan->t += steps;");
+    }
+    run.line("return 0;");
     code.braced(interface.run_signature(), run);
     code.blank();
 
     if program.steps.is_some() {
-        let mut seek = Block::of(format!("if (!plan || t < 0 || t > {limit}) return 1;"));
+        let mut seek = failure::refuse_null(&[]);
+        seek.append(failure::refuse_seek(program, &limit));
         seek.line("plan->t = t;\n    return 0;");
         code.braced(format!("int {name}_seek({name}_plan *plan, long t)"), seek);
         code.blank();
@@ -150,6 +155,9 @@ pub(super) fn kernel(
     );
     let calls = Calls {
         open: &open,
+        why_not: &format!(
+            "it needs MPI to have started, a communicator of {ranks} ranks, and enough memory"
+        ),
         run: "tune_run_rank",
         close: "tune_close_rank",
     };
@@ -157,8 +165,16 @@ pub(super) fn kernel(
     code.blank();
     let signature =
         format!("int {name}_box(const {name}_plan *plan, int array, long *first, long *count)");
-    let mut part =
-        Block::of("if (!plan || array < 0 || array >= TUNE_ARRAYS || !first || !count) return 1;");
+    let mut part = Block::of(failure::fail_if(
+        "!plan || !first || !count",
+        1,
+        "an argument is NULL",
+    ));
+    part.line(failure::fail_if(
+        "array < 0 || array >= TUNE_ARRAYS",
+        1,
+        "no array has this number",
+    ));
     part.line("tune_own_part(plan->state, array, first, count);\n    return 0;");
     code.braced(&signature, part);
 
@@ -183,7 +199,7 @@ pub(super) fn kernel(
 }
 
 /// The usual self-test, with the tuned kernel run on each rank's part.
-pub fn self_test(program: &Program, arguments: &[Argument]) -> String {
+pub fn self_test(program: &Program, arguments: &[Argument]) -> Files {
     let row = |argument: &Argument| {
         format!(
             "    {{{}, {}}},",
@@ -194,13 +210,14 @@ pub fn self_test(program: &Program, arguments: &[Argument]) -> String {
     let rows: Vec<String> = arguments.iter().map(row).collect();
     let parts = fill_in(include_str!("runtime/selftest-parts.c"), program)
         .replace("@SHAPES@", &rows.join("\n"));
-    let mut test = export::self_test(program, arguments);
+    let mut files = check::self_test(program, arguments);
+    let test = &mut files[0].1;
     let place = |function| test.find(function).expect("the template has it");
     test.replace_range(
         place("static void run_tuned(")..place("\nstatic void run_plain("),
         &parts,
     );
-    test
+    files
 }
 
 fn shape_table(shapes: &[Shape], windows: &[Program]) -> Block {

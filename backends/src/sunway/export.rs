@@ -1,12 +1,12 @@
 //! A kernel as a project of its own, which builds on a Sunway machine or with the emulator.
 
 use spaces::Config;
-use spaces::program::Program;
 
 use super::generator::{self, Generator, shared_ldm};
 use super::plan::SunwayPlan;
 use super::site;
-use crate::export::{add_missing, heading, make_words, self_test};
+use crate::check::self_test;
+use crate::export::{add_missing, heading, make_words, references};
 use crate::{Files, mpi};
 
 pub(super) fn project(
@@ -20,15 +20,11 @@ pub(super) fn project(
     for (_, text) in files.iter_mut().filter(|(name, _)| name.ends_with(".c")) {
         text.insert_str(0, &heading(file, config));
     }
-    let renamed = Program {
-        name: format!("{name}_plain"),
-        ..program.clone()
-    };
-    let plain = Generator::new(&renamed)?;
-    add_missing(
-        &mut files,
-        generator::kernel(&plain.schedule(&plain.plain())?).files,
-    );
+    for reference in references(program, name) {
+        let plain = Generator::new(&reference)?;
+        let kernel = generator::kernel(&plain.schedule(&plain.plain())?);
+        add_missing(&mut files, kernel.files);
+    }
     // The emulator's headers must not hide the real ones, so the Makefile gives them their names.
     let emulator = site::EMULATOR.map(|(name, text)| (format!("emulated-{name}"), text.to_owned()));
     files.extend(emulator.into_iter().chain([shared_ldm()]));
@@ -37,7 +33,7 @@ pub(super) fn project(
     } else {
         self_test
     };
-    files.push((format!("{name}_test.c"), test(program, &file.arguments)));
+    files.extend(test(program, &file.arguments));
     files.push(("Makefile".to_owned(), makefile(plan, name)));
     Ok(files)
 }

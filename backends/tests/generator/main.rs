@@ -1,11 +1,13 @@
 //! The generators: their text, their choices, and their kernels against the evaluator.
 
+mod answers;
 mod choices;
 mod dynamic;
 mod gpu;
 mod harness;
 mod hls;
 mod mpi;
+mod planted;
 mod programs;
 mod property;
 mod sunway;

@@ -1,4 +1,4 @@
-//! Draws random space files. Values stay of order one, and no test depends on a rounded float.
+//! Draws random space files. Unless they are rough, values stay of order one, and no test depends on a rounded float.
 
 use std::fmt::Write;
 
@@ -19,6 +19,10 @@ pub enum Kind {
     Pipeline,
     /// Long reductions.
     Dense,
+    /// Of floats, with jumps, poles and cancellation, which only the real check can judge.
+    Rough,
+    /// Sums of so many floats that rounding could hide one.
+    Long,
 }
 
 /// Something that can be read: its name, and for a field which level.
@@ -44,6 +48,9 @@ pub struct Author<'a> {
 }
 
 pub fn draw(rng: &mut StdRng, kind: Kind) -> String {
+    if kind == Kind::Long {
+        return long_sum(rng);
+    }
     let stepped =
         kind == Kind::Stencil || rng.random_bool(if kind == Kind::Dense { 0.2 } else { 0.6 });
     let rank = *[1, 2, 2, 2, 3, 3, 3, 4].choose(rng).unwrap();
@@ -54,7 +61,7 @@ pub fn draw(rng: &mut StdRng, kind: Kind) -> String {
             rank
         },
         radius: *[1, 1, 1, 2, 2, 3, 4].choose(rng).unwrap(),
-        integer: kind != Kind::Stencil && rng.random_bool(0.3),
+        integer: matches!(kind, Kind::Pipeline | Kind::Dense) && rng.random_bool(0.3),
         float: ["f32", "f64"].choose(rng).unwrap(),
         steps: stepped.then(|| rng.random_range(1..=13)),
         boundary: if kind == Kind::Stencil {
@@ -84,6 +91,36 @@ pub fn draw(rng: &mut StdRng, kind: Kind) -> String {
     let steps = steps.map_or(String::new(), |steps| format!("steps = {steps}\n"));
     format!(
         "[sizes]\n{sizes}[constants]\nw = [0.5, -0.25, 0.125]\nn = [3, 1, 2]\n[arrays]\n{arrays}[program]\n{steps}boundary = \"{boundary}\"\ncode = \"\"\"\n{code}\"\"\"\n"
+    )
+}
+
+fn long_sum(rng: &mut StdRng) -> String {
+    let rows = *[1, 1, 3, 8].choose(rng).unwrap();
+    let terms = rng.random_range(5_000..3_000_000 / rows);
+    let term = [
+        "a[i, k]",
+        "a[i, k] * x[k]",
+        "a[i, k] ** 2",
+        "abs(a[i, k])",
+        "a[i, k] - x[k]",
+    ];
+    let sum = format!("sum({} for k in range(K))", term.choose(rng).unwrap());
+    let (shape, code) = [
+        ("M", format!("s[i] = {sum}")),
+        ("M", format!("s[i] = {sum} / K")),
+        ("M", format!("s[i] = sqrt(abs({sum}))")),
+        ("", format!("s = sum({sum} for i in range(M))")),
+        (
+            "",
+            format!("p[i] = {sum}\ns = sum(p[i] for i in range(M)) / (M * K)"),
+        ),
+    ]
+    .choose(rng)
+    .unwrap()
+    .clone();
+    format!(
+        "[sizes]\nM = {rows}\nK = {terms}\n[arrays]\na = 'f32[M, K]'\nx = 'f32[K]'\ns = 'f32[{shape}]'\n\
+         [program]\ncode = \'\'\'\n{code}\n\'\'\'\n"
     )
 }
 
@@ -299,6 +336,17 @@ impl Author<'_> {
         let last = INDICES[self.rank - 1];
         let options = match (self.kind, self.integer) {
             (Kind::Stencil, _) => vec![format!("{given} * {a}"), format!("scale * {a}")],
+            (Kind::Rough, _) => vec![
+                format!("floor(3.3 * {a} + 1.7 * {b}) / 5"),
+                format!("(1 if 0.3 * {a} + 0.7 * {b} > {given} else 0.25)"),
+                format!("i32(({a} + {given}) / 0.03) % 7 / 7"),
+                format!("tanh(0.01 / ({a} + {b} - {given} - 0.37))"),
+                format!("1e-3 / (0.3 * {given} + {a} - 0.61)"),
+                format!("(({a} + 40) * 1.1 - 44)"),
+                format!("sqrt(abs({a} * {a} - {b} * {b}))"),
+                format!("max(0.1 * {a} - 0.1 * {b}, 0)"),
+                format!("log(1 + {a} ** 2) * sin(9 * {b})"),
+            ],
             (_, false) => vec![
                 format!("{given} * {a}"),
                 format!("scale * {a}"),

@@ -8,7 +8,9 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use spaces::{Config, HostArray, Knob, Override, SpaceFile, Value};
 use tune_backends::memory::Buffer;
-use tune_backends::{Candidate, Measurement, Options, Plan, Problem, Session, Watch};
+use tune_backends::{
+    Candidate, Failure, Measurement, Options, Placed, Plan, Problem, Session, Watch,
+};
 
 use crate::harness::{compare, parse};
 use crate::programs::{Kind, draw};
@@ -26,10 +28,10 @@ pub struct Target {
 pub struct Subject {
     pub file: SpaceFile,
     pub plan: Arc<dyn Plan>,
-    session: Box<dyn Session>,
+    pub session: Box<dyn Session>,
 }
 
-struct NoDeadline;
+pub struct NoDeadline;
 
 impl Watch for NoDeadline {
     fn expect_progress(&mut self, _: Option<Duration>) {}
@@ -163,33 +165,51 @@ impl Subject {
         self.run_candidate(self.plan.generate(config)?)
     }
 
-    /// Builds and runs a candidate, which a test may have tampered with, and compares its arrays.
-    pub fn run_candidate(&mut self, candidate: Candidate) -> Result<Measurement, String> {
-        let (program, arguments) = (self.file.program().unwrap(), &self.file.arguments);
-        let mut expected: Vec<HostArray> = arguments
-            .iter()
-            .map(|argument| argument.data().unwrap())
-            .collect();
-        let mut arrays = Buffer::for_arguments(arguments).unwrap();
-        for (array, data) in arrays.iter_mut().zip(&expected) {
-            array.copy_from_slice(data.bytes());
-        }
-        spaces::evaluate(program, &mut expected, 0, program.steps.unwrap_or(1));
-
+    /// Builds a candidate, and runs it on the file's data.
+    pub fn results(
+        &mut self,
+        candidate: Candidate,
+    ) -> Result<(Vec<HostArray>, Measurement), String> {
         let folder = tempfile::tempdir().unwrap();
         let placed = candidate.place(folder.path().join("candidate")).unwrap();
+        let built = self.session.build(&placed);
+        built
+            .and_then(|()| self.execute(&placed, &self.data()))
+            .map_err(|failure| format!("{:?}: {failure}", failure.fault))
+    }
+
+    pub fn data(&self) -> Vec<HostArray> {
+        let arguments = self.file.arguments.iter();
+        arguments.map(|argument| argument.data().unwrap()).collect()
+    }
+
+    pub fn execute(
+        &mut self,
+        built: &Placed,
+        data: &[HostArray],
+    ) -> Result<(Vec<HostArray>, Measurement), Failure> {
+        let mut arrays = Buffer::for_arguments(&self.file.arguments).unwrap();
+        for (array, data) in arrays.iter_mut().zip(data) {
+            array.copy_from_slice(data.bytes());
+        }
         let measurement = self
             .session
-            .build(&placed)
-            .and_then(|()| {
-                self.session
-                    .execute(&placed, &mut arrays, 0, &mut NoDeadline)
-            })
-            .map_err(|failure| format!("{:?}: {failure}", failure.fault))?;
-        for ((argument, array), expected) in arguments.iter().zip(&arrays).zip(&expected) {
-            let actual =
-                HostArray::from_bytes(expected.element(), expected.shape().to_vec(), array);
-            compare(&actual, expected).map_err(|difference| {
+            .execute(built, &mut arrays, 0, &mut NoDeadline)?;
+        let read = |(array, like): (&Buffer, &HostArray)| {
+            HostArray::from_bytes(like.element(), like.shape(), array)
+        };
+        Ok((arrays.iter().zip(data).map(read).collect(), measurement))
+    }
+
+    /// Runs a candidate, which a test may have tampered with, and compares its arrays with the evaluator's.
+    pub fn run_candidate(&mut self, candidate: Candidate) -> Result<Measurement, String> {
+        let (results, measurement) = self.results(candidate)?;
+        let (program, mut expected) = (self.file.program().unwrap(), self.data());
+        spaces::evaluate(program, &mut expected, 0, program.steps.unwrap_or(1));
+        for ((argument, actual), expected) in
+            self.file.arguments.iter().zip(&results).zip(&expected)
+        {
+            compare(actual, expected).map_err(|difference| {
                 format!("`{}`{:?}: {difference}", argument.name, expected.shape())
             })?;
         }

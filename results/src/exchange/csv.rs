@@ -58,6 +58,11 @@ pub fn write(trials: &[Trial]) -> Result<String, String> {
             spread.push((object, key));
         }
     }
+    let coverage = ["full", "allowance"].map(String::from);
+    for key in &coverage {
+        headings.push(format!("coverage.{key}"));
+        spread.push(("coverage", key));
+    }
     let record = |row: &Value| {
         let values = COLUMNS
             .iter()

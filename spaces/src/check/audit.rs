@@ -43,6 +43,10 @@ pub enum Claim {
     },
     /// A range has a value.
     NotEmpty { start: Expr, end: Expr },
+    /// A constant subscript is negative, so its read must be in a branch that is never taken.
+    Unreached { value: i64 },
+    /// Nothing has to hold: a statement reads the array that it assigns.
+    OwnArray { subscripts: Vec<Expr> },
 }
 
 /// Proves every claim for the program's steps. Returns the most steps for which they hold, if there is a most.
@@ -50,7 +54,7 @@ pub fn audit(program: &Program, sites: &[Vec<Site>]) -> Result<Option<u64>> {
     if sites
         .iter()
         .flatten()
-        .all(|site| matches!(site.claim, Claim::Temporary { .. }))
+        .all(|site| matches!(site.claim, Claim::Temporary { .. } | Claim::OwnArray { .. }))
     {
         return Ok(None);
     }
@@ -82,6 +86,49 @@ pub fn audit(program: &Program, sites: &[Vec<Site>]) -> Result<Option<u64>> {
     Ok(Some(proved))
 }
 
+/// For each statement, a region around the cells at which it is computed during the first `steps`.
+pub fn reached(ranges: &Ranges, sites: &[Vec<Site>], steps: u64) -> Vec<Option<Region>> {
+    let statements = &ranges.program.statements;
+    let mut reached: Vec<_> = statements
+        .iter()
+        .map(|statement| statement.array.map(|_| ranges.region(statement, steps)))
+        .collect();
+    for reader in (0..statements.len()).rev() {
+        let Some(region) = reached[reader].clone() else {
+            continue;
+        };
+        for site in &sites[reader] {
+            if let Claim::Temporary { number, subscripts } = &site.claim {
+                let frames: Vec<&Frame> = site.frames.iter().map(Rc::as_ref).collect();
+                let read = image(ranges, *number, subscripts, &frames, &region);
+                reached[*number] = Region::hull(reached[*number].take(), read);
+            }
+        }
+    }
+    reached
+}
+
+/// The part of a temporary that a read covers.
+fn image(
+    ranges: &Ranges,
+    temporary: usize,
+    subscripts: &[Expr],
+    frames: &[&Frame],
+    region: &Region,
+) -> Option<Region> {
+    let region = ranges.enter(frames, region.clone())?;
+    let mut image = ranges.region(&ranges.program.statements[temporary], 1);
+    image[Var::Step] = region[Var::Step];
+    let clamped = |n: i128| n.clamp(i32::MIN.into(), i32::MAX.into());
+    for (axis, subscript) in subscripts.iter().enumerate() {
+        let [low, negated_high] = [1, -1]
+            .map(|sign| ranges.least(&Linear::default().plus(sign, subscript), frames, &region));
+        let read = Interval::new(clamped(low), clamped(negated_high.saturating_neg()));
+        image[Var::Index(axis)] = image[Var::Index(axis)].meet(read)?;
+    }
+    Some(image)
+}
+
 struct Audit<'a> {
     program: &'a Program,
     sites: &'a [Vec<Site>],
@@ -95,53 +142,15 @@ struct Audit<'a> {
 impl<'a> Audit<'a> {
     fn pass(&mut self, steps: u64) -> Result<()> {
         self.splits = SPLITS;
-        let statements = &self.program.statements;
-        let mut reached: Vec<_> = statements
-            .iter()
-            .map(|statement| {
-                statement
-                    .array
-                    .map(|_| Region::of(self.program, statement, steps))
-            })
-            .collect();
-        for number in (0..statements.len()).rev() {
-            let Some(region) = reached[number].take() else {
-                continue;
-            };
-            for site in &self.sites[number] {
+        let regions = reached(&self.ranges, self.sites, steps);
+        for (sites, region) in self.sites.iter().zip(regions).rev() {
+            for (site, region) in sites.iter().zip(region.iter().cycle()) {
                 let frames: Vec<&Frame> = site.frames.iter().map(Rc::as_ref).collect();
-                if let Claim::Temporary { number, subscripts } = &site.claim {
-                    let read = self.image(*number, subscripts, &frames, &region);
-                    reached[*number] = Region::hull(reached[*number].take(), read);
-                } else {
-                    self.judge(site, &frames, &region, steps)
-                        .map_err(|error| error.or_at(&site.span))?;
-                }
+                self.judge(site, &frames, region, steps)
+                    .map_err(|error| error.or_at(&site.span))?;
             }
         }
         Ok(())
-    }
-
-    /// The part of a temporary that a read covers.
-    fn image(
-        &self,
-        temporary: usize,
-        subscripts: &[Expr],
-        frames: &[&Frame],
-        region: &Region,
-    ) -> Option<Region> {
-        let region = self.ranges.enter(frames, region.clone())?;
-        let mut image = Region::of(self.program, &self.program.statements[temporary], 1);
-        image[Var::Step] = region[Var::Step];
-        for (axis, subscript) in subscripts.iter().enumerate() {
-            let [low, negated_high] = [1, -1].map(|sign| {
-                self.ranges
-                    .least(&Linear::default().plus(sign, subscript), frames, &region)
-            });
-            image[Var::Index(axis)] =
-                image[Var::Index(axis)].meet(Interval::new(low, negated_high.saturating_neg()))?;
-        }
-        Some(image)
     }
 
     fn judge(
@@ -169,6 +178,12 @@ impl<'a> Audit<'a> {
                     return Err(Error::new(format!("this subscript can be outside the list `{name}`, which has {extent} entries here"))
                         .with_help(format!("keep it from 0 to {}: a list has no boundary rule, and a negative subscript does not count from the end", extent - 1)));
                 }
+            }
+            Claim::Unreached { value } if !self.is_unreached(frames, region) => {
+                return Err(Error::new(format!(
+                    "the subscript {value} does not count from the end"
+                ))
+                .with_help("name the cell by its place, as in `a[N - 1]`"));
             }
             Claim::NotEmpty { start, end }
                 if !self.never_negative(
@@ -207,6 +222,15 @@ impl<'a> Audit<'a> {
             _ => {}
         }
         Ok(())
+    }
+
+    fn is_unreached(&mut self, frames: &[&Frame], region: &Region) -> bool {
+        let conditions = frames.iter().filter_map(|frame| match frame {
+            Frame::Condition(condition, _) => Some(condition),
+            Frame::Loop { .. } => None,
+        });
+        let negative = Linear::default().shifted(-1);
+        self.never_negative(&negative, &Vec::from_iter(conditions), frames, region)
     }
 
     /// Proves `sum >= 0` wherever the frames lead, by halving the region until bounds decide.

@@ -3,9 +3,9 @@
 use super::audit::Claim;
 use super::lower::Lowering;
 use super::region::Frame;
-use super::typing::{convert, integer};
+use super::typing::{self, integer};
 use crate::error::Result;
-use crate::program::{BinaryOp, Element, Expr, ExprKind, Reducer, Type, Var};
+use crate::program::{BinaryOp, Element, Expr, ExprKind, Reducer, Var};
 use crate::syntax::{Loop, Node, Syntax, UNARY_FUNCTIONS, Word, unary_function};
 use crate::{Error, limits, names, suggest};
 
@@ -23,7 +23,7 @@ impl<'a> Lowering<'a> {
             (_, [only]) if let Some((reducer, op)) = reduction => match &only.syntax {
                 Syntax::Comprehension(term, loops) => self.reduce(reducer, term, loops),
                 Syntax::List(items) if !items.is_empty() => {
-                    self.typing.join(op, self.lower_all(items)?)
+                    typing::join(op, self.lower_all(items)?)
                 }
                 _ => self.constant(&self.closed(whole).map_err(|_| {
                     takes("a term and a range")
@@ -31,20 +31,19 @@ impl<'a> Lowering<'a> {
                 })?),
             },
             ("min" | "max", [_, _, ..]) if let Some((_, op)) = reduction => {
-                self.typing.join(op, self.lower_all(arguments)?)
+                typing::join(op, self.lower_all(arguments)?)
             }
             ("min" | "max" | "sum", _) => Err(takes("a term and a range")
                 .with_help(format!("write `{name}(a[k] for k in range(K))`"))),
-            ("atan2", [_, _]) => self
-                .typing
-                .join(BinaryOp::Atan2, self.lower_all(arguments)?),
+            ("atan2", [_, _]) => typing::join(BinaryOp::Atan2, self.lower_all(arguments)?),
             ("atan2", _) => Err(takes("two arguments")),
             ("len", _) => self.constant(&self.closed(whole)?),
             (_, [only]) if let Some(op) = unary_function(name) => {
-                Ok(self.typing.unary(op, self.lower(only)?))
+                Ok(typing::unary(op, self.lower(only)?))
             }
             (_, [only]) if let Some(element) = Element::named(name) => {
-                Ok(self.typing.cast(element, self.lower(only)?))
+                self.widens |= element == Element::F64;
+                Ok(typing::cast(element, self.lower(only)?))
             }
             _ if unary_function(name).is_some() || Element::named(name).is_some() => {
                 Err(takes("one argument"))
@@ -156,7 +155,7 @@ impl<'a> Lowering<'a> {
             _ => &[],
         };
         match bounds {
-            [end] => Ok((integer(0, Type::I32), self.bound(end)?)),
+            [end] => Ok((integer(0), self.bound(end)?)),
             [start, end] => Ok((self.bound(start)?, self.bound(end)?)),
             _ => Err(Error::at(
                 &over.span,
@@ -189,7 +188,7 @@ impl<'a> Lowering<'a> {
                 "nest two reductions",
             )
         } else {
-            Ok(convert(bound, Type::I32))
+            Ok(bound)
         }
     }
 }

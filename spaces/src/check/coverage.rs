@@ -22,7 +22,11 @@ pub fn statement_without_cells(program: &Program) -> Option<usize> {
     };
     for (number, statement) in program.statements.iter().enumerate() {
         coverage.visits = VISITS;
-        let mut region = Some(Region::of(program, statement, program.steps.unwrap_or(1)));
+        let mut region = Some(
+            coverage
+                .ranges
+                .region(statement, program.steps.unwrap_or(1)),
+        );
         for _ in 0..ROUNDS {
             let narrowed = region
                 .clone()

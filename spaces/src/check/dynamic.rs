@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use super::audit::{Claim, Site};
 use super::lower::Lowering;
 use super::region::Linear;
-use super::typing::{Typing, convert, integer};
+use super::typing::{self, integer};
+use super::widths::Lowered;
 use super::{Draft, names_any};
 use crate::Error;
 use crate::error::Result;
-use crate::program::{BinaryOp, Dynamic, DynamicSize, Expr, ExprKind, Program, Role, Type, Var};
+use crate::program::{BinaryOp, Dynamic, DynamicSize, Expr, Program, Role, Var};
 use crate::syntax::Node;
 
 /// The names whose values are left to run time.
@@ -34,9 +35,9 @@ impl Unknowns {
 }
 
 /// `tuned` is the same program at the tuned sizes, and `extents` has each array's as written.
-pub fn lower_dynamic(draft: Draft, tuned: &Program, extents: &[Vec<Node>]) -> Result<Program> {
-    let (rough, _) = draft.lower(&vec![Type::F64; draft.assignments.len()])?;
-    let (mut program, sites) = draft.lower(&draft.precisions(&rough)?)?;
+pub fn lower_dynamic(draft: Draft, tuned: &Program, extents: &[Vec<Node>]) -> Result<Lowered> {
+    let mut lowered = draft.lower()?;
+    let Lowered { program, sites, .. } = &mut lowered;
     let mut dynamic = Dynamic {
         sizes: draft.unknowns.sizes.clone(),
         shapes: Vec::new(),
@@ -48,7 +49,7 @@ pub fn lower_dynamic(draft: Draft, tuned: &Program, extents: &[Vec<Node>]) -> Re
         for (node, tuned) in nodes.iter().zip(&array.shape) {
             let extent = match names_any(node, draft.constants, draft.unknowns.names())? {
                 true => Lowering::alone(&draft, &mut program.clone(), node)?,
-                false => integer(*tuned as i64, Type::I32),
+                false => integer(*tuned as i64),
             };
             if extent.ty.is_float() || dynamic.spell(&extent).is_none() {
                 return Err(
@@ -56,7 +57,7 @@ pub fn lower_dynamic(draft: Draft, tuned: &Program, extents: &[Vec<Node>]) -> Re
                         .with_help("write it with integers and `+ - * // % ** min max`"),
                 );
             }
-            shape.push(convert(extent, Type::I32));
+            shape.push(extent);
         }
         if let Role::Recording { time_axis } = array.role {
             dynamic.step_limits.push(shape[time_axis].clone());
@@ -67,20 +68,18 @@ pub fn lower_dynamic(draft: Draft, tuned: &Program, extents: &[Vec<Node>]) -> Re
         note_claim(&mut dynamic, tuned, site)?;
     }
     for exponent in program.dynamic_exponents() {
-        let one = integer(1, Type::I32);
-        dynamic.lengths.push(Typing { float: Type::F64 }.binary(
-            BinaryOp::Add,
-            exponent.clone(),
-            one,
-        )?);
+        let one = integer(1);
+        dynamic
+            .lengths
+            .push(typing::binary(BinaryOp::Add, exponent.clone(), one)?);
     }
     program.dynamic = Some(dynamic);
-    Ok(program)
+    Ok(lowered)
 }
 
 /// Turns what the audit proved at the tuned sizes into tests at run time, where it depends on them.
 fn note_claim(dynamic: &mut Dynamic, tuned: &Program, site: &Site) -> Result<()> {
-    let less = |a: &Expr, b: Expr| Typing { float: Type::F64 }.binary(BinaryOp::Sub, a.clone(), b);
+    let less = |a: &Expr, b: Expr| typing::binary(BinaryOp::Sub, a.clone(), b);
     match &site.claim {
         Claim::NotEmpty { start, end } if site.frames.is_empty() => {
             let length = less(end, start.clone())?;
@@ -109,7 +108,7 @@ fn note_claim(dynamic: &mut Dynamic, tuned: &Program, site: &Site) -> Result<()>
             };
             // Otherwise a condition or the boundary rule covers the read, and it sets no limit.
             if tuned.step_limit == u64::try_from(*extent as i128 - ahead).ok() {
-                let limit = less(rows, integer(ahead as i64, Type::I32))?;
+                let limit = less(rows, integer(ahead as i64))?;
                 dynamic.step_limits.push(limit);
             }
         }
@@ -123,10 +122,7 @@ impl<'a> Lowering<'a> {
     pub fn unknown_value(&mut self, name: &str) -> Result<Option<Expr>> {
         let Unknowns { sizes, derived } = self.draft.unknowns;
         if let Some(size) = sizes.iter().position(|size| size.name == name) {
-            return Ok(Some(Expr {
-                ty: Type::I32,
-                kind: ExprKind::Var(Var::Size(size)),
-            }));
+            return Ok(Some(typing::variable(Var::Size(size))));
         }
         let (node, is_size) = match derived.get(name) {
             None => return Ok(None),
@@ -139,10 +135,11 @@ impl<'a> Lowering<'a> {
         };
         // The statement's indices mean nothing in a definition.
         let variables = std::mem::take(&mut self.variables);
+        let widens = self.widens;
         let value = self.lower(node).map_err(|error| {
- error.reworded(|cause| format!("{cause} (`{name}` follows from a size that is left to run time, so it must be valid as code)"))
-});
-        self.variables = variables;
+            error.reworded(|cause| format!("{cause} (`{name}` follows from a size that is left to run time, so it must be valid as code)"))
+        });
+        (self.variables, self.widens) = (variables, widens);
         match value? {
             value if is_size && value.ty.is_float() => Err(Error::at(
                 &node.span,

@@ -114,28 +114,33 @@ impl Interval {
             return Some(Self::point(exact));
         }
         let natural = self.low >= 0 && other.low >= 0;
-        let short_shift = other.low >= 0 && other.high < 31;
+        let short_shift = other.low >= 0 && other.high < 63;
         Some(match op {
             BinaryOp::Add => self.plus(other),
             BinaryOp::Sub => self.plus(other.negated()),
             BinaryOp::Mul => self.times(other),
             BinaryOp::FloorDiv if other.low > 0 || other.high < 0 => self.corners(other, floor_div),
+            BinaryOp::FloorDiv => self.hull(self.negated()),
             BinaryOp::Mod => self.modulo(other),
+            BinaryOp::Pow => {
+                let most = self.absolute().high.max(1);
+                let most = most.checked_pow(other.high.clamp(0, 128) as u32)?;
+                Self::new(if self.low >= 0 { 0 } else { -most }, most)
+            }
             BinaryOp::Min | BinaryOp::And => self.corners(other, i128::min),
             BinaryOp::Max | BinaryOp::Or => self.corners(other, i128::max),
-            BinaryOp::BitAnd => Self::new(
-                0,
-                [self, other]
-                    .iter()
-                    .filter(|mask| mask.low >= 0)
-                    .map(|mask| mask.high)
-                    .min()?,
-            ),
-            BinaryOp::BitOr | BinaryOp::BitXor if natural => {
-                Self::new(0, (2 << self.high.max(other.high).max(1).ilog2()) - 1_i128)
+            BinaryOp::BitAnd if self.low >= 0 || other.low >= 0 => {
+                let masks = [self, other].into_iter().filter(|mask| mask.low >= 0);
+                Self::new(0, masks.map(|mask| mask.high).min()?)
+            }
+            BinaryOp::BitAnd | BinaryOp::BitOr | BinaryOp::BitXor => {
+                let both = self.hull(other);
+                let beyond = 2_i128 << both.high.max(!both.low).max(1).ilog2();
+                Self::new(if natural { 0 } else { -beyond }, beyond - 1)
             }
             BinaryOp::Shl if short_shift => self.corners(other, |a, b| a << b),
             BinaryOp::Shr if short_shift => self.corners(other, |a, b| a >> b),
+            BinaryOp::Shr => self.hull(Self::point(0)),
             BinaryOp::Eq | BinaryOp::Ne if self.meet(other).is_none() => {
                 Self::point(op == BinaryOp::Ne)
             }

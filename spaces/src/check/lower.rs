@@ -3,12 +3,13 @@
 use std::rc::Rc;
 
 use super::audit::{Claim, Site};
-use super::region::Frame;
-use super::typing::{self, Typing, integer};
+use super::interval::Interval;
+use super::region::{Frame, Linear, Ranges};
+use super::typing::{self, integer};
 use super::{Draft, names_any};
 use crate::error::{Result, Span};
 use crate::formula::{Number, Scope};
-use crate::program::{BinaryOp, Expr, Program, Statement, Type, UnaryOp, Var};
+use crate::program::{BinaryOp, Boundary, Expr, Program, Statement, UnaryOp, Var};
 use crate::syntax::{Assignment, Comparison, Node, Syntax};
 use crate::{Error, Value, limits};
 
@@ -17,7 +18,8 @@ pub struct Lowering<'a> {
     pub draft: &'a Draft<'a>,
     /// Holds the earlier statements.
     pub program: &'a mut Program,
-    pub typing: Typing,
+    /// Whether it has an `f64(...)`.
+    pub widens: bool,
     /// Those in scope, innermost last.
     pub variables: Vec<(&'a str, Var)>,
     pub reductions: Vec<String>,
@@ -30,16 +32,11 @@ pub struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    fn new(
-        draft: &'a Draft,
-        program: &'a mut Program,
-        float: Type,
-        operations: &'a mut usize,
-    ) -> Self {
+    fn new(draft: &'a Draft, program: &'a mut Program, operations: &'a mut usize) -> Self {
         Self {
             draft,
             program,
-            typing: Typing { float },
+            widens: false,
             variables: Vec::new(),
             reductions: Vec::new(),
             frames: Vec::new(),
@@ -51,17 +48,17 @@ impl<'a> Lowering<'a> {
 
     /// Lowers an expression that is in no statement.
     pub fn alone(draft: &Draft, program: &mut Program, node: &Node) -> Result<Expr> {
-        Lowering::new(draft, program, Type::F64, &mut 0).lower(node)
+        Lowering::new(draft, program, &mut 0).lower(node)
     }
 
-    /// Adds a statement to the program, and returns what remains to be proved about it.
+    /// Adds a statement to the program, and returns what remains to be proved about it, and
+    /// whether it has an `f64(...)`.
     pub fn append(
         draft: &'a Draft,
         program: &'a mut Program,
         assignment: &'a Assignment,
-        float: Type,
         operations: &'a mut usize,
-    ) -> Result<Vec<Site>> {
+    ) -> Result<(Vec<Site>, bool)> {
         let indices: Vec<&str> = assignment
             .indices
             .iter()
@@ -77,12 +74,15 @@ impl<'a> Lowering<'a> {
             .collect();
         let mut lowering = Self {
             variables,
-            ..Self::new(draft, program, float, operations)
+            ..Self::new(draft, program, operations)
         };
         let mut value = lowering.lower(&assignment.value)?;
         let array = draft.array(&assignment.target.text);
         if let Some(array) = array {
-            value = typing::store(value, draft.arrays[array].element);
+            value = match draft.arrays[array].element {
+                element if element.is_float() => typing::convert(value, typing::REAL),
+                element => typing::cast(element, value),
+            };
         }
         lowering.program.statements.push(Statement {
             name: assignment.target.text.clone(),
@@ -91,7 +91,7 @@ impl<'a> Lowering<'a> {
             reductions: lowering.reductions,
             value,
         });
-        Ok(lowering.sites)
+        Ok((lowering.sites, lowering.widens))
     }
 
     pub fn lower(&mut self, node: &'a Node) -> Result<Expr> {
@@ -135,8 +135,8 @@ impl<'a> Lowering<'a> {
 
     pub fn constant(&self, value: &Value) -> Result<Expr> {
         match Number::of(value) {
-            Some(Number::Int(n)) => Ok(integer(n, Type::I32)),
-            Some(Number::Float(x)) => Ok(self.typing.real(x)),
+            Some(Number::Int(n)) => Ok(integer(n)),
+            Some(Number::Float(x)) => Ok(typing::real(x)),
             None => Err(
                 Error::new(format!("expected a number, found {}", value.kind()))
                     .with_help("a program computes one number for each cell"),
@@ -191,13 +191,24 @@ impl<'a> Lowering<'a> {
                 _ => Err(Error::new("only a name takes subscripts")
                     .with_help("give the list a name in [constants]")),
             },
-            Syntax::Unary(op, operand) => Ok(self.typing.unary(*op, self.lower(operand)?)),
+            Syntax::Unary(op, operand) => Ok(typing::unary(*op, self.lower(operand)?)),
+            Syntax::Chain(first, links) if matches!(links[0].0, BinaryOp::And | BinaryOp::Or) => {
+                let rest = links.iter().map(|link| &link.1);
+                self.connective(
+                    links[0].0,
+                    &Vec::from_iter([&**first].into_iter().chain(rest)),
+                )
+            }
+            Syntax::Chain(base, links) if let [(BinaryOp::Pow, exponent)] = &links[..] => {
+                let (base, exponent) = (self.lower(base)?, self.lower(exponent)?);
+                self.power(base, exponent)
+            }
             Syntax::Chain(first, links) => {
                 let mut operands = vec![(links[0].0, self.lower(first)?)];
                 for (op, operand) in links {
                     operands.push((*op, self.lower(operand)?));
                 }
-                self.typing.chain(operands)
+                typing::chain(operands)
             }
             Syntax::Compare(first, links) => self.comparisons(first, links),
             Syntax::Conditional {
@@ -230,6 +241,89 @@ impl<'a> Lowering<'a> {
         lowered
     }
 
+    /// `and` or `or`. An operand that reads no data guards the reads of all that follow it.
+    fn connective(&mut self, op: BinaryOp, nodes: &[&'a Node]) -> Result<Expr> {
+        let (goes_on, depth) = (op == BinaryOp::And, self.frames.len());
+        let mut operands = Vec::new();
+        for node in nodes {
+            let operand = typing::truth(self.lower(node)?);
+            if !operand.reads_data() {
+                self.frames
+                    .push(Frame::Condition(operand.clone(), goes_on).into());
+            }
+            operands.push(operand);
+        }
+        self.frames.truncate(depth);
+        // Only under the fixed boundary does it matter which reads are reached.
+        while self.draft.boundary == Boundary::Fixed
+            && let Some(last_read) = operands.iter().rposition(Expr::reads_data)
+            && let Some(last) = operands[..last_read].iter().rposition(|x| !x.reads_data())
+        {
+            let guarded = typing::join(op, operands.split_off(last + 1))?;
+            let first = operands.iter().rposition(Expr::reads_data);
+            let guard = typing::join(op, operands.split_off(first.map_or(0, |read| read + 1)))?;
+            let joined = match goes_on {
+                true => typing::select(guard, guarded, integer(0)),
+                false => typing::select(guard, integer(1), guarded),
+            };
+            if height(&joined) >= limits::HEIGHT {
+                return Err(typing::too_high());
+            }
+            operands.push(joined);
+        }
+        typing::join(op, operands)
+    }
+
+    /// As in Python, an integer to a negative power is a fraction.
+    fn power(&mut self, base: Expr, exponent: Expr) -> Result<Expr> {
+        use BinaryOp::{And, Ge, Lt, Pow};
+        // Sizes that are left to run time get a range in which their exponents are not negative.
+        let of_sizes = base.is_fixed_in_a_run() && exponent.follows_sizes();
+        if base.ty.is_float() || exponent.ty.is_float() || of_sizes {
+            return typing::binary(Pow, base, exponent);
+        }
+        if self.least(&Linear::of(&exponent)) >= 0 {
+            return typing::binary(Pow, base, exponent);
+        }
+        let fraction = typing::convert(self.copy(&base)?, typing::REAL);
+        let fraction = typing::binary(Pow, fraction, self.copy(&exponent)?)?;
+        if self.least(&Linear::default().plus(-1, &exponent)) >= 0 {
+            return Ok(fraction);
+        }
+        // A library's `pow` may be a unit short of a whole result, which truncation would expose.
+        let size = typing::unary(UnaryOp::Abs, self.copy(&fraction)?);
+        let is_whole = typing::binary(
+            And,
+            typing::binary(Ge, self.copy(&exponent)?, integer(0))?,
+            typing::binary(Lt, size, integer(1 << 62))?,
+        )?;
+        let whole = typing::binary(Pow, base, exponent)?;
+        Ok(typing::select(is_whole, whole, fraction))
+    }
+
+    /// A lower bound of a sum, wherever the expression at hand is reached.
+    fn least(&self, sum: &Linear) -> i128 {
+        if let Some(constant) = sum.as_constant() {
+            return constant;
+        }
+        let program = &*self.program;
+        let assignment = &self.draft.assignments[program.statements.len()];
+        let indices = assignment.indices.iter().filter(|index| index.text != "t");
+        let statement = Statement {
+            name: String::new(),
+            array: self.draft.array(&assignment.target.text),
+            indices: indices.map(|index| index.text.clone()).collect(),
+            reductions: self.reductions.clone(),
+            value: integer(0),
+        };
+        let any_size = Interval::new(1, limits::DYNAMIC_SIZE);
+        let ranges = Ranges::at_sizes(program, vec![any_size; self.draft.unknowns.sizes.len()]);
+        let frames = Vec::from_iter(self.frames.iter().map(Rc::as_ref));
+        ranges
+            .enter(&frames, ranges.region(&statement, limits::STEPS))
+            .map_or(0, |region| ranges.least(sum, &frames, &region))
+    }
+
     fn comparisons(&mut self, first: &'a Node, links: &'a [(Comparison, Node)]) -> Result<Expr> {
         let (mut left, mut tests) = (self.lower(first)?, Vec::new());
         for (number, (comparison, right)) in links.iter().enumerate() {
@@ -239,21 +333,18 @@ impl<'a> Lowering<'a> {
                     let next = if number + 1 < links.len() {
                         self.copy(&right)?
                     } else {
-                        integer(0, Type::I32)
+                        integer(0)
                     };
-                    self.typing
-                        .binary(*op, std::mem::replace(&mut left, next), right)?
+                    typing::binary(*op, std::mem::replace(&mut left, next), right)?
                 }
                 _ if number + 1 < links.len() => {
                     return Err(Error::at(&right.span, "a list cannot be compared further"));
                 }
                 Comparison::In => self.membership(&left, right)?,
-                Comparison::NotIn => self
-                    .typing
-                    .unary(UnaryOp::Not, self.membership(&left, right)?),
+                Comparison::NotIn => typing::unary(UnaryOp::Not, self.membership(&left, right)?),
             });
         }
-        self.typing.join(BinaryOp::And, tests)
+        typing::join(BinaryOp::And, tests)
     }
 
     fn membership(&mut self, member: &Expr, list: &'a Node) -> Result<Expr> {
@@ -277,12 +368,9 @@ impl<'a> Lowering<'a> {
                 Error::at(&list.span, "nothing is in an empty list").with_help("remove the test")
             );
         }
-        let equals = |candidate| {
-            self.typing
-                .binary(BinaryOp::Eq, self.copy(member)?, candidate)
-        };
+        let equals = |candidate| typing::binary(BinaryOp::Eq, self.copy(member)?, candidate);
         let tests = candidates.into_iter().map(equals).collect::<Result<_>>()?;
-        self.typing.join(BinaryOp::Or, tests)
+        typing::join(BinaryOp::Or, tests)
     }
 }
 

@@ -7,17 +7,19 @@ mod dynamic;
 mod interval;
 mod lower;
 mod reads;
+mod recurrence;
 mod region;
 mod typing;
+mod widths;
 
 use crate::error::{Result, Span};
 use crate::formula::{Constants, Scope};
 use crate::program::{Array, Boundary, Element, Expr, ExprKind, Program, Role, Source, Type};
 use crate::syntax::{Assignment, Node, Word};
 use crate::{Error, limits, names, suggest};
-use audit::Site;
 pub use dynamic::{Derived, Unknowns, lower_dynamic};
 use lower::Lowering;
+use widths::Lowered;
 
 /// A `[program]` and what it refers to, before checking.
 pub struct Draft<'a> {
@@ -34,8 +36,8 @@ pub struct Draft<'a> {
     pub span: Span,
 }
 
-/// Checks a program.
-pub fn check(mut draft: Draft) -> Result<Program> {
+/// Checks a program. Also gives notes on what it may not mean to say.
+pub fn check(mut draft: Draft) -> Result<(Program, Vec<Error>)> {
     if draft.assignments.is_empty() {
         return Err(Error::at(&draft.span, "the code has no statement")
             .with_help("write one such as `y[i] = 2 * x[i]`"));
@@ -43,22 +45,29 @@ pub fn check(mut draft: Draft) -> Result<Program> {
     for number in 0..draft.assignments.len() {
         draft.declare(number)?;
     }
-    // A statement's precision depends on who reads it, which only a first lowering tells.
-    let (rough, _) = draft.lower(&vec![Type::F64; draft.assignments.len()])?;
-    let (mut program, sites) = draft.lower(&draft.precisions(&rough)?)?;
-    draft.limit_height(&program)?;
+    let mut lowered = draft.lower()?;
+    let Lowered { program, sites, .. } = &mut lowered;
+    draft.limit_height(program)?;
     let rows = program.arrays.iter().filter_map(|array| match array.role {
         Role::Recording { time_axis } => Some(array.shape[time_axis] as u64),
         _ => None,
     });
-    program.step_limit = rows.chain(audit::audit(&program, &sites)?).min();
-    if let Some(number) = coverage::statement_without_cells(&program) {
+    program.step_limit = rows.chain(audit::audit(program, sites)?).min();
+    if let Some(number) = widths::temporary_out_of_reach(program, sites) {
+        let target = &draft.assignments[number].target;
+        let message = format!("`{}` is read at subscripts beyond 2^31", target.text);
+        return Err(
+            Error::at(&target.span, message).with_help("write its formula where it is read")
+        );
+    }
+    if let Some(number) = coverage::statement_without_cells(program) {
         let target = &draft.assignments[number].target;
         return Err(Error::at(&target.span, format!("this statement computes no cell of `{}`", target.text)).with_help(
             "with the fixed boundary, a cell is computed only if all its reads are inside their arrays: check the subscripts and sizes, or set `boundary`",
         ));
     }
-    Ok(program)
+    let notes = recurrence::notes(program, sites);
+    Ok((lowered.narrowed(), notes))
 }
 
 /// Whether an expression of sizes and constants has one of these names in it.
@@ -192,8 +201,7 @@ impl Draft<'_> {
         suggest(name, self.arrays.iter().map(|array| array.name.as_str()))
     }
 
-    /// The program with floats of the given precision in each statement, and each statement's sites.
-    fn lower(&self, precisions: &[Type]) -> Result<(Program, Vec<Vec<Site>>)> {
+    fn lower(&self) -> Result<Lowered> {
         let mut program = Program {
             name: self.name.into(),
             arrays: self.arrays.clone(),
@@ -203,23 +211,22 @@ impl Draft<'_> {
             step_limit: None,
             boundary: self.boundary,
             dynamic: None,
+            noise: None,
         };
-        let (mut sites, mut operations) = (Vec::new(), 0);
-        for (assignment, float) in self.assignments.iter().zip(precisions) {
-            sites.push(Lowering::append(
-                self,
-                &mut program,
-                assignment,
-                *float,
-                &mut operations,
-            )?);
-        }
-        Ok((program, sites))
+        let mut operations = 0;
+        let append = |assignment| Lowering::append(self, &mut program, assignment, &mut operations);
+        let (sites, widens): (_, Vec<_>) =
+            self.assignments.iter().map(append).collect::<Result<_>>()?;
+        Ok(Lowered {
+            precisions: self.precisions(&program, &widens)?,
+            program,
+            sites,
+        })
     }
 
-    /// An array's statement is `F64` if it assigns or reads `f64` data, also through temporaries.
-    /// A temporary is as wide as its widest reader.
-    fn precisions(&self, program: &Program) -> Result<Vec<Type>> {
+    /// An array's statement is `F64` if it assigns or reads `f64` data or has an `f64(...)`, also
+    /// through temporaries. A temporary is as wide as its widest reader.
+    fn precisions(&self, program: &Program, widens: &[bool]) -> Result<Vec<Type>> {
         let is_wide = |array: usize| program.arrays[array].element == Element::F64;
         let reads: Vec<_> = program
             .statements
@@ -233,7 +240,7 @@ impl Draft<'_> {
                 Source::Temporary(earlier) => wide[earlier],
                 Source::Table(_) => false,
             });
-            wide.push(reads_wide || statement.array.is_some_and(is_wide));
+            wide.push(widens[wide.len()] || reads_wide || statement.array.is_some_and(is_wide));
         }
         for (number, statement) in program
             .statements

@@ -3,13 +3,13 @@
 use super::audit::Claim;
 use super::lower::Lowering;
 use super::region::Linear;
+use super::typing::{self, INTEGER, REAL};
 use super::{counted, no_steps, spelt};
 use crate::error::{Result, Span};
 use crate::program::{
-    BinaryOp, Boundary, Element, Expr, ExprKind, Role, Source, Table, TableValues, Type, UnaryOp,
-    Var,
+    BinaryOp, Boundary, Expr, ExprKind, Role, Source, Table, TableValues, UnaryOp, Var,
 };
-use crate::syntax::Node;
+use crate::syntax::{Node, named_number};
 use crate::{Error, Value, limits, suggest};
 
 /// Whether it is linear in the variables, but for `//` and `%` by constants.
@@ -17,7 +17,7 @@ fn is_linear(expr: &Expr) -> bool {
     match &expr.kind {
         ExprKind::Var(_) => true,
         _ if is_constant(expr) => true,
-        ExprKind::Unary(UnaryOp::Neg, a) | ExprKind::Cast(Element::I64, a) => is_linear(a),
+        ExprKind::Unary(UnaryOp::Neg, a) => is_linear(a),
         ExprKind::Binary(BinaryOp::Add | BinaryOp::Sub, a, b) => is_linear(a) && is_linear(b),
         ExprKind::Binary(BinaryOp::Mul, a, b) if is_constant(a) => is_linear(b),
         ExprKind::Binary(BinaryOp::Mul | BinaryOp::FloorDiv | BinaryOp::Mod, a, b) => {
@@ -46,10 +46,7 @@ fn check_rank(name: &str, rank: usize, time: Option<&str>, given: usize) -> Resu
 impl<'a> Lowering<'a> {
     pub fn name(&mut self, name: &str, span: &Span) -> Result<Expr> {
         match self.variables.iter().rfind(|variable| variable.0 == name) {
-            Some((_, variable)) => Ok(Expr {
-                ty: Type::I32,
-                kind: ExprKind::Var(*variable),
-            }),
+            Some((_, variable)) => Ok(typing::variable(*variable)),
             None => self.read(name, &[], span),
         }
     }
@@ -63,12 +60,13 @@ impl<'a> Lowering<'a> {
             return self.read_constant(name, value, subscripts);
         }
         match (self.draft.array(name), self.draft.statement(name)) {
-            (Some(array), assigned_by) => self.read_array(array, assigned_by, subscripts),
+            (Some(array), assigned_by) => self.read_array(array, assigned_by, subscripts, span),
             (None, Some(number)) if number < current => self.read_temporary(number, subscripts, span),
             (None, Some(number)) if number == current => Err(Error::new(format!("the temporary `{name}` reads itself"))
                 .with_help(format!("declare it in [arrays] to read its earlier values, or use a [kernel] for a recurrence; of the arrays, {}", self.draft.suggest_array(name)))),
             (None, Some(_)) => Err(Error::new(format!("the temporary `{name}` is read before it is defined")).with_help("move its statement above this one")),
             (None, None) if self.variables.iter().any(|variable| variable.0 == name) => Err(Error::new(format!("`{name}` is an index, and takes no subscripts"))),
+            (None, None) if let Some(x) = named_number(name).filter(|_| subscripts.is_empty()) => Ok(typing::real(x)),
             (None, None) if name == "t" => Err(no_steps(span)),
             (None, None) => Err(self.unknown(name, subscripts.is_empty()).or_at(&(span.start..span.start + name.len()))),
         }
@@ -122,6 +120,15 @@ impl<'a> Lowering<'a> {
         nodes.iter().map(lower).collect()
     }
 
+    /// Python would count such a subscript from the end, and the boundary rule does not.
+    fn refuse_negative(&mut self, subscripts: &[Expr], nodes: &[Node]) {
+        for (subscript, node) in subscripts.iter().zip(nodes) {
+            if let Some(value @ ..0) = subscript.as_int() {
+                self.claim(&node.span, Claim::Unreached { value });
+            }
+        }
+    }
+
     fn read_temporary(&mut self, number: usize, nodes: &'a [Node], span: &Span) -> Result<Expr> {
         let temporary = &self.program.statements[number];
         let (name, ty) = (&temporary.name, temporary.value.ty);
@@ -131,6 +138,7 @@ impl<'a> Lowering<'a> {
             "put the computed subscript into its formula, or use a [kernel]",
         );
         let subscripts = self.subscripts(nodes, Some(objection))?;
+        self.refuse_negative(&subscripts, nodes);
         self.claim(
             span,
             Claim::Temporary {
@@ -138,10 +146,10 @@ impl<'a> Lowering<'a> {
                 subscripts: subscripts.clone(),
             },
         );
-        Ok(self.typing.adopt(Expr {
+        Ok(Expr {
             ty,
             kind: ExprKind::Read(Source::Temporary(number), subscripts),
-        }))
+        })
     }
 
     fn read_array(
@@ -149,6 +157,7 @@ impl<'a> Lowering<'a> {
         array: usize,
         assigned_by: Option<usize>,
         nodes: &'a [Node],
+        span: &Span,
     ) -> Result<Expr> {
         let declared = &self.draft.arrays[array];
         let (name, is_field) = (&declared.name, matches!(declared.role, Role::Field { .. }));
@@ -183,6 +192,11 @@ impl<'a> Lowering<'a> {
             (None, _) => None,
         };
         let subscripts = self.subscripts(nodes, objection)?;
+        self.refuse_negative(&subscripts, nodes);
+        if assigned_by == Some(self.program.statements.len()) && !is_field {
+            let subscripts = subscripts.clone();
+            self.claim(span, Claim::OwnArray { subscripts });
+        }
         for (axis, (subscript, node)) in subscripts.iter().zip(nodes).enumerate() {
             let variables = subscript.variables();
             if is_linear(subscript)
@@ -200,11 +214,11 @@ impl<'a> Lowering<'a> {
                 );
             }
         }
-        let ty = declared.element.promoted();
-        Ok(self.typing.adopt(Expr {
+        let ty = typing::kind_of(declared.element);
+        Ok(Expr {
             ty,
             kind: ExprKind::Read(Source::Array { array, age }, subscripts),
-        }))
+        })
     }
 
     /// How many steps back a field's first subscript looks. Deepens the field to match.
@@ -283,11 +297,8 @@ impl<'a> Lowering<'a> {
         }
         let table = self.table(name, value, shape);
         let ty = match &self.program.tables[table].values {
-            TableValues::Float(_) => self.typing.float,
-            TableValues::Int(values) if values.iter().all(|n| i32::try_from(*n).is_ok()) => {
-                Type::I32
-            }
-            TableValues::Int(_) => Type::I64,
+            TableValues::Float(_) => REAL,
+            TableValues::Int(_) => INTEGER,
         };
         Ok(Expr {
             ty,

@@ -1,8 +1,9 @@
 //! Reasoning about integer expressions over a box of variable values. Every answer errs on the wide side.
 
 use super::interval::{Interval, floor_div};
+use crate::limits;
 use crate::program::{
-    BinaryOp, Element, Expr, ExprKind, Program, Role, Source, Statement, TableValues, Type,
+    BinaryOp, Expr, ExprKind, Program, Reducer, Role, Source, Statement, TableValues, Type,
     UnaryOp, Var,
 };
 
@@ -38,7 +39,6 @@ impl<'a> Linear<'a> {
         match &expr.kind {
             ExprKind::Int(n) => self.shifted(factor.saturating_mul((*n).into())),
             ExprKind::Unary(UnaryOp::Neg, a) => self.plus(factor.saturating_neg(), a),
-            ExprKind::Cast(Element::I64, a) if a.ty == Type::I32 => self.plus(factor, a),
             ExprKind::Binary(BinaryOp::Add, a, b) => self.plus(factor, a).plus(factor, b),
             ExprKind::Binary(BinaryOp::Sub, a, b) => {
                 self.plus(factor, a).plus(factor.saturating_neg(), b)
@@ -63,6 +63,10 @@ impl<'a> Linear<'a> {
     pub fn shifted(mut self, by: i128) -> Self {
         self.constant = self.constant.saturating_add(by);
         self
+    }
+
+    pub fn as_constant(&self) -> Option<i128> {
+        self.terms.is_empty().then_some(self.constant)
     }
 
     /// `c`, if the sum is `variable + c`.
@@ -101,31 +105,10 @@ impl std::ops::IndexMut<Var> for Region {
 }
 
 impl Region {
-    /// The cells of a statement's array, or every index of a temporary, during the first `steps`.
-    pub fn of(program: &Program, statement: &Statement, steps: u64) -> Self {
-        let indices = statement.indices.len();
-        let mut region = Self {
-            ranges: vec![Interval::of_type(Type::I32); 1 + indices + statement.reductions.len()],
-            indices,
-        };
-        region[Var::Step] = Interval::below(steps as usize);
-        if let Some(array) = statement.array.map(|array| &program.arrays[array]) {
-            let spatial = array
-                .shape
-                .iter()
-                .enumerate()
-                .filter(|(axis, _)| array.role != Role::Recording { time_axis: *axis });
-            for (index, (_, extent)) in spatial.enumerate() {
-                region[Var::Index(index)] = Interval::below(*extent);
-            }
-        }
-        region
-    }
-
     fn place(&self, variable: Var) -> usize {
         match variable {
             Var::Step => 0,
-            Var::Given(_) | Var::Size(_) => unreachable!("no program that is audited has one"),
+            Var::Given(_) | Var::Size(_) => unreachable!("it is the same throughout a run"),
             Var::Index(index) => 1 + index,
             Var::Reduction(number) => 1 + self.indices + number,
         }
@@ -150,13 +133,19 @@ impl Region {
 
 /// What is known about the values that a program reads.
 pub struct Ranges<'a> {
-    program: &'a Program,
+    pub program: &'a Program,
+    /// Of those that are left to run time.
+    sizes: Vec<Interval>,
     tables: Vec<Interval>,
     statements: Vec<Interval>,
 }
 
 impl<'a> Ranges<'a> {
     pub fn new(program: &'a Program) -> Self {
+        Self::at_sizes(program, Vec::new())
+    }
+
+    pub fn at_sizes(program: &'a Program, sizes: Vec<Interval>) -> Self {
         let tables = program.tables.iter().map(|table| match &table.values {
             TableValues::Int(values) => values
                 .iter()
@@ -167,18 +156,73 @@ impl<'a> Ranges<'a> {
         let tables = tables
             .map(|range| range.unwrap_or(Interval::of_type(Type::I64)))
             .collect();
-        let mut ranges = Self {
+        let ranges = Self {
             program,
+            sizes,
             tables,
             statements: Vec::new(),
         };
-        for statement in &program.statements {
-            let everywhere = Region::of(program, statement, crate::limits::EXTENT as u64);
-            ranges
-                .statements
-                .push(ranges.of(&statement.value, &everywhere));
+        let everywhere = |statement| ranges.region(statement, limits::EXTENT as u64);
+        let regions = Vec::from_iter(program.statements.iter().map(everywhere));
+        ranges.within(&regions)
+    }
+
+    /// The same, where each statement is computed only in its region.
+    pub fn within(mut self, regions: &[Region]) -> Self {
+        self.statements.clear();
+        for (statement, region) in self.program.statements.iter().zip(regions) {
+            self.statements.push(self.of(&statement.value, region));
         }
-        ranges
+        self
+    }
+
+    /// The cells of a statement's array, or every index of a temporary, during the first `steps`.
+    pub fn region(&self, statement: &Statement, steps: u64) -> Region {
+        let indices = statement.indices.len();
+        let mut region = Region {
+            ranges: vec![Interval::of_type(Type::I32); 1 + indices + statement.reductions.len()],
+            indices,
+        };
+        region[Var::Step] = Interval::below(steps as usize);
+        let Some(place) = statement.array else {
+            return region;
+        };
+        let array = &self.program.arrays[place];
+        let spatial = (0..array.shape.len())
+            .filter(|axis| array.role != Role::Recording { time_axis: *axis });
+        let longest = limits::DYNAMIC_SIZE.into();
+        for (index, axis) in spatial.enumerate() {
+            region[Var::Index(index)] = Interval::below(match &self.program.dynamic {
+                Some(dynamic) => match &dynamic.shapes[place][axis] {
+                    extent if extent.follows_sizes() => {
+                        self.of(extent, &region).high.clamp(1, longest) as usize
+                    }
+                    _ => array.shape[axis],
+                },
+                None if self.sizes.is_empty() => array.shape[axis],
+                // The extents have not been lowered yet.
+                None => array.shape[axis].max(longest as usize),
+            });
+        }
+        region
+    }
+
+    /// The region in which a reduction's term is computed.
+    pub fn inside_loop(&self, reduction: &Expr, region: &Region) -> Region {
+        let mut inside = region.clone();
+        if let ExprKind::Reduce {
+            variable,
+            start,
+            end,
+            ..
+        } = &reduction.kind
+        {
+            let low = self.of(start, region).low;
+            inside[Var::Reduction(*variable)] =
+                Interval::new(low, low.max(self.of(end, region).high - 1))
+                    .wrapped_into(Interval::of_type(Type::I32));
+        }
+        inside
     }
 
     /// A range that holds every value of an expression.
@@ -189,6 +233,7 @@ impl<'a> Ranges<'a> {
         }
         let range = match &expr.kind {
             ExprKind::Int(n) => Interval::point(*n),
+            ExprKind::Var(Var::Size(size)) => self.sizes[*size],
             ExprKind::Var(variable) => region[*variable],
             ExprKind::Read(Source::Array { array, .. }, _) => {
                 Interval::of_element(self.program.arrays[*array].element)
@@ -218,6 +263,20 @@ impl<'a> Ranges<'a> {
                 Some(truth) => self.of(if truth == 0 { otherwise } else { then }, region),
                 None => self.of(then, region).hull(self.of(otherwise, region)),
             },
+            ExprKind::Reduce {
+                reducer,
+                start,
+                end,
+                term,
+                ..
+            } => {
+                let terms = self.of(term, &self.inside_loop(expr, region));
+                let most = self.of_sum(&Linear::of(end).plus(-1, start), region).high;
+                match reducer {
+                    Reducer::Sum => terms.times(Interval::new(0, most.max(0))),
+                    Reducer::Min | Reducer::Max => terms,
+                }
+            }
             _ => any,
         };
         range.wrapped_into(any)
@@ -316,6 +375,7 @@ impl<'a> Ranges<'a> {
             );
             let own = self.of(term, &region).meet(own)?;
             match &term.kind {
+                ExprKind::Var(Var::Size(_)) => {}
                 ExprKind::Var(variable) => region[*variable] = own,
                 ExprKind::Binary(BinaryOp::FloorDiv, a, b)
                     if let Some(divisor @ 1..) = b.as_int() =>

@@ -140,6 +140,7 @@ pub fn arguments(
 pub fn input(item: &Item, element: Element, constants: &Constants, folder: &Path) -> Result<Input> {
     let (min, max) = match &item.data {
         Data::Scalar(_) => (Some(item), Some(item)),
+        Data::Text(_) if item.evaluate_any(constants).is_ok() => (Some(item), Some(item)),
         Data::Table(_) => {
             item.allow_only(&["min", "max", "file", "raw", "cell"], "an input")?;
             (item.get("min"), item.get("max"))
@@ -168,10 +169,10 @@ pub fn input(item: &Item, element: Element, constants: &Constants, folder: &Path
     let outside = |bound: &Item| bound.error(format!("this is outside the range of {element}"));
     let real = |bound: &Item| {
         let x = bound
-            .evaluate(constants)?
+            .evaluate_any(constants)?
             .as_number()
             .ok_or_else(|| bound.expected("a number"))?;
-        if element == Element::F32 && (x as f32).is_infinite() {
+        if element == Element::F32 && x.is_finite() && (x as f32).is_infinite() {
             Err(outside(bound))
         } else {
             Ok(x)
@@ -193,7 +194,14 @@ pub fn input(item: &Item, element: Element, constants: &Constants, folder: &Path
             max: high,
         } => match (min.map_or(Ok(low), real)?, max.map_or(Ok(high), real)?) {
             (min, max) if min > max => reversed(&min, &max),
-            (min, max) => Ok(Input::Floats { min, max }),
+            (min, max) if min.is_finite() && max.is_finite() => Ok(Input::Floats { min, max }),
+            (min, max) if min.to_bits() == max.to_bits() => Ok(Input::Cell(
+                min.to_string().to_lowercase(),
+                Constants::new(),
+            )),
+            _ => Err(item
+                .error("a range has finite ends")
+                .with_help("to fill the array with `inf` or `nan`, give that alone")),
         },
         Input::Integers {
             min: low,

@@ -74,7 +74,7 @@ pub fn read(document: &Item, overrides: &[Override]) -> Result<(BTreeMap<String,
     for (key, item) in document.section("constants")? {
         check_new(key, &constants)?;
         let value =
-            numeric(&item.evaluate(&constants)?).map_err(|error| error.or_at(&item.span))?;
+            numeric(&item.evaluate_any(&constants)?).map_err(|error| error.or_at(&item.span))?;
         entries += value.weight();
         if entries > limits::LIST_WORK {
             return Err(item.error(format!(

@@ -61,8 +61,8 @@ impl Item {
                 x.as_str()
                     .parse()
                     .ok()
-                    .filter(|x: &f64| x.is_finite())
-                    .ok_or_else(|| refuse("this number is not finite"))?,
+                    .filter(|value: &f64| value.is_finite() || x.as_str().ends_with(['f', 'n']))
+                    .ok_or_else(|| refuse("this number is too large"))?,
             )),
             DeValue::String(string) => {
                 Data::Text(Snippet::quoted(string, &text[span.clone()], span.start))
@@ -217,13 +217,18 @@ impl Item {
 
     /// Its value, with all text in it read as expressions.
     pub fn evaluate(&self, constants: &Constants) -> Result<Value> {
+        finite(self.evaluate_any(constants)?).map_err(|error| error.or_at(&self.span))
+    }
+
+    /// The same, where `inf` and `nan` have a meaning.
+    pub fn evaluate_any(&self, constants: &Constants) -> Result<Value> {
         match &self.data {
             Data::Scalar(value) => Ok(value.clone()),
             Data::Text(snippet) => Scope::of(constants).evaluate(&parse_expression(snippet)?),
             Data::List(items) => {
                 let (mut values, mut entries) = (Vec::new(), 0);
                 for item in items {
-                    let value = item.evaluate(constants)?;
+                    let value = item.evaluate_any(constants)?;
                     entries += value.weight().max(1);
                     if entries > limits::LIST {
                         return Err(
@@ -255,5 +260,14 @@ pub fn whole(value: &Value) -> Result<i64> {
             "expected an integer, found {}",
             value.kind()
         ))),
+    }
+}
+
+/// Refuses a value that has an infinity or a NaN in it.
+pub fn finite(value: Value) -> Result<Value> {
+    let numbers = value.leaves().into_iter().filter_map(Value::as_number);
+    match numbers.fold(true, |all, x| all && x.is_finite()) {
+        true => Ok(value),
+        false => Err(Error::new("this number is not finite")),
     }
 }

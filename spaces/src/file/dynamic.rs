@@ -5,12 +5,9 @@ use super::{Override, SpaceFile};
 use crate::check::{Derived, Draft, Unknowns, lower_dynamic, names_any};
 use crate::error::Result;
 use crate::formula::Constants;
-use crate::program::{DynamicSize, Expr, Program, Type, Var};
+use crate::program::{DynamicSize, Expr, ExprKind, Program, Var};
 use crate::syntax::{Node, Syntax, parse_assignments, parse_expression};
-use crate::{Error, Value, suggest};
-
-/// Sums of a few such sizes and subscripts still fit an `i32`.
-const LARGEST: i64 = 1 << 29;
+use crate::{Error, Value, limits, suggest};
 
 impl SpaceFile {
     /// The program with these sizes as variables. Each gets the range over which the file stays valid.
@@ -46,9 +43,9 @@ impl SpaceFile {
                 _ => Vec::new(),
             })
         });
-        let mut program = lower_dynamic(draft, tuned, &extents.collect::<Result<Vec<_>>>()?)?;
-        self.find_ranges(&mut program)?;
-        Ok(program)
+        let mut lowered = lower_dynamic(draft, tuned, &extents.collect::<Result<Vec<_>>>()?)?;
+        self.find_ranges(&mut lowered.program)?;
+        Ok(lowered.narrowed())
     }
 
     fn unknowns(&self, names: &[String]) -> Result<Unknowns> {
@@ -90,13 +87,17 @@ impl SpaceFile {
     /// Stretches the sizes as far as the file passes every check. They take turns, so that none takes all the room.
     fn find_ranges(&self, program: &mut Program) -> Result<()> {
         let mut dynamic = program.dynamic.take().expect("it was just lowered so");
-        let mut arithmetic: Vec<&Expr> = Vec::new();
-        let values = program.statements.iter().map(|statement| &statement.value);
-        for root in values.chain(dynamic.shapes.iter().flatten()) {
-            root.walk(&mut |part| {
-                arithmetic.extend(Some(part).filter(|part| part.follows_sizes()));
+        let mut lengths: Vec<&Expr> = dynamic.shapes.iter().flatten().collect();
+        let mut variables = Vec::from_iter(lengths.iter().flat_map(|extent| extent.variables()));
+        for statement in &program.statements {
+            variables.extend(statement.value.variables());
+            statement.value.walk(&mut |part| {
+                if let ExprKind::Reduce { start, end, .. } = &part.kind {
+                    lengths.extend([&**start, end]);
+                }
             });
         }
+        lengths.retain(|length| length.follows_sizes());
         let exponents = program.dynamic_exponents();
         let has_fractions = |values: &[i64]| {
             exponents
@@ -105,19 +106,18 @@ impl SpaceFile {
         };
         let at = |values: &[i64]| {
             let fits = |part: &&Expr| {
-                let value = part.at_sizes(values).filter(|_| part.ty == Type::I32);
-                value.is_none_or(|value| value.abs() <= LARGEST)
+                let value = part.at_sizes(values);
+                value.is_none_or(|value| value.abs() <= limits::DYNAMIC_SIZE)
             };
             let sizes = dynamic.sizes.iter().zip(values);
             self.resized(sizes.map(|(size, value)| Override::new(&size.name, *value)))
                 .ok()
-                .filter(|_| arithmetic.iter().all(fits) && !has_fractions(values))
+                .filter(|_| lengths.iter().all(fits) && !has_fractions(values))
         };
         let tuned: Vec<i64> = dynamic.sizes.iter().map(|size| size.tuned).collect();
         for (place, DynamicSize { name, tuned, .. }) in dynamic.sizes.iter().enumerate() {
             let refuse = |message: String| Err(self.error_at(&["sizes", name], message));
-            let is_it = |part: &&Expr| part.as_var() == Some(Var::Size(place));
-            if !arithmetic.iter().any(is_it) {
+            if !variables.contains(&Var::Size(place)) {
                 return refuse(format!(
                     "no array or formula depends on `{name}`; the number of steps is an argument anyway"
                 ));
@@ -139,14 +139,14 @@ impl SpaceFile {
                 "write the base as a float, such as `10.0`",
             );
         }
-        if at(&tuned).is_none() {
+        if at(&tuned).is_none() || tuned.iter().any(|size| *size > limits::DYNAMIC_SIZE) {
             return refuse(
-                "sizes that are left to run time, and the integers made from them, are at most 2^29",
-                "write `i64(N)` where a product is larger",
+                "sizes that are left to run time, and the extents made from them, are at most 2^29",
+                "export this size as it is, without --dynamic",
             );
         }
         let least = stretched(&tuned, 1, |values| at(values).is_some());
-        let most = stretched(&tuned, LARGEST, |values| at(values).is_some());
+        let most = stretched(&tuned, limits::DYNAMIC_SIZE, |values| at(values).is_some());
         program.step_limit = at(&most).and_then(|largest| largest.program()?.step_limit);
         for ((size, least), most) in dynamic.sizes.iter_mut().zip(least).zip(most) {
             (size.least, size.most) = (least, most);

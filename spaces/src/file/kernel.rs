@@ -110,6 +110,8 @@ pub struct Kernel {
     pub defines: Vec<(String, Expression)>,
     /// Where the right answer comes from.
     pub reference: Option<Reference>,
+    /// What its formulas may not mean to say.
+    pub(super) notes: Vec<Error>,
     /// The relative error to accept.
     pub tolerance: Option<f64>,
     /// An error that is accepted whatever the value.
@@ -209,7 +211,7 @@ pub fn read(
     };
     launch(table, &mut kernel, context)?;
     kernel.reference = table.optional("reference", |item| {
-        reference::read(document, item, &kernel, arrays, context)
+        reference::read(document, item, &mut kernel, arrays, context)
     })?;
     Ok(kernel)
 }

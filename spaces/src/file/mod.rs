@@ -90,6 +90,8 @@ pub struct SpaceFile {
     pub arguments: Vec<Argument>,
     /// What to compute.
     pub workload: Workload,
+    /// What its formulas may not mean to say, a line each.
+    pub notes: Vec<String>,
     /// Defaults for flags.
     pub search: SearchDefaults,
     backends: BTreeMap<String, BackendSettings>,
@@ -172,10 +174,12 @@ impl SpaceFile {
         };
         let (sizes, constants) = constants::read(&document, overrides)?;
         let folder = path.parent().unwrap_or(path);
+        let mut notes = Vec::new();
         let (workload, arguments) = match kind {
             "program" => {
                 let declared = arrays::declare(&document, &constants)?;
-                let program = program(&document, table, &name, declared, &constants)?;
+                let (program, found) = program(&document, table, &name, declared, &constants)?;
+                notes = found;
                 let arguments = arrays::arguments(&document, &program.arrays, &constants, folder)?;
                 (Workload::Program(program), arguments)
             }
@@ -185,6 +189,10 @@ impl SpaceFile {
                 Vec::new(),
             ),
         };
+        if let Workload::Kernel(kernel) = &workload {
+            notes.clone_from(&kernel.notes);
+        }
+        let placed = |note: Error| note.within(&origin).to_string();
         params::check(&document)?;
         Ok(Self {
             name,
@@ -193,6 +201,7 @@ impl SpaceFile {
             sizes,
             arguments,
             workload,
+            notes: notes.into_iter().map(placed).collect(),
             search: settings::search(&document, &constants)?,
             backends: settings::backends(&document)?,
             constants,
@@ -213,6 +222,23 @@ impl SpaceFile {
             Workload::Program(program) => Some(program),
             _ => None,
         }
+    }
+
+    /// The same with its program [perturbed](Program::perturbed).
+    pub fn perturbed(&self) -> Self {
+        let mut file = self.clone();
+        if let Workload::Program(program) = &mut file.workload {
+            *program = program.perturbed();
+            let noise = &program.arrays[file.arguments.len()];
+            file.arguments.push(Argument {
+                name: noise.name.clone(),
+                element: noise.element,
+                shape: noise.shape.clone(),
+                written: false,
+                input: crate::Input::usual(noise.element),
+            });
+        }
+        file
     }
 
     /// The kernel, if that is the workload.
@@ -405,7 +431,7 @@ fn program(
     name: &str,
     arrays: Vec<Array>,
     constants: &Constants,
-) -> Result<Program> {
+) -> Result<(Program, Vec<Error>)> {
     table.allow_only(&["code", "steps", "boundary"], "[program]")?;
     let code = table.get("code").ok_or_else(|| {
         table

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 
 use super::constants::check_unused;
-use super::document::{Data, Item};
+use super::document::{Data, Item, finite};
 use crate::error::Result;
 use crate::formula::{Constants, Scope};
-use crate::syntax::{Syntax, Word, parse_expression};
+use crate::syntax::{Syntax, Word, named_number, parse_expression};
 use crate::template::FOLDER;
 use crate::{Error, Expression, Knob, Template, Value};
 
@@ -117,12 +117,18 @@ fn values(item: &Item, constants: &Constants) -> Result<Vec<Value>> {
         |(name, _): (&str, _)| !name.is_empty() && name.chars().all(char::is_alphanumeric);
     let is_expression =
         text.trim_start().starts_with('[') || text.trim().split_once('(').is_some_and(is_call);
-    match evaluate(item, constants) {
+    match evaluate(item, constants).and_then(finite) {
+        Ok(_) if is_word(text, constants) => Ok(vec![Value::Text(text.clone())]),
         Ok(Value::List(values)) => Ok(values),
         Ok(only) => Ok(vec![only]),
         Err(error) if is_expression => Err(error),
         Err(_) => Ok(vec![Value::Text(text.clone())]),
     }
+}
+
+/// A name that the file does not define is a word, even `pi`.
+fn is_word(text: &str, constants: &Constants) -> bool {
+    named_number(text.trim()).is_some() && !constants.contains_key(text.trim())
 }
 
 /// Text in a list is a value, unless it stands among numbers and is an expression for one.
@@ -133,7 +139,10 @@ fn listed(items: &[Item], constants: &Constants) -> Result<Vec<Value>> {
     let value = |item: &Item| match &item.data {
         Data::List(inner) => listed(inner, constants).map(Value::List),
         Data::Text(snippet) => {
-            let number = has_numbers.then(|| item.evaluate(constants).ok()).flatten();
+            let may_be_number = has_numbers && !is_word(&snippet.text, constants);
+            let number = may_be_number
+                .then(|| item.evaluate(constants).ok())
+                .flatten();
             Ok(number
                 .filter(|value| value.as_number().is_some())
                 .unwrap_or_else(|| Value::Text(snippet.text.clone())))

@@ -37,7 +37,7 @@ pub enum Reference {
 pub fn read(
     document: &Item,
     table: &Item,
-    kernel: &Kernel,
+    kernel: &mut Kernel,
     arrays: &mut Vec<Array>,
     context: &Context,
 ) -> Result<Reference> {
@@ -50,7 +50,7 @@ pub fn read(
         |keys: &[&str], kind: &str| table.allow_only(keys, &format!("a reference with `{kind}`"));
     if has("code") {
         only(&["code", "steps", "boundary"], "code")?;
-        let program = super::program(
+        let (program, notes) = super::program(
             document,
             table,
             "reference",
@@ -64,6 +64,7 @@ pub fn read(
             }
         }
         arrays.clone_from(&program.arrays);
+        kernel.notes = notes;
         Ok(Reference::Program(program))
     } else if has("answers") {
         only(&["answers"], "answers")?;

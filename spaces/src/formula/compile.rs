@@ -3,7 +3,7 @@
 use super::{Constants, Formula, Operation};
 use crate::error::{Result, Span};
 use crate::program::{BinaryOp, Element, UnaryOp};
-use crate::syntax::{Loop, Node, Syntax, UNARY_FUNCTIONS, Word, unary_function};
+use crate::syntax::{Loop, Node, Syntax, UNARY_FUNCTIONS, Word, named_number, unary_function};
 use crate::{Error, Value, limits, suggest};
 
 const OTHER_FUNCTIONS: [&str; 10] = [
@@ -118,6 +118,9 @@ impl Compiler<'_> {
             return Ok(Operation::Slot(*slot));
         }
         let Some(value) = constants.get(name) else {
+            if let Some(x) = named_number(name) {
+                return Ok(Operation::Constant(Value::Float(x)));
+            }
             let known = slots.iter().map(|slot| slot.0).chain(
                 self.locals
                     .iter()

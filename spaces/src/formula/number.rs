@@ -75,13 +75,13 @@ impl Number {
                 .whole()
                 .map(Self::Int)
                 .ok_or(OVERFLOW),
-            _ => finite(float_unary(op, self.real())),
+            _ => finite(float_unary(op, self.real()), &[self]),
         }
     }
 
     pub fn cast(self, element: Element) -> Result<Self, Fault> {
         match (element, self) {
-            (Element::F32, _) => finite((self.real() as f32).into()),
+            (Element::F32, _) => finite((self.real() as f32).into(), &[self]),
             (Element::F64, _) => Ok(Self::Float(self.real())),
             (_, Self::Int(n)) => Ok(Self::Int(element.wrap(n))),
             (_, Self::Float(_)) => self.unary(UnaryOp::Trunc)?.cast(element),
@@ -109,20 +109,22 @@ impl Number {
             BinaryOp::Shl | BinaryOp::Shr if integers && b < 0.0 => {
                 Err("a shift by a negative count")
             }
-            BinaryOp::Min => Ok(if b < a { other } else { self }),
-            BinaryOp::Max => Ok(if b > a { other } else { self }),
-            BinaryOp::Pow if b < 0.0 => finite(a.powf(b)),
+            BinaryOp::Min => Ok(if b < a || b.is_nan() { other } else { self }),
+            BinaryOp::Max => Ok(if b > a || b.is_nan() { other } else { self }),
+            BinaryOp::Pow if b < 0.0 => finite(a.powf(b), &[self, other]),
             _ if integers && !matches!(op, BinaryOp::Div | BinaryOp::Atan2) => Err(OVERFLOW),
             _ => finite(
                 float_binary(op, a, b)
                     .ok_or("bit operations take integers; a power is written `**`")?,
+                &[self, other],
             ),
         }
     }
 }
 
-fn finite(x: f64) -> Result<Number, Fault> {
-    if x.is_finite() {
+/// Only `inf` or `nan` among the operands may give another result.
+fn finite(x: f64, operands: &[Number]) -> Result<Number, Fault> {
+    if x.is_finite() || operands.iter().any(|operand| !operand.real().is_finite()) {
         Ok(Number::Float(x))
     } else {
         Err("the result is not a finite number")

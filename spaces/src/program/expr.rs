@@ -124,11 +124,13 @@ pub enum BinaryOp {
     FloorDiv,
     /// Takes the divisor's sign. An integer modulo zero gives zero.
     Mod,
-    /// An integer to a negative power gives zero.
+    /// An integer to a negative power gives zero, which no program uses.
     Pow,
     /// Floats only.
     Atan2,
+    /// NaN if either is.
     Min,
+    /// NaN if either is.
     Max,
     BitAnd,
     BitOr,
@@ -228,6 +230,11 @@ impl UnaryOp {
 }
 
 impl BinaryOp {
+    /// Whether it gives 0 or 1: a comparison, `and` or `or`.
+    pub fn is_test(self) -> bool {
+        self.compares() || matches!(self, Self::And | Self::Or)
+    }
+
     /// Whether it is one of the six comparisons.
     pub fn compares(self) -> bool {
         matches!(

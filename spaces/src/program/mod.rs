@@ -2,10 +2,12 @@
 
 mod dynamic;
 mod expr;
+mod noise;
 mod types;
 
 pub use dynamic::{Dynamic, DynamicSize};
 pub use expr::{BinaryOp, Expr, ExprKind, Reducer, Source, UnaryOp, Var};
+pub use noise::Noise;
 pub use types::{Element, Type};
 
 /// The mathematics of one problem.
@@ -27,6 +29,17 @@ pub struct Program {
     pub boundary: Boundary,
     /// `None` unless sizes are left to run time, which only an export does.
     pub dynamic: Option<Dynamic>,
+    /// `None` unless it is [perturbed](Self::perturbed). Then, the place of the array that holds its [`Noise`].
+    pub noise: Option<usize>,
+}
+
+impl Program {
+    /// The first value that `t` may not take, however many runs a kernel makes.
+    pub fn most_steps(&self) -> u64 {
+        self.step_limit
+            .unwrap_or(u64::MAX)
+            .clamp(1, crate::limits::STEPS)
+    }
 }
 
 /// An entry of `[arrays]`.
@@ -82,12 +95,22 @@ pub struct Table {
     pub values: TableValues,
 }
 
+impl Table {
+    /// Whether it has no infinity and no NaN.
+    pub fn is_finite(&self) -> bool {
+        match &self.values {
+            TableValues::Int(_) => true,
+            TableValues::Float(values) => values.iter().all(|x| x.is_finite()),
+        }
+    }
+}
+
 /// A table's entries: floats if any one is.
 #[derive(Clone, Debug, PartialEq)]
 pub enum TableValues {
     /// All integers.
     Int(Vec<i64>),
-    /// All finite.
+    /// Any may be infinite or NaN.
     Float(Vec<f64>),
 }
 

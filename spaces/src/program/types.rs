@@ -129,6 +129,29 @@ impl Type {
         matches!(self, Self::F32 | Self::F64)
     }
 
+    /// Of a float: the gap between 1 and the next.
+    pub fn epsilon(self) -> f64 {
+        self.either(f32::EPSILON, f64::EPSILON)
+    }
+
+    /// Of a float: the least that is normal.
+    pub fn smallest(self) -> f64 {
+        self.either(f32::MIN_POSITIVE, f64::MIN_POSITIVE)
+    }
+
+    /// Of a float: the greatest that is finite.
+    pub fn largest(self) -> f64 {
+        self.either(f32::MAX, f64::MAX)
+    }
+
+    fn either(self, single: f32, double: f64) -> f64 {
+        if self == Self::F32 {
+            single.into()
+        } else {
+            double
+        }
+    }
+
     /// The element type that stores it exactly.
     pub fn element(self) -> Element {
         match self {

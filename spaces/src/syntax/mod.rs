@@ -36,6 +36,16 @@ pub fn unary_function(name: &str) -> Option<UnaryOp> {
         .map(|(_, op)| *op)
 }
 
+/// The number that a name stands for, unless the user has given it another meaning.
+pub fn named_number(name: &str) -> Option<f64> {
+    match name {
+        "inf" => Some(f64::INFINITY),
+        "nan" => Some(f64::NAN),
+        "pi" => Some(std::f64::consts::PI),
+        _ => None,
+    }
+}
+
 /// The text of a TOML string, and where each of its bytes stands in the file.
 #[derive(Clone, Debug)]
 pub struct Snippet {

@@ -34,7 +34,6 @@ fn syntax_from_elsewhere() {
             ("b[i] = a(i)", "square brackets", "a(i)"),
             ("b[i] = sqr(a[i])", "did you mean `sqrt`", "sqr"),
             ("b[i] = a[i] − 1", "U+2212", "−"),
-            ("b[i] = 10 ** -3", "2.0 ** -1", "10"),
             ("b[i] = 'a'", "expected a number", "'a'"),
         ],
     );
@@ -144,7 +143,11 @@ fn subscripts_and_ranges() {
                 "b[i]",
             ),
             ("b[i] = a[i - 2] if i < 2 else a[i + 3]", "no cell", "b[i]"),
-            ("b[i] = 1 if a[i] > 0 else 0 * a[-1]", "no cell", "b[i]"),
+            (
+                "b[i] = 1 if a[i] > 0 else 0 * a[-1]",
+                "count from the end",
+                "-1",
+            ),
         ],
     );
     refuses(

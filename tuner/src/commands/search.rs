@@ -2,15 +2,17 @@
 
 use std::time::Instant;
 
+use results::Status;
 use serde::Serialize;
 use serde_json::json;
 
 use super::summary;
 use crate::campaign::{self, Campaign, Prepared, Standing};
 use crate::cli::{Common, SearchFlags, WorkerFlags};
+use crate::coverage::briefly;
 use crate::error::{Error, Result};
 use crate::interrupt;
-use crate::output::{print, print_json, seconds, table};
+use crate::output::{diagnose, print, print_json, seconds, table};
 use crate::search::{Crew, Ending, Report};
 use crate::stored::config_text;
 use crate::worker::Pool;
@@ -59,6 +61,9 @@ fn search_one(flags: &Common, own: &SearchFlags, started: Instant, pool: &mut Po
     let mut search = Prepared::new(flags, own, started, pool)?;
     let report = search.run(pool, search.limits)?;
     if flags.json {
+        if let Some(doubt) = summary::doubt(&search.task, &report) {
+            diagnose(format_args!("warning: {doubt}"));
+        }
         print_json(&report)?;
     } else if let Some(best) = &report.best {
         print(summary::summary(&search.task, flags, &report, best))?;
@@ -131,6 +136,11 @@ impl<'a> Row<'a> {
             remark("(provisional)", |report| {
                 report.best.is_some() && !report.retimed
             }),
+            best.and_then(|best| best.attempt.coverage.as_ref())
+                .map(|coverage| format!("({})", briefly(coverage))),
+            self.report
+                .and_then(|report| report.statuses.get(&Status::Wrong))
+                .map(|count| format!("({count} wrong)")),
             remark("(the machine drifted)", |report| report.drift.is_some()),
             self.error.as_ref().map(|error| {
                 format!(

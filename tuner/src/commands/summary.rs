@@ -5,6 +5,7 @@ use spaces::Workload;
 use spaces::program::{Program, Role};
 
 use crate::cli::Common;
+use crate::coverage::at_length;
 use crate::output::{counted, rate, seconds, shell_word, table};
 use crate::search::{Ending, Objective, Report};
 use crate::stored::{baseline_name, config_text};
@@ -14,6 +15,8 @@ use crate::task::Task;
 const NOISY_INTERVAL: f64 = 3.0;
 /// A speed-up between this and 1 is within the noise of most machines.
 const CLEARLY_SLOWER: f64 = 0.97;
+/// More than one wrong candidate in this many is a lot.
+const TRIALS_PER_WRONG: usize = 4;
 
 pub fn summary(task: &Task, flags: &Common, report: &Report, best: &Trial) -> String {
     let is_measured = best.setting.evidence == Evidence::Measured;
@@ -48,7 +51,8 @@ pub fn summary(task: &Task, flags: &Common, report: &Report, best: &Trial) -> St
             .iter()
             .map(|tie| ("tied with", differences(tie, best))),
     );
-    rows.push(("checked", checking(task, best).into()));
+    rows.push(("checked", checking(task, best)));
+    rows.extend(doubt(task, report).map(|doubt| ("warning", doubt)));
     rows.push(("trials", trials(report)));
     let may_pass = [Status::BuildFailed, Status::RunFailed, Status::Timeout];
     if may_pass
@@ -93,22 +97,47 @@ fn against_baseline(task: &Task, report: &Report, best: &Trial) -> Vec<(&'static
     rows
 }
 
-fn checking(task: &Task, best: &Trial) -> &'static str {
-    match (&task.file.workload, best.attempt.checked) {
+fn checking(task: &Task, best: &Trial) -> String {
+    if let Some(coverage) = &best.attempt.coverage {
+        let is_measured = best.setting.evidence == Evidence::Measured;
+        return at_length(coverage, if is_measured { "" } else { "in simulation " });
+    }
+    let text = match (&task.file.workload, best.attempt.checked) {
         (Workload::Command(_), true) => "by the `check` command",
-        (Workload::Command(_), false) => {
-            "no: results are unchecked, since there is no `check` command"
-        }
-        (Workload::Program(_), false) if !task.plan.can_run() => {
+        (_, true) => "against the reference; how closely was not stored",
+        (Workload::Command(_), _) => "no: results are unchecked, since there is no `check` command",
+        (Workload::Program(_), _) if !task.plan.can_run() => {
             "no: nothing ran, since there is no such GPU here; add --emulate to check the best on this processor"
         }
-        (Workload::Program(_), false) => "no: the search ended before its finalists were run",
-        (_, true) if best.setting.evidence != Evidence::Measured => {
-            "in simulation, against the reference, at full size"
-        }
-        (_, true) => "against the reference, at full size",
-        (_, false) => "no: results are unchecked, since there is no [kernel.reference]",
-    }
+        (Workload::Program(_), _) => "no: the search ended before its finalists were run",
+        _ => "no: results are unchecked, since there is no [kernel.reference]",
+    };
+    text.into()
+}
+
+/// Generated code is seldom wrong, so many such verdicts cast doubt on the check.
+pub fn doubt(task: &Task, report: &Report) -> Option<String> {
+    let count = |status| report.statuses.get(&status).copied().unwrap_or(0);
+    let (wrong, judged) = (
+        count(Status::Wrong),
+        count(Status::Wrong) + count(Status::Ok),
+    );
+    let plain = task.plan.baseline()?.hash();
+    let plain_wins = report.best.as_ref()?.attempt.code == Some(plain)
+        || report
+            .speedup
+            .is_some_and(|speedup| speedup * CLEARLY_SLOWER < 1.0);
+    let outcome = if plain_wins {
+        ", and none beat the plain loops"
+    } else {
+        ""
+    };
+    (wrong > 1 && (plain_wins || wrong * TRIALS_PER_WRONG >= judged)).then(|| {
+        format!(
+            "{wrong} of {judged} candidates were wrong{outcome}, so the check or the data may be at fault; \
+             see `tune trials --status wrong`, and try other [inputs]"
+        )
+    })
 }
 
 /// The rows that an objective other than time adds.

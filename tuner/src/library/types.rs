@@ -137,6 +137,10 @@ pub struct Trial {
     pub evidence: Evidence,
     /// Whether the tuner compared its answer with a reference.
     pub checked: bool,
+    /// Whether that took in every step and result, and all but a few cells.
+    pub fully_checked: bool,
+    /// The most that a cell could be off in it, as a share of its array's largest value.
+    pub allowance: Option<f64>,
 }
 
 impl Trial {
@@ -159,6 +163,11 @@ impl Trial {
                 results::Evidence::Estimated => Evidence::Estimated,
             },
             checked: attempt.checked,
+            fully_checked: attempt
+                .coverage
+                .as_ref()
+                .is_some_and(|coverage| coverage.full),
+            allowance: attempt.coverage.map(|coverage| coverage.allowance),
         }
     }
 }

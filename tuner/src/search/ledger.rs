@@ -8,6 +8,7 @@ use serde_json::json;
 use spaces::{Config, SearchSpace};
 
 use super::limits::FINALISTS;
+use crate::coverage::record_of;
 use crate::error::Result;
 use crate::stats::median;
 use crate::strategy::{self, Prior};
@@ -206,8 +207,10 @@ impl<'a> Ledger<'a> {
     }
 
     /// Notes that a trial, and its equals, gave the right answer.
-    pub fn confirm(&mut self, entry: &Entry, metrics: &BTreeMap<String, f64>) -> Result<()> {
-        self.store.confirm(entry.id, metrics)?;
+    pub fn confirm(&mut self, entry: &Entry, check: &Measurement) -> Result<()> {
+        let coverage = check.coverage.as_ref().map(record_of);
+        self.store
+            .confirm(entry.id, coverage.as_ref(), &check.metrics)?;
         self.reload()
     }
 
@@ -396,6 +399,7 @@ pub fn attempt_of(config: &Config, code: Option<String>, outcome: Outcome) -> At
                 samples,
                 metrics,
                 checked,
+                coverage,
                 cut_short,
                 ..
             } = measurement;
@@ -405,6 +409,7 @@ pub fn attempt_of(config: &Config, code: Option<String>, outcome: Outcome) -> At
                 samples,
                 metrics,
                 checked,
+                coverage: coverage.as_ref().map(record_of),
                 cut_short,
                 ..blank(Status::Ok)
             }

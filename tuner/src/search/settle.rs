@@ -64,7 +64,7 @@ impl State<'_> {
             checks += 1;
             match self.check(finalist)? {
                 Ok(measurement) if measurement.checked => {
-                    self.ledger.confirm(finalist, &measurement.metrics)?
+                    self.ledger.confirm(finalist, &measurement)?
                 }
                 Ok(_) => passed_over += 1,
                 Err(failure) => {

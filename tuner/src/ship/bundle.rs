@@ -86,7 +86,7 @@ fn dispatcher(variants: &[&SpaceFile], kernels: &[String]) -> Files {
         .map(|size| (size, members.claim(size)))
         .collect();
 
-    let mut names = Names::new("plan steps", false);
+    let mut names = Names::new("plan steps failure noting", false);
     let (mut parameters, mut arguments) = (String::new(), String::new());
     for array in &program.arrays {
         let (own, constant) = (
@@ -120,13 +120,15 @@ fn dispatcher(variants: &[&SpaceFile], kernels: &[String]) -> Files {
             )
         });
         format!(
-            "    if (plan->variant < 0{}) {{\n        plan->variant = {number};\n        plan->inner = {kernel}_create(&({kernel}_options){{.threads = wanted.threads}});\n    }}\n",
+            "    if (plan->variant < 0{}) {{\n        plan->variant = {number};\n        plan->inner = {kernel}_create(&({kernel}_options){{.threads = wanted.threads}});\n        noting(!plan->inner, {kernel}_error);\n    }}\n",
             String::from_iter(tests)
         )
     });
     let calls = |function: &str, arguments: &str| {
         each(&|number, kernel| {
-            format!("    case {number}: return {kernel}_{function}(plan->inner{arguments});\n")
+            format!(
+                "    case {number}: return noting({kernel}_{function}(plan->inner{arguments}), {kernel}_error);\n"
+            )
         })
     };
     let (seek_declaration, seek) = match program.steps {
@@ -135,7 +137,7 @@ fn dispatcher(variants: &[&SpaceFile], kernels: &[String]) -> Files {
                 "/* A plan remembers t between runs. This sets it, and returns 0 on success. */\nint {name}_seek({name}_plan *plan, long t);\n\n"
             ),
             format!(
-                "int {name}_seek({name}_plan *plan, long t) {{\n    switch (plan ? plan->variant : -1) {{\n{}    }}\n    return 1;\n}}\n\n",
+                "int {name}_seek({name}_plan *plan, long t) {{\n    switch (plan ? plan->variant : -1) {{\n{}    }}\n    return failure = \"the plan is NULL\", 1;\n}}\n\n",
                 calls("seek", ", t")
             ),
         ),

@@ -47,7 +47,8 @@ fn native(api: &Api, kernels: &[String], project: &Files, words: &[String]) -> (
     };
     let is_test = |file: &str| {
         kernels.iter().any(|kernel| {
-            [format!("{kernel}_test.c"), format!("{kernel}_plain.c")]
+            ["test", "plain", "perturbed"]
+                .map(|part| format!("{kernel}_{part}.c"))
                 .iter()
                 .any(|test| test == file)
         })

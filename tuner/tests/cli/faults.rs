@@ -55,8 +55,8 @@ fn wrong_kernels_never_win() {
     for sign in [
         "wrote outside `u`",
         "at step 32",
-        "starting at u[12, 0]",
-        "starting at u[40, 32]",
+        "u[12, 1] is",
+        "u[40, 40] is NaN",
     ] {
         assert!(verdicts.contains(sign), "{sign} is not in {verdicts}");
     }

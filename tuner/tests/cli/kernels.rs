@@ -55,7 +55,7 @@ fn an_export_builds_alone_and_its_test_can_fail() {
         ),
     )
     .unwrap();
-    assert!(make(2).stderr.contains("wrong cells in u"));
+    assert!(make(2).stderr.contains("cells of u are wrong"));
     project.json(export);
 }
 

@@ -23,6 +23,7 @@ mod report;
 mod searching;
 mod shipping;
 mod sunway;
+mod verdicts;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

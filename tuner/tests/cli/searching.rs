@@ -109,7 +109,7 @@ fn a_space_is_described_and_sampled_without_a_database() {
     );
     assert_eq!(project.json("doctor")[0]["ready"], true);
     finish(&mut project.command("best"), 1);
-    finish(&mut project.command("run --space heat.toml"), 1);
+    finish(&mut project.command("run --space heat.toml"), 0);
     assert_eq!(entries(&project.folder), 1);
 }
 

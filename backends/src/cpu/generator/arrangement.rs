@@ -109,11 +109,7 @@ impl Profile {
         });
         let (unaligned, gathered) = awkward_reads(dag, &roots, body.rank());
         let nodes = dag.reachable(&roots);
-        let value_bytes = nodes
-            .iter()
-            .map(|id| dag.ty(*id).element().bytes() as i64)
-            .max()
-            .unwrap_or(4);
+        let value_bytes = dag.value_bytes(&roots);
         let is_light = |id: &Id| {
             dag.ty(*id) == Type::I32
                 && !matches!(

@@ -18,7 +18,7 @@ use spaces::program::Program;
 use spaces::{Config, Knob, Value};
 
 use crate::catalogue::{Catalogue, fuse_knob, spell_fusion};
-use crate::graph::{Choices, Fusion, Outline};
+use crate::graph::{Choices, Fusion, Outline, Pipeline};
 use arrangement::Arrangement;
 pub use dynamic::dynamic_kernel;
 use emit::Form;
@@ -109,7 +109,7 @@ pub struct Generator {
 impl Generator {
     /// Fails only for a program that can neither store nor inline one of its temporaries.
     pub fn new(program: &Program, machine: &Machine) -> Result<Self, Refusal> {
-        let outline = Outline::new(program);
+        let outline = Outline::new(Pipeline::new(program));
         let pipeline = &outline.pipeline;
         let least_fused = Arc::new(Arrangement::new(
             pipeline.arrange(&outline.unfused).map_err(Refusal)?,

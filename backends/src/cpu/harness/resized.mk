@@ -4,8 +4,8 @@ all: @NAME@_resized_test
 check test: check-resized
 clean: clean-resized
 
-@NAME@_resized_test: @NAME@_resized_test.c @NAME@_resized_plain.c lib@NAME@.so
-	$(CC) $(CFLAGS) -o $@ $@.c @NAME@_resized_plain.c -L. -l:lib@NAME@.so -Wl,-rpath,'$$ORIGIN' -lm
+@NAME@_resized_test: @NAME@_resized_test.c @NAME@_resized_plain.c @NAME@_resized_perturbed.c lib@NAME@.so
+	$(CC) $(CFLAGS) -o $@ $@.c @NAME@_resized_plain.c @NAME@_resized_perturbed.c -L. -l:lib@NAME@.so -Wl,-rpath,'$$ORIGIN' -lm
 
 check-resized: @NAME@_resized_test
 	./$<

@@ -27,12 +27,6 @@
 
 #define tune_fail(...) (fprintf(stderr, __VA_ARGS__), fputc('\n', stderr), _Exit(1))
 
-static inline float __int_as_float(int bits) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
 struct dim3 {
     unsigned x, y, z;
     constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}

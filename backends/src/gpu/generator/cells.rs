@@ -1,12 +1,12 @@
 //! Kernels of one stage, whose tiles do not overlap. They serve any program.
 
-use spaces::program::Element;
+use spaces::program::{Element, Type};
 
 use super::geometry::{Axis, Geometry, Wish, product};
 use super::memory::{WIDEST, covering, power_dividing, round_down, round_up};
 use super::sketch::{Operand, Reduction, Sketch, Term};
 use crate::graph::{Graph, Stage};
-use crate::ir::{Dag, Var};
+use crate::ir::{Dag, Var, longest_run};
 
 /// The most operations in the text of a thread's cells.
 const LONGEST_TEXT: i64 = 6000;
@@ -134,7 +134,12 @@ impl<'a> CellKernel<'a> {
                 .collect()
         });
         let terms = Terms {
-            tile: reduction.map_or(1, |reduction| terms.tile.min(reduction.terms.len())),
+            tile: reduction.map_or(1, |reduction| {
+                terms
+                    .tile
+                    .min(reduction.terms.len())
+                    .min(longest_run(Type::F32))
+            }),
             ..terms
         };
         let mut kernel = Self {
@@ -189,6 +194,16 @@ impl<'a> CellKernel<'a> {
             .clamp(1, 8)
     }
 
+    /// How many totals each sum has above its running one, to take its terms in blocks.
+    pub fn carries(&self, dag: &Dag) -> usize {
+        let levels = self.sketch.reduction.iter().flat_map(|reduction| {
+            let additions = covering(reduction.terms.len(), self.geometry.lanes);
+            let nodes = reduction.nodes.iter();
+            nodes.map(move |id| dag.carries(*id, additions))
+        });
+        levels.max().unwrap_or(0)
+    }
+
     /// How many copies of each staged box there are.
     pub fn buffers(&self) -> i64 {
         1 + i64::from(self.terms.prefetched)
@@ -227,6 +242,8 @@ impl<'a> CellKernel<'a> {
             .iter()
             .flat_map(|reduction| &reduction.nodes)
             .filter(|_| self.geometry.lanes > 1 || self.geometry.is_serial);
+        let copies = 1 + usize::from(self.geometry.is_serial) * self.carries(&graph.dag);
+        let totals = totals.flat_map(|id| std::iter::repeat_n(id, copies));
         arrays.extend(totals.map(|id| {
             (
                 graph.dag.ty(*id).element(),

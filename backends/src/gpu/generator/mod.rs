@@ -27,7 +27,7 @@ use spaces::program::{Element, Program};
 
 use super::script::Script;
 use crate::catalogue::Catalogue;
-use crate::graph::{Choices, Family, Outline};
+use crate::graph::{Choices, Family, Outline, Pipeline};
 use arrangement::{Arrangement, Memo};
 pub use emit::DEVICE_HEADER;
 pub use profile::{Language, Profile};
@@ -60,7 +60,7 @@ pub struct Generator {
 impl Generator {
     /// Fails for a program that the device cannot run at all.
     pub fn new(program: &Program, profile: &Profile) -> Result<Self, String> {
-        let outline = Outline::new(program);
+        let outline = Outline::new(Pipeline::new(program));
         let least_fused = Arc::new(Arrangement::new(&outline.pipeline, &outline.unfused)?);
         let mut summaries = least_fused
             .sketches

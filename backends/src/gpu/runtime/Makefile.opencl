@@ -10,8 +10,8 @@ all: lib@NAME@.so @NAME@_test
 lib@NAME@.so: @NAME@.c @NAME@_kernels.inc $(wildcard *.h)
 	$(CC) $(CFLAGS) -shared -o $@ @NAME@.c -lOpenCL
 
-@NAME@_test: @NAME@_test.c @NAME@_plain.c @NAME@_plain_kernels.inc lib@NAME@.so
-	$(CC) $(CFLAGS) -o $@ @NAME@_test.c @NAME@_plain.c -L. -l:lib@NAME@.so -Wl,-rpath,'$$ORIGIN' -lOpenCL -lm
+@NAME@_test: @NAME@_test.c @NAME@_plain.c @NAME@_plain_kernels.inc @NAME@_perturbed.c @NAME@_perturbed_kernels.inc lib@NAME@.so
+	$(CC) $(CFLAGS) -o $@ @NAME@_test.c @NAME@_plain.c @NAME@_perturbed.c -L. -l:lib@NAME@.so -Wl,-rpath,'$$ORIGIN' -lOpenCL -lm
 
 check test: @NAME@_test
 	./@NAME@_test

@@ -31,7 +31,6 @@ typedef unsigned long uint64_t;
 #define tune_load(V, array, first) (*(__global const V *)(array + (first)))
 #define tune_store(V, array, first, ...) (*(__global V *)(array + (first)) = (V)(__VA_ARGS__))
 #define TUNE_LIBRARY(function, suffix) function
-#define TUNE_FROM_BITS(bits) as_float(bits)
 /* On a processor: one vector at a time leaves the fewest cells over, and an edge has too few for any. */
 #define TUNE_ALONG_ROW _Pragma("clang loop interleave_count(1) unroll(disable)")
 #define TUNE_AT_EDGES _Pragma("clang loop vectorize(disable) unroll(disable)")
@@ -41,7 +40,6 @@ typedef unsigned long uint64_t;
 #define TUNE_INLINE __device__ __forceinline__
 #define TUNE_SHARED(T, name, cells, offset) T *const name = (T *)(tune_shared + offset)
 #define TUNE_LIBRARY(function, suffix) function##suffix
-#define TUNE_FROM_BITS(bits) __int_as_float(bits)
 
 /* An emulator has its own, which count and check every access. */
 #ifndef TUNE_IN
@@ -53,6 +51,14 @@ extern __shared__ __align__(16) unsigned char tune_shared[];
 #define tune_store(V, array, first, ...) (*(V *)(array + (first)) = make_##V(__VA_ARGS__))
 #endif
 
+#endif
+
+#ifdef __CUDACC_RTC__
+#define TUNE_INFINITY (1.0f / 0.0f)
+#define TUNE_NAN (0.0f / 0.0f)
+#else
+#define TUNE_INFINITY INFINITY
+#define TUNE_NAN NAN
 #endif
 
 /* Boundary rules: each brings a subscript into [0, n). Only one read from data has 64 bits. */
@@ -97,6 +103,7 @@ TUNE_RULES(i64, int64_t)
 #define TUNE_OF_TWO(ours, T, theirs) \
     TUNE_INLINE T ours(T a, T b) { return theirs(a, b); }
 
+/* A NaN passes through min and max, which the library's would drop. */
 #define TUNE_FLOAT(name, T, f)                                                           \
     TUNE_OF_ONE(tune_abs_##name, T, TUNE_LIBRARY(fabs, f))                               \
     TUNE_OF_ONE(tune_sqrt_##name, T, TUNE_LIBRARY(sqrt, f))                              \
@@ -113,12 +120,10 @@ TUNE_RULES(i64, int64_t)
     TUNE_OF_ONE(tune_ceil_##name, T, TUNE_LIBRARY(ceil, f))                              \
     TUNE_OF_ONE(tune_trunc_##name, T, TUNE_LIBRARY(trunc, f))                            \
     TUNE_OF_ONE(tune_round_##name, T, TUNE_LIBRARY(rint, f))                             \
-    TUNE_OF_TWO(tune_min_##name, T, TUNE_LIBRARY(fmin, f))                               \
-    TUNE_OF_TWO(tune_max_##name, T, TUNE_LIBRARY(fmax, f))                               \
+    TUNE_INLINE T tune_min_##name(T a, T b) { return ((a < b) | (a != a)) ? a : b; }     \
+    TUNE_INLINE T tune_max_##name(T a, T b) { return ((a > b) | (a != a)) ? a : b; }     \
     TUNE_OF_TWO(tune_pow_##name, T, TUNE_LIBRARY(pow, f))                                \
     TUNE_OF_TWO(tune_atan2_##name, T, TUNE_LIBRARY(atan2, f))                            \
-    TUNE_INLINE T tune_infinity_##name(void) { return TUNE_FROM_BITS(0x7f800000); }      \
-    TUNE_INLINE T tune_nan_##name(void) { return TUNE_FROM_BITS(0x7fc00000); }           \
     TUNE_INLINE T tune_mod_##name(T a, T b) {                                            \
         const T rest = TUNE_LIBRARY(fmod, f)(a, b);                                      \
         return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;                     \

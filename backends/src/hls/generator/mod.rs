@@ -25,7 +25,7 @@ pub use self::emit::{Sources, Top};
 use self::knobs::Spelling;
 use super::Target;
 use crate::catalogue::{Catalogue, read_fusion};
-use crate::graph::{Choices, Fusion, Outline};
+use crate::graph::{Choices, Fusion, Outline, Pipeline};
 
 /// How many arrangements are kept for the next configuration with the same fusion.
 const REMEMBERED: usize = 2000;
@@ -44,7 +44,7 @@ pub struct Generator {
 impl Generator {
     /// The error says why not even plain loops fit the part.
     pub fn new(program: &Program, target: &Target) -> Result<Self, String> {
-        let outline = Outline::new(program);
+        let outline = Outline::new(Pipeline::new(program).with_wide_totals());
         let generator = Self::with_forms(outline.clone(), target, false);
         match generator.starts() {
             Ok(_) => Ok(generator),
@@ -145,10 +145,9 @@ impl Generator {
         emit::sources(&self.outline.pipeline, design, &self.target)
     }
 
-    /// `NAME_plain`: the program as plain loops, for a test bench to compare with. It is never synthesised.
-    pub fn reference(&self) -> Result<Sources, String> {
-        let mut pipeline = self.outline.pipeline.clone();
-        pipeline.program.name += "_plain";
+    /// A variant of the program as plain loops, for a test bench to compare with. It is never synthesised.
+    pub fn reference(&self, program: &Program) -> Result<Sources, String> {
+        let pipeline = Pipeline::new(program).with_wide_totals();
         let fusing = Fusing {
             fusion: self.outline.plain_choices(1).fusion,
             is_chained: false,

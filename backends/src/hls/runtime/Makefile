@@ -17,7 +17,7 @@ VITIS = $(if $(shell command -v vitis-run),vitis-run --mode hls --tcl,vitis_hls 
 XRT = $(if $(XILINX_XRT),-I$(XILINX_XRT)/include -L$(XILINX_XRT)/lib,-I/usr/include/xrt)
 
 HEADERS = $(wildcard *.h)
-TEST = @NAME@_test.o @NAME@_plain.o @NAME@_plain_kernel.o
+TEST = @NAME@_test.o @NAME@_plain.o @NAME@_plain_kernel.o @NAME@_perturbed.o @NAME@_perturbed_kernel.o
 HERE = -L. -Wl,-rpath,'$$ORIGIN'
 
 all: lib@NAME@.so @NAME@_test

@@ -23,7 +23,7 @@ struct @NAME@_plan {
 
 @RUN@ {
     void *const arrays[] = {@ARRAYS@};
-    return plan ? (*plan)->run(arrays, @STEPS@) : 1;
+    return plan ? (*plan)->run(arrays, @STEPS@) : tune::Plan::refuse(1, "the plan is NULL");
 }
 @SEEK@
 

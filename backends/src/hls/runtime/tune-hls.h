@@ -42,11 +42,12 @@ template <int WORDS, int LANES, class Word, class Cell> inline void tune_unpack(
 struct tune_sum {
     template <class T> static T of(T a, T b) { return a + b; }
 };
+/* A NaN passes through both. */
 struct tune_least {
-    template <class T> static T of(T a, T b) { return a < b ? a : b; }
+    template <class T> static T of(T a, T b) { return a < b || a != a ? a : b; }
 };
 struct tune_most {
-    template <class T> static T of(T a, T b) { return a > b ? a : b; }
+    template <class T> static T of(T a, T b) { return a > b || a != a ? a : b; }
 };
 
 /* Vitis keeps the order of floating-point sums, so a balanced tree has to be written as one. */
@@ -70,6 +71,9 @@ template <class Join, int COUNT, class T> inline void tune_accumulate(T &total, 
 }
 
 /* The operations of tune's language that C++ lacks. None traps, since padding is computed too. */
+
+#define TUNE_INFINITY INFINITY
+#define TUNE_NAN NAN
 
 inline long tune_clamp(long i, long n) { return i < 0 ? 0 : i >= n ? n - 1 : i; }
 
@@ -120,9 +124,7 @@ template <class U, class T> inline T tune_power(T base, T exponent) {
     TUNE_TWO(pow, name, T, pow##f(a, b))                                                             \
     TUNE_TWO(atan2, name, T, atan2##f(a, b))                                                         \
     TUNE_TWO(mod, name, T, tune_toward_floor<T>(fmod##f(a, b), b))                                   \
-    TUNE_TWO(floordiv, name, T, b == 0 ? a / b : rint##f((a - tune_mod_##name(a, b)) / b))           \
-    inline T tune_infinity_##name() { return INFINITY; }                                             \
-    inline T tune_nan_##name() { return NAN; }
+    TUNE_TWO(floordiv, name, T, b == 0 ? a / b : rint##f((a - tune_mod_##name(a, b)) / b))
 
 TUNE_INTEGER(i32, int32_t, uint32_t)
 TUNE_INTEGER(i64, int64_t, uint64_t)

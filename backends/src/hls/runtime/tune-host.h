@@ -214,8 +214,13 @@ public:
             }
     }
 
+    static int refuse(int status, const char *why) {
+        snprintf(error, sizeof error, "%s", why);
+        return status;
+    }
+
     int seek(long step) {
-        if (step < 0 || step > design.step_limit) return 1;
+        if (step < 0 || step > design.step_limit) return refuse(1, "t is negative, or past the end of an array that it indexes");
         t = step;
         return 0;
     }
@@ -235,11 +240,6 @@ private:
     /* How far each store's buffers have rotated. */
     List<int> turns;
     long t = 0;
-
-    static int refuse(int status, const char *why) {
-        snprintf(error, sizeof error, "%s", why);
-        return status;
-    }
 
     void advance(void *const *arrays, long steps, bool has_steps) {
         exchange(arrays, true);

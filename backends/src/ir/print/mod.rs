@@ -99,8 +99,10 @@ pub struct Printer<'a> {
     names_nothing: bool,
     /// If weights are loaded as they are wanted: the order of the work.
     by_weights: Option<Traversal>,
-    /// If integers are declared narrow: the bounds found so far.
-    data_ranges: Option<HashMap<Id, Option<Span>>>,
+    /// Whether integers are declared with the narrowest type that holds them.
+    narrows_integers: bool,
+    /// The bounds found so far.
+    data_ranges: HashMap<Id, Option<Span>>,
     /// The library's vector functions that the code calls, if it may call any.
     pub vector_calls: Option<BTreeSet<VectorCall>>,
 }
@@ -123,7 +125,8 @@ impl<'a> Printer<'a> {
             dynamic_lengths: HashMap::new(),
             names_nothing: false,
             by_weights: None,
-            data_ranges: None,
+            narrows_integers: false,
+            data_ranges: HashMap::new(),
             vector_calls: None,
         }
     }

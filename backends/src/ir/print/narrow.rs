@@ -12,13 +12,22 @@ const NARROW: [Element; 3] = [Element::U8, Element::I16, Element::U16];
 impl Printer<'_> {
     /// Has scalar integers declared with the narrowest type that holds them, whatever the data.
     pub fn narrow_integers(&mut self) {
-        self.data_ranges = Some(Default::default());
+        self.narrows_integers = true;
     }
 
     /// The type for a value of the data, if one of fewer than 32 bits serves.
     pub(super) fn narrow_type(&mut self, id: Id) -> Option<Element> {
-        let is_data = self.dag.depends(id, Var::Data) && !self.is_vector(id);
+        let is_data =
+            self.narrows_integers && self.dag.depends(id, Var::Data) && !self.is_vector(id);
         is_data.then(|| narrowest(self.data_range(id)?))?
+    }
+
+    /// Whether an integer may leave its type. The language lets 32 bits wrap only in values of the data.
+    pub(super) fn may_wrap(&mut self, id: Id) -> bool {
+        match self.dag.ty(id) {
+            Type::I32 => self.dag.depends(id, Var::Data) && self.data_range(id).is_none(),
+            ty => ty == Type::I64,
+        }
     }
 
     /// Compilers keep a sum narrow only if a variable holds it.
@@ -59,14 +68,14 @@ impl Printer<'_> {
 
     /// From the types of the arrays alone. `None` if it is not known, or the value may have wrapped.
     fn data_range(&mut self, id: Id) -> Option<Span> {
-        if let Some(known) = self.data_ranges.as_ref()?.get(&id) {
+        if let Some(known) = self.data_ranges.get(&id) {
             return *known;
         }
         let range = (self.dag.ty(id) == Type::I32)
             .then(|| self.bound(id))
             .flatten()
             .filter(|range| stored(Element::I32).covers(*range));
-        self.data_ranges.as_mut()?.insert(id, range);
+        self.data_ranges.insert(id, range);
         range
     }
 

@@ -2,10 +2,10 @@
 
 use spaces::program::Reducer;
 
-use super::super::Loop;
 use super::super::algebra::combining;
+use super::super::{BLOCK, Loop};
 use super::text::{Text, helper};
-use super::{Id, Node, Printer, Var};
+use super::{Block, Id, Node, Printer, Scope, Var};
 
 /// Enough independent chains of additions to hide the adder's latency.
 const CHAINS: usize = 4;
@@ -16,6 +16,20 @@ struct Accumulator {
     term: Id,
     name: String,
     is_vector: bool,
+}
+
+/// The terms that one loop takes.
+struct Run {
+    counter: Id,
+    variable: String,
+    start: String,
+    end: String,
+    /// Whether any may be left after the whole vectors.
+    has_rest: bool,
+}
+
+fn chains(totals: &[Accumulator]) -> i64 {
+    CHAINS.div_ceil(totals.len()) as i64
 }
 
 impl Printer<'_> {
@@ -40,27 +54,102 @@ impl Printer<'_> {
             totals.push(self.accumulator(reduction, reducer, term, self.is_vector(reduction)));
         }
 
-        let mut header = Loop::new(&variable, &start, &end).of_type(self.subscript_type());
-        let mut has_rest = true;
-        if self.takes_vectors(&totals, number) {
-            let resume = self.fresh("next");
-            self.code().line(format!("long {resume} = {start};"));
-            let step = self.vectors_of_terms(&totals, counter, Loop::resuming(&resume, &end));
-            header.start = Some(resume);
-            // gcc warns falsely of a loop that never runs.
-            has_rest = limits.is_none_or(|(start, end)| (end - start) % step != 0);
-        }
-        if has_rest {
-            self.open(Var::Counter(number), &variable);
-            self.accumulate(&totals);
-            let body = self.close();
-            self.code().repeat(header, body);
+        let terms = limits.map_or(i64::MAX, |(start, end)| end - start);
+        let terms = terms.min(self.dag.most_terms(counter));
+        let stride = match self.takes_vectors(&totals, number) {
+            true => chains(&totals) * self.lanes.count,
+            false => 1,
+        };
+        let additions = terms / stride;
+        let carries = |total: &Accumulator| self.dag.carries(total.reduction, additions);
+        // gcc warns falsely of a loop that never runs.
+        let has_rest = limits.is_none_or(|(start, end)| stride == 1 || (end - start) % stride != 0);
+        let run = Run {
+            counter,
+            variable,
+            start,
+            end,
+            has_rest,
+        };
+        match totals.iter().map(carries).max().unwrap_or(0) {
+            0 => self.take_terms(&totals, run),
+            levels => self.add_in_blocks(&totals, run, BLOCK * stride, levels),
         }
 
         for total in &totals {
             self.bind(total.reduction, &total.name);
         }
         self.text(id)
+    }
+
+    fn take_terms(&mut self, totals: &[Accumulator], run: Run) {
+        let number = self.dag.counter_parts(run.counter).0;
+        let mut header =
+            Loop::new(&run.variable, &run.start, &run.end).of_type(self.subscript_type());
+        if self.takes_vectors(totals, number) {
+            let resume = self.fresh("next");
+            self.code().line(format!("long {resume} = {};", run.start));
+            self.vectors_of_terms(totals, run.counter, Loop::resuming(&resume, &run.end));
+            header.start = Some(resume);
+        }
+        if run.has_rest {
+            self.open(Var::Counter(number), &run.variable);
+            self.accumulate(totals);
+            let body = self.close();
+            self.code().repeat(header, body);
+        }
+    }
+
+    /// After each block of `length` terms a total moves up a level, and so on for `levels`.
+    fn add_in_blocks(&mut self, totals: &[Accumulator], run: Run, length: i64, levels: usize) {
+        let mut ladders = Vec::new();
+        for total in totals.iter().filter(|total| total.reducer == Reducer::Sum) {
+            let above =
+                |_| self.accumulator(total.reduction, total.reducer, total.term, total.is_vector);
+            let names = (0..levels).map(above).map(|upper| upper.name);
+            let names: Vec<String> = [total.name.clone()].into_iter().chain(names).collect();
+            let zero = self
+                .dag
+                .identity(Reducer::Sum, self.dag.ty(total.reduction));
+            let zero = self.values(&[zero], total.is_vector).remove(0);
+            ladders.push((names, zero));
+        }
+        let [first, stop, count] = ["block", "stop", "blocks"].map(|stem| self.fresh(stem));
+        let header = Loop::new(&first, &run.start, &run.end).by(length);
+        self.scopes.push(Scope::default());
+        let (index, end) = (self.subscript_type(), &run.end);
+        self.code().line(format!(
+            "const {index} {stop} = {first} + {length} < {end} ? {first} + {length} : {end};"
+        ));
+        let block = Run {
+            start: first,
+            end: stop,
+            ..run
+        };
+        self.take_terms(totals, block);
+        let mut body = self.close();
+        let carry = |level: usize| {
+            let mut code = Block::default();
+            for (names, zero) in &ladders {
+                code.line(format!("{} += {};", names[level + 1], names[level]));
+                code.line(format!("{} = {zero};", names[level]));
+            }
+            code
+        };
+        body.append(carry(0));
+        if levels > 1 {
+            self.code().line(format!("int {count} = 0;"));
+            body.line(format!("{count}++;"));
+        }
+        for level in 1..levels {
+            let period = BLOCK.pow(level as u32);
+            body.when(&format!("{count} % {period} == 0"), carry(level));
+        }
+        self.code().repeat(header, body);
+        for (names, _) in &ladders {
+            self.code()
+                .line(format!("{} = {};", names[0], names[1..].join(" + ")));
+        }
     }
 
     /// The reductions over `counter` that are wanted, and can be computed exactly here.
@@ -99,9 +188,9 @@ impl Printer<'_> {
         self.lanes.along_reductions && !nested
     }
 
-    /// Takes whole vectors of terms while they last, and folds their lanes into the totals. Gives its stride.
-    fn vectors_of_terms(&mut self, totals: &[Accumulator], counter: Id, header: Loop) -> i64 {
-        let chains = CHAINS.div_ceil(totals.len()) as i64;
+    /// Takes whole vectors of terms while they last, and folds their lanes into the totals.
+    fn vectors_of_terms(&mut self, totals: &[Accumulator], counter: Id, header: Loop) {
+        let chains = chains(totals);
         let lanes = self.dag.var(Var::Lanes);
         let mut partials = Vec::new();
         for total in totals {
@@ -123,11 +212,10 @@ impl Printer<'_> {
                 let update = self.update(first, &partial.name);
                 self.code().line(update);
             }
-            let fold = super::Block::of(self.update(total, &format!("{}[lane]", first.name)));
+            let fold = Block::of(self.update(total, &format!("{}[lane]", first.name)));
             let header = Loop::new("lane", "0", self.lanes.count.to_string());
             self.code().repeat(header, fold);
         }
-        chains * self.lanes.count
     }
 
     fn accumulator(

@@ -5,10 +5,6 @@ use spaces::program::{BinaryOp, Boundary, Element, Type, UnaryOp};
 use super::text::{Text, c_type, float_literal, helper, int_literal, operator};
 use super::{Id, Node, Printer, Subscripts, Var};
 
-/// Sums of subscripts with smaller numbers than these are taken not to leave 32 bits.
-const SMALL_COEFFICIENT: i64 = 1 << 10;
-const SMALL_CONSTANT: i64 = 1 << 24;
-
 impl Printer<'_> {
     pub(super) fn scalar(&mut self, id: Id) -> Text {
         let ty = self.dag.ty(id);
@@ -21,18 +17,13 @@ impl Printer<'_> {
             }
             Node::Var(var) => self.variable(var),
             Node::Counter { number, .. } => self.variable(Var::Counter(number)),
-            Node::Linear { terms, constant } => {
-                let sum = self.linear(id, Self::text);
-                let small = terms
-                    .iter()
-                    .all(|term| term.1.unsigned_abs() < SMALL_COEFFICIENT as u64);
-                let may_wrap = !small || constant.unsigned_abs() >= SMALL_CONSTANT as u64;
-                if ty == Type::I32 && may_wrap {
-                    Text::cast("int32_t", sum)
-                } else {
-                    sum
-                }
+            Node::Linear { .. } if self.may_wrap(id) => {
+                let sum = self.linear(id, |this, term| {
+                    unsigned(this.dag.ty(term), this.text(term))
+                });
+                Text::cast(c_type(ty.element()), sum)
             }
+            Node::Linear { .. } => self.linear(id, Self::text),
             Node::Read { source, at } => {
                 let cell = Text::atom(self.cell(source, &at));
                 if self.element(source) == ty.element() {
@@ -47,6 +38,13 @@ impl Printer<'_> {
                 otherwise,
             } => Text::choice(self.text(condition), self.text(then), self.text(otherwise)),
             _ if let Some(text) = self.narrow_operation(id) => text,
+            Node::Binary(op @ (BinaryOp::Mul | BinaryOp::Shl), a, b)
+                if self.may_wrap(id)
+                    && let Some((symbol, _)) = self.infix_form(op, b) =>
+            {
+                let [a, b] = [a, b].map(|operand| unsigned(ty, self.text(operand)));
+                Text::cast(c_type(ty.element()), Text::infix(a, symbol, b))
+            }
             node => {
                 let operands = node.operands().into_iter().map(|x| self.text(x)).collect();
                 self.operation(id, operands)
@@ -81,13 +79,7 @@ impl Printer<'_> {
             (Node::Cast(element, x), _) => cast(first, self.dag.ty(*x), *element, ty),
             (&Node::Binary(op, _, b), Some(second)) => match self.infix_form(op, b) {
                 Some((symbol, replacement)) => {
-                    let text = Text::infix(first, symbol, replacement.unwrap_or(second));
-                    let may_wrap = ty == Type::I32 && matches!(op, BinaryOp::Mul | BinaryOp::Shl);
-                    if may_wrap {
-                        Text::cast("int32_t", text)
-                    } else {
-                        text
-                    }
+                    Text::infix(first, symbol, replacement.unwrap_or(second))
                 }
                 None if self.subscripts == Subscripts::PerAxis
                     && self.is_long(id)
@@ -181,4 +173,14 @@ fn cast(mut value: Text, from: Type, element: Element, to: Type) -> Text {
     } else {
         Text::cast(c_type(to.element()), value)
     }
+}
+
+/// C leaves signed overflow undefined, and not every compiler can be told to wrap.
+fn unsigned(ty: Type, value: Text) -> Text {
+    let element = if ty == Type::I32 {
+        Element::U32
+    } else {
+        Element::U64
+    };
+    Text::cast(c_type(element), value)
 }

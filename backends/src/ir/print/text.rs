@@ -151,14 +151,15 @@ pub fn float_literal(ty: Type, value: f64) -> String {
         Type::F32 => (f64::from(value as f32), format!("{:?}f", value as f32)),
         _ => (value, format!("{value:?}")),
     };
-    match (rounded.is_finite(), rounded.is_nan(), rounded < 0.0) {
-        (true, ..) => text,
-        (_, true, _) => format!("tune_nan_{}()", ty.element()),
-        (_, _, negative) => format!(
-            "{}tune_infinity_{}()",
-            if negative { "-" } else { "" },
-            ty.element()
-        ),
+    let name = match rounded {
+        f64::INFINITY => "TUNE_INFINITY",
+        f64::NEG_INFINITY => "-TUNE_INFINITY",
+        _ if rounded.is_nan() => "TUNE_NAN",
+        _ => return text,
+    };
+    match ty {
+        Type::F32 => name.to_owned(),
+        _ => format!("((double){name})"),
     }
 }
 

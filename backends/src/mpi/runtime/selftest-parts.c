@@ -14,7 +14,7 @@ struct part {
 /* Copies a part out of the whole array, or into it, and gives its bytes. With no memory it only counts. */
 static size_t copy_part(int a, const struct part *part, char *own, char *whole, int outward) {
     const struct shape *shape = &SHAPES[a];
-    const size_t size = SIZES[ARRAYS[a].type];
+    const size_t size = tune_size(ARRAYS[a].type);
     size_t cells = 1;
     for (int axis = 0; axis < shape->rank; axis++) cells *= part->count[axis];
     for (size_t cell = 0; own && cell < cells; cell++) {
@@ -42,9 +42,9 @@ static void run_tuned(void **whole, long steps) {
     }
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    fill(whole, 0);
+    restore(whole);
     @NAME@_plan *plan = @NAME@_create(NULL);
-    require(plan != NULL, "the tuned kernel needs the number of ranks that it was tuned for");
+    require(plan != NULL, @NAME@_error());
     struct part parts[COUNT];
     void *arrays[COUNT];
     for (int a = 0; a < COUNT; a++) {
@@ -52,7 +52,7 @@ static void run_tuned(void **whole, long steps) {
         require(!!(arrays[a] = malloc(copy_part(a, &parts[a], NULL, NULL, 1))), "out of memory");
         copy_part(a, &parts[a], arrays[a], whole[a], 1);
     }
-    require(!@NAME@_run(plan, @ARGUMENTS@), "the tuned kernel did not run");
+    if (@NAME@_run(plan, @ARGUMENTS@)) require(0, @NAME@_error());
     @NAME@_destroy(plan);
     for (int a = 0; a < COUNT; a++) {
         for (int owner = 0; owner < ranks; owner++) {

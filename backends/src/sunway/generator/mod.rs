@@ -22,7 +22,7 @@ use spaces::program::Program;
 use spaces::{Config, Value};
 
 use crate::catalogue::{Catalogue, read_fusion};
-use crate::graph::{Choices, Family, Fusion, Outline};
+use crate::graph::{Choices, Family, Fusion, Outline, Pipeline};
 use arrangement::Arrangement;
 pub use cost::Cost;
 pub use emit::{kernel, shared_ldm, steppers};
@@ -66,7 +66,7 @@ pub struct Schedule<'a> {
 impl Generator {
     /// Fails only for a program that can neither store nor inline one of its temporaries.
     pub fn new(program: &Program) -> Result<Self, String> {
-        let outline = Outline::new(program);
+        let outline = Outline::new(Pipeline::new(program).with_wide_totals());
         Ok(Self {
             least_work: Tasks::new(&outline.pipeline, &outline.unfused)?.work(),
             catalogue: OnceLock::new(),

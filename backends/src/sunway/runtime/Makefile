@@ -39,7 +39,7 @@ lib@NAME@.a: $(OBJECTS)
 lib@NAME@.so: $(OBJECTS) emulated-tune-athread.o
 	$(LINK) -shared -Wl,-soname,$@ -o $@ $^ $(LIBRARIES)
 
-@NAME@_test: @NAME@_test.o @NAME@_plain_host.o @NAME@_plain_slave.o $(LIBRARY)
+@NAME@_test: @NAME@_test.o @NAME@_plain_host.o @NAME@_plain_slave.o @NAME@_perturbed_host.o @NAME@_perturbed_slave.o $(LIBRARY)
 	$(LINK) $^ -o $@ $(LIBRARIES)
 
 check test: @NAME@_test

@@ -32,7 +32,7 @@
     TUNE_INLINE V tune_spread_##V(T a) { return simd_set_##native(a, a, a, a); } \
     TUNE_IN_EACH_LANE(min, name, V, T)                                         \
     TUNE_IN_EACH_LANE(max, name, V, T)                                         \
-    TUNE_INLINE V tune_abs_##V(V a) { return tune_max_##V(a, -a); }
+    TUNE_INLINE V tune_abs_##V(V a) { return tune_max_##V(a, tune_spread_##V(0) - a); }
 
 TUNE_SIMD(f32, f32x4, float, floatv4)
 TUNE_SIMD(f64, f64x4, double, doublev4)

@@ -11,8 +11,8 @@ all: lib@NAME@.so $(TESTS)
 lib@NAME@.so: @NAME@.c $(KERNELS:=.c) $(wildcard *.h)
 	$(CC) $(CFLAGS) -shared -o $@ @NAME@.c $(KERNELS:=.c) -lm
 
-$(TESTS): %_test: %_test.c %_plain.c lib@NAME@.so
-	$(CC) $(CFLAGS) -o $@ $*_test.c $*_plain.c -L. -l:lib@NAME@.so -Wl,-rpath,'$$ORIGIN' -lm
+$(TESTS): %_test: %_test.c %_plain.c %_perturbed.c lib@NAME@.so
+	$(CC) $(CFLAGS) -o $@ $*_test.c $*_plain.c $*_perturbed.c -L. -l:lib@NAME@.so -Wl,-rpath,'$$ORIGIN' -lm
 
 check test: $(TESTS)
 	for test in $(TESTS); do ./$$test || exit; done

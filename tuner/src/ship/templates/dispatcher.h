@@ -21,7 +21,10 @@ typedef struct {
 /* Returns 0 on success. The arrays are dense, last index contiguous, and must not overlap. */
 int @NAME@_run(@NAME@_plan *plan@PARAMETERS@);
 
-@SEEK_DECLARATION@void @NAME@_destroy(@NAME@_plan *plan);
+@SEEK_DECLARATION@/* After a call has failed: why, in words. Each thread has its own. */
+const char *@NAME@_error(void);
+
+void @NAME@_destroy(@NAME@_plan *plan);
 
 #ifdef __cplusplus
 }

@@ -27,4 +27,21 @@ module @NAME@_mod
       type(c_ptr), value :: plan
     end subroutine
   end interface
+
+contains
+  ! After a call has failed: why, in words.
+  function @NAME@_error() result(why)
+    character(:), allocatable :: why
+    character(kind=c_char), pointer :: letters(:)
+    interface
+      type(c_ptr) function words() bind(c, name="@SYMBOL@_error")
+        import
+      end function
+    end interface
+    call c_f_pointer(words(), letters, [1024])
+    why = ""
+    do while (letters(len(why) + 1) /= c_null_char)
+      why = why // letters(len(why) + 1)
+    end do
+  end function
 end module

@@ -1,9 +1,10 @@
 //! Long reductions, taken a chunk of terms at a time so that their operands stay in cache.
 //!
 //! For each chunk, operands that many cells share are packed side by side, and every cell of the box adds
-//! the chunk's terms to a running total in scratch. The body's own formula then reads the totals.
+//! the chunk's terms to a running total in scratch, of `f64` if the chunks are many. The body's own formula then
+//! reads the totals.
 
-use spaces::program::{BinaryOp, UnaryOp};
+use spaces::program::{BinaryOp, Type, UnaryOp};
 
 use super::Emitter;
 use super::block::{self, Store};
@@ -182,9 +183,14 @@ impl Emitter<'_> {
         let at = self.dag.indices(body.rank());
         let [from, to, is_first] =
             [0, 1, 2].map(|place| self.dag.parameter(&origin_text(contraction.chunk + place)));
+        let chunks = contraction.terms.len() / tiling.chunk;
         let mut totals = Vec::new();
         for reduction in reductions {
-            let (source, ty) = (contraction.layout.new_source(), self.dag.ty(*reduction));
+            let source = contraction.layout.new_source();
+            let ty = match self.dag.carries(*reduction, chunks) {
+                0 => self.dag.ty(*reduction),
+                _ => Type::F64,
+            };
             let mut axes: Vec<_> = contraction
                 .origins
                 .iter()
@@ -234,7 +240,8 @@ impl Emitter<'_> {
             if counter == contraction.all_terms {
                 self.pack_operands(contraction, term, panel, &mut packed);
             }
-            let identity = self.dag.identity(reducer, self.dag.ty(term));
+            let ty = self.dag.ty(total.value);
+            let identity = self.dag.identity(reducer, ty);
             let so_far = self.dag.select(is_first, identity, total.value);
             for (stores, with_panels) in [(&mut main, true), (&mut ends, false)] {
                 let pairs: Vec<(Id, Id)> = packed
@@ -249,6 +256,7 @@ impl Emitter<'_> {
                     let whole = self.dag.with_operands(general, &[counter, term]);
                     self.dag.reduce_between(whole, start, end)
                 };
+                let chunk = self.dag.cast(ty.element(), ty, chunk);
                 stores.push(Store {
                     value: self.dag.combine(reducer, so_far, chunk),
                     ..total.clone()
@@ -278,12 +286,20 @@ impl Emitter<'_> {
                 ..Extras::default()
             },
         };
+        let most_terms = self.dag.most_terms(contraction.all_terms);
+        self.dag
+            .set_most_terms(contraction.all_terms, most_terms.min(tiling.chunk));
         let code = if main == ends {
             self.compute_cells(&job)
         } else {
             self.cover(&job, &whole(&adding), &main, Some(&ends))
         };
-        (block::values(&totals), code)
+        self.dag.set_most_terms(contraction.all_terms, most_terms);
+        let as_wanted = |(total, reduction): (&Store, &Id)| {
+            let ty = self.dag.ty(*reduction);
+            self.dag.cast(ty.element(), ty, total.value)
+        };
+        (totals.iter().zip(reductions).map(as_wanted).collect(), code)
     }
 
     fn chunk_loop(

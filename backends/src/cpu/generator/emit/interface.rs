@@ -7,7 +7,7 @@ use spaces::program::{DynamicSize, Role, Source};
 use super::layout::{Memory, PAGE};
 use super::padding::{LARGEST_STAGGER, stagger};
 use super::{Emitter, Form};
-use crate::export::{Interface, step_limit};
+use crate::export::{Interface, failure, step_limit};
 use crate::ir::{Block, Loop};
 
 /// What `tune_beside` needs to spare. It matches `TUNE_CACHE_WAY`.
@@ -131,7 +131,8 @@ impl Emitter<'_> {
     pub(super) fn exported_functions(&self, work: Block) -> Block {
         let name = &self.pipeline.program.name;
         let sizes = self.block_texts();
-        let mut code = Block::of(format!("struct {name}_plan {{"));
+        let mut code = failure::definitions(&self.pipeline.program);
+        code.line(format!("struct {name}_plan {{"));
         code.line("    int threads;\n    long t;");
         if !self.sizes().is_empty() {
             code.line(format!("    long sizes[{}];", self.sizes().len()));
@@ -153,10 +154,10 @@ impl Emitter<'_> {
         );
         code.blank();
         if self.pipeline.program.steps.is_some() {
-            let mut seek = Block::of("if (!plan) return 1;");
+            let mut seek = failure::refuse_null(&[]);
             seek.append(self.seeing_sizes(
                 "plan->sizes",
-                Block::of(format!("if (t < 0 || t > {}) return 1;", self.last_step())),
+                failure::refuse_seek(&self.pipeline.program, &self.last_step()),
             ));
             seek.line("plan->t = t;");
             seek.line("return 0;");
@@ -177,16 +178,20 @@ impl Emitter<'_> {
             "const int threads = options && options->threads ? options->threads : {};",
             self.schedule.threads
         ));
-        code.line(format!(
-            "{name}_plan *plan = threads > 0 ? calloc(1, sizeof *plan) : NULL;"
-        ));
-        code.append(self.allocation(sizes, &format!("{name}_destroy")));
+        let [negative, no_memory] = [
+            "the number of threads is negative",
+            "there is not enough memory",
+        ]
+        .map(failure::no_plan);
+        code.line(format!("if (threads < 0) return {negative};"));
+        code.line(format!("{name}_plan *plan = calloc(1, sizeof *plan);"));
+        code.append(self.allocation(sizes, &format!("{name}_destroy"), &no_memory));
         code
     }
 
-    /// Fills in and returns a zeroed `plan` for so many `threads`.
-    pub(super) fn allocation(&self, sizes: &[String], destroy: &str) -> Block {
-        let mut code = Block::of("if (!plan) return NULL;");
+    /// Fills in and returns a zeroed `plan` for so many `threads`, or else returns `none`.
+    pub(super) fn allocation(&self, sizes: &[String], destroy: &str, none: &str) -> Block {
+        let mut code = Block::of(format!("if (!plan) return {none};"));
         code.line("plan->threads = threads;");
         if !self.sizes().is_empty() {
             code.line("memcpy(plan->sizes, tune_sizes, sizeof tune_sizes);");
@@ -198,7 +203,7 @@ impl Emitter<'_> {
         let sizes: Vec<String> = sizes.iter().cloned().chain(per_thread).collect();
         code.line(format!("const long bytes[] = {{{}}};", sizes.join(", ")));
         let mut failure = Block::of(format!("{destroy}(plan);"));
-        failure.line("return NULL;");
+        failure.line(format!("return {none};"));
         let mut allocate = Block::of("plan->blocks[block] = tune_allocate(bytes[block], threads);");
         allocate.when("!plan->blocks[block]", failure);
         code.repeat(Loop::new("block", "0", sizes.len().to_string()), allocate);
@@ -208,18 +213,13 @@ impl Emitter<'_> {
 
     fn run(&self, scratch_block: usize, work: Block) -> Block {
         let stepped = self.pipeline.program.steps.is_some();
-        let missing: String = self
-            .allocations
-            .array_names
-            .iter()
-            .map(|name| format!(" || !{name}"))
-            .collect();
-        let mut code = Block::of(format!("if (!plan{missing}) return 1;"));
+        let mut code = failure::refuse_null(&self.allocations.array_names);
         code.append(self.seeing_sizes("plan->sizes", Block::default()));
         if stepped {
-            code.line(format!(
-                "if (steps < 0 || steps > {} - plan->t) return 2;",
-                self.last_step()
+            code.append(failure::refuse_steps(
+                &self.pipeline.program,
+                "plan->t",
+                &self.last_step(),
             ));
             code.line("if (steps == 0) return 0;");
         }

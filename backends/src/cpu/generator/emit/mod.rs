@@ -74,8 +74,10 @@ pub enum Form {
 
 pub fn kernel(pipeline: &Pipeline, schedule: &Schedule, form: Form) -> Kernel {
     let (graph, name) = (schedule.graph(), &pipeline.program.name);
-    let exported = ["plan", "options", "create", "run", "seek", "destroy"]
-        .map(|suffix| format!("{name}_{suffix}"));
+    let exported = [
+        "plan", "options", "create", "run", "seek", "destroy", "error",
+    ]
+    .map(|suffix| format!("{name}_{suffix}"));
     let mut names = Names::new(
         RESERVED
             .split_whitespace()

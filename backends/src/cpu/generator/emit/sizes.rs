@@ -8,6 +8,7 @@ use super::body::Job;
 use super::layout::{AxisMap, cells_per_line};
 use super::stage::plus;
 use crate::cpu::generator::schedule::Tiles;
+use crate::export::failure::no_plan;
 use crate::graph::{Body, Exact, Nest};
 use crate::ir::{Block, Corners, Id, Printer, Region};
 
@@ -165,8 +166,9 @@ impl<'a> Emitter<'a> {
         code.append(self.seeing_sizes("tune_sizes", Block::default()));
         for (place, DynamicSize { least, most, .. }) in self.sizes().iter().enumerate() {
             let name = self.dag.parameter_text(place);
+            let none = no_plan(&format!("{name} has to be from {least} to {most}"));
             code.line(format!(
-                "if ({name} < {least} || {name} > {most}) return NULL;"
+                "if ({name} < {least} || {name} > {most}) return {none};"
             ));
         }
         let mut lengths: Vec<Id> = [measures.shapes.concat(), measures.lengths.clone()].concat();
@@ -174,7 +176,11 @@ impl<'a> Emitter<'a> {
         lengths.dedup();
         for length in lengths {
             if Region::of_sizes().range(&mut self.dag.clone(), length).lo < 1 {
-                code.line(format!("if ({} < 1) return NULL;", self.measure(length, 0)));
+                let none = no_plan("at these sizes an array or a range is empty");
+                code.line(format!(
+                    "if ({} < 1) return {none};",
+                    self.measure(length, 0)
+                ));
             }
         }
         code

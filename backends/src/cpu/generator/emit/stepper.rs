@@ -24,7 +24,7 @@ impl Emitter<'_> {
         code.blank();
 
         let mut open = Block::of("tune_state *plan = calloc(1, sizeof *plan);");
-        open.append(self.allocation(&self.block_texts(), "tune_close_stepper"));
+        open.append(self.allocation(&self.block_texts(), "tune_close_stepper", "NULL"));
         code.braced("static void *tune_open_stepper(int threads)", open);
         code.blank();
         code.braced(

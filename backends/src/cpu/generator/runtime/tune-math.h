@@ -22,6 +22,9 @@ TUNE_INLINE long tune_reflect(long i, long n) {
     return turn < n ? turn : 2 * n - 2 - turn;
 }
 
+#define TUNE_INFINITY __builtin_inff()
+#define TUNE_NAN __builtin_nanf("")
+
 #define TUNE_ORDERED(name, T)                                        \
     TUNE_INLINE T tune_min_##name(T a, T b) { return a < b ? a : b; } \
     TUNE_INLINE T tune_max_##name(T a, T b) { return a > b ? a : b; }
@@ -55,8 +58,10 @@ TUNE_INLINE int16_t tune_abs_i16(int16_t a) { return a < 0 ? -a : a; }
 #define TUNE_LIBM(name, T, function, builtin) \
     TUNE_INLINE T tune_##function##_##name(T a) { return builtin(a); }
 
+/* A NaN passes through min and max. The test for one costs nothing where `a` is a constant. */
 #define TUNE_FLOAT(name, T, f)                                                                    \
-    TUNE_ORDERED(name, T)                                                                         \
+    TUNE_INLINE T tune_min_##name(T a, T b) { return ((a < b) | (a != a)) ? a : b; }              \
+    TUNE_INLINE T tune_max_##name(T a, T b) { return ((a > b) | (a != a)) ? a : b; }              \
     TUNE_LIBM(name, T, abs, __builtin_fabs##f)                                                    \
     TUNE_LIBM(name, T, sqrt, __builtin_sqrt##f)                                                   \
     TUNE_LIBM(name, T, exp, __builtin_exp##f)                                                     \
@@ -72,8 +77,6 @@ TUNE_INLINE int16_t tune_abs_i16(int16_t a) { return a < 0 ? -a : a; }
     TUNE_LIBM(name, T, ceil, __builtin_ceil##f)                                                   \
     TUNE_LIBM(name, T, trunc, __builtin_trunc##f)                                                 \
     TUNE_LIBM(name, T, round, __builtin_rint##f)                                                  \
-    TUNE_INLINE T tune_infinity_##name(void) { return __builtin_inf##f(); }                       \
-    TUNE_INLINE T tune_nan_##name(void) { return __builtin_nan##f(""); }                          \
     TUNE_INLINE T tune_pow_##name(T a, T b) { return __builtin_pow##f(a, b); }                    \
     TUNE_INLINE T tune_atan2_##name(T a, T b) { return __builtin_atan2##f(a, b); }                \
     TUNE_INLINE T tune_mod_##name(T a, T b) {                                                     \
@@ -207,9 +210,9 @@ TUNE_FLOAT(f64, double, )
         const tune_##V##_mask wanted = (tune_##V##_mask)((lane >= (S)from) & (lane < (S)to));      \
         tune_store_##V(cell, tune_select_##V(wanted, a, tune_load_##V(cell)));                     \
     }                                                                                              \
-    TUNE_INLINE V tune_min_##V(V a, V b) { return tune_select_##V((tune_##V##_mask)(a < b), a, b); } \
-    TUNE_INLINE V tune_max_##V(V a, V b) { return tune_select_##V((tune_##V##_mask)(a > b), a, b); } \
-    TUNE_INLINE V tune_abs_##V(V a) { return tune_max_##V(a, -a); }
+    TUNE_INLINE V tune_min_##V(V a, V b) { return tune_select_##V((tune_##V##_mask)((a < b) | (a != a)), a, b); } \
+    TUNE_INLINE V tune_max_##V(V a, V b) { return tune_select_##V((tune_##V##_mask)((a > b) | (a != a)), a, b); } \
+    TUNE_INLINE V tune_abs_##V(V a) { return tune_select_##V((tune_##V##_mask)(a > 0), a, 0 - a); }
 
 /* For positive divisors. With a constant one, compilers multiply instead. */
 #define TUNE_VECTOR_DIVISION(V, T)                                                   \

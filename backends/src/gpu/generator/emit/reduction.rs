@@ -11,7 +11,7 @@ use crate::gpu::generator::cells::CellKernel;
 use crate::gpu::generator::memory::{WIDEST, covering, power_dividing, round_up};
 use crate::gpu::generator::sketch::Reduction;
 
-use crate::ir::{Block, Id, Loop, Node, Span};
+use crate::ir::{BLOCK, Block, Id, Loop, Node, Span};
 
 /// More copies of a loop's body than this only slow the build.
 const MOST_UNROLLED: i64 = 16;
@@ -21,6 +21,8 @@ pub struct Totals<'a> {
     pub reduction: &'a Reduction,
     /// For each of its nodes.
     registers: Vec<Source>,
+    /// For a long sum: at each level, where each node keeps the total of the blocks below.
+    carried: Vec<Vec<Source>>,
     cells: Vec<Vec<Id>>,
 }
 
@@ -33,6 +35,7 @@ pub fn write(
     let cells = own_cells(frame);
     let geometry = &kernel.geometry;
     let tile: Vec<i64> = geometry.axes.iter().map(|axis| axis.tile()).collect();
+    let carries = kernel.carries(&frame.dag);
     let mut declare = |id: &Id| match geometry.is_serial {
         true => frame.shared("total", frame.dag.ty(*id).element(), &tile),
         false => frame.registers("total", frame.dag.ty(*id).element(), &[cells.len() as i64]),
@@ -41,12 +44,16 @@ pub fn write(
         kernel,
         reduction,
         registers: reduction.nodes.iter().map(&mut declare).collect(),
+        carried: (0..carries)
+            .map(|_| reduction.nodes.iter().map(&mut declare).collect())
+            .collect(),
         cells,
     };
     let mut code = Block::default();
-    let mut start = totals.for_each(frame, |frame, total| {
-        frame.dag.identity(total.reducer, frame.dag.ty(total.value))
-    });
+    let levels = 0..=carries;
+    let mut start: Batch = levels
+        .flat_map(|level| totals.clear(frame, level))
+        .collect();
     if geometry.is_serial {
         return (totals.by_rows(frame, start), totals.registers);
     }
@@ -60,6 +67,7 @@ pub fn write(
     } else {
         staging::write(frame, &totals)
     });
+    code.append(totals.gather(frame));
     if kernel.geometry.lanes > 1 {
         code.append(totals.tree(frame));
     }
@@ -87,9 +95,86 @@ struct Total {
 
 impl Totals<'_> {
     /// Assigns every total what `new` gives for it.
-    fn for_each(&self, frame: &mut Frame, mut new: impl FnMut(&mut Frame, Total) -> Id) -> Batch {
+    fn for_each(&self, frame: &mut Frame, new: impl FnMut(&mut Frame, Total) -> Id) -> Batch {
+        self.for_each_at(frame, 0, new)
+    }
+
+    /// Level 0 has the running totals.
+    fn level(&self, level: usize) -> &[Source] {
+        level
+            .checked_sub(1)
+            .map_or(&self.registers, |above| &self.carried[above])
+    }
+
+    fn clear(&self, frame: &mut Frame, level: usize) -> Batch {
+        self.for_each_at(frame, level, |frame, total| {
+            frame.dag.identity(total.reducer, frame.dag.ty(total.value))
+        })
+    }
+
+    /// Adds the totals of one level to those of another.
+    fn merge(&self, frame: &mut Frame, from: usize, to: usize) -> Batch {
+        self.for_each_at(frame, to, |frame, own| {
+            let (source, number) = (self.level(from)[own.node], frame.dag.int(own.cell as i64));
+            let other = total(frame, source, &self.cells[own.cell], number);
+            frame.dag.combine(own.reducer, own.value, other)
+        })
+    }
+
+    /// Code for all the totals that a thread holds.
+    fn over_totals(&self, frame: &mut Frame, batches: Vec<Batch>) -> Block {
+        let (body, code) = (&self.kernel.stage.body, frame.section(&[], batches));
+        match self.kernel.geometry.is_serial {
+            true => rows::over_threads(frame, &body.domain, 0..body.rank(), code),
+            false => code,
+        }
+    }
+
+    /// Ends a loop's body, which adds `additions` terms to each total, by moving full blocks up a level.
+    pub fn carry(&self, frame: &mut Frame, before: &mut Block, body: &mut Block, additions: i64) {
+        if self.carried.is_empty() {
+            return;
+        }
+        let rounds = frame.names.claim("rounds");
+        before.line(format!("int {rounds} = 0;"));
+        body.line(format!("{rounds}++;"));
+        for level in 0..self.carried.len() {
+            let batches = vec![
+                self.merge(frame, level, level + 1),
+                self.clear(frame, level),
+            ];
+            let period = covering(BLOCK, additions) * BLOCK.pow(level as u32);
+            body.when(
+                &format!("{rounds} % {period} == 0"),
+                self.over_totals(frame, batches),
+            );
+        }
+    }
+
+    /// Brings what was carried back into the running totals.
+    fn gather(&self, frame: &mut Frame) -> Block {
+        let mut code = Block::default();
+        for level in 1..=self.carried.len() {
+            let batch = self.merge(frame, level, 0);
+            code.braced("", self.over_totals(frame, vec![batch]));
+        }
+        code
+    }
+
+    fn for_each_at(
+        &self,
+        frame: &mut Frame,
+        level: usize,
+        mut new: impl FnMut(&mut Frame, Total) -> Id,
+    ) -> Batch {
         let mut batch = Vec::new();
-        for (node, (id, source)) in self.reduction.nodes.iter().zip(&self.registers).enumerate() {
+        for (node, (id, source)) in self
+            .reduction
+            .nodes
+            .iter()
+            .zip(self.level(level))
+            .enumerate()
+        {
             let Node::Reduce { reducer, .. } = *frame.dag.node(*id) else {
                 unreachable!("the sketch found a reduction");
             };
@@ -204,14 +289,25 @@ impl Totals<'_> {
         let places: Vec<Id> = (0..width)
             .map(|lane| frame.dag.offset(first, lane))
             .collect();
-        code.line(format!(
+        let mut run = Block::of(format!(
             "#pragma unroll {}",
             (each / width).min(covering(MOST_UNROLLED, self.cells.len() as i64).max(2))
         ));
-        code.repeat(
-            Loop::resuming(&name, plus(&to, 1 - width)).by(lanes * width),
-            self.add(frame, &places, &[]),
-        );
+        let (stride, whole) = (lanes * width, plus(&to, 1 - width));
+        let adding = self.add(frame, &places, &[]);
+        if self.carried.is_empty() {
+            run.repeat(Loop::resuming(&name, whole).by(stride), adding);
+            code.append(run);
+        } else {
+            let (stop, length) = (frame.names.claim("stop"), BLOCK * lanes);
+            run.repeat(Loop::resuming(&name, &stop).by(stride), adding);
+            let mut block = Block::of(format!(
+                "const int {stop} = {name} + tune_min_i32({whole} - {name}, {length});"
+            ));
+            block.append(run);
+            self.carry(frame, &mut code, &mut block, BLOCK);
+            code.braced(format!("while ({name} < {whole})"), block);
+        }
         if width > 1 && frame.dag.as_int(end).is_none_or(|end| end % width != 0) {
             let last = frame.known(&name, *terms, 1);
             code.repeat(Loop::resuming(&name, to), self.add(frame, &[last], &[]));
@@ -228,8 +324,7 @@ impl Totals<'_> {
             self.kernel.terms_at_once(),
         );
         let (last, size) = (body.rank() - 1, round_up(self.kernel.terms.tile, width));
-        let start = frame.section(&[], vec![start]);
-        let mut code = rows::over_threads(frame, &body.domain, 0..last + 1, start);
+        let mut code = self.over_totals(frame, vec![start]);
 
         // Cells that are not computed need no totals, and reads for them would have to be clamped.
         let mut wanted = body.domain.clone();
@@ -259,10 +354,10 @@ impl Totals<'_> {
         }
         frame.firsts = all;
         let chunks = Loop::new(&chunk, terms.lo.to_string(), (terms.hi + 1).to_string());
-        code.repeat(
-            chunks.of_type("int").by(size),
-            rows::over_threads(frame, &wanted, 0..last, each),
-        );
+        let mut each = rows::over_threads(frame, &wanted, 0..last, each);
+        self.carry(frame, &mut code, &mut each, size);
+        code.repeat(chunks.of_type("int").by(size), each);
+        code.append(self.gather(frame));
         code
     }
 

@@ -98,6 +98,7 @@ pub fn write(frame: &mut Frame, totals: &Totals) -> Block {
         each.append(use_chunk(frame, totals, &copies, (chunk, zero), &to));
         each.line(barrier);
     }
+    totals.carry(frame, &mut code, &mut each, size);
     code.line("#pragma unroll 1");
     code.repeat(
         Loop::new(&chunk_name, from, to).of_type("int").by(size),

@@ -10,8 +10,7 @@ use crate::ir::Block;
 
 const OPTIONS: &str = "    const char *xclbin; /* on a card: the bitstream. The default is @NAME@.xclbin */\n    \
                        int device;         /* on a card: which one */";
-const EXTRAS: &str = "/* Why the latest call on this thread failed. */\nconst char *@NAME@_error(void);\n\n\
-                      /* In simulation: the bytes that the plan's kernels have moved to and from device memory. */\n\
+const EXTRAS: &str = "/* In simulation: the bytes that the plan's kernels have moved to and from device memory. */\n\
                       double @NAME@_offchip_bytes(const @NAME@_plan *plan);\n\n";
 
 impl Emitter<'_> {
@@ -42,7 +41,7 @@ impl Emitter<'_> {
             .map(|array| format!("(void *){array}"))
             .collect();
         let seek = format!(
-            "\nint {name}_seek({name}_plan *plan, long t) {{ return plan ? (*plan)->seek(t) : 1; }}\n"
+            "\nint {name}_seek({name}_plan *plan, long t) {{ return plan ? (*plan)->seek(t) : tune::Plan::refuse(1, \"the plan is NULL\"); }}\n"
         );
         let source = include_str!("../../runtime/host.cpp")
             .replace("@SEEK@\n", if program.steps.is_some() { &seek } else { "" })

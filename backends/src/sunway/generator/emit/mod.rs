@@ -92,6 +92,7 @@ pub fn kernel(schedule: &Schedule) -> Candidate {
         list(arrays().map(|array| array.levels))
     ));
     let calls = Calls {
+        why_not: "there is not enough memory",
         open: &format!(
             "tune_open_alone(&{name}_stepper, tune_levels, {})",
             steppers.option

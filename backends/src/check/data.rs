@@ -1,0 +1,207 @@
+//! Data to check on besides the user's own, for faults that theirs would hide.
+
+use rayon::prelude::*;
+use spaces::{Argument, Input};
+
+use super::cell::{Cell, for_element};
+use crate::memory::CHUNK_BYTES;
+
+/// The cells at each end of an array that are never left at zero, since loops go wrong at their ends.
+pub const DENSE_ENDS: usize = 64;
+/// With no more terms than this that are not zero, an `f32` sum of products of ones and twos is exact.
+const EXACT_TERMS: f64 = (1 << 22) as f64;
+/// With this few, one term shows in the sum even after it has been divided or had its root taken.
+const TELLING_TERMS: f64 = 1024.0;
+/// Up to this many, it does so anyway.
+const TELLING_WITHOUT_ZEROS: f64 = (1 << 16) as f64;
+/// A range of integers is narrow below this.
+const FEW_INTEGERS: f64 = 16.0;
+/// Results of no more cells than this are taken for totals.
+const CELLS_OF_A_TOTAL: usize = 16;
+
+/// What one array starts from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fill {
+    /// The data that it is tuned on.
+    Given,
+    /// Uniform from the one to the other.
+    Uniform(f64, f64),
+    /// One or two `unit`s in a `share` of the cells, and zero in the rest.
+    Small { unit: f64, signed: bool, share: f64 },
+}
+
+/// What every array starts from. Empty for the data that is tuned on.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DataSet(pub(super) Vec<Fill>);
+
+impl DataSet {
+    /// Whether it is the data that is tuned on.
+    pub fn is_given(&self) -> bool {
+        self.0.iter().all(|fill| *fill == Fill::Given)
+    }
+
+    pub(super) fn fill(&self, place: usize) -> &Fill {
+        self.0.get(place).unwrap_or(&Fill::Given)
+    }
+
+    /// Whether it is there to show each term of a sum.
+    pub(super) fn is_exact(&self) -> bool {
+        self.0.iter().any(|fill| matches!(fill, Fill::Small { .. }))
+    }
+
+    /// Random data in place of any that may be flat or mostly zero, where a cell that is read
+    /// from the wrong place, or not computed, comes out right all the same.
+    pub(super) fn varied(arguments: &[Argument], ranges: &[(f64, f64)]) -> Self {
+        let fill = |(argument, &(least, most)): (&Argument, &(f64, f64))| {
+            let is_drawn = matches!(
+                argument.input,
+                Input::Floats { .. } | Input::Integers { .. }
+            );
+            let is_scalar = argument.shape.is_empty();
+            match (least, most) {
+                _ if least < most && is_drawn || is_scalar && least != 0.0 => Fill::Given,
+                _ if least < most => Fill::Uniform(least, most),
+                (0.0, _) => Fill::Uniform(0.0, 1.0),
+                _ => Fill::Uniform(least.min(least / 2.0), least.max(least / 2.0)),
+            }
+        };
+        Self(arguments.iter().zip(ranges).map(fill).collect())
+    }
+
+    /// The same with more values for its integers, if some have so few that a wrong cell is often right by chance.
+    pub(super) fn widened(&self, arguments: &[Argument]) -> Option<Self> {
+        let fill = |(fill, argument): (&Fill, &Argument)| match *fill {
+            Fill::Uniform(least, most)
+                if !argument.element.is_float() && most - least < FEW_INTEGERS =>
+            {
+                Fill::Uniform(0.0, 100.0)
+            }
+            _ => fill.clone(),
+        };
+        Some(Self(self.0.iter().zip(arguments).map(fill).collect())).filter(|wide| wide != self)
+    }
+
+    /// Small whole numbers, for a program whose sums have this many terms.
+    pub(super) fn exact(arguments: &[Argument], terms: f64) -> Vec<Self> {
+        let set = |signed: bool, telling: f64| {
+            let fill = |argument: &Argument| Fill::Small {
+                unit: 1.0,
+                signed: signed && argument.element.is_float(),
+                share: (telling / terms).min(1.0),
+            };
+            Self(arguments.iter().map(fill).collect())
+        };
+        let sparse = (terms > TELLING_WITHOUT_ZEROS).then(|| set(false, TELLING_TERMS));
+        [set(true, EXACT_TERMS)].into_iter().chain(sparse).collect()
+    }
+
+    /// The same for the user's code, which may rely on its data: only long arrays of random floats
+    /// change, and they stay in their range unless a formula says what any value means. A sum to a few
+    /// cells can make no use of its data, and gets signs.
+    pub(super) fn exact_within(
+        arguments: &[Argument],
+        ranges: &[(f64, f64)],
+        terms: f64,
+        has_formula: bool,
+    ) -> Self {
+        let results = arguments.iter().filter(|argument| argument.written);
+        let is_total = results.map(Argument::cells).sum::<usize>() <= CELLS_OF_A_TOTAL;
+        let fill = |(argument, &(least, most)): (&Argument, &(f64, f64))| {
+            let is_summed = argument.cells() as f64 >= terms && argument.element.is_float();
+            let is_drawn = drawn_range(argument).is_some();
+            let signed = is_total || least < 0.0 && least <= -most;
+            let unit = match is_total {
+                _ if argument.written || !is_summed => return Fill::Given,
+                true => 1.0,
+                false if is_drawn && has_formula => 1.0,
+                false if is_drawn && least <= 0.0 && most > 0.0 => {
+                    (most.log2().ceil() - 2.0).exp2()
+                }
+                false => return Fill::Given,
+            };
+            Fill::Small {
+                unit,
+                signed,
+                share: (EXACT_TERMS / terms).min(1.0),
+            }
+        };
+        Self(arguments.iter().zip(ranges).map(fill).collect())
+    }
+
+    /// Says which data a message is about.
+    pub(super) fn phrase(&self) -> &'static str {
+        match (self.is_given(), self.is_exact()) {
+            (true, _) => "",
+            (_, true) => "on data whose sums are exact, ",
+            _ => "on random data, ",
+        }
+    }
+}
+
+impl Fill {
+    /// Overwrites an array, unless it is to have the given data. Arrays of one `seed` have their
+    /// zeros in the same places, so that their products have no more.
+    pub(super) fn write(&self, argument: &Argument, place: usize, seed: u64, bytes: &mut [u8]) {
+        if *self != Self::Given {
+            let seeds = [seed << 48, seed << 48 | (1 + place as u64) << 32];
+            let is_float = argument.element.is_float();
+            for_element!(argument.element, write(self, seeds, is_float, bytes));
+        }
+    }
+}
+
+fn write<T: Cell>(fill: &Fill, seeds: [u64; 2], is_float: bool, bytes: &mut [u8]) {
+    const CHUNK_CELLS: usize = CHUNK_BYTES / 8;
+    let cells: &mut [T] = bytemuck::cast_slice_mut(bytes);
+    let middle = DENSE_ENDS..cells.len().saturating_sub(DENSE_ENDS);
+    let chunks = cells.par_chunks_mut(CHUNK_CELLS).enumerate();
+    chunks.for_each(|(number, chunk)| {
+        let [mut shared, mut own] =
+            seeds.map(|seed| fastrand::Rng::with_seed(seed + number as u64));
+        for (index, cell) in (number * CHUNK_CELLS..).zip(chunk) {
+            *cell = T::of(match *fill {
+                Fill::Uniform(least, most) if is_float => {
+                    let share = own.f64();
+                    least * (1.0 - share) + most * share
+                }
+                Fill::Uniform(least, most) => (least + own.f64() * (most - least + 1.0)).floor(),
+                Fill::Small {
+                    unit,
+                    signed,
+                    share,
+                } => {
+                    let is_zero = shared.f64() >= share && middle.contains(&index);
+                    let multiple = [1.0, 2.0, -1.0, -2.0][own.usize(..if signed { 4 } else { 2 })];
+                    if is_zero { 0.0 } else { multiple * unit }
+                }
+                Fill::Given => unreachable!("it is copied"),
+            });
+        }
+    });
+}
+
+/// The least and the greatest finite value of an array, or zeros if it has none.
+pub fn range(argument: &Argument, bytes: &[u8]) -> (f64, f64) {
+    fn of_cells<T: Cell>(bytes: &[u8]) -> Option<(f64, f64)> {
+        let hull = |a: (f64, f64), b: (f64, f64)| (a.0.min(b.0), a.1.max(b.1));
+        let values = bytemuck::cast_slice::<u8, T>(bytes)
+            .par_iter()
+            .map(|cell| cell.value());
+        values
+            .filter(|x| x.is_finite())
+            .map(|x| (x, x))
+            .reduce_with(hull)
+    }
+    drawn_range(argument)
+        .or_else(|| for_element!(argument.element, of_cells(bytes)))
+        .unwrap_or_default()
+}
+
+/// The same for an array that is drawn from a range.
+pub fn drawn_range(argument: &Argument) -> Option<(f64, f64)> {
+    match argument.input {
+        Input::Floats { min, max } => Some((min, max)),
+        Input::Integers { min, max } => Some((min as f64, max as f64)),
+        _ => None,
+    }
+}

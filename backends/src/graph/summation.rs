@@ -1,0 +1,71 @@
+//! What a pipeline does about its long sums.
+
+use std::collections::HashMap;
+
+use spaces::program::{Element, Reducer, Type};
+
+use super::{Pipeline, trips};
+use crate::ir::{Dag, Id, Node, longest_run};
+
+impl Pipeline {
+    /// Notes the most terms of each reduction, by which the printer knows the sums to take in blocks.
+    pub(super) fn count_terms(&mut self) {
+        for formula in &self.formulas {
+            let Some(mut region) = formula.computed.as_ref().map(|cells| self.region(cells)) else {
+                continue;
+            };
+            for reduction in self.dag.reductions(&[formula.value]) {
+                let counter = self.dag.node(reduction).operands()[0];
+                let terms = trips(&mut self.dag, &mut region, counter) as i64;
+                self.dag
+                    .set_most_terms(counter, terms.max(self.dag.most_terms(counter)));
+            }
+        }
+    }
+
+    /// For a target that keeps each total in one place: long sums of `f32` get a total of `f64`, and no blocks.
+    pub fn with_wide_totals(mut self) -> Self {
+        for formula in &mut self.formulas {
+            let dag = &mut self.dag;
+            // For each sum, its terms together with those of the sums directly inside it.
+            let mut terms: HashMap<Id, f64> = HashMap::new();
+            formula.value = dag.rewrite(&[formula.value], |dag, old, new| {
+                let (Some((counter, term)), Type::F32) = (as_sum(dag, old), dag.ty(old)) else {
+                    return new;
+                };
+                let all = dag.most_terms(counter) as f64 * terms.get(&term).unwrap_or(&1.0);
+                terms.insert(old, all);
+                if all <= longest_run(Type::F32) as f64 {
+                    return new;
+                }
+                let wide = widened(dag, new);
+                dag.cast(Element::F32, Type::F32, wide)
+            })[0];
+        }
+        self.dag.forget_most_terms();
+        self
+    }
+}
+
+/// The counter and the term of a sum.
+pub(super) fn as_sum(dag: &Dag, id: Id) -> Option<(Id, Id)> {
+    match *dag.node(id) {
+        Node::Reduce {
+            reducer: Reducer::Sum,
+            counter,
+            term,
+        } => Some((counter, term)),
+        _ => None,
+    }
+}
+
+fn widened(dag: &mut Dag, id: Id) -> Id {
+    match (as_sum(dag, id), dag.node(id)) {
+        (Some((counter, term)), _) => {
+            let term = widened(dag, term);
+            dag.reduce(Reducer::Sum, counter, term)
+        }
+        (_, &Node::Cast(Element::F32, wide)) if dag.ty(wide) == Type::F64 => wide,
+        _ => dag.cast(Element::F64, Type::F64, id),
+    }
+}

@@ -1,0 +1,46 @@
+//! A program whose rounding errors can be chosen, to see how far they move its results.
+
+use super::{Array, Element, Program, Role};
+
+/// The errors of one perturbed run, in multiples of each operation's usual worst.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Noise {
+    /// The same in every cell.
+    pub lean: f32,
+    /// The most that falls at random.
+    pub scatter: f32,
+    /// A further error of sums, which has their own sign.
+    pub gain: f32,
+    /// A whole number that picks the random errors.
+    pub seed: f32,
+}
+
+impl Noise {
+    /// How many `f32` hold it.
+    pub const CELLS: usize = 4;
+
+    /// As a perturbed program takes it.
+    pub fn cells(self) -> [f32; Self::CELLS] {
+        [self.lean, self.scatter, self.gain, self.seed]
+    }
+}
+
+impl Program {
+    /// `NAME_perturbed`: the same mathematics with the errors of a [`Noise`], which is its last array.
+    /// Generators add them; the evaluator does not.
+    pub fn perturbed(&self) -> Self {
+        let (mut program, mut name) = (self.clone(), "noise".to_owned());
+        while self.arrays.iter().any(|array| array.name == name) {
+            name.push('0');
+        }
+        program.name += "_perturbed";
+        program.noise = Some(self.arrays.len());
+        program.arrays.push(Array {
+            name,
+            element: Element::F32,
+            shape: vec![Noise::CELLS],
+            role: Role::Input,
+        });
+        program
+    }
+}
