@@ -178,7 +178,7 @@ fn nudge<T: Cell>(bytes: &mut [u8], seed: u64, units: f64) {
         .par_chunks_mut(CHUNK_BYTES)
         .enumerate()
         .for_each(|(number, chunk)| {
-            let mut random = fastrand::Rng::with_seed(seed + number as u64);
+            let mut random = data::stream(seed + number as u64);
             for cell in bytemuck::cast_slice_mut::<u8, T>(chunk) {
                 *cell = cell.nudged(units * (2.0 * random.f64() - 1.0));
             }

@@ -150,14 +150,19 @@ impl Fill {
     }
 }
 
+/// Seeds that differ in a few bits would give streams that resemble each other.
+pub fn stream(seed: u64) -> fastrand::Rng {
+    let hash = blake3::hash(&seed.to_le_bytes());
+    fastrand::Rng::with_seed(bytemuck::pod_read_unaligned(&hash.as_bytes()[..8]))
+}
+
 fn write<T: Cell>(fill: &Fill, seeds: [u64; 2], is_float: bool, bytes: &mut [u8]) {
     const CHUNK_CELLS: usize = CHUNK_BYTES / 8;
     let cells: &mut [T] = bytemuck::cast_slice_mut(bytes);
     let middle = DENSE_ENDS..cells.len().saturating_sub(DENSE_ENDS);
     let chunks = cells.par_chunks_mut(CHUNK_CELLS).enumerate();
     chunks.for_each(|(number, chunk)| {
-        let [mut shared, mut own] =
-            seeds.map(|seed| fastrand::Rng::with_seed(seed + number as u64));
+        let [mut shared, mut own] = seeds.map(|seed| stream(seed + number as u64));
         for (index, cell) in (number * CHUNK_CELLS..).zip(chunk) {
             *cell = T::of(match *fill {
                 Fill::Uniform(least, most) if is_float => {
