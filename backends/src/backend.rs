@@ -5,7 +5,7 @@
 //! the two is plain data.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use spaces::{Config, Knob, SpaceFile};
 
 use crate::memory::Buffer;
 use crate::turns::Claim;
-use crate::{Error, Failure, Job, Measurement, Outcome};
+use crate::{Candidate, Error, Failure, Job, Measurement, Outcome, Placed};
 
 /// Every backend in this build.
 pub fn all() -> &'static [&'static dyn Backend] {
@@ -210,6 +210,15 @@ impl Problem {
             .or_else(|| self.file.backend(backend).device)
     }
 
+    /// Whether the compiler of a backend may be asked about itself, with its flags.
+    pub(crate) fn may_ask(&self, backend: &str) -> bool {
+        let settings = self.file.backend(backend);
+        let is_ours = settings.compiler.is_none()
+            && settings.job.mpi_compiler.is_none()
+            && settings.flags.is_empty();
+        is_ours || !self.options.only_looks
+    }
+
     /// For a backend that has no emulator.
     pub(crate) fn refuse_emulation(&self, backend: &str) -> Result<(), Error> {
         match self.options.emulate {
@@ -223,6 +232,7 @@ impl Problem {
 
 /// The flags that backends heed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Options {
     /// Run on the host in place of the target.
     pub emulate: bool,
@@ -242,6 +252,8 @@ pub struct Options {
     pub timeout: Option<Duration>,
     /// The most bytes that a worker and its tools may hold, if the user has said.
     pub memory: Option<u64>,
+    /// Whether the space is only being looked at, so that nothing which its file names may be started.
+    pub only_looks: bool,
 }
 
 /// What a probe found.
@@ -284,60 +296,11 @@ pub struct Capabilities {
 /// Files as name and text. A name has no folder.
 pub type Files = Vec<(String, String)>;
 
-/// Everything needed to build and run one configuration.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Candidate {
-    /// Its source, with anything else that a configuration decides, such as launch geometry.
-    pub files: Files,
-    /// The memory that it allocates beyond the caller's arrays.
-    pub extra_bytes: u64,
-}
-
-impl Candidate {
-    /// Equal for candidates that need timing only once.
-    pub fn hash(&self) -> String {
-        fingerprint(&self.files)
-    }
-
-    /// Writes its files to a new folder.
-    pub fn place(self, folder: PathBuf) -> Result<Placed, Error> {
-        let write = || {
-            std::fs::create_dir(&folder)?;
-            self.files
-                .iter()
-                .try_for_each(|(name, text)| std::fs::write(folder.join(name), text))
-        };
-        write().map_err(|cause| {
-            Error::Failed(format!("cannot write to {}: {cause}", folder.display()))
-        })?;
-        Ok(Placed {
-            candidate: self,
-            folder,
-        })
-    }
-}
-
 /// A short hash of a value, for keys.
 pub fn fingerprint(value: &impl Serialize) -> String {
     let mut hasher = blake3::Hasher::new();
     serde_json::to_writer(&mut hasher, value).expect("keys are plain data");
     hasher.finalize().to_hex()[..32].to_owned()
-}
-
-/// A candidate and its folder, which goes when this is dropped.
-#[derive(Debug)]
-pub struct Placed {
-    /// What the folder was given.
-    pub candidate: Candidate,
-    /// Never the path of an earlier one.
-    pub folder: PathBuf,
-}
-
-impl Drop for Placed {
-    fn drop(&mut self) {
-        // What stays goes with the worker's scratch folder.
-        let _ = std::fs::remove_dir_all(&self.folder);
-    }
 }
 
 /// What making the reference showed.

@@ -3,6 +3,7 @@
 //! Internal to `tune`, with no promise of stability. Knows no strategy or database.
 
 mod backend;
+mod candidate;
 mod catalogue;
 mod check;
 mod command;
@@ -19,14 +20,17 @@ pub mod memory;
 mod mpi;
 mod outcome;
 pub mod process;
+pub mod reads;
+pub mod rules;
 mod sources;
 mod sunway;
 pub mod turns;
 
 pub use backend::{
-    Backend, Builder, Candidate, Capabilities, Device, Evidence, Files, Finding, Options, Placed,
-    Plan, Preparation, Problem, Session, Watch, all, fingerprint, named,
+    Backend, Builder, Capabilities, Device, Evidence, Files, Finding, Options, Plan, Preparation,
+    Problem, Session, Watch, all, fingerprint, named,
 };
+pub use candidate::{Candidate, Placed};
 pub use check::Coverage;
 pub use export::make_words;
 pub use ir::c_type;

@@ -145,7 +145,14 @@ pub fn require(bytes: u64, purpose: &str) -> Result<u64, Error> {
     })
 }
 
-/// How much more memory this process can use without swapping or passing its container's limit.
+static CAP: std::sync::OnceLock<u64> = std::sync::OnceLock::new();
+
+/// Has this process count on no more than so many bytes.
+pub fn cap(bytes: u64) {
+    CAP.get_or_init(|| bytes);
+}
+
+/// How much more memory this process can use without swapping, or passing its container's limit or the user's.
 pub fn available() -> u64 {
     let read = |path: &Path| std::fs::read_to_string(path).unwrap_or_default();
     let free = read(Path::new("/proc/meminfo")).lines().find_map(|line| {
@@ -168,6 +175,7 @@ pub fn available() -> u64 {
     limits
         .filter_map(|file| read(&file).trim().parse().ok())
         .chain(free)
+        .chain(CAP.get().copied())
         .min()
         .unwrap_or(u64::MAX)
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Coverage;
+use crate::reads::Reads;
 
 /// A fault of the whole problem or machine, rather than of one candidate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -16,6 +17,15 @@ pub enum Error {
     /// Something that should have worked did not.
     #[error("{0}")]
     Failed(String),
+}
+
+impl Error {
+    /// Stands for a compiler that was not looked for, since nothing is to be built.
+    pub(crate) fn not_asked() -> Self {
+        Self::Failed(
+            "the compiler that the space file names is started only to search or to run".into(),
+        )
+    }
 }
 
 impl From<spaces::Error> for Error {
@@ -139,6 +149,8 @@ pub struct Measurement {
     pub cut_short: bool,
     /// What the user should know about the check, if it has changed since the preparation.
     pub notes: Vec<String>,
+    /// The files that its worker has seen read so far.
+    pub reads: Reads,
 }
 
 impl Measurement {
@@ -165,6 +177,8 @@ pub struct Failure {
     pub log: String,
     /// Any figures that it gave all the same, such as those of a design that does not fit.
     pub metrics: BTreeMap<String, f64>,
+    /// The files that its worker has seen read so far.
+    pub reads: Reads,
 }
 
 /// The ways in which a candidate fails.
@@ -199,6 +213,7 @@ impl Fault {
             fault: self,
             log: log.into(),
             metrics: BTreeMap::new(),
+            reads: Reads::new(),
         }
     }
 }

@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::reads::Witness;
 use crate::{Failure, Fault};
 
 /// How long a compiler may take over a question or a trivial file.
@@ -290,6 +291,7 @@ pub fn run(command: &mut Command, deadline: Duration) -> io::Result<Finished> {
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
+    let _witness = Witness::to(command);
     let group = Group::new()?;
     let started = Instant::now();
     let mut child = command.process_group(group.id()).spawn()?;

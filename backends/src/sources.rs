@@ -25,6 +25,13 @@ fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::Input(format!("cannot read {}: {cause}", path.display()))
 }
 
+pub(crate) fn edited(path: &Path) -> Error {
+    Error::Failed(format!(
+        "{} changed during the search; run the same command again",
+        path.display()
+    ))
+}
+
 fn stamp(path: &Path) -> io::Result<(SystemTime, u64)> {
     let about = path.metadata()?;
     Ok((about.modified()?, about.len()))
@@ -85,10 +92,7 @@ impl Sources {
         };
         match self.files.iter().find(|file| !is_same(file)) {
             None => Ok(()),
-            Some(file) => Err(Error::Failed(format!(
-                "{} changed during the search; run the same command again",
-                file.path.display()
-            ))),
+            Some(file) => Err(edited(&file.path)),
         }
     }
 }

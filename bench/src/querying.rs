@@ -91,6 +91,7 @@ fn fill(db: &Path, flags: &Flags) -> Result<()> {
     let (store, mut random) = (Store::open(db)?, Xoshiro256PlusPlus::seed_from_u64(0));
     for problem in 0..flags.problems {
         let setting = Setting {
+            file: None,
             name: "invented".into(),
             backend: "cpu".into(),
             device: "none".into(),

@@ -3,7 +3,7 @@
 use rusqlite::{OptionalExtension, Row};
 use serde::Serialize;
 
-use crate::read::{FILTER, TRIAL_FILTER, json};
+use crate::read::{FILTER, TRIAL_FILTER, UNREFUTED, json};
 use crate::records::Json;
 use crate::{Error, Filter, Placing, RunId, SettingId, Status, Store, TrialId};
 
@@ -52,8 +52,8 @@ impl Store {
         // The bare `a.id` is that of the row which has the minimum.
         let query = format!(
             "SELECT r.id, r.started, r.strategy, r.seed, count(*) AS trials,
-                    iif(a.status = 'ok', a.id, NULL) AS best,
-                    min(iif(a.status = 'ok', iif(t.facts ->> 'objective' IS NULL, a.seconds, a.score), NULL))
+                    iif(a.status = 'ok' AND {UNREFUTED}, a.id, NULL) AS best,
+                    min(iif(a.status = 'ok' AND {UNREFUTED}, iif(t.facts ->> 'objective' IS NULL, a.seconds, a.score), NULL))
              FROM settings t JOIN attempts a ON a.setting = t.id JOIN runs r ON r.id = a.run
              WHERE {FILTER} AND {TRIAL_FILTER} GROUP BY r.id ORDER BY r.started, r.id"
         );

@@ -5,7 +5,10 @@
 mod error;
 pub mod exchange;
 mod history;
+pub mod key;
+mod lineage;
 mod merge;
+mod migrations;
 mod open;
 mod read;
 mod records;
@@ -13,6 +16,7 @@ mod write;
 
 pub use error::Error;
 pub use history::{Glimpse, RunSummary};
+pub use lineage::Bequest;
 pub use merge::Merged;
 pub use open::Store;
 pub use read::{Filter, Overview};

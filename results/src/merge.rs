@@ -6,6 +6,7 @@ use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, Result, params_from_iter};
 use serde::Serialize;
 
+use crate::lineage::NOTE_READ;
 use crate::records::Json;
 use crate::write::{apply_final, challenge, withdraw};
 use crate::{Error, Final, Placing, RunId, SettingId, Status, Store, TrialId};
@@ -30,7 +31,7 @@ struct Table {
 const SETTINGS: Table = Table {
     name: "settings",
     key: &["name", "backend", "sizes", "device", "evidence", "facts"],
-    rest: &["last_used"],
+    rest: &["last_used", "file"],
 };
 const RUNS: Table = Table {
     name: "runs",
@@ -107,6 +108,7 @@ impl Merge<'_> {
         for table in [SETTINGS, RUNS, ATTEMPTS, READINGS, SOURCES, EXPORTS] {
             self.copy(&table)?;
         }
+        self.copy_reads()?;
         self.withdraw_failures()?;
         self.challenge_winners()?;
         self.copy_finals()?;
@@ -172,6 +174,25 @@ impl Merge<'_> {
                 .entry(name)
                 .or_default()
                 .insert(row.get(0)?, copied);
+        }
+        Ok(())
+    }
+
+    /// The next search of each setting looks at its files, and at its trials' code, again.
+    fn copy_reads(&self) -> Result<()> {
+        for setting in self.ids[SETTINGS.name].values() {
+            self.to.execute(
+                "UPDATE settings SET vouched_by = NULL WHERE id = ?",
+                [setting.id],
+            )?;
+        }
+        let mut reads = self.from.prepare("SELECT setting, path, hash FROM reads")?;
+        for read in reads.query_map([], |row| row.try_into())? {
+            let (setting, path, hash): (SettingId, String, String) = read?;
+            self.to.execute(
+                NOTE_READ,
+                (self.copied(SETTINGS.name, setting)?.id, path, hash),
+            )?;
         }
         Ok(())
     }

@@ -11,15 +11,10 @@ use rusqlite::backup::Backup;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
 use crate::Error;
+use crate::migrations::{self, FORMAT};
 
 /// "tune" in ASCII, kept in the file's header.
 const APPLICATION_ID: i64 = 0x7475_6e65;
-/// Entry `n` takes a file from schema `n` to `n + 1`. A released entry never changes.
-const MIGRATIONS: &[&str] = &[
-    include_str!("migrations/1.sql"),
-    include_str!("migrations/2.sql"),
-];
-const SCHEMA: i64 = MIGRATIONS.len() as i64;
 /// How long to wait for another process to finish writing.
 const PATIENCE: Duration = Duration::from_secs(120);
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
@@ -62,7 +57,7 @@ impl Store {
         let schema = store.schema()?;
         store.check_integrity()?;
         store.choose_journal()?;
-        if schema < SCHEMA {
+        if schema < FORMAT {
             store.migrate()?;
         }
         Ok(store)
@@ -97,7 +92,7 @@ impl Store {
         }
         match store.schema()? {
             0 => return Err(Error::Missing(path.to_owned())),
-            SCHEMA => {}
+            FORMAT => {}
             _ => store.migrate_a_copy()?,
         }
         store.read(|db| db.pragma_update(None, "query_only", true))?;
@@ -181,11 +176,11 @@ impl Store {
         let path = self.path.clone();
         match header {
             (0, 0, 0) => Ok(0),
-            (APPLICATION_ID, found @ 1..=SCHEMA, _) => Ok(found),
+            (APPLICATION_ID, found @ 1..=FORMAT, _) => Ok(found),
             (APPLICATION_ID, found @ 1.., _) => Err(Error::Newer {
                 path,
                 found,
-                known: SCHEMA,
+                known: FORMAT,
             }),
             _ => Err(Error::Foreign(path)),
         }
@@ -230,12 +225,7 @@ impl Store {
 
     fn migrate(&self) -> Result<(), Error> {
         self.write(|db| {
-            // Read again under the lock: another process may have got here first.
-            let found: u32 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
-            for (version, script) in (1_i64..).zip(MIGRATIONS).skip(found as usize) {
-                db.execute_batch(script)?;
-                db.pragma_update(None, "user_version", version)?;
-            }
+            migrations::migrate(db)?;
             db.pragma_update(None, "application_id", APPLICATION_ID)
         })
     }

@@ -26,12 +26,23 @@ pub struct Filter {
     pub knobs: Object,
     /// If there are any, a trial has one of these.
     pub statuses: Vec<Status>,
+    /// The fact [`crate::key::PROGRAM`]. Imported trials have none, and pass.
+    pub program: Option<String>,
+    /// Only results under this `--tolerance`, which a stricter check then does not refute.
+    pub tolerance: Option<f64>,
 }
 
 /// A [`Filter`]'s condition on settings, in a table called `t`.
 pub(crate) const FILTER: &str = "(?1 IS NULL OR t.name = ?1) AND (?2 IS NULL OR t.backend = ?2)
     AND (?3 = '{}' OR NOT EXISTS (SELECT 1 FROM json_each(?3) WHERE t.sizes ->> fullkey IS NOT value))
-    AND (?4 IS NULL OR instr(lower(t.device), lower(?4)))";
+    AND (?4 IS NULL OR instr(lower(t.device), lower(?4)))
+    AND coalesce(t.program = ?7, 1) AND (?8 IS NULL OR t.tolerance = ?8)";
+
+/// Whether trial `a` may be handed out, in a query that has a [`Filter`]'s parameters.
+pub(crate) const UNREFUTED: &str = "a.id NOT IN (SELECT trial FROM refutations WHERE setting = t.id AND (?8 IS NULL OR NOT is_stricter))";
+/// The order of a setting `s`'s trials `a`, the best first.
+const RANKING: &str =
+    "a.checked DESC, iif(s.facts ->> 'objective' IS NULL, a.seconds, a.score), a.id";
 
 /// Its condition on trials, in a table called `a`.
 pub(crate) const TRIAL_FILTER: &str =
@@ -47,23 +58,18 @@ impl Filter {
             &self.device,
             Json(&self.knobs),
             Json(&self.statuses),
-        )
-    }
-
-    /// A query for the id of the best trial that passes, among those that meet a further condition.
-    pub(crate) fn leader(among: &str) -> String {
-        format!(
-            "SELECT a.id FROM attempts a JOIN settings s ON s.id = a.setting
-             WHERE {among} AND a.status = 'ok' AND {TRIAL_FILTER}
-             ORDER BY a.checked DESC, iif(s.facts ->> 'objective' IS NULL, a.seconds, a.score), a.id LIMIT 1"
+            &self.program,
+            self.tolerance,
         )
     }
 
     /// An expression for the id of the winner of setting `t`, or of the best that passes if that does not.
     pub(crate) fn winner() -> String {
         format!(
-            "coalesce((SELECT a.id FROM attempts a WHERE a.id = t.winner AND {TRIAL_FILTER}), ({}))",
-            Self::leader("a.setting = t.id")
+            "coalesce((SELECT a.id FROM attempts a WHERE a.id = t.winner AND {TRIAL_FILTER} AND {UNREFUTED}),
+                      (SELECT a.id FROM attempts a JOIN settings s ON s.id = a.setting
+                       WHERE a.setting = t.id AND a.status = 'ok' AND {TRIAL_FILTER} AND {UNREFUTED}
+                       ORDER BY {RANKING} LIMIT 1))"
         )
     }
 }
@@ -115,7 +121,8 @@ impl Store {
     pub fn best(&self, filter: &Filter) -> Result<Vec<Trial>, Error> {
         let query = format!(
             "SELECT * FROM trials WHERE id IN (
-                 SELECT {} FROM settings t WHERE t.id IN (SELECT setting FROM best) AND {FILTER})
+                 SELECT {} FROM standings t WHERE t.winner IS NOT NULL AND {FILTER} AND NOT is_outdated
+                     AND (?7 IS NOT NULL OR NOT is_edited) AND (?8 IS NOT NULL OR NOT gives_way))
              ORDER BY name, backend, device, setting",
             Filter::winner()
         );
@@ -124,11 +131,53 @@ impl Store {
 
     /// Every trial that passes, in the order stored.
     pub fn trials(&self, filter: &Filter) -> Result<Vec<Trial>, Error> {
+        let mut trials = Vec::new();
+        self.each_trial(filter, |trial| {
+            trials.push(trial);
+            true
+        })?;
+        Ok(trials)
+    }
+
+    /// The same one at a time, for as long as `visit` says.
+    pub fn each_trial(
+        &self,
+        filter: &Filter,
+        mut visit: impl FnMut(Trial) -> bool,
+    ) -> Result<(), Error> {
+        // The plus keeps SQLite from an index that would need every row read and sorted.
         let query = format!(
-            "SELECT * FROM trials a WHERE setting IN (SELECT id FROM settings t WHERE {FILTER})
+            "SELECT * FROM trials a WHERE +setting IN (SELECT id FROM settings t WHERE {FILTER})
              AND {TRIAL_FILTER} ORDER BY id"
         );
-        self.rows(&query, filter.params(), trial)
+        self.read(|db| {
+            for trial in db.prepare(&query)?.query_map(filter.params(), trial)? {
+                if !visit(trial?) {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// The trials of a setting that may be handed out, the winner first. See [`Filter::tolerance`] for `is_tolerated`.
+    pub fn contenders(
+        &self,
+        setting: SettingId,
+        is_tolerated: bool,
+    ) -> Result<Vec<TrialId>, Error> {
+        let query = format!(
+            "SELECT a.id FROM attempts a JOIN settings s ON s.id = a.setting WHERE s.id = ?1 AND status = 'ok'
+             AND a.id NOT IN (SELECT trial FROM refutations WHERE setting = ?1 AND NOT (?2 AND is_stricter))
+             ORDER BY a.id IS NOT s.winner, {RANKING}"
+        );
+        self.rows(&query, params![setting, is_tolerated], |row| row.get(0))
+    }
+
+    /// The names that stand for different programs in different files.
+    pub fn shared_names(&self) -> Result<Vec<String>, Error> {
+        let query = "SELECT name FROM settings GROUP BY name HAVING count(DISTINCT program) > 1 AND count(DISTINCT file) > 1";
+        self.rows(query, [], |row| row.get(0))
     }
 
     /// Every setting with trials that pass, the most recently used of a problem first.
@@ -140,7 +189,8 @@ impl Store {
         };
         let query = format!(
             "WITH t AS MATERIALIZED (
-                 SELECT *, last_used < max(last_used) OVER (PARTITION BY name, backend, sizes, device, evidence) AS stale
+                 SELECT *, EXISTS (SELECT 1 FROM siblings WHERE setting = t.id AND is_later
+                     AND iif(same_program, same_tolerance, same_file AND ?7 IS NULL)) AS stale
                  FROM settings t WHERE {FILTER} AND EXISTS (SELECT 1 FROM attempts WHERE setting = t.id)),
              counted AS MATERIALIZED (
                  SELECT t.*, {} AS leader,
@@ -309,6 +359,7 @@ fn setting(row: &Row) -> rusqlite::Result<Setting> {
         sizes: json(row, "sizes")?,
         evidence: row.get("evidence")?,
         facts: json(row, "facts")?,
+        file: row.get("file")?,
     })
 }
 

@@ -95,7 +95,7 @@ words! {
 }
 
 /// The key of a result, but for its configuration.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Setting {
     /// The problem's name.
     pub name: String,
@@ -107,8 +107,18 @@ pub struct Setting {
     pub sizes: BTreeMap<String, i64>,
     /// Where its figures come from.
     pub evidence: Evidence,
-    /// All else that results depend on: program, input data, generator, compiler, flags.
+    /// All else that results depend on: program, input data, rules, compiler, flags.
     pub facts: Facts,
+    /// Where its space file lay in the latest search. No part of the key.
+    pub file: Option<String>,
+}
+
+impl PartialEq for Setting {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.backend, &self.device, self.evidence)
+            == (&other.name, &other.backend, &other.device, other.evidence)
+            && (&self.sizes, &self.facts) == (&other.sizes, &other.facts)
+    }
 }
 
 /// One invocation of the search.

@@ -129,7 +129,7 @@ impl Store {
     }
 }
 
-fn enter(db: &Connection, setting: &Setting) -> rusqlite::Result<SettingId> {
+pub(crate) fn enter(db: &Connection, setting: &Setting) -> rusqlite::Result<SettingId> {
     let Setting {
         name,
         backend,
@@ -137,17 +137,18 @@ fn enter(db: &Connection, setting: &Setting) -> rusqlite::Result<SettingId> {
         sizes,
         evidence,
         facts,
+        file,
     } = setting;
     db.query_row(
-        "INSERT INTO settings (name, backend, sizes, device, evidence, facts, last_used)
-         VALUES (?, ?, ?, ?, ?, ?, (SELECT coalesce(max(last_used), 0) + 1 FROM settings))
-         ON CONFLICT DO UPDATE SET last_used = excluded.last_used RETURNING id",
-        params![name, backend, Json(sizes), device, evidence, Json(facts)],
+        "INSERT INTO settings (name, backend, sizes, device, evidence, facts, file, last_used)
+         VALUES (?, ?, ?, ?, ?, ?, ?, (SELECT coalesce(max(last_used), 0) + 1 FROM settings))
+         ON CONFLICT DO UPDATE SET last_used = excluded.last_used, file = excluded.file RETURNING id",
+        params![name, backend, Json(sizes), device, evidence, Json(facts), file],
         |row| row.get(0),
     )
 }
 
-fn begin_run(db: &Connection, setting: SettingId, run: &Run) -> rusqlite::Result<RunId> {
+pub(crate) fn begin_run(db: &Connection, setting: SettingId, run: &Run) -> rusqlite::Result<RunId> {
     let Run {
         strategy,
         seed,
@@ -171,7 +172,7 @@ fn begin_run(db: &Connection, setting: SettingId, run: &Run) -> rusqlite::Result
 }
 
 /// Also says whether the trial is new.
-fn record(
+pub(crate) fn record(
     db: &Connection,
     setting: SettingId,
     run: RunId,

@@ -15,6 +15,7 @@ fn scratch() -> (TempDir, PathBuf) {
 
 fn begin(store: &Store, compiler: &str) -> RunId {
     let setting = Setting {
+        file: None,
         name: "it's; --".into(),
         backend: "cpu".into(),
         device: "chip".into(),

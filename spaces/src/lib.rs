@@ -17,12 +17,13 @@ mod space;
 mod syntax;
 mod t1;
 mod template;
+mod text;
 
 pub use data::{Argument, HostArray, Input};
 pub use error::{Error, suggest};
 pub use evaluate::evaluate;
 pub use file::{
-    Access, BackendSettings, Commands, Flow, FpgaSettings, JobSettings, Kernel, Language,
+    Access, BackendSettings, Commands, Flow, FpgaSettings, Identity, JobSettings, Kernel, Language,
     MOST_RANKS, Metric, Override, Parameter, Reader, Reference, SearchDefaults, SpaceFile,
     Workload, example_files, example_names, examples,
 };
@@ -32,3 +33,4 @@ pub use names::identifier;
 pub use space::{Count, Offer, Point, SearchSpace, Test};
 pub use t1::convert_t1;
 pub use template::Template;
+pub use text::read_text;

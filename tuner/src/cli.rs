@@ -96,6 +96,9 @@ pub struct Common {
     /// Empty the caches before each timed run of a search; other commands take such a search's results
     #[arg(long, global = true)]
     pub cold: bool,
+    /// The relative error that a search accepts; other commands take such a search's results [default: from the program]
+    #[arg(long, global = true, value_name = "ERROR", value_parser = tolerance)]
+    pub tolerance: Option<f64>,
     /// Print one JSON document
     #[arg(long, global = true)]
     pub json: bool,
@@ -122,9 +125,6 @@ pub struct SearchFlags {
     /// A limit on metrics that a winner must meet, such as "extra_bytes < 1e9"; may be repeated
     #[arg(long, value_name = "EXPR")]
     pub require: Vec<Expression>,
-    /// The relative error to accept [default: from the types and the program]
-    #[arg(long, value_name = "ERROR", value_parser = tolerance)]
-    pub tolerance: Option<f64>,
     /// Forget the stored failures first, apart from wrong answers
     #[arg(long)]
     pub retry_failed: bool,
@@ -220,7 +220,7 @@ pub enum Command {
     /// Write one HTML page that shows what won, and why
     #[command(after_help = help::REPORT)]
     Report(ReportFlags),
-    /// Store the trials of Kernel Tuner caches and T4 files
+    /// Store the trials of Kernel Tuner caches, T4 files and KTT's JSON
     #[command(after_help = help::IMPORT)]
     Import(ImportFlags),
     /// Write a starting file or a bundled example, or convert a T1 problem file
@@ -326,6 +326,15 @@ pub struct ImportFlags {
     /// What they were measured on [default: from the file]
     #[arg(long, value_name = "NAME")]
     pub device: Option<String>,
+    /// The unit of times for which a file states none: s, ms, us or ns
+    #[arg(long, value_name = "UNIT")]
+    pub time_unit: Option<String>,
+    /// The figure to rank by, where less is better [default: the file's objective]
+    #[arg(long, value_name = "NAME")]
+    pub minimize: Option<String>,
+    /// The figure to rank by, where more is better
+    #[arg(long, value_name = "NAME", conflicts_with = "minimize")]
+    pub maximize: Option<String>,
 }
 
 #[derive(Args)]
@@ -378,7 +387,7 @@ pub struct ExportFlags {
     /// The folder to write to
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
-    /// Replace files that no earlier export wrote
+    /// Replace files that you have changed, or that no export of this problem wrote
     #[arg(long)]
     pub force: bool,
 }

@@ -21,6 +21,9 @@ pub fn record_of(coverage: &backends::Coverage) -> Coverage {
 pub fn briefly(coverage: &Coverage) -> String {
     let extent = if coverage.full { "fully" } else { "partly" };
     match coverage.allowance {
+        0.0 if coverage.open_cells > 0 => {
+            format!("{extent} checked, with {} cells open", coverage.open_cells)
+        }
         0.0 => format!("{extent} checked, exact"),
         allowance => format!("{extent} checked to {allowance:.1e}"),
     }
@@ -39,15 +42,20 @@ pub fn at_length(coverage: &Coverage, place: &str) -> String {
         )),
         _ => None,
     });
-    parts.push(match coverage.allowance {
-        0.0 => "cells match exactly".into(),
-        allowance => format!("cells may be off by {allowance:.1e} of the largest value"),
-    });
     if *open_cells > 0 {
         parts.push(format!(
             "rounding leaves {open_cells} of the {cells} cells open"
         ));
     }
+    let others = if *open_cells > 0 {
+        "the others"
+    } else {
+        "cells"
+    };
+    parts.extend((open_cells < cells).then(|| match coverage.allowance {
+        0.0 => format!("{others} match exactly"),
+        allowance => format!("{others} may be off by {allowance:.1e} of the largest value"),
+    }));
     if !coverage.unchecked.is_empty() {
         let names = coverage.unchecked.join("`, `");
         parts.push(format!("nothing is known of `{names}`"));

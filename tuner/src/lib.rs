@@ -27,6 +27,7 @@
 //! ```
 
 mod campaign;
+mod choice;
 mod cli;
 mod commands;
 mod coverage;

@@ -9,9 +9,14 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 
-/// Prints a result. A reader that has gone, as `head` does, is no error.
+/// Prints a result.
 pub fn print(text: impl Display) -> Result<()> {
-    match writeln!(io::stdout().lock(), "{text}") {
+    printed(writeln!(io::stdout().lock(), "{text}"))
+}
+
+/// A reader that has gone, as `head` does, is no error.
+pub fn printed(written: io::Result<()>) -> Result<()> {
+    match written {
         Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
             Err(Error::Failed(format!("cannot print: {cause}")))
         }

@@ -9,9 +9,14 @@ use crate::error::{Error, Result};
 use crate::task::Task;
 use crate::worker::Assignment;
 
+/// Of the stored form, the backends' details included. A change that older records do not fit needs
+/// another, and a migration of the database.
+const VERSION: u64 = 1;
+
 /// What a run keeps beside its space file's text. Nothing in it is ever run.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Context {
+    version: u64,
     assignment: Assignment,
     pub device: Device,
 }
@@ -20,6 +25,7 @@ impl Context {
     /// In the form that is stored.
     pub fn of(assignment: &Assignment, device: &Device) -> serde_json::Value {
         serde_json::json!(Self {
+            version: VERSION,
             assignment: Assignment {
                 text: String::new(),
                 ..assignment.clone()
@@ -33,13 +39,22 @@ impl Context {
         let Some((text, stored)) = store.context(trial.id)? else {
             return Ok(None);
         };
+        if stored["version"].as_u64() > Some(VERSION) {
+            return Err(Error::Failed(format!(
+                "{} was tuned by a newer tune, whose record of the device this one cannot read",
+                trial.setting.name
+            )));
+        }
         let mut context = Self::deserialize(stored).map_err(|cause| {
             Error::Failed(format!(
                 "the database describes {} in a way that this tune cannot read: {cause}",
                 trial.setting.name
             ))
         })?;
-        context.assignment.text = text;
+        (
+            context.assignment.text,
+            context.assignment.options.only_looks,
+        ) = (text, true);
         Ok(Some(context))
     }
 

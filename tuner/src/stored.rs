@@ -1,9 +1,11 @@
 //! Choosing stored trials by flags, and describing them.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
-use results::{Attempt, Filter, Setting, Store, Trial};
+use results::{Attempt, Filter, Setting, Store, Trial, key};
 
+use crate::choice::has_old_verdicts;
 use crate::cli::Common;
 use crate::coverage::briefly;
 use crate::error::{Error, Result};
@@ -20,14 +22,19 @@ pub fn filter(flags: &Common, name: &Option<String>, device: &Option<String>) ->
             task::COLD
         )));
     }
-    let (from_file, sizes) = match flags.space {
-        Some(_) => task::load(flags).map(|file| (Some(file.name), file.sizes))?,
-        None => (None, sizes(flags)?),
-    };
+    let file = flags
+        .space
+        .as_ref()
+        .map(|_| task::load(flags))
+        .transpose()?;
     Ok(Filter {
-        name: name.clone().or(from_file),
+        name: name.clone().or(file.as_ref().map(|file| file.name.clone())),
+        program: file
+            .as_ref()
+            .and_then(|file| key::facts_of(file).remove(key::PROGRAM)),
+        tolerance: flags.tolerance,
         backend: flags.backend.as_ref().map(|backend| backend.to_lowercase()),
-        sizes,
+        sizes: file.map_or_else(|| sizes(flags), |file| Ok(file.sizes))?,
         device: device.clone().or(flags.cold.then(|| task::COLD.into())),
         ..Filter::default()
     })
@@ -49,6 +56,14 @@ pub fn no_match(flags: &Common, store: &Store, filter: &Filter) -> Error {
         Some(name) if !names.contains(name) => {
             let hint = spaces::suggest(name, names.iter().map(String::as_str));
             format!("{db} has no problem called `{name}`; {hint}")
+        }
+        _ if store
+            .overview(filter)
+            .is_ok_and(|rows| rows.iter().any(|row| row.ok > 0 && row.winner.is_none())) =>
+        {
+            format!(
+                "{db} has no such result that a later or stricter check has not failed; see `tune trials --status wrong`"
+            )
         }
         _ if filter.sizes.is_empty() => format!("{db} has no such result"),
         _ => format!(
@@ -78,10 +93,31 @@ pub fn title(setting: &Setting) -> String {
     ))
 }
 
-/// Under an objective the winner need not be the fastest, so whatever shows one has to say so.
+/// Its space file, from the current folder if it lies there.
+pub fn file_name(setting: &Setting) -> String {
+    let (file, here) = (
+        Path::new(setting.file.as_deref().unwrap_or("imported")),
+        std::env::current_dir().unwrap_or_default(),
+    );
+    file.strip_prefix(here)
+        .unwrap_or(file)
+        .display()
+        .to_string()
+}
+
+/// Under an objective or a tolerance the winner is not the usual one, so whatever shows it has to say so.
 pub fn objective(setting: &Setting) -> String {
-    let objective = setting.facts.get("objective");
-    objective.map_or_else(String::new, |text| format!(" ({text})"))
+    let tolerance = setting
+        .facts
+        .get(key::TOLERANCE)
+        .map(|text| format!("under --tolerance {text}"));
+    let terms = setting
+        .facts
+        .get("objective")
+        .cloned()
+        .into_iter()
+        .chain(tolerance);
+    terms.map(|text| format!(" ({text})")).collect()
 }
 
 /// How far a trial's time can be trusted, such as "measured, unchecked".
@@ -94,6 +130,7 @@ pub fn standing(trial: &Trial) -> String {
     } = &trial.attempt;
     let doubt = match coverage {
         _ if *imported => ", imported".into(),
+        _ if *checked && has_old_verdicts(&trial.setting) => ", checked by older rules".into(),
         Some(coverage) => format!(", {}", briefly(coverage)),
         None if *checked => String::new(),
         None => ", unchecked".into(),

@@ -4,18 +4,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use backends::process::Scratch;
-use backends::{Backend, Device, Options, Plan, fingerprint, hash_file};
-use results::{Evidence, Facts, Setting, Store};
+use backends::{Backend, Device, Options, Plan, fingerprint, hash_file, rules};
+use results::{Evidence, Facts, Setting, key};
+use serde_json::json;
 use spaces::{Config, Input, Offer, SearchDefaults, SearchSpace, SpaceFile};
 
 use crate::cli::Common;
 use crate::error::{Error, Result};
 use crate::output::{assignments, diagnose};
-use crate::search::{Ledger, Objective};
+use crate::search::Objective;
 use crate::worker::{Assignment, Stop, Worker};
-
-/// The fact that tells one program from another of the same name.
-pub const PROGRAM: &str = "program";
 
 /// Ends the device's name in results of `--cold`, which keeps them apart from warm ones in every query.
 pub const COLD: &str = ", cold caches";
@@ -101,7 +99,7 @@ fn backend_for(file: &SpaceFile, flags: &Common) -> Result<&'static dyn Backend>
 }
 
 /// What a worker needs to know.
-pub fn assign(file: &SpaceFile, flags: &Common, tolerance: Option<f64>) -> Result<Assignment> {
+pub fn assign(file: &SpaceFile, flags: &Common) -> Result<Assignment> {
     let backend = backend_for(file, flags)?;
     if flags.arch.is_some()
         && !(backend.name() == "cuda" && file.program().is_some())
@@ -145,9 +143,10 @@ pub fn assign(file: &SpaceFile, flags: &Common, tolerance: Option<f64>) -> Resul
             energy: false,
             cold: flags.cold,
             ranks: flags.ranks,
-            tolerance,
+            tolerance: flags.tolerance,
             timeout: flags.timeout.or(file.search.timeout),
             memory: flags.memory.map(|size| size.as_u64()),
+            only_looks: false,
         },
     })
 }
@@ -155,7 +154,17 @@ pub fn assign(file: &SpaceFile, flags: &Common, tolerance: Option<f64>) -> Resul
 impl Task {
     /// Has a new worker probe this machine. Builds nothing, and writes nothing that lasts.
     pub fn here(file: SpaceFile, flags: &Common) -> Result<(Self, Worker)> {
-        let assignment = assign(&file, flags, None)?;
+        Self::probed(assign(&file, flags)?, file)
+    }
+
+    /// The same without starting anything that the file names.
+    pub fn looked_at(file: SpaceFile, flags: &Common) -> Result<Self> {
+        let mut assignment = assign(&file, flags)?;
+        assignment.options.only_looks = true;
+        Ok(Self::probed(assignment, file)?.0)
+    }
+
+    fn probed(assignment: Assignment, file: SpaceFile) -> Result<(Self, Worker)> {
         let worker = Worker::start(assignment.clone(), Stop::default())?;
         Ok((
             Self::on(worker.device().clone(), file, &assignment)?,
@@ -224,26 +233,37 @@ impl Task {
 
     /// The key under which results are stored. The lists of values to try are no part of it.
     pub fn setting(&self) -> Result<Setting> {
-        let device = &self.device;
-        let mut facts: Facts = device.facts.clone();
-        facts.insert(PROGRAM.into(), fingerprint(&self.file.identity()));
         let inputs = self
             .file
             .arguments
             .iter()
             .map(|argument| describe(&argument.input));
-        facts.insert(
+        let mut setting = self.setting_without_data();
+        setting.facts.insert(
             "input data".into(),
             fingerprint(&inputs.collect::<Result<Vec<_>>>()?),
         );
+        Ok(setting)
+    }
+
+    /// The same without what takes reading the input files, which need not be here.
+    pub fn setting_without_data(&self) -> Setting {
+        let device = &self.device;
+        let mut facts: Facts = device.facts.clone();
+        facts.extend(key::facts_of(&self.file));
+        facts.insert(key::TIMING_RULES.into(), rules::TIMING.to_string());
+        // A command's verdicts are its own.
+        if self.backend != "command" {
+            facts.insert(key::CHECK_RULES.into(), rules::CHECK.to_string());
+        }
         facts.extend(
             self.options
                 .tolerance
-                .map(|tolerance| ("tolerance".into(), format!("{tolerance:e}"))),
+                .map(|tolerance| (key::TOLERANCE.into(), format!("{tolerance:e}"))),
         );
 
         facts.extend(self.objective.fact());
-        Ok(Setting {
+        Setting {
             name: self.file.name.clone(),
             backend: self.backend.to_owned(),
             device: self.device_name(),
@@ -254,23 +274,10 @@ impl Task {
                 backends::Evidence::Estimated => Evidence::Estimated,
             },
             facts,
-        })
-    }
-
-    /// The configuration that `--config` asks for, or else the best stored, or else the first guess.
-    pub fn choose(&self, asked: Option<&Config>, flags: &Common) -> Result<Config> {
-        if let Some(partial) = asked {
-            return self.complete(partial);
+            file: absolute(&self.file.path)
+                .ok()
+                .map(|path| path.display().to_string()),
         }
-        if let Some(best) = self.best_stored(flags)? {
-            return Ok(best);
-        }
-        diagnose(format_args!(
-            "note: {} has no result for {}, so this is the first guess, neither tuned nor checked",
-            flags.db.display(),
-            self.title()
-        ));
-        self.complete(&Config::default())
     }
 
     /// Takes the missing knobs from the backend's first guess, or as near it as validity allows.
@@ -279,40 +286,6 @@ impl Task {
         let default = self.space.nearest(&guess).unwrap_or(guess);
         Ok(self.space.complete(partial, &default)?)
     }
-
-    /// A winner from another toolchain is still a good choice, but one for another program is not.
-    fn best_stored(&self, flags: &Common) -> Result<Option<Config>> {
-        let store = match Store::open_to_read(&flags.db) {
-            Err(results::Error::Missing(_)) => return Ok(None),
-            opened => opened?,
-        };
-        let current = self.setting()?;
-        let mut relatives = store.relatives(&current)?;
-        relatives.retain(|(_, setting)| setting.facts.get(PROGRAM) == current.facts.get(PROGRAM));
-        relatives.sort_by_key(|(_, setting)| *setting != current);
-        for (id, setting) in relatives {
-            let ledger = Ledger::load(&store, id, &self.space)?;
-            if let Some(best) = ledger.best()? {
-                if setting != current {
-                    diagnose(format_args!(
-                        "note: this configuration was tuned before a change of {}",
-                        changes(&setting.facts, &current.facts)
-                    ));
-                }
-                return Ok(Some(best.config));
-            }
-        }
-        Ok(None)
-    }
-}
-
-/// The names of the facts in which two settings differ.
-pub fn changes(old: &Facts, new: &Facts) -> String {
-    let names: std::collections::BTreeSet<_> = old.keys().chain(new.keys()).collect();
-    let changed = names
-        .into_iter()
-        .filter(|name| old.get(*name) != new.get(*name));
-    changed.cloned().collect::<Vec<_>>().join(", ")
 }
 
 /// A path that means the same to a worker, wherever that starts.
@@ -324,9 +297,16 @@ pub fn absolute(path: &Path) -> Result<PathBuf> {
         .ok_or_else(|| Error::Input(format!("the path {} is empty or not UTF-8", path.display())))
 }
 
-/// A file counts by its contents, wherever it lies.
+/// A file counts by its contents, wherever it lies. These texts are in stored keys, so they never change.
 fn describe(input: &Input) -> Result<String> {
-    Ok(input
-        .file()
-        .map_or_else(|| Ok(serde_json::json!(input).to_string()), hash_file)?)
+    Ok(match input {
+        Input::Floats { min, max } => format!(
+            r#"{{"Floats":{{"max":{},"min":{}}}}}"#,
+            json!(max),
+            json!(min)
+        ),
+        Input::Integers { min, max } => format!(r#"{{"Integers":{{"max":{max},"min":{min}}}}}"#),
+        Input::Cell(formula, names) => json!({"Cell": [formula, names]}).to_string(),
+        Input::File(path) | Input::Raw(path) => hash_file(path)?,
+    })
 }

@@ -8,6 +8,7 @@ use super::data::{DataSet, Fill};
 use super::draft::{Draft, Rule};
 use super::expected::Expected;
 use super::opaque::{self, Opaque, Trusted};
+use super::probes::{Probe, Prober};
 use super::reference::{Method, Overflow, Plain, Student, hiding_terms};
 use super::rounding::{Author, Rounding};
 use super::{Arrays, Coverage};
@@ -58,8 +59,8 @@ pub struct Answer {
     access: Vec<Access>,
     /// For each array, its contents and how many cells the reference leaves unwritten.
     expected: Vec<Option<(Expected, usize)>>,
-    /// Data that hides no term of a long sum, and what the sums then are.
-    exact: Option<(DataSet, Vec<(usize, Expected)>)>,
+    /// Other data, for faults that the given data would hide.
+    probes: Vec<Probe>,
     /// Relative and absolute.
     tolerances: (Option<f64>, Option<f64>),
     /// Whether perturbed runs were left out. A kernel that passes is right, but so may be one that fails.
@@ -89,7 +90,7 @@ impl Answer {
             arrays,
             access: access.into(),
             expected: arguments.iter().map(|_| None).collect(),
-            exact: None,
+            probes: Vec::new(),
             tolerances,
             is_strict: false,
         })
@@ -112,7 +113,7 @@ impl Answer {
             unchecked: Vec::from_iter(
                 unknown.map(|place| self.arrays.arguments[place].name.clone()),
             ),
-            exact_sums: self.exact.is_some(),
+            exact_sums: self.probes.iter().any(|(data, _)| data.is_exact()),
             ..known.reduce(|all, one| all.add(&one))?
         })
     }
@@ -133,30 +134,35 @@ impl Answer {
     /// Learns from the user's own reference.
     pub fn learn(&mut self, run: Trusted) -> Result<(), Error> {
         let rounding = |place| (place, Rounding::opaque(&self.arrays.arguments, place));
+        let roundings = Vec::from_iter(self.results().map(rounding));
         let mut reference = Opaque {
-            roundings: self.results().map(rounding).collect(),
+            roundings: roundings.clone(),
             arrays: &mut self.arrays,
             run,
         };
         let is_derived = self.tolerances.0.is_none();
-        let mut drafts = reference.drafts(is_derived)?;
-        let has_moved = drafts.iter().any(|(_, draft)| draft.has_moved());
-        self.exact = is_derived.then(|| reference.exact_answers()).flatten();
+        let mut drafts = reference.drafts(&DataSet::default(), is_derived)?;
+        let exact = is_derived.then(|| reference.exact_answers()).flatten();
         reference.arrays.restore_everything();
-        if let Some(exact) = &self.exact {
+        if let Some(exact) = &exact {
             reference.observe_stalls(exact, &mut drafts)?;
         }
-        let floats = drafts
+        self.probes = Vec::from_iter(exact);
+        let stray = drafts
             .iter()
-            .filter(|(_, draft)| draft.argument.element.is_float());
-        let largest = floats.map(|(_, draft)| draft.peak).reduce(f64::max);
-        for (place, draft) in drafts {
-            let stray = draft.first_non_finite(false);
-            if let Some(cell) = stray.filter(|_| !self.arrays.is_given_non_finite()) {
-                return Err(not_finite(&cell));
+            .find_map(|(_, draft)| draft.first_non_finite(false));
+        if let Some(cell) = stray.filter(|_| !self.arrays.is_given_non_finite()) {
+            return Err(not_finite(&cell));
+        }
+        self.settle_all(opaque::with_rules(drafts))?;
+        if let Some(data) = self.probe(run) {
+            let drafts = Opaque {
+                roundings,
+                arrays: &mut self.arrays,
+                run,
             }
-            let rule = opaque::rule(&draft, largest.filter(|_| !has_moved));
-            self.settle(place, draft, rule)?;
+            .drafts(&data, is_derived);
+            self.add_probe(data, opaque::with_rules(drafts.unwrap_or_default()));
         }
         Ok(())
     }
@@ -178,33 +184,92 @@ impl Answer {
         } else {
             method.strict_if_slow()
         };
+        let with_rules =
+            |drafts: Vec<(usize, Draft)>| {
+                Vec::from_iter(drafts.into_iter().map(|(place, draft)| {
+                    (place, Rule::derived(&draft.rounding, steps, false), draft)
+                }))
+            };
         let mut student = Student::new(method, program, Author::User, &mut self.arrays, plain);
         let drafts = student.drafts(&DataSet::default(), steps)?;
         let drafts = drafts.map_err(|Overflow(cell)| not_finite(&cell))?;
-        let terms = hiding_terms(&student.roundings).filter(|_| tolerance.is_none());
-        let arrays = &student.arrays;
-        let data = terms
-            .map(|terms| DataSet::exact_within(&arrays.arguments, &arrays.ranges(), terms, true));
-        self.exact = None;
-        if let Some(data) = data.filter(DataSet::is_exact) {
-            let if_exact = |(place, draft): (usize, Draft)| {
-                let limit = EXACT_UNITS * draft.rounding.epsilon();
-                let rule = Rule::derived(&draft.rounding, steps, true);
-                let expected = draft.rounding.hiding_terms().map(|_| draft.finish(rule))?;
-                let is_tight = expected.coverage.allowance <= limit && expected.coverage.is_full();
-                is_tight.then_some((place, expected))
-            };
-            let drafts = student.drafts(&data, steps)?.unwrap_or_default();
-            let answers = Vec::from_iter(drafts.into_iter().filter_map(if_exact));
-            self.exact = (!answers.is_empty()).then_some((data, answers));
-        }
+        self.probes = Vec::from_iter(if tolerance.is_none() {
+            exact_answers(&mut student, steps)?
+        } else {
+            None
+        });
         self.is_strict = student.is_strict;
         self.arrays.restore_everything();
-        for (place, draft) in drafts {
-            let rule = Rule::derived(&draft.rounding, steps, false);
-            self.settle(place, draft, rule)?;
+        self.settle_all(with_rules(drafts))?;
+        let failed = |failure: Failure| Error::Failed(failure.log);
+        if let Some(data) =
+            self.probe(&mut |arrays| plain.run(arrays, steps).map(drop).map_err(failed))
+        {
+            let mut student = Student::new(method, program, Author::User, &mut self.arrays, plain);
+            let drafts = student.drafts(&data, steps)?.unwrap_or_default();
+            self.is_strict |= student.is_strict;
+            self.add_probe(data, with_rules(drafts));
         }
         Ok(())
+    }
+
+    /// Takes the probes that need no allowances, and gives the random data for one more if that is called for.
+    fn probe(&mut self, run: Trusted) -> Option<DataSet> {
+        let known = Vec::from_iter(
+            self.results()
+                .filter(|place| self.expected[*place].is_some()),
+        );
+        let states = Vec::from_iter(
+            known
+                .iter()
+                .copied()
+                .filter(|place| self.access[*place] == Access::InOut),
+        );
+        let is_blind = self
+            .expected
+            .iter()
+            .flatten()
+            .any(|(expected, _)| !expected.coverage.is_full());
+        let mut prober = Prober {
+            arrays: &mut self.arrays,
+            run,
+            results: &known,
+        };
+        self.probes.extend(prober.last_cells());
+        prober.varied(&states, is_blind)
+    }
+
+    /// Unless the reference makes nothing of that data.
+    fn add_probe(&mut self, data: DataSet, drafts: Vec<(usize, Rule, Draft)>) {
+        self.arrays.restore_everything();
+        if drafts
+            .iter()
+            .all(|(_, _, draft)| draft.first_non_finite(true).is_none())
+        {
+            let finish = |(place, rule, draft): (usize, Rule, Draft)| {
+                (place, draft.finish(self.tolerated(rule)))
+            };
+            let mut answers = Vec::from_iter(drafts.into_iter().map(finish));
+            answers.retain(|(_, expected)| expected.coverage.is_full());
+            self.probes
+                .extend((!answers.is_empty()).then_some((data, answers)));
+        }
+    }
+
+    /// A rule, as the user's tolerances leave it.
+    fn tolerated(&self, derived: Rule) -> Rule {
+        let (relative, absolute) = self.tolerances;
+        let rule = relative.map_or(derived, Rule::tolerance);
+        Rule {
+            absolute: rule.absolute.max(absolute.unwrap_or(0.0)),
+            ..rule
+        }
+    }
+
+    fn settle_all(&mut self, drafts: Vec<(usize, Rule, Draft)>) -> Result<(), Error> {
+        drafts
+            .into_iter()
+            .try_for_each(|(place, rule, draft)| self.settle(place, draft, rule))
     }
 
     /// Refuses an answer that nothing, or anything, would match.
@@ -220,10 +285,7 @@ impl Answer {
                 argument.name
             )));
         }
-        let (relative, absolute) = self.tolerances;
-        let mut rule = relative.map_or(derived, Rule::tolerance);
-        rule.absolute = rule.absolute.max(absolute.unwrap_or(0.0));
-        self.expected[place] = Some((draft.finish(rule), left));
+        self.expected[place] = Some((draft.finish(self.tolerated(derived)), left));
         Ok(())
     }
 
@@ -231,7 +293,7 @@ impl Answer {
     pub fn check(&mut self, run: Candidate) -> Result<f64, Failure> {
         let wrong = |why: String| Fault::Wrong.because(why);
         self.arrays.restore_everything();
-        if let Some((data, answers)) = &self.exact {
+        for (data, answers) in &self.probes {
             self.arrays.load(data);
             run(&mut self.arrays.working)?;
             for (place, expected) in answers {
@@ -311,6 +373,26 @@ impl Answer {
             }
         })
     }
+}
+
+/// For a formula with long sums: data on which they are exact, and their answers.
+fn exact_answers(student: &mut Student, steps: u64) -> Result<Option<Probe>, Error> {
+    let arrays = &student.arrays;
+    let data = hiding_terms(&student.roundings)
+        .map(|terms| DataSet::exact_within(&arrays.arguments, &arrays.ranges(), terms, true));
+    let Some(data) = data.filter(DataSet::is_exact) else {
+        return Ok(None);
+    };
+    let if_exact = |(place, draft): (usize, Draft)| {
+        let limit = EXACT_UNITS * draft.rounding.epsilon();
+        let rule = Rule::derived(&draft.rounding, steps, true);
+        let expected = draft.rounding.hiding_terms().map(|_| draft.finish(rule))?;
+        let is_tight = expected.coverage.allowance <= limit && expected.coverage.is_full();
+        is_tight.then_some((place, expected))
+    };
+    let drafts = student.drafts(&data, steps)?.unwrap_or_default();
+    let answers = Vec::from_iter(drafts.into_iter().filter_map(if_exact));
+    Ok((!answers.is_empty()).then_some((data, answers)))
 }
 
 fn not_finite(cell: &str) -> Error {

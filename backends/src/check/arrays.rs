@@ -12,7 +12,7 @@ use crate::Error;
 use crate::memory::{self, Buffer, CHUNK_BYTES, human_bytes, total_bytes};
 
 /// The most that [`Arrays::nudge`] moves a value, in units of rounding.
-const NUDGE_UNITS: f64 = 4.0;
+pub(super) const NUDGE_UNITS: f64 = 4.0;
 
 /// A problem's arrays, twice over.
 #[derive(Debug)]
@@ -180,7 +180,7 @@ fn nudge<T: Cell>(bytes: &mut [u8], seed: u64, units: f64) {
         .for_each(|(number, chunk)| {
             let mut random = data::stream(seed + number as u64);
             for cell in bytemuck::cast_slice_mut::<u8, T>(chunk) {
-                *cell = cell.nudged(units * (2.0 * random.f64() - 1.0));
+                *cell = cell.nudged(units * [-1.0, -0.5, 0.5, 1.0][random.usize(..4)]);
             }
         });
 }

@@ -26,6 +26,10 @@ pub enum Fill {
     Given,
     /// Uniform from the one to the other.
     Uniform(f64, f64),
+    /// The one or the other.
+    Either(f64, f64),
+    /// One value in the last cell, and another in the rest.
+    Last { rest: f64, last: f64 },
     /// One or two `unit`s in a `share` of the cells, and zero in the rest.
     Small { unit: f64, signed: bool, share: f64 },
 }
@@ -58,11 +62,9 @@ impl DataSet {
                 Input::Floats { .. } | Input::Integers { .. }
             );
             let is_scalar = argument.shape.is_empty();
-            match (least, most) {
-                _ if least < most && is_drawn || is_scalar && least != 0.0 => Fill::Given,
-                _ if least < most => Fill::Uniform(least, most),
-                (0.0, _) => Fill::Uniform(0.0, 1.0),
-                _ => Fill::Uniform(least.min(least / 2.0), least.max(least / 2.0)),
+            match least < most && is_drawn || is_scalar && least != 0.0 {
+                true => Fill::Given,
+                false => Fill::spanning(least, most),
             }
         };
         Self(arguments.iter().zip(ranges).map(fill).collect())
@@ -133,12 +135,24 @@ impl DataSet {
         match (self.is_given(), self.is_exact()) {
             (true, _) => "",
             (_, true) => "on data whose sums are exact, ",
+            _ if self.0.iter().any(|fill| matches!(fill, Fill::Last { .. })) => {
+                "on data whose last cells decide the result, "
+            }
             _ => "on random data, ",
         }
     }
 }
 
 impl Fill {
+    /// Uniform over a range, or near a single value.
+    pub(super) fn spanning(least: f64, most: f64) -> Self {
+        match least {
+            _ if least < most => Self::Uniform(least, most),
+            0.0 => Self::Uniform(0.0, 1.0),
+            _ => Self::Uniform(least.min(least / 2.0), least.max(least / 2.0)),
+        }
+    }
+
     /// Overwrites an array, unless it is to have the given data. Arrays of one `seed` have their
     /// zeros in the same places, so that their products have no more.
     pub(super) fn write(&self, argument: &Argument, place: usize, seed: u64, bytes: &mut [u8]) {
@@ -160,6 +174,7 @@ fn write<T: Cell>(fill: &Fill, seeds: [u64; 2], is_float: bool, bytes: &mut [u8]
     const CHUNK_CELLS: usize = CHUNK_BYTES / 8;
     let cells: &mut [T] = bytemuck::cast_slice_mut(bytes);
     let middle = DENSE_ENDS..cells.len().saturating_sub(DENSE_ENDS);
+    let length = cells.len();
     let chunks = cells.par_chunks_mut(CHUNK_CELLS).enumerate();
     chunks.for_each(|(number, chunk)| {
         let [mut shared, mut own] = seeds.map(|seed| stream(seed + number as u64));
@@ -179,10 +194,24 @@ fn write<T: Cell>(fill: &Fill, seeds: [u64; 2], is_float: bool, bytes: &mut [u8]
                     let multiple = [1.0, 2.0, -1.0, -2.0][own.usize(..if signed { 4 } else { 2 })];
                     if is_zero { 0.0 } else { multiple * unit }
                 }
+                Fill::Either(one, other) => [one, other][own.usize(..2)],
+                Fill::Last { rest, last } => {
+                    if index + 1 == length {
+                        last
+                    } else {
+                        rest
+                    }
+                }
                 Fill::Given => unreachable!("it is copied"),
             });
         }
     });
+}
+
+/// How many of an array's cells differ from the one before.
+pub fn changes(argument: &Argument, bytes: &[u8]) -> usize {
+    let cells = || bytes.chunks_exact(argument.element.bytes());
+    cells().zip(cells().skip(1)).filter(|(a, b)| a != b).count()
 }
 
 /// The least and the greatest finite value of an array, or zeros if it has none.

@@ -8,6 +8,7 @@ use spaces::Argument;
 
 use super::Coverage;
 use super::allowance::Allowance;
+use super::arrays::NUDGE_UNITS;
 use super::cell::{BLOCK_CELLS, BLOCKS_PER_TASK, Cell, blocks, cell_name, for_element, greater};
 use super::expected::Expected;
 use super::rounding::Rounding;
@@ -161,23 +162,25 @@ impl Draft {
         }
     }
 
-    /// Learns from an answer that may be as right as the reference's. Only `computed_cells` count where
-    /// the inputs were moved too.
-    pub fn observe(&mut self, other: &[u8], computed_cells: bool) {
-        fn observe<T: Cell>(draft: &mut Draft, other: &[u8], computed_cells: bool) {
+    /// Learns from an answer that may be as right as the reference's. If its inputs `were_nudged`,
+    /// a cell that it has only kept has moved too, and that does not count.
+    pub fn observe(&mut self, other: &[u8], were_nudged: bool) {
+        fn observe<T: Cell>(draft: &mut Draft, other: &[u8], were_nudged: bool) {
+            let nudge = 2.0 * NUDGE_UNITS * draft.rounding.epsilon();
             let responses = draft.responses.par_chunks_mut(BLOCK_CELLS);
             let answers = blocks::<T>(&draft.cells).zip(blocks::<T>(other));
             let all = answers.zip(responses).zip(&draft.surveys);
             all.for_each(|(((right, other), responses), survey)| {
                 for (place, response) in responses.iter_mut().enumerate() {
-                    if !computed_cells || survey.computed >> place & 1 == 1 {
-                        let moved = Allowance::at_least(right[place].distance(other[place]));
-                        *response = moved.max(*response);
+                    let moved = right[place].distance(other[place]);
+                    let is_more_than_a_nudge = || moved > nudge * right[place].value().abs();
+                    if !were_nudged || survey.computed >> place & 1 == 1 || is_more_than_a_nudge() {
+                        *response = Allowance::at_least(moved).max(*response);
                     }
                 }
             });
         }
-        for_element!(self.argument.element, observe(self, other, computed_cells));
+        for_element!(self.argument.element, observe(self, other, were_nudged));
     }
 
     pub fn has_moved(&self) -> bool {

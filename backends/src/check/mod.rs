@@ -11,6 +11,7 @@ mod data;
 mod draft;
 mod expected;
 mod opaque;
+mod probes;
 mod reference;
 mod rounding;
 mod self_test;

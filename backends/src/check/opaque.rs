@@ -6,7 +6,7 @@ use super::Arrays;
 use super::cell::{Cell, for_element};
 use super::data::{DataSet, Fill};
 use super::draft::{Draft, Rule};
-use super::expected::Expected;
+use super::probes::Probe;
 use super::reference::hiding_terms;
 use super::rounding::Rounding;
 use crate::Error;
@@ -17,8 +17,8 @@ pub type Trusted<'a> = &'a mut dyn FnMut(&mut [Buffer]) -> Result<(), Error>;
 
 /// A result counts as exact if it is a whole number of at most this many bits less than its type has.
 const SPARE_BITS: i32 = 6;
-/// The units of rounding left for a division after an exact sum.
-const EXACT_UNITS: f64 = 4.0;
+/// On exact data, a result may be off by this share of its least term. It may be scaled term by term.
+const SHARE_OF_A_TERM: f64 = 0.25;
 /// Two halves of a sum lose less than the whole does, though not by much.
 const STALL_MARGIN: f64 = 4.0;
 
@@ -30,14 +30,13 @@ pub struct Opaque<'a, 'r> {
 }
 
 impl Opaque<'_, '_> {
-    /// Its answers to the given data, and with `nudges` how far slightly other inputs move them.
-    pub fn drafts(&mut self, nudges: bool) -> Result<Vec<(usize, Draft)>, Error> {
-        let given = DataSet::default();
-        self.arrays.load(&given);
+    /// Its answers to some data, and with `nudges` how far slightly other inputs move them.
+    pub fn drafts(&mut self, data: &DataSet, nudges: bool) -> Result<Vec<(usize, Draft)>, Error> {
+        self.arrays.load(data);
         let mut drafts = self.answers()?;
         let is_inexact = self.roundings.iter().any(|(_, one)| !one.is_exact());
         for direction in [1, -1, 2].into_iter().filter(|_| nudges && is_inexact) {
-            self.arrays.load(&given);
+            self.arrays.load(data);
             self.arrays.nudge(direction);
             (self.run)(&mut self.arrays.working)?;
             for (place, draft) in &mut drafts {
@@ -61,7 +60,7 @@ impl Opaque<'_, '_> {
     }
 
     /// If it may have long sums: data on which some are seen to be exact, and their answers.
-    pub fn exact_answers(&mut self) -> Option<(DataSet, Vec<(usize, Expected)>)> {
+    pub fn exact_answers(&mut self) -> Option<Probe> {
         let terms = hiding_terms(&self.roundings)?;
         let data =
             DataSet::exact_within(&self.arrays.arguments, &self.arrays.ranges(), terms, false);
@@ -70,15 +69,17 @@ impl Opaque<'_, '_> {
             _ => None,
         };
         let unit = data.0.iter().filter_map(unit).reduce(f64::min)?.powi(2);
-        let is_exact = |(_, draft): &(usize, Draft)| {
+        let least_term = |draft: &Draft| {
+            let terms = draft
+                .rounding
+                .hiding_terms()
+                .filter(|_| draft.peak > 0.0 && draft.argument.element.is_float())?;
             // A mean is whole once it is multiplied by its terms.
-            let units = [unit, unit / draft.rounding.hiding_terms().unwrap_or(1.0)];
-            draft.rounding.hiding_terms().is_some()
-                && draft.peak > 0.0
-                && units
-                    .iter()
-                    .any(|unit| for_element!(draft.argument.element, is_whole(draft, *unit)))
+            [unit, unit / terms]
+                .into_iter()
+                .find(|unit| for_element!(draft.argument.element, is_whole(draft, *unit)))
         };
+        let is_exact = |(_, draft): &(usize, Draft)| least_term(draft).is_some();
         // One result may look whole by chance.
         self.arrays.load_seeded(&data, 2);
         let other = self.answers().ok()?;
@@ -88,7 +89,7 @@ impl Opaque<'_, '_> {
         drafts.retain(|one| places.contains(&one.0) && is_exact(one));
         let finish = |(place, draft): (usize, Draft)| {
             let rule = Rule {
-                relative: EXACT_UNITS * draft.rounding.epsilon(),
+                absolute: SHARE_OF_A_TERM * least_term(&draft).unwrap_or(0.0),
                 ..Rule::tolerance(0.0)
             };
             (place, draft.finish(rule))
@@ -100,7 +101,7 @@ impl Opaque<'_, '_> {
     /// where it differs from its own sum of two halves, and a candidate may then differ as much.
     pub fn observe_stalls(
         &mut self,
-        exact: &(DataSet, Vec<(usize, Expected)>),
+        exact: &Probe,
         drafts: &mut [(usize, Draft)],
     ) -> Result<(), Error> {
         let (data, answers) = exact;
@@ -164,10 +165,30 @@ impl Opaque<'_, '_> {
     }
 }
 
+/// Each result's place and rule, before its draft.
+pub fn with_rules(drafts: Vec<(usize, Draft)>) -> Vec<(usize, Rule, Draft)> {
+    let has_moved = drafts.iter().any(|(_, draft)| draft.has_moved());
+    let floats = drafts
+        .iter()
+        .filter(|(_, draft)| draft.argument.element.is_float());
+    let largest = floats
+        .map(|(_, draft)| draft.peak)
+        .reduce(f64::max)
+        .filter(|_| !has_moved);
+    Vec::from_iter(
+        drafts
+            .into_iter()
+            .map(|(place, draft)| (place, rule(&draft, largest), draft)),
+    )
+}
+
 /// `largest` is the largest value in any result. Where nudges have moved nothing, as in a simulation
 /// from rest, that is all that is known of what was added.
 pub fn rule(draft: &Draft, largest: Option<f64>) -> Rule {
     let rounding = &draft.rounding;
+    if !draft.argument.element.is_float() {
+        return Rule::tolerance(0.0);
+    }
     Rule {
         relative: 0.0,
         nearby: rounding.relative(1, false),

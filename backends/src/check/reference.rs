@@ -13,6 +13,8 @@ use crate::{Error, Failure, Fault};
 /// The length of a first run. Diffusion has not yet smoothed errors away, and being odd it leaves
 /// a remainder for every even depth and ends in the other buffer.
 const EARLY_STEPS: u64 = 5;
+/// The length of a second run on random data, which takes in a whole block of steps at any usual depth.
+const LONG_STEPS: u64 = 66;
 /// Values within this factor of the largest float may overflow in another order of operations.
 pub const OVERFLOW_MARGIN: f64 = 1e4;
 /// Perturbed runs are worth putting off if a plain one takes longer than this.
@@ -200,8 +202,17 @@ pub fn short_runs(
     let exact = hiding_terms(roundings).map(|terms| DataSet::exact(arguments, terms));
     let exact = exact.into_iter().flatten().map(|data| (data, 1));
     let varied = DataSet::varied(arguments, ranges);
+    // Flat data shows no fault of a deep block of steps, nor one that comes with every other step.
+    let full = program.steps.unwrap_or(1);
+    let long =
+        Some(full.min(LONG_STEPS + full % 2)).filter(|long| *long > steps && !varied.is_given());
+    let long = long.map(|steps| (varied.clone(), steps));
     let random = varied.widened(arguments).into_iter().chain([varied]);
-    random.map(|data| (data, steps)).chain(exact).collect()
+    random
+        .map(|data| (data, steps))
+        .chain(long)
+        .chain(exact)
+        .collect()
 }
 
 impl Answer {

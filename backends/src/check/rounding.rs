@@ -95,7 +95,10 @@ impl Rounding {
         let most = arguments.iter().map(Argument::cells).max().unwrap_or(1);
         let terms = (most / arguments[array].cells()) as f64;
         Self {
-            precision: arguments[array].element.is_float().then_some(precision),
+            precision: arguments
+                .iter()
+                .any(|argument| argument.element.is_float())
+                .then_some(precision),
             terms,
             longest_sum: terms,
             author: Author::User,

@@ -44,6 +44,10 @@ pub fn self_test_against(
         .iter()
         .map(|noise| noise.cells().map(|x| x.to_string()).join(", "));
     let is_named = roundings.iter().any(|(_, one)| one.names_non_finite);
+    // Random data need not suit a program that was tuned on its own.
+    let is_replaced = arguments
+        .iter()
+        .any(|argument| data::drawn_range(argument).is_none());
     let test = fill_in(include_str!("runtime/self-test.c"), program)
         .replace(
             "@PERTURBED_ARGUMENTS@",
@@ -52,7 +56,10 @@ pub fn self_test_against(
         .replace("@PLAIN@", &format!("{stem}_plain"))
         .replace("@PERTURBED@", &format!("{stem}_perturbed"))
         .replace("@OPTIONS@", options)
-        .replace("@EXPECTS_NON_FINITE@", &u8::from(is_named).to_string())
+        .replace(
+            "@EXPECTS_NON_FINITE@",
+            &u8::from(is_named || is_replaced).to_string(),
+        )
         .replace("@ARRAYS@", &rows(arrays))
         .replace("@RUNS@", &rows(runs))
         // C has no empty arrays.
@@ -104,6 +111,7 @@ fn fill_row(fill: &Fill, given: (f64, f64)) -> String {
     let ((min, max), share) = match *fill {
         Fill::Given => (given, 0.0),
         Fill::Uniform(min, max) => ((min, max), 0.0),
+        Fill::Either(..) | Fill::Last { .. } => unreachable!("only the user's kernels get them"),
         Fill::Small { signed, share, .. } => ((if signed { -2.0 } else { 0.0 }, 2.0), share),
     };
     format!("{{{min:?}, {max:?}, {share:?}}}")

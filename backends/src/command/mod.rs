@@ -129,6 +129,7 @@ impl Plan for CommandPlan {
 
     fn generate(&self, config: &Config) -> Result<Candidate, String> {
         Ok(Candidate {
+            aids: Vec::new(),
             files: vec![(CONFIG.into(), format!("{:#}\n", serde_json::json!(config)))],
             extra_bytes: 0,
         })

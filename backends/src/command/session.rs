@@ -179,12 +179,11 @@ impl CommandSession {
             .iter()
             .map(|metric| metric.name.clone());
         Ok(Measurement {
-            coverage: None,
             metrics: BTreeMap::from_iter(names.zip((0..self.commands.metrics.len()).map(median))),
             checked: check.is_some(),
             cut_short: job.is_hopeless(&samples),
             samples,
-            notes: Vec::new(),
+            ..Measurement::default()
         })
     }
 }

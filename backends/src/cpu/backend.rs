@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use spaces::{Config, Knob, SpaceFile};
 
-use super::generator::{self, Generator, Kernel, Machine};
+use super::generator::{Generator, Kernel, Machine};
 use super::plain::Builder;
 use super::session::CpuSession;
 use super::toolchain::Toolchain;
@@ -15,7 +15,7 @@ use crate::memory::{self, human_bytes};
 use crate::mpi::{Mpi, Spread};
 use crate::{
     Backend, Candidate, Capabilities, Device, Error, Evidence, Files, Finding, Plan, Problem,
-    Session, ShortRun, fingerprint, kernel,
+    Session, ShortRun, kernel,
 };
 
 /// What ties a worker's threads to its cores.
@@ -128,19 +128,13 @@ impl Backend for Cpu {
         } else {
             Toolchain::choose(&settings)?
         };
-        let identity = toolchain.identify()?;
+        let (identity, mut facts) = toolchain.describe(problem.may_ask(self.name()))?;
         let mut machine = host::machine(&identity);
         let sharing = Mpi::ranks_per_node(ranks);
         machine.threads /= sharing;
         machine.l3_bytes /= sharing;
-        let facts = [
-            (
-                "compiler",
-                format!("{} ({})", identity.version, toolchain.command.join(" ")),
-            ),
+        facts.extend([
             ("compiler flags", toolchain.flags.join(" ")),
-            ("compiler's target", fingerprint(&identity.macros)),
-            ("generator", generator::fingerprint().to_owned()),
             (
                 "cache sizes",
                 format!(
@@ -148,7 +142,7 @@ impl Backend for Cpu {
                     machine.l1_bytes, machine.l2_bytes, machine.l3_bytes
                 ),
             ),
-        ];
+        ]);
         let limits = [
             ("max_threads", machine.threads),
             ("l1_bytes", machine.l1_bytes),
@@ -159,7 +153,10 @@ impl Backend for Cpu {
         let mut device = Device {
             name: host::name(),
             evidence: Evidence::Measured,
-            facts: facts.map(|(name, text)| (name.to_owned(), text)).into(),
+            facts: facts
+                .into_iter()
+                .map(|(name, text)| (name.to_owned(), text))
+                .collect(),
             limits: limits
                 .map(|(name, limit)| (name.to_owned(), limit as i64))
                 .into(),
@@ -245,10 +242,7 @@ pub(super) fn generator_for(file: &SpaceFile, machine: &Machine) -> Result<Gener
 
 impl From<Kernel> for Candidate {
     fn from(kernel: Kernel) -> Self {
-        Self {
-            files: kernel.files,
-            extra_bytes: kernel.extra_bytes,
-        }
+        Self::new(kernel.files, kernel.extra_bytes)
     }
 }
 

@@ -37,11 +37,12 @@ impl Local for CpuPlan {
         let threads = config.and_then(|config| config.int("threads"));
         let threads = format!(
             "options && options->threads ? options->threads : {}",
-            threads.unwrap_or(self.machine.threads as i64)
+            self.machine
+                .usual_threads(threads.unwrap_or(self.machine.threads as i64))
         );
         let mut steppers = Steppers {
             host_file: format!("{}.c", self.file.name),
-            preamble: "#ifndef _DEFAULT_SOURCE\n#define _DEFAULT_SOURCE\n#endif\n#include \"tune-stepper.h\"\n\n".to_owned(),
+            preamble: "#ifndef _DEFAULT_SOURCE\n#define _DEFAULT_SOURCE\n#endif\n#include \"tune-stepper.h\"\n#include \"tune-threads.h\"\n\n".to_owned(),
             files: Vec::new(),
             extra_bytes: 0,
             option_declaration: "    int threads;   /* of each rank */",

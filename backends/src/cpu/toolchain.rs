@@ -10,7 +10,7 @@ use spaces::{BackendSettings, Language};
 
 use super::generator::FLAGS;
 use crate::process::{self, PROBE_DEADLINE, Scratch};
-use crate::{Error, Failure};
+use crate::{Error, Failure, fingerprint};
 
 const NATIVE: &str = if cfg!(target_arch = "x86_64") {
     "-march=native"
@@ -21,6 +21,9 @@ const NATIVE: &str = if cfg!(target_arch = "x86_64") {
 const SOURCE_FLAGS: &[&str] = &["-O3", "-fopenmp"];
 /// What a build leaves in its folder.
 pub const LIBRARY: &str = "kernel.so";
+
+/// Parts of a result's key, by name.
+type Facts = Vec<(&'static str, String)>;
 
 /// A compiler and its flags.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -133,6 +136,43 @@ impl Toolchain {
             version: version.lines().next().unwrap_or_default().to_owned(),
             macros: macros.lines().map(String::from).collect(),
         })
+    }
+
+    /// What it says of itself, with the facts for a key. If it may not be asked, there are no facts,
+    /// and this machine's usual compiler stands in, with only the flags that choose a target.
+    pub fn describe(&self, may_ask: bool) -> Result<(Identity, Facts), Error> {
+        if may_ask {
+            let identity = self.identify()?;
+            let facts = vec![
+                (
+                    "compiler",
+                    format!("{} ({})", identity.version, self.command.join(" ")),
+                ),
+                ("compiler's target", fingerprint(&identity.macros)),
+            ];
+            return Ok((identity, facts));
+        }
+        let chooses_target = |word: &&String| {
+            let is_plain = word
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-=.+_".contains(c));
+            word.starts_with("-m") && !word.starts_with("-mllvm") && is_plain
+        };
+        let flags = self.command[1..]
+            .iter()
+            .chain(&self.flags)
+            .filter(chooses_target)
+            .cloned()
+            .collect();
+        let usual = Self::new(&BackendSettings::default(), self.language, &[])?;
+        let stand_in = Self {
+            flags,
+            ..usual.clone()
+        };
+        Ok((
+            stand_in.identify().or_else(|_| usual.identify())?,
+            Vec::new(),
+        ))
     }
 
     /// Builds a trivial library, to tell a broken installation from a broken kernel.

@@ -54,6 +54,12 @@ impl Interface<'_> {
             );
             code.line(format!("int {name}_seek({name}_plan *plan, long t);\n"));
         }
+        if program.dynamic.is_some() {
+            code.comment("For the array at this place among them: 0, and the extent at the plan's sizes, of each axis.");
+            code.line(format!(
+                "int {name}_box(const {name}_plan *plan, int array, long *first, long *count);\n"
+            ));
+        }
         code.comment("After a call has failed: why, in words. Each thread has its own.");
         code.line(format!("const char *{name}_error(void);\n"));
         code.line(format!("void {name}_destroy({name}_plan *plan);\n"));

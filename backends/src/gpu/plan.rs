@@ -15,6 +15,7 @@ pub struct GpuPlan {
     flags: Vec<String>,
     builds_ahead: bool,
     can_run: bool,
+    is_estimated: bool,
 }
 
 impl GpuPlan {
@@ -29,6 +30,7 @@ impl GpuPlan {
             flags: target.flags.clone(),
             builds_ahead: target.compiler.is_some() && matches!(target.place, Place::Devices(_)),
             can_run: !matches!(target.place, Place::Nowhere),
+            is_estimated: !matches!(target.place, Place::Devices(_)),
         })
     }
 
@@ -50,6 +52,7 @@ impl GpuPlan {
             (SCRIPT.to_owned(), serde_json::json!(script).to_string()),
         ];
         Candidate {
+            aids: Vec::new(),
             files,
             extra_bytes: script.extra_bytes(),
         }
@@ -99,9 +102,14 @@ impl Plan for GpuPlan {
     }
 
     fn generate(&self, config: &Config) -> Result<Candidate, String> {
-        self.generator
-            .generate(config)
-            .map(|kernels| self.candidate(kernels))
+        let mut candidate = self.candidate(self.generator.generate(config)?);
+        // The model's figure is then the result, so a changed model has to change the candidate.
+        if let Some((seconds, _)) = self.is_estimated.then(|| self.estimate(config)).flatten() {
+            candidate
+                .files
+                .push(("tune-estimate.txt".into(), format!("{seconds:e}\n")));
+        }
+        Ok(candidate)
     }
 
     fn baseline(&self) -> Option<Candidate> {

@@ -50,7 +50,6 @@ pub fn probe(problem: &Problem, language: Language) -> Result<Device, Error> {
         facts.insert("compiler".into(), compiler.version()?);
     }
     facts.insert("compiler flags".into(), target.flags.join(" "));
-    facts.insert("generator".into(), env!("GPU_GENERATOR_FINGERPRINT").into());
     Ok(Device {
         name,
         evidence: if matches!(target.place, Place::Devices(_)) {
@@ -89,7 +88,10 @@ fn probe_cuda(problem: &Problem) -> Result<Probed, Error> {
         .map(|name| name.to_lowercase());
     let typical = |architecture: &str| Profile::of_architecture(architecture).map_err(Error::Input);
     named.as_deref().map(typical).transpose()?;
-    let compiler = Some(Compiler::find(&settings));
+    let compiler = Some(match problem.may_ask("cuda") {
+        true => Compiler::find(&settings),
+        false => Err(Error::not_asked()),
+    });
     let target = |profile, place, compiler, architecture: &str| Target {
         profile,
         place,

@@ -227,7 +227,8 @@ impl Pipeline {
                 op,
                 UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Trunc | UnaryOp::Round
             ),
-            Node::Binary(BinaryOp::FloorDiv | BinaryOp::Mod, ..) => true,
+            // Even the sign of a zero turns `atan2` by a whole circle.
+            Node::Binary(BinaryOp::FloorDiv | BinaryOp::Mod | BinaryOp::Atan2, ..) => true,
             _ => !dag.ty(id).is_float(),
         };
         let values: Vec<Id> = self.formulas.iter().map(|formula| formula.value).collect();

@@ -54,8 +54,10 @@ pub(crate) fn describe(problem: &Problem) -> Result<(Device, Target, Found), Err
             "the compiler argument {flag:?} holds a control character"
         )));
     }
-    let vitis = (!problem.options.emulate)
-        .then(|| Vitis::find(&settings).and_then(|vitis| usable(vitis, flow, &target)));
+    let vitis = (!problem.options.emulate).then(|| match problem.may_ask(Hls.name()) {
+        true => Vitis::find(&settings).and_then(|vitis| usable(vitis, flow, &target)),
+        false => Err(Error::not_asked()),
+    });
     let mut facts = BTreeMap::from([("part".to_owned(), serde_json::json!(target).to_string())]);
     if let Some(Ok(vitis)) = &vitis {
         facts.insert("Vitis".into(), vitis.version.clone());
@@ -132,10 +134,7 @@ impl Backend for Hls {
         if problem.file.kernel().is_some() {
             return kernel::probe(problem);
         }
-        let (mut device, target, vitis) = describe(problem)?;
-        device
-            .facts
-            .insert("generator".into(), env!("HLS_FINGERPRINT").into());
+        let (device, target, vitis) = describe(problem)?;
         Ok(Device {
             details: serde_json::json!(Details { target, vitis }),
             ..device
@@ -280,9 +279,12 @@ impl Plan for HlsPlan {
 
     fn generate(&self, config: &Config) -> Result<Candidate, String> {
         let design = self.generator.design(config)?;
-        Ok(self
-            .project
-            .candidate(&design, self.generator.sources(&design), self.common()?))
+        Ok(self.project.candidate(
+            &design,
+            self.generator.sources(&design),
+            self.common()?,
+            !self.learns,
+        ))
     }
 
     fn baseline(&self) -> Option<Candidate> {

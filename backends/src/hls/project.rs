@@ -136,7 +136,14 @@ impl Project {
         files
     }
 
-    pub fn candidate(&self, design: &Design, sources: Sources, common: &Files) -> Candidate {
+    /// The model has a part in the figures only if they are `estimated`.
+    pub fn candidate(
+        &self,
+        design: &Design,
+        sources: Sources,
+        common: &Files,
+        estimated: bool,
+    ) -> Candidate {
         let mut files = self.files(&sources, common);
         let launches = design
             .passes
@@ -149,7 +156,12 @@ impl Project {
             estimate: estimate(design),
         };
         files.push((MANIFEST.into(), serde_json::json!(manifest).to_string()));
+        let bench = common
+            .iter()
+            .map(|file| file.0.clone())
+            .filter(|name| name != RUNTIME[0].0);
         Candidate {
+            aids: bench.chain((!estimated).then(|| MANIFEST.into())).collect(),
             files,
             extra_bytes: design.device_bytes() as u64,
         }

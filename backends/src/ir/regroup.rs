@@ -9,6 +9,9 @@ use spaces::program::{BinaryOp, Type, UnaryOp};
 
 use super::{Dag, Id, Node, Span, Traversal, Var};
 
+/// Added to values of order one, a larger constant keeps most of its bits in any order.
+const LARGEST_GUARD: f64 = 1e-2;
+
 /// What [`regroup`] may do.
 #[derive(Clone, Copy, Debug)]
 pub struct Regrouping {
@@ -85,7 +88,7 @@ impl Regrouper<'_> {
             },
             // A phase may be thousands of turns, and its last bit then shows in the result.
             Node::Unary(UnaryOp::Sin | UnaryOp::Cos | UnaryOp::Tan, _) => id,
-            _ if self.is_sum(id) => {
+            _ if self.is_sum(id) && !self.adds_a_guard(id) => {
                 let mut terms = Vec::new();
                 self.flatten(id, 1.0, true, &mut terms);
                 self.sum(self.dag.ty(id), terms, shuffle)
@@ -117,6 +120,18 @@ impl Regrouper<'_> {
             && (additive || self.as_scaled(id).is_some())
     }
 
+    /// Whether it adds what may be there to keep a divisor off zero, as in `(a - b) + 1e-20`. Added earlier, that would be lost.
+    fn adds_a_guard(&self, id: Id) -> bool {
+        let is_guard = |x: Id| match self.dag.node(x) {
+            Node::Read { at, .. } => at.is_empty(),
+            _ => self
+                .dag
+                .as_float(x)
+                .is_some_and(|x| x.abs() <= LARGEST_GUARD),
+        };
+        matches!(*self.dag.node(id), Node::Binary(BinaryOp::Add | BinaryOp::Sub, a, b) if is_guard(a) || is_guard(b))
+    }
+
     fn as_scaled(&self, id: Id) -> Option<Term> {
         let (weight, value) = match *self.dag.node(id) {
             Node::Unary(UnaryOp::Neg, x) => (-1.0, x),
@@ -143,7 +158,7 @@ impl Regrouper<'_> {
                 self.flatten(term.value, term.weight * weight, false, terms);
             }
             (&Node::Binary(op @ (BinaryOp::Add | BinaryOp::Sub), a, b), _)
-                if private && is_power_of_two(weight) =>
+                if private && is_power_of_two(weight) && !self.adds_a_guard(id) =>
             {
                 self.flatten(a, weight, false, terms);
                 self.flatten(

@@ -18,7 +18,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use spaces::{Kernel, Language, Reference};
 
-use self::plan::{Call, KernelPlan, MACROS};
+pub(crate) use self::plan::MACROS;
+use self::plan::{Call, KernelPlan};
 use self::session::KernelSession;
 use crate::cpu::host as processor;
 use crate::cpu::toolchain::Toolchain;
@@ -29,7 +30,6 @@ use crate::memory::Buffer;
 use crate::sources::Sources;
 use crate::{
     Capabilities, Device, Error, Evidence, Failure, Fault, Outcome, Placed, Plan, Problem, Session,
-    fingerprint,
 };
 
 /// Without `--timeout`, for a build, and for a run until one has worked.
@@ -122,13 +122,7 @@ fn kernel_of(problem: &Problem) -> &Kernel {
 /// Every file that the kernel and its reference depend on.
 fn sources(problem: &Problem) -> Result<Sources, Error> {
     let kernel = kernel_of(problem);
-    if !kernel.todo.is_empty() {
-        return Err(Error::Input(format!(
-            "{} cannot run as it is:\n  {}\nMend these in its space file, which `tune init --from` writes for a T1 file, and remove `todo`.",
-            problem.file.path.display(),
-            kernel.todo.join("\n  ")
-        )));
-    }
+    problem.file.check_finished()?;
     let (mut roots, mut data) = (kernel.sources.clone(), kernel.depends.clone());
     match &kernel.reference {
         Some(Reference::Function { sources, .. }) => roots.extend(sources.iter().cloned()),
@@ -224,15 +218,8 @@ fn find_target(
         Language::C | Language::Cpp => {
             device.name = processor::name();
             let toolchain = Toolchain::for_source(&settings, language)?;
-            let identity = toolchain.identify()?;
-            let compiler = format!("{} ({})", identity.version, toolchain.command.join(" "));
-            (
-                Target::Host(toolchain),
-                vec![
-                    ("compiler", compiler),
-                    ("compiler's target", fingerprint(&identity.macros)),
-                ],
-            )
+            let (_, facts) = toolchain.describe(problem.may_ask("cpu"))?;
+            (Target::Host(toolchain), facts)
         }
         Language::Hls => unreachable!("it is probed apart"),
         Language::OpenCl => {
@@ -243,7 +230,11 @@ fn find_target(
             let (found, architecture) = cuda::describe(wanted)?;
             adopt(found);
             let nvcc = Nvcc::find(&settings)?;
-            let facts = vec![("compiler", nvcc.version()?)];
+            let version = problem
+                .may_ask("cuda")
+                .then(|| nvcc.version())
+                .transpose()?;
+            let facts = Vec::from_iter(version.map(|version| ("compiler", version)));
             (Target::Cuda { nvcc, architecture }, facts)
         }
     };

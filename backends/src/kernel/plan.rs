@@ -97,6 +97,36 @@ impl KernelPlan {
         lines
             .iter()
             .map(|(name, value)| self.define(name, value))
+            .chain(self.implied_macros(config, &lines)?.into_iter().map(Ok))
+            .collect()
+    }
+
+    /// A source that is told that Kernel Tuner builds it may count on that tuner's macros for the launch.
+    fn implied_macros(
+        &self,
+        config: &Config,
+        defined: &[(String, Value)],
+    ) -> Result<Vec<String>, String> {
+        let is_defined = |name: &str| defined.iter().any(|known| known.0 == name);
+        let launch = is_defined("kernel_tuner")
+            .then(|| self.call(config))
+            .transpose()?;
+        let Some(Launch {
+            grid,
+            block: Some(block),
+            ..
+        }) = launch.and_then(|call| call.launch)
+        else {
+            return Ok(Vec::new());
+        };
+        let names = ["grid", "block"]
+            .into_iter()
+            .flat_map(|what| ["x", "y", "z"].map(|axis| format!("{what}_size_{axis}")));
+        let implied = names
+            .zip(grid.into_iter().chain(block))
+            .filter(|(name, _)| !is_defined(name));
+        implied
+            .map(|(name, size)| self.define(&name, &Value::Int(size as i64)))
             .collect()
     }
 
@@ -229,6 +259,7 @@ impl KernelPlan {
             (CALL.into(), serde_json::json!(call).to_string()),
         ];
         Ok(Candidate {
+            aids: Vec::new(),
             files,
             extra_bytes: 0,
         })

@@ -38,7 +38,11 @@ pub fn convert<'a>(
                         arrays[place].name, arrays[place].element
                     )
                 }
-                &Passed::Cell(element, place) => format!("`{}`, one {element}", arrays[place].name),
+                &Passed::Cell(element, place) => format!(
+                    "`{}`, one {element} of the value {}",
+                    arrays[place].name,
+                    HostArray::from_bytes(element, [], cell(place)).get(0)
+                ),
                 Passed::Number(element, bytes) => {
                     format!(
                         "the number {}",
@@ -66,7 +70,7 @@ fn may_point_to(pointee: Option<Element>, element: Element) -> bool {
     })
 }
 
-/// `None` if an integer parameter cannot hold it.
+/// `None` if the parameter cannot hold it.
 fn number_as(from: Element, bytes: &[u8], to: Element) -> Option<Passed> {
     let (given, mut cell) = (
         HostArray::from_bytes(from, [], bytes),
@@ -76,8 +80,11 @@ fn number_as(from: Element, bytes: &[u8], to: Element) -> Option<Passed> {
         true => cell.set(0, given.get(0)),
         false => cell.set_integer(0, given.integer(0)),
     }
-    // Between signed and unsigned of one width, C keeps the bits.
-    let keeps_bits = !from.is_float() && from.bytes() == to.bytes();
-    let holds = to.is_float() || keeps_bits || cell.get(0) == given.get(0);
+    let (from, got) = (given.get(0), cell.get(0));
+    let holds = if to.is_float() {
+        got.is_finite() == from.is_finite()
+    } else {
+        got == from
+    };
     holds.then(|| Passed::Number(to, cell.bytes().into()))
 }

@@ -90,9 +90,7 @@ impl Mpi {
         device.name += &format!(", {ranks} MPI ranks");
         let launcher = format!("{} ({})", self.launcher.join(" "), self.version);
         device.facts.insert("launcher".to_owned(), launcher);
-        device
-            .facts
-            .insert("halo code".to_owned(), env!("JOB_FINGERPRINT").to_owned());
+
         device.limits.push(("ranks".to_owned(), ranks.into()));
     }
 

@@ -96,6 +96,7 @@ impl<L: Local> Spread<L> {
         let (all, assigned) = scheme.own_bytes();
         let held = scheme.growth() * (all + assigned) - if scheme.overlaps { all } else { 0.0 };
         Ok(Candidate {
+            aids: Vec::new(),
             extra_bytes: steppers.extra_bytes.saturating_add(held as u64),
             files: emit::kernel(scheme, &shapes, &windows, steppers),
         })

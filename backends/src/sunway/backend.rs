@@ -23,7 +23,7 @@ impl Sunway {
     fn site(&self, problem: &Problem) -> Result<Site, Error> {
         let ranks = problem.ranks(self.name());
         if problem.options.emulate {
-            return site::emulator(&problem.file.backend("cpu"), ranks);
+            return site::emulator(&problem.file.backend("cpu"), ranks, problem.may_ask("cpu"));
         }
         let site = site::hardware(
             &problem.file.backend(self.name()),
@@ -63,7 +63,7 @@ impl Backend for Sunway {
         let real = site::hardware(&Default::default(), 1, None);
         let tools =
             site::require(&real).map(|()| format!("sw5cc {}, and bsub", version_of("sw5cc")));
-        let emulator = site::emulator(&Default::default(), 1)
+        let emulator = site::emulator(&Default::default(), 1, true)
             .map(|site| format!("--emulate builds with `{}`", site.host[0]));
         vec![
             Finding::of("compiler and queue", tools),
@@ -82,18 +82,8 @@ impl Backend for Sunway {
             problem.ranks(self.name()),
             problem.options.emulate,
         );
-        let mut facts = vec![
-            (
-                "generator",
-                format!(
-                    "{} {}",
-                    env!("GENERATOR_FINGERPRINT"),
-                    env!("SUNWAY_FINGERPRINT")
-                ),
-            ),
-            ("halo code", env!("JOB_FINGERPRINT").to_owned()),
-        ];
-        if !is_emulated {
+        let mut facts = Vec::new();
+        if !is_emulated && problem.may_ask(self.name()) {
             facts.push((
                 "compiler",
                 format!("{} ({})", version_of(&site.slave[0]), site.slave.join(" ")),

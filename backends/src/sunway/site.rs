@@ -26,8 +26,10 @@ const FLAGS: [&str; 4] = [
     "-OPT:IEEE_arith=1",
 ];
 /// For the emulator, whose speed is no result: quick to build, and rounding as the evaluator does.
-const HOST_FLAGS: [&str; 7] = [
+const HOST_FLAGS: [&str; 8] = [
     "-O1",
+    // With this pass, gcc 12 at -O1 drops the stores of some long loops.
+    "-fno-ivopts",
     "-std=gnu99",
     "-fno-strict-aliasing",
     "-fwrapv",
@@ -114,7 +116,7 @@ pub fn require(site: &Site) -> Result<(), Error> {
 }
 
 /// This machine's compiler and MPI, as `[backend.cpu]` names them.
-pub fn emulator(cpu: &BackendSettings, ranks: u32) -> Result<Site, Error> {
+pub fn emulator(cpu: &BackendSettings, ranks: u32, may_ask: bool) -> Result<Site, Error> {
     let (toolchain, launcher) = match ranks {
         1 => (Toolchain::choose(cpu)?, Vec::new()),
         _ => (
@@ -122,7 +124,9 @@ pub fn emulator(cpu: &BackendSettings, ranks: u32) -> Result<Site, Error> {
             Mpi::find(&cpu.job.launcher, ranks)?.launcher,
         ),
     };
-    toolchain.identify()?;
+    if may_ask {
+        toolchain.identify()?;
+    }
     let compiler = [toolchain.command, words(&[&HOST_FLAGS]), cpu.flags.clone()].concat();
     Ok(Site {
         host: compiler.clone(),

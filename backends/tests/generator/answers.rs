@@ -17,6 +17,11 @@ const CELLWISE: &[Case] = &[
         36e5 + i
     }),
     ("u8", "big[i] * big[i] * 7 + i", |i| (252e8 + i) % 256.0),
+    (
+        "i32",
+        "floor(level[i, 0]) * 100001 + floor(level[i, 1] + i)",
+        |i| 30000600.0 + i,
+    ),
     ("f64", "2 ** -i", |i| 0.5_f64.powf(i)),
     ("i32", "floor(f64(tenths[i]) / 0.1)", |i| {
         (f64::from((i * 0.1) as f32) / 0.1).floor()
@@ -55,6 +60,14 @@ const TOTALS: &[Case] = &[
     ),
     ("f32", "max(gap[k] for k in range(N))", |_| f64::NAN),
 ];
+
+/// Alone, since one test of a computed float keeps a whole program from being regrouped.
+const REGROUPED: &[Case] = &[("f32", "1 / ((level[i, 0] - level[i, 1]) + 1e-20)", |_| 1e20)];
+const ANGLES: &[Case] = &[(
+    "f32",
+    "atan2(0.3 * level[i, 1] - 0.3 * level[i, 0], -1)",
+    |_| std::f64::consts::PI,
+)];
 
 fn hold_to(target: &Target, cases: &[Case], length: usize, cells: usize, tolerance: f64) {
     let each = |line: &dyn Fn(usize, &Case) -> String| {
@@ -98,6 +111,8 @@ fn gives_pythons_answers(backend: &'static str, emulate: bool) {
     let target = Target::new(backend, emulate);
     if target.is_installed() {
         hold_to(&target, CELLWISE, 100, 100, 1e-7);
+        hold_to(&target, REGROUPED, 100, 100, 1e-6);
+        hold_to(&target, ANGLES, 100, 100, 1e-6);
         hold_to(&target, TOTALS, 1_000_000, 2, 1e-4);
     }
 }

@@ -178,7 +178,7 @@ impl Specimen<'_> {
     }
 
     /// Whether the fault changes an integer, or a float by far more than rounding could. It owes nothing to the check.
-    fn is_beyond_rounding(&mut self, plant: &Plant, data: &[HostArray]) -> bool {
+    fn is_beyond_rounding(&mut self, plant: &Plant, data: &[HostArray], least_term: f64) -> bool {
         let (right, faulty) = (
             self.results(&Plant::default(), data),
             self.results(plant, data),
@@ -186,7 +186,9 @@ impl Specimen<'_> {
         let values =
             |array: &HostArray| Vec::from_iter((0..array.len()).map(|cell| array.get(cell)));
         let sizes = right.iter().flat_map(values).map(f64::abs);
-        let largest = sizes.filter(|size| size.is_finite()).fold(0.0, f64::max);
+        let largest = sizes
+            .filter(|size| size.is_finite())
+            .fold(least_term, f64::max);
         let (right, faulty) = (&right[plant.hit.array], &faulty[plant.hit.array]);
         let rounding = match right.element() {
             Element::F32 => 1e-3 * largest,
@@ -337,13 +339,18 @@ fn find_fault(
     };
     let computed = Vec::from_iter(random[0].iter().zip(&after).map(changed));
     computed.iter().find(|cells| !cells.is_empty())?;
-    let peak = given[0].get(0).abs().max(1e-30);
+    let peak = Some(given[0].get(0).abs())
+        .filter(|size| *size > 0.0)
+        .unwrap_or(1.0);
+    // Rough programs add constants, whose rounding swamps tiny data.
+    let least_term = f64::from(kind == Kind::Rough);
     (0..40).find_map(|_| {
         let plant = draw_fault(rng, &file.arguments, &computed, peak);
         // One term in millions is less than rounding, and has to be caught all the same.
         let loses_a_term =
             kind == Kind::Long && plant.name == "dropped term" && plant.lost.array == 0;
-        let mut shows = |data: &Vec<HostArray>| specimen.is_beyond_rounding(&plant, data);
+        let mut shows =
+            |data: &Vec<HostArray>| specimen.is_beyond_rounding(&plant, data, least_term);
         (loses_a_term || shows(&given) || is_flat && random.iter().all(shows)).then_some(plant)
     })
 }

@@ -6,7 +6,8 @@ use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Contents, Document, KNOB_ORDER, failed, milliseconds, only_setting, timed, whole};
+use super::figures::{Unit, failed, timed};
+use super::{Contents, Document, KNOB_ORDER, milliseconds, objective_of, only_setting, whole};
 use crate::{Attempt, Object, Status, Trial};
 
 /// What its own overheads are called. Its simulation mode needs them, and we write zeros.
@@ -27,14 +28,12 @@ const FAILURES: [(&str, Status); 4] = [
     ("ErrorConfig", Status::RunFailed),
 ];
 
-/// A run that is stopped leaves a comma after its last whole entry, and two braces open.
+/// A run that is stopped leaves braces open after its last whole entry, and mostly a comma.
 pub(super) fn close(text: &str) -> Option<Document> {
-    let open = text
-        .strip_suffix(',')
-        .filter(|open| open.trim_end().ends_with('}'))?;
-    serde_json::from_str(&format!("{open}}}}}"))
-        .ok()
-        .filter(|document: &Document| document.cache.is_some())
+    let open = text.trim_end_matches(',').trim_end();
+    let closed = |braces: &str| serde_json::from_str::<Document>(&format!("{open}{braces}")).ok();
+    let document = ["}}", "}"].into_iter().find_map(closed)?;
+    (open.ends_with(['{', '}']) && document.cache.is_some()).then_some(document)
 }
 
 pub(super) fn read(
@@ -61,6 +60,11 @@ pub(super) fn read(
         sizes: sizes.iter().enumerate().filter_map(size).collect(),
         attempts: attempts.collect::<Result<_, _>>()?,
         knobs,
+        objective: document
+            .objective
+            .as_str()
+            .or(document.objective[0].as_str())
+            .map(String::from),
     })
 }
 
@@ -91,12 +95,13 @@ fn attempt(entry: &Object, knobs: &[String]) -> Result<Attempt, String> {
             word.into(),
         ));
     }
+    let stated = |key: &str| Some((entry.get(key)?, Some(Unit::MILLISECONDS)));
     let metrics = figures().filter(|(key, _)| *key != "time" && !OVERHEADS.contains(&key.as_str()));
     Ok(Attempt {
         metrics: metrics
             .filter_map(|(key, value)| Some((key.clone(), value.as_f64()?)))
             .collect(),
-        ..timed(config, entry.get("time"), entry.get("times"), 1e3)
+        ..timed(config, stated("time"), stated("times"))?
     })
 }
 
@@ -168,7 +173,7 @@ pub fn write(trials: &[Trial], order: &[String]) -> Result<String, String> {
                 )
             })
             .collect(),
-        objective: "time",
+        objective: objective_of(trials().next()),
         cache: trials().map(|trial| (key(trial), entry(trial))).collect(),
         tune_params_keys: knobs.clone(),
     };
@@ -195,6 +200,7 @@ fn entry(trial: &Trial) -> BTreeMap<&str, Value> {
             ("time", json!(seconds * 1e3)),
             ("times", json!(milliseconds(trial))),
         ]),
+        None if attempt.status == Status::Ok => {}
         None => {
             let word = FAILURES
                 .iter()

@@ -1,36 +1,46 @@
 //! Results in other tuners' formats.
 
 mod csv;
+mod figures;
 mod kernel_tuner;
+mod ktt;
 mod t4;
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::Path;
 
-use flate2::read::MultiGzDecoder;
 use indexmap::IndexMap;
 use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub use self::csv::{write as write_csv, write_rows as write_csv_rows};
+pub use self::csv::{Layout, Sheet};
+use self::figures::{Goal, number};
 pub use self::kernel_tuner::write as write_kernel_tuner;
 pub use self::t4::write as write_t4;
-use crate::{Attempt, Evidence, Facts, Object, Setting, Status, Trial};
+use crate::{Attempt, Evidence, Facts, Object, Setting, Trial};
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-/// Old versions of Kernel Tuner gave a failed trial this time.
-const FAILED_TIME: f64 = 1e20;
+const FORMATS: &str = "a Kernel Tuner cache, a T4 file or KTT's JSON";
 /// The fact that keeps the knobs in the order of the file, as a JSON list.
 const KNOB_ORDER: &str = "knob order";
+
+/// What the user says of files that do not say it themselves.
+#[derive(Debug, Default)]
+pub struct Hints {
+    /// The unit of times that have none.
+    pub time_unit: Option<String>,
+    /// The figure to rank by, where less is better.
+    pub minimize: Option<String>,
+    /// The same, where more is.
+    pub maximize: Option<String>,
+}
 
 /// What a file of results holds.
 #[derive(Debug)]
 pub struct Imported {
     /// As far as the file tells. Its name and device fall back on the file's name.
     pub setting: Setting,
-    /// In the file's order. Of a repeated configuration, only the fastest.
+    /// In the file's order. Of a repeated configuration, only the best.
     pub attempts: Vec<Attempt>,
     /// Whether its writer was stopped before it closed the file.
     pub interrupted: bool,
@@ -45,12 +55,13 @@ struct Contents {
     device: Option<String>,
     sizes: BTreeMap<String, i64>,
     knobs: Vec<String>,
+    objective: Option<String>,
     attempts: Vec<Attempt>,
 }
 
-/// The keys of both formats.
+/// The keys of all the formats.
 #[derive(Deserialize)]
-#[serde(expecting = "a Kernel Tuner cache or a T4 file")]
+#[serde(expecting = "an object")]
 struct Document {
     cache: Option<IndexMap<String, Object>>,
     tune_params_keys: Option<Vec<String>>,
@@ -60,28 +71,24 @@ struct Document {
     problem_size: Value,
     results: Option<Vec<t4::Entry>>,
     #[serde(default)]
+    objective: Value,
+    #[serde(rename = "Results")]
+    ktt_results: Option<Vec<ktt::Entry>>,
+    #[serde(default, alias = "Metadata")]
     metadata: Value,
 }
 
-/// Reads a Kernel Tuner cache or a T4 file, gzipped or not. An error names the file and the place.
-pub fn read(path: &Path) -> Result<Imported, String> {
+/// Reads a file of any of the formats, gzipped or not. An error names the file and the place.
+pub fn read(path: &Path, hints: &Hints) -> Result<Imported, String> {
     let file_name = path.file_name().unwrap_or_default().to_string_lossy();
     let stem = file_name.trim_end_matches(".gz").trim_end_matches(".json");
-    let text = text_of(path).map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
-    parse(&text, stem).map_err(|cause| format!("{}: {cause}", path.display()))
+    let text = spaces::read_text(path, u64::MAX)
+        .map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
+    parse(&text, stem, hints).map_err(|cause| format!("{}: {cause}", path.display()))
 }
 
-fn text_of(path: &Path) -> std::io::Result<String> {
-    let bytes = std::fs::read(path)?;
-    let reader: Box<dyn Read> = match bytes.starts_with(&GZIP_MAGIC) {
-        true => Box::new(MultiGzDecoder::new(&bytes[..])),
-        false => Box::new(&bytes[..]),
-    };
-    std::io::read_to_string(reader)
-}
-
-fn parse(text: &str, stem: &str) -> Result<Imported, String> {
-    let text = without_python_numbers(text.trim_start_matches('\u{feff}').trim_end());
+fn parse(text: &str, stem: &str, hints: &Hints) -> Result<Imported, String> {
+    let text = without_python_numbers(text.trim_end());
     let (document, interrupted) = match serde_json::from_str::<Document>(&text) {
         Ok(document) => (document, false),
         Err(cause) if cause.is_eof() => {
@@ -90,22 +97,38 @@ fn parse(text: &str, stem: &str) -> Result<Imported, String> {
             (reopened, true)
         }
         Err(cause) => {
-            return Err(format!(
-                "it is not a Kernel Tuner cache or a T4 file: {cause}"
-            ));
+            return Err(format!("it is not {FORMATS}: {cause}"));
         }
     };
     let contents = match &document {
-        Document { cache: Some(cache), .. } => kernel_tuner::read(&document, cache)?,
-        Document { results: Some(results), .. } => t4::read(&document.metadata, results)?,
-        _ => return Err("it is not a Kernel Tuner cache or a T4 file: its top level has neither `cache` nor `results`".into()),
+        Document {
+            cache: Some(cache), ..
+        } => kernel_tuner::read(&document, cache)?,
+        Document {
+            results: Some(results),
+            ..
+        } => t4::read(&document.metadata, results, hints)?,
+        Document {
+            ktt_results: Some(results),
+            ..
+        } => ktt::read(&document.metadata, results, hints)?,
+        _ => {
+            return Err(format!(
+                "it is not {FORMATS}: its top level has no `cache`, `results` or `Results`"
+            ));
+        }
     };
+    let goal = Goal::of(contents.objective.as_deref(), &contents.attempts, hints)?;
     let first = contents.attempts.first().ok_or("it holds no trials")?;
     // Equal for a longer copy of one run's file, and different for another run on the same device.
     let origin = blake3::hash(
-        json!([first.config, first.seconds, first.samples])
-            .to_string()
-            .as_bytes(),
+        match first.seconds {
+            Some(_) => json!([first.config, first.seconds, first.samples]),
+            None if first.metrics.is_empty() => json!([first.config, null, []]),
+            None => json!([first.config, first.metrics]),
+        }
+        .to_string()
+        .as_bytes(),
     );
     let mut facts = Facts::from([(
         "imported from".into(),
@@ -115,8 +138,10 @@ fn parse(text: &str, stem: &str) -> Result<Imported, String> {
         (!contents.knobs.is_empty())
             .then(|| (KNOB_ORDER.into(), json!(contents.knobs).to_string())),
     );
+    facts.extend(goal.fact().map(|goal| ("objective".into(), goal)));
     let given = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
     let setting = Setting {
+        file: None,
         name: given(contents.name).unwrap_or_else(|| stem.into()),
         backend: given(contents.backend)
             .unwrap_or_else(|| "imported".into())
@@ -128,7 +153,12 @@ fn parse(text: &str, stem: &str) -> Result<Imported, String> {
     };
     Ok(Imported {
         setting,
-        attempts: distinct(contents.attempts),
+        attempts: distinct(
+            contents
+                .attempts
+                .into_iter()
+                .map(|attempt| goal.judge(attempt)),
+        ),
         interrupted,
     })
 }
@@ -145,14 +175,14 @@ fn without_python_numbers(text: &str) -> std::borrow::Cow<'_, str> {
     })
 }
 
-fn distinct(attempts: Vec<Attempt>) -> Vec<Attempt> {
-    let time = |attempt: &Attempt| attempt.seconds.unwrap_or(f64::INFINITY);
+fn distinct(attempts: impl Iterator<Item = Attempt>) -> Vec<Attempt> {
+    let score = |attempt: &Attempt| attempt.score.unwrap_or(f64::INFINITY);
     let mut kept = IndexMap::<String, Attempt>::new();
     for attempt in attempts {
         let config = json!(attempt.config).to_string();
         if kept
             .get(&config)
-            .is_none_or(|earlier| time(&attempt) < time(earlier))
+            .is_none_or(|earlier| score(&attempt) < score(earlier))
         {
             kept.insert(config, attempt);
         }
@@ -164,49 +194,6 @@ fn distinct(attempts: Vec<Attempt>) -> Vec<Attempt> {
 fn whole(size: &Value) -> Option<i64> {
     size.as_i64()
         .or_else(|| number(size).filter(|x| x.fract() == 0.0).map(|x| x as i64))
-}
-
-fn number(value: &Value) -> Option<f64> {
-    value
-        .as_f64()
-        .or_else(|| value.as_str()?.trim().parse().ok())
-}
-
-fn failed(config: Object, status: Status, log: String) -> Attempt {
-    Attempt {
-        imported: true,
-        log: Some(log),
-        ..Attempt::new(config, status)
-    }
-}
-
-/// A trial that its file calls good, if its time can be true. Without a `time`, the mean of the
-/// `samples` serves. `per_second` of the file's unit make a second.
-fn timed(
-    config: Object,
-    time: Option<&Value>,
-    samples: Option<&Value>,
-    per_second: f64,
-) -> Attempt {
-    let samples = samples
-        .and_then(|samples| Vec::<f64>::deserialize(samples).ok())
-        .unwrap_or_default();
-    let mean =
-        (!samples.is_empty()).then(|| json!(samples.iter().sum::<f64>() / samples.len() as f64));
-    let Some(time) = time.or(mean.as_ref()) else {
-        return failed(config, Status::RunFailed, "its time is missing".into());
-    };
-    let Some(number) = number(time).filter(|number| *number > 0.0 && *number < FAILED_TIME) else {
-        return failed(config, Status::RunFailed, format!("its time is {time}"));
-    };
-    let seconds = Some(number / per_second);
-    Attempt {
-        seconds,
-        score: seconds,
-        samples: samples.iter().map(|sample| sample / per_second).collect(),
-        imported: true,
-        ..Attempt::new(config, Status::Ok)
-    }
 }
 
 /// The one setting of some trials, for a format that can hold no more, and only measurements.
@@ -234,7 +221,7 @@ fn only_setting(trials: &[Trial]) -> Result<&Setting, String> {
                 )
             };
             Err(format!(
-                "this format holds one problem on one device; choose with a name, --set, --backend or --device:{}",
+                "this format holds one problem on one device; choose with a name, --space, --set, --backend or --device:{}",
                 settings.iter().map(line).collect::<String>()
             ))
         }
@@ -248,4 +235,12 @@ fn milliseconds(trial: &Trial) -> Vec<f64> {
         .as_ref()
         .unwrap_or(&trial.attempt.samples);
     samples.iter().map(|seconds| seconds * 1e3).collect()
+}
+
+/// The name of the one figure that a trial is ranked by, if that is not its time.
+fn objective_of(trial: Option<&Trial>) -> &str {
+    let name =
+        trial.and_then(|trial| Some(trial.setting.facts.get("objective")?.split_once(' ')?.1));
+    name.filter(|name| !name.contains([' ', ',']))
+        .unwrap_or("time")
 }

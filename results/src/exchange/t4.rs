@@ -3,7 +3,8 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Contents, failed, milliseconds, only_setting, timed, whole};
+use super::figures::{Unit, failed, timed};
+use super::{Contents, Hints, milliseconds, objective_of, only_setting, whole};
 use crate::{Attempt, Object, Status, Trial};
 
 const INVALIDITIES: [(&str, Status); 7] = [
@@ -17,6 +18,15 @@ const INVALIDITIES: [(&str, Status); 7] = [
     ("timeout", Status::Pruned),
 ];
 
+const TIME_NAMES: [&str; 6] = [
+    "time",
+    "TotalDuration",
+    "Duration",
+    "runtime",
+    "kernel_time",
+    "execution_time",
+];
+
 #[derive(Deserialize)]
 #[serde(expecting = "a T4 result")]
 pub(super) struct Entry {
@@ -27,6 +37,7 @@ pub(super) struct Entry {
     #[serde(default)]
     times: Value,
     measurements: Option<Vec<Measurement>>,
+    objectives: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -39,28 +50,45 @@ struct Measurement {
     unit: Option<String>,
 }
 
-/// How many of a unit make a second. Published files also write `miliseconds`.
-fn per_second(unit: &str) -> Result<f64, String> {
-    match unit.trim().to_lowercase().as_str() {
-        "s" | "seconds" => Ok(1.0),
-        "ms" | "milliseconds" | "miliseconds" => Ok(1e3),
-        "us" | "µs" | "microseconds" => Ok(1e6),
-        "ns" | "nanoseconds" => Ok(1e9),
-        _ => Err(format!("unknown unit of time `{unit}`")),
+impl Entry {
+    fn objective(&self) -> Option<&str> {
+        self.objectives.as_ref()?.first().map(String::as_str)
+    }
+
+    /// The measurement that is the kernel's time, by its name or as an objective in a unit of time.
+    fn time(&self) -> Option<&Measurement> {
+        let named = |name: &str| {
+            self.measurements
+                .iter()
+                .flatten()
+                .find(|one| one.name.eq_ignore_ascii_case(name))
+        };
+        let is_time = |one: &&Measurement| one.unit.as_deref().and_then(Unit::named).is_some();
+        let by_name = TIME_NAMES.into_iter().find_map(named);
+        by_name.or_else(|| {
+            self.objectives
+                .iter()
+                .flatten()
+                .filter_map(|name| named(name))
+                .find(is_time)
+        })
     }
 }
 
-pub(super) fn read(metadata: &Value, results: &[Entry]) -> Result<Contents, String> {
+pub(super) fn read(metadata: &Value, results: &[Entry], hints: &Hints) -> Result<Contents, String> {
     let text = |keys: &[&str]| {
         keys.iter()
             .find_map(|key| metadata[*key].as_str())
             .map(String::from)
     };
-    let unit = text(&["timeunit", "time_unit"]).map_or(Ok(1e3), |unit| per_second(&unit));
+    let unit =
+        Unit::first_of([text(&["timeunit", "time_unit", "TimeUnit", "timeUnit"]).as_deref()]);
     let unit = unit.map_err(|why| format!("metadata.timeunit: {why}"))?;
+    let hinted = Unit::first_of([hints.time_unit.as_deref()])?;
     let quotes_numbers = metadata["autotuner"] == "KTT";
     let attempts = results.iter().enumerate().map(|(place, entry)| {
-        attempt(entry, unit, quotes_numbers).map_err(|why| format!("results[{place}]: {why}"))
+        attempt(entry, (unit, hinted), quotes_numbers)
+            .map_err(|why| format!("results[{place}]: {why}"))
     });
     let sizes = metadata["sizes"].as_object().into_iter().flatten();
     Ok(Contents {
@@ -72,11 +100,17 @@ pub(super) fn read(metadata: &Value, results: &[Entry]) -> Result<Contents, Stri
             .filter_map(|(name, size)| Some((name.clone(), whole(size)?)))
             .collect(),
         knobs: Vec::new(),
+        objective: results.iter().find_map(Entry::objective).map(String::from),
         attempts: attempts.collect::<Result<_, _>>()?,
     })
 }
 
-fn attempt(entry: &Entry, unit: f64, quotes_numbers: bool) -> Result<Attempt, String> {
+/// The units are the one that the file states for all its times, and the user's.
+fn attempt(
+    entry: &Entry,
+    (usual, hinted): (Option<Unit>, Option<Unit>),
+    quotes_numbers: bool,
+) -> Result<Attempt, String> {
     let mut config = entry.configuration.clone();
     for value in config.values_mut().filter(|_| quotes_numbers) {
         if let Some(Ok(number @ (Value::Number(_) | Value::Bool(_)))) =
@@ -100,27 +134,26 @@ fn attempt(entry: &Entry, unit: f64, quotes_numbers: bool) -> Result<Attempt, St
     if entry.correctness.as_f64() == Some(0.0) || entry.correctness == false {
         return Ok(failed(config, Status::Wrong, "its correctness is 0".into()));
     }
-    let (times, others): (Vec<_>, Vec<_>) = entry
+    let time = entry.time();
+    let own = Unit::first_of([time.and_then(|time| time.unit.as_deref())])?;
+    let of_runs = Unit::first_of(["unit", "timeunit"].map(|key| entry.times[key].as_str()))?;
+    let others = entry
         .measurements
         .iter()
         .flatten()
-        .partition(|measurement| measurement.name.eq_ignore_ascii_case("time"));
-    let own_unit = times
-        .first()
-        .and_then(|time| time.unit.as_deref())
-        .filter(|unit| !unit.is_empty());
-    let time = times.first().map(|time| &time.value);
+        .filter(|other| time.is_none_or(|time| time.name != other.name));
     Ok(Attempt {
         metrics: others
-            .iter()
             .filter_map(|other| Some((other.name.clone(), other.value.as_f64()?)))
             .collect(),
         ..timed(
             config,
-            time,
-            entry.times.get("runtimes"),
-            own_unit.map_or(Ok(unit), per_second)?,
-        )
+            time.map(|time| (&time.value, own.or(usual).or(of_runs).or(hinted))),
+            entry
+                .times
+                .get("runtimes")
+                .map(|runs| (runs, of_runs.or(usual).or(own).or(hinted))),
+        )?
     })
 }
 
@@ -160,6 +193,6 @@ fn result(trial: &Trial) -> Value {
         "correctness": u8::from(attempt.status == Status::Ok),
         "checked": attempt.checked,
         "measurements": Vec::from_iter(time.into_iter().chain(metrics)),
-        "objectives": ["time"],
+        "objectives": [objective_of(Some(trial))],
     })
 }

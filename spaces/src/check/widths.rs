@@ -127,6 +127,11 @@ fn operand_wraps(expr: &Expr, place: usize, wraps: bool) -> bool {
     }
 }
 
+fn keeps_whole(op: BinaryOp) -> bool {
+    use BinaryOp::{Add, Max, Min, Mul, Sub};
+    matches!(op, Add | Sub | Mul | Min | Max)
+}
+
 struct Narrowing<'a> {
     program: &'a Program,
     /// For every run that an export may make, which decides the integers.
@@ -209,9 +214,15 @@ impl Narrowing<'_> {
                 (ty, ExprKind::Binary(*op, a, b))
             }
             ExprKind::Cast(element, a) if a.ty.is_float() => {
-                return store(self.float(a, self.precision_of(&[a])), *element);
+                let value = match element.bytes() >= 4 && self.multiplies_whole_numbers(a) {
+                    true => self.whole(a),
+                    false => self.float(a, self.precision_of(&[a])),
+                };
+                return store(value, *element);
             }
-            ExprKind::Cast(element, a) => return store(operand(0, a), *element),
+            ExprKind::Cast(element, a) => {
+                return store(operand(0, a), *element);
+            }
             ExprKind::Select {
                 condition,
                 then,
@@ -230,6 +241,39 @@ impl Narrowing<'_> {
             ExprKind::Float(_) => unreachable!("the expression is an integer"),
         };
         Expr { ty, kind }
+    }
+
+    /// Whether it is what Python works out in integers, such as `floor(y) * W + floor(x)`, and may well pass 2^24.
+    fn multiplies_whole_numbers(&self, expr: &Expr) -> bool {
+        fn is_whole(program: &Program, expr: &Expr, multiplies: &mut bool) -> bool {
+            match &expr.kind {
+                ExprKind::Float(x) => x.fract() == 0.0,
+                ExprKind::Cast(_, a) => !a.ty.is_float(),
+                ExprKind::Unary(op, _) if op.rounds() => true,
+                ExprKind::Read(Source::Temporary(number), _) => {
+                    matches!(program.statements[*number].value.kind, ExprKind::Unary(op, _) if op.rounds())
+                }
+                ExprKind::Binary(op, a, b) if keeps_whole(*op) => {
+                    *multiplies |= *op == BinaryOp::Mul;
+                    is_whole(program, a, multiplies) && is_whole(program, b, multiplies)
+                }
+                _ => false,
+            }
+        }
+        let mut multiplies = false;
+        is_whole(self.program, expr, &mut multiplies) && multiplies
+    }
+
+    /// Such an expression in `f64`. What it rounds keeps its own precision.
+    fn whole(&mut self, expr: &Expr) -> Expr {
+        match &expr.kind {
+            ExprKind::Binary(op, a, b) => Expr {
+                ty: Type::F64,
+                kind: ExprKind::Binary(*op, self.whole(a).into(), self.whole(b).into()),
+            },
+            ExprKind::Unary(..) => convert(self.float(expr, self.precision_of(&[expr])), Type::F64),
+            _ => self.float(expr, Type::F64),
+        }
     }
 
     /// A float as `ty`, computed in no less.

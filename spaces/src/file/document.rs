@@ -170,19 +170,6 @@ impl Item {
         }
     }
 
-    /// What it says, whatever its layout, comments and order of keys.
-    pub fn content(&self) -> serde_json::Value {
-        match &self.data {
-            Data::Scalar(value) => serde_json::json!(value),
-            Data::Text(snippet) => snippet.text.as_str().into(),
-            Data::List(items) => items.iter().map(Self::content).collect(),
-            Data::Table(entries) => entries
-                .iter()
-                .map(|(key, item)| (key.text.clone(), item.content()))
-                .collect(),
-        }
-    }
-
     /// The entries of an inner table, which may be absent.
     pub fn section(&self, key: &str) -> Result<&[(Word, Self)]> {
         self.get(key).map_or(Ok(&[]), Self::entries)
@@ -265,8 +252,8 @@ pub fn whole(value: &Value) -> Result<i64> {
 
 /// Refuses a value that has an infinity or a NaN in it.
 pub fn finite(value: Value) -> Result<Value> {
-    let numbers = value.leaves().into_iter().filter_map(Value::as_number);
-    match numbers.fold(true, |all, x| all && x.is_finite()) {
+    let mut numbers = value.leaves().into_iter().filter_map(Value::as_number);
+    match numbers.all(f64::is_finite) {
         true => Ok(value),
         false => Err(Error::new("this number is not finite")),
     }

@@ -86,6 +86,7 @@ impl SpaceFile {
 
     /// Stretches the sizes as far as the file passes every check. They take turns, so that none takes all the room.
     fn find_ranges(&self, program: &mut Program) -> Result<()> {
+        let divisors = Vec::from_iter(program.dynamic_divisors().into_iter().cloned());
         let mut dynamic = program.dynamic.take().expect("it was just lowered so");
         let mut lengths: Vec<&Expr> = dynamic.shapes.iter().flatten().collect();
         let mut variables = Vec::from_iter(lengths.iter().flat_map(|extent| extent.variables()));
@@ -145,8 +146,23 @@ impl SpaceFile {
                 "export this size as it is, without --dynamic",
             );
         }
-        let least = stretched(&tuned, 1, |values| at(values).is_some());
-        let most = stretched(&tuned, limits::DYNAMIC_SIZE, |values| at(values).is_some());
+        let divides = |least: &[i64], most: &[i64]| {
+            divisors
+                .iter()
+                .all(|divisor| divisor.is_never_zero(least, most))
+        };
+        if !divides(&tuned, &tuned) {
+            return refuse(
+                "the program divides by zero at the tuned sizes",
+                "guard the division with a test of the sizes",
+            );
+        }
+        let least = stretched(&tuned, 1, |values| {
+            divides(values, &tuned) && at(values).is_some()
+        });
+        let most = stretched(&tuned, limits::DYNAMIC_SIZE, |values| {
+            divides(&least, values) && at(values).is_some()
+        });
         program.step_limit = at(&most).and_then(|largest| largest.program()?.step_limit);
         for ((size, least), most) in dynamic.sizes.iter_mut().zip(least).zip(most) {
             (size.least, size.most) = (least, most);

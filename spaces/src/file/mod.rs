@@ -7,6 +7,7 @@ mod document;
 mod dynamic;
 mod examples;
 mod fpga;
+mod identity;
 mod job;
 mod kernel;
 mod own;
@@ -16,7 +17,6 @@ mod settings;
 mod shrink;
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -26,6 +26,7 @@ pub use command::{Commands, Metric, Reader};
 pub use constants::Override;
 pub use examples::{example_files, example_names, examples};
 pub use fpga::{Flow, FpgaSettings};
+pub use identity::Identity;
 pub use job::{JobSettings, MOST_RANKS};
 pub use kernel::{Access, Kernel, Language, Parameter};
 pub use reference::Reference;
@@ -113,12 +114,7 @@ impl SpaceFile {
                 ..Self::parse(Path::new(name), text, overrides)?
             });
         }
-        let mut text = String::new();
-        let read = std::fs::File::open(path).and_then(|file| {
-            file.take(limits::FILE_BYTES as u64 + 1)
-                .read_to_string(&mut text)
-        });
-        read.map_err(|cause| {
+        let text = crate::read_text(path, limits::FILE_BYTES as u64 + 1).map_err(|cause| {
             let error = Error::new(format!("cannot read {}: {cause}", path.display()));
             match cause.kind() {
                 std::io::ErrorKind::NotFound => error.with_help(format!(
@@ -249,6 +245,18 @@ impl SpaceFile {
         }
     }
 
+    /// Fails for a kernel whose conversion left something to do.
+    pub fn check_finished(&self) -> Result<()> {
+        match self.kernel().filter(|kernel| !kernel.todo.is_empty()) {
+            None => Ok(()),
+            Some(kernel) => Err(Error::new(format!(
+                "{} cannot run as it is:\n  {}\nMend these in its space file, which `tune init --from` writes for a T1 file, and remove `todo`.",
+                self.path.display(),
+                kernel.todo.join("\n  ")
+            ))),
+        }
+    }
+
     /// The only backend that can run it. A program has a choice.
     pub fn own_backend(&self) -> Option<&'static str> {
         match &self.workload {
@@ -290,20 +298,6 @@ impl SpaceFile {
             .into_iter()
             .chain(self.constants.clone());
         fixed.chain(config.0.clone()).collect()
-    }
-
-    /// Equal for files that ask for the same work, wherever they lie and whatever values they try.
-    pub fn identity(&self) -> String {
-        if self.program().is_some() {
-            return format!("{:?}", self.workload);
-        }
-        let tables = ["kernel", "command"].map(|key| self.document.get(key).map(Item::content));
-        let arrays: Vec<_> = self
-            .arguments
-            .iter()
-            .map(|array| (&array.name, array.element, &array.shape))
-            .collect();
-        serde_json::json!([tables, arrays, self.constants]).to_string()
     }
 
     fn constants_and(&self, limits: &[(String, i64)]) -> Constants {

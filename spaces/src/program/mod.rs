@@ -1,5 +1,6 @@
 //! A checked `[program]`: names resolved, sizes and constants folded, every operation typed.
 
+mod divisors;
 mod dynamic;
 mod expr;
 mod noise;

@@ -1,8 +1,10 @@
 //! The grammar that constraints, value lists, shapes and programs share: a subset of Python's.
 
+mod canonical;
 mod lexer;
 mod parser;
 
+pub use canonical::{Speller, literal};
 pub use parser::{parse_assignments, parse_expression};
 
 use crate::Value;

@@ -45,6 +45,8 @@ fn files_as_people_save_them_give_the_same_program() {
         HEAT.replace("f32", "F32").replace("f64", "double"),
         HEAT.replace("f32", "float").replace("f64", "float64"),
         HEAT.replace("1000", "1e3"),
+        HEAT.replace("k * (", "(k) * ((").replace("i+1])", "i+1]))"),
+        format!("[constants]\nunused = 1\n{HEAT}"),
         HEAT.replace("1000", "\"1000\""),
         HEAT.replace("1000", "\"10 ** 3\""),
         HEAT.replace("u[t, i]", "  # the update\n    u[t, i]"),
@@ -52,6 +54,18 @@ fn files_as_people_save_them_give_the_same_program() {
     for text in variants {
         assert_eq!(parse(&text).unwrap().identity(), clean.identity(), "{text}");
     }
+}
+
+#[test]
+fn the_canonical_text_never_changes() {
+    let text = format!("[constants]\nh = '1 / N'\nw = [0.5, '-h']\n{HEAT}").replace(
+        "k * (",
+        "w[1] * k if not 0 < i <= 2 else sum(q for q in range(3)) - (",
+    );
+    let expected = "tune 1\narray u: f32[N]\narray k: f64[]\nboundary fixed\nsteps 4\n\
+        u[t, i] = ((w[1] * k) if (not (0 < i <= 2)) else (sum([q for q in range(3)]) - (u[(t - 1), (i - 1)] + u[(t - 1), (i + 1)])))\n\
+        constant h = (1 / N)\nconstant w = [5e-1, (-h)]";
+    assert_eq!(parse(&text).unwrap().identity().program, expected);
 }
 
 #[test]

@@ -8,11 +8,13 @@ use spaces::{SearchDefaults, SpaceFile, Workload};
 
 use crate::cli::{Common, SearchFlags};
 use crate::error::Result;
-use crate::output::{counted, diagnose};
+use crate::output::diagnose;
 use crate::recall::Context;
 use crate::search::{
-    Crew, Ending, Figures, Limits, Objective, Part, Progress, Report, Search, config_of, on_one,
+    Crew, Ending, Entered, Figures, Heir, Limits, Objective, Part, Progress, Report, Search,
+    config_of, on_one, this_build,
 };
+use crate::ship;
 use crate::strategy::Kind;
 use crate::task::{self, Task};
 use crate::worker::{Assignment, Pool};
@@ -32,7 +34,7 @@ pub struct Prepared {
     flags: Common,
     retry_failed: bool,
     /// From its first turn on.
-    entered: Option<SettingId>,
+    entered: Option<Entered>,
 }
 
 impl Prepared {
@@ -47,7 +49,7 @@ impl Prepared {
         file.check_inputs()?;
         let strategy = own.strategy.map_or_else(|| strategy_of(&file), Ok)?;
         let objective = objective(own, &file.search, &file.sizes)?;
-        let mut assignment = task::assign(&file, flags, own.tolerance)?;
+        let mut assignment = task::assign(&file, flags)?;
         assignment.options.energy = objective.mentions("joules");
         let limits = Limits {
             timeout: assignment.options.timeout,
@@ -82,8 +84,20 @@ impl Prepared {
             on_one(pool, &mut progress, |executor| executor.prepare())?;
         }
         let store = Store::open(&self.flags.db)?;
-        let setting = self.entered.map_or_else(|| self.enter(&store), Ok)?;
-        self.entered = Some(setting);
+        let run = Run {
+            strategy: self.strategy.to_string(),
+            seed: self.flags.seed.or(task.file.search.seed).unwrap_or(0),
+            space_text: task.file.text().to_owned(),
+            environment: environment(),
+            context: Some(Context::of(&self.assignment, &task.device)),
+        };
+        let entered = self
+            .entered
+            .take()
+            .map_or_else(|| self.enter(&store, &run), Ok)?;
+        let Entered {
+            setting, ref again, ..
+        } = *self.entered.insert(entered);
         let report = Search {
             plan: &*task.plan,
             space: &task.space,
@@ -98,13 +112,8 @@ impl Prepared {
             objective: &task.objective,
             priors: Vec::new(),
             strategy: self.strategy,
-            run: Run {
-                strategy: self.strategy.to_string(),
-                seed: self.flags.seed.or(task.file.search.seed).unwrap_or(0),
-                space_text: task.file.text().to_owned(),
-                environment: environment(),
-                context: Some(Context::of(&self.assignment, &task.device)),
-            },
+            again: again.clone(),
+            run,
             limits,
         }
         .run()?;
@@ -120,7 +129,7 @@ impl Prepared {
             && store.export(winner.id)?.is_empty()
             && let Some(config) = config_of(&winner.attempt.config)
             && self.task.space.contains(&config)
-            && let Ok(files) = self.task.plan.export(&config)
+            && let Ok(files) = ship::project(&self.task, &config)
         {
             match store.keep_export(winner.id, &files) {
                 // Without it, an export generates the code again.
@@ -131,13 +140,28 @@ impl Prepared {
         Ok(())
     }
 
-    fn enter(&self, store: &Store) -> Result<SettingId> {
-        warn(store, &self.setting)?;
-        let setting = store.enter(&self.setting)?;
+    fn enter(&self, store: &Store, run: &Run) -> Result<Entered> {
+        if store.is_on_network() {
+            diagnose(
+                "note: the database is on a network file system, where locks may fail; let one machine at a time write to it",
+            );
+        }
+        let heir = Heir {
+            store,
+            setting: &self.setting,
+            plan: &*self.task.plan,
+            space: &self.task.space,
+            run,
+            build: &this_build(),
+        };
+        let entered = heir.enter()?;
+        if let Some(note) = &entered.note {
+            diagnose(format_args!("note: {note}"));
+        }
         if self.retry_failed {
             let mut failures = Vec::new();
             // A kernel that was once wrong stays out, even if it would pass next time.
-            store.scan(setting, 0, |id, _, attempt| {
+            store.scan(entered.setting, 0, |id, _, attempt| {
                 failures.extend(
                     (!matches!(attempt.status, Status::Ok | Status::Pruned | Status::Wrong))
                         .then_some(id),
@@ -145,7 +169,7 @@ impl Prepared {
             })?;
             store.forget_failures(&failures)?;
         }
-        Ok(setting)
+        Ok(entered)
     }
 }
 
@@ -204,28 +228,6 @@ pub fn limits(
         part: Part::Whole,
         gives_up: true,
     }
-}
-
-fn warn(store: &Store, setting: &Setting) -> Result<()> {
-    if store.is_on_network() {
-        diagnose(
-            "note: the database is on a network file system, where locks may fail; let one machine at a time write to it",
-        );
-    }
-    let relatives = store.relatives(setting)?;
-    if let Some((id, latest)) = relatives
-        .first()
-        .filter(|_| relatives.iter().all(|(_, other)| other != setting))
-    {
-        let (stale, changes) = (
-            counted(store.attempts(*id)?.len(), "stored trial"),
-            task::changes(&latest.facts, &setting.facts),
-        );
-        diagnose(format_args!(
-            "note: not reusing {stale}, stale since this changed: {changes}"
-        ));
-    }
-    Ok(())
 }
 
 pub fn environment() -> Facts {

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use results::key::PROGRAM;
 use results::{Evidence, Overview, RunSummary, Trial};
 use serde::Serialize;
 
-use super::query::{PROBLEM, Query, csv_of, problem_cells, time};
+use super::query::{PROBLEM, Query, csv_of, time};
 use crate::cli::{Common, QueryFlags, Side};
 use crate::error::Result;
 use crate::output::seconds;
 use crate::stored::{config_text, standing};
-use crate::task::PROGRAM;
 
 #[derive(Serialize)]
 struct Row {
@@ -155,7 +155,7 @@ fn show(query: &Query, rows: &[Row], by: Side) -> Result<()> {
         let attempt = &row.trial.attempt;
         let mut cells = [
             vec![row.group.to_string()],
-            problem_cells(&row.trial.setting),
+            query.problem_cells(&row.trial.setting),
         ]
         .concat();
         cells.extend(side.iter().map(|_| row.side.clone()));

@@ -1,25 +1,24 @@
 //! `tune export`.
 
-use std::io;
 use std::path::Path;
 
 use backends::Files;
-use results::{Filter, Store, Trial};
+use results::key::{PROGRAM, TOLERANCE};
+use results::{Filter, Setting, Store, Trial};
 use serde_json::{Value, json};
-use spaces::{Config, SpaceFile, Workload};
+use spaces::Config;
 
 use crate::campaign::alternatives;
+use crate::choice::{History, adopt, has_old_verdicts, only_tolerated};
 use crate::cli::{Common, ExportFlags};
 use crate::error::{Error, Result};
-use crate::output::{assignments, diagnose, print, print_json, replace_file, shell_word};
+use crate::output::{assignments, diagnose, print, print_json, shell_word};
 use crate::recall::Context;
 use crate::search::config_of;
 use crate::task::{self, Task};
 use crate::worker::Assignment;
 use crate::{ship, stored};
 
-/// Says what was exported, and so which files a later export may replace.
-const MANIFEST: &str = "tune-export.json";
 /// How many problems an error lists.
 const MOST_LISTED: usize = 12;
 
@@ -50,7 +49,7 @@ pub fn export(flags: &Common, own: &ExportFlags) -> Result<()> {
         ));
     }
     let Export {
-        mut files,
+        files,
         mut manifest,
         about,
         next,
@@ -59,25 +58,16 @@ pub fn export(flags: &Common, own: &ExportFlags) -> Result<()> {
         (_, true) => bundle(flags, own)?,
         _ => single(flags, own)?,
     };
-    let earlier = written_earlier(&own.out);
-    let is_foreign =
-        |(name, _): &&(String, String)| own.out.join(name).exists() && !earlier.contains(name);
-    if let Some((name, _)) = files.iter().find(is_foreign).filter(|_| !own.force) {
-        return Err(Error::Input(format!(
-            "{} exists, and no export wrote it; choose another --out, or replace it with --force",
-            own.out.join(name).display()
-        )));
-    }
     let names: Vec<String> = files.iter().map(|(name, _)| name.clone()).collect();
     manifest["files"] = json!(names);
-    // An export of another kind, or of another problem, may share the folder.
-    let kept = |name: &&String| !names.contains(name) && own.out.join(name).exists();
-    let mut noted = manifest.clone();
-    noted["earlier_files"] = json!(Vec::from_iter(earlier.iter().filter(kept)));
-    files.insert(0, (MANIFEST.to_owned(), format!("{noted:#}\n")));
+    let delivery = ship::Delivery {
+        folder: &own.out,
+        name: manifest["name"].as_str().expect("every manifest has one"),
+        is_lookup: own.lookup,
+        force: own.force,
+    };
+    delivery.write(&files, &manifest)?;
     let folder = own.out.display();
-    write(&own.out, &files)
-        .map_err(|cause| Error::Input(format!("cannot write to {folder}: {cause}")))?;
     match flags.json {
         true => print_json(&manifest),
         false => print(format_args!(
@@ -88,30 +78,36 @@ pub fn export(flags: &Common, own: &ExportFlags) -> Result<()> {
 }
 
 fn single(flags: &Common, own: &ExportFlags) -> Result<Export> {
-    let (task, config, stored_files) = match flags.space {
-        Some(ref path) => {
-            let file = task::load(flags).inspect_err(|_| {
-                if !path.exists() {
-                    diagnose("note: `tune export NAME` needs only the database");
-                }
-            })?;
-            let (task, _) = Task::here(file, flags)?;
-            let config = task.choose(own.config.as_ref(), flags)?;
-            (task, config, Files::new())
+    let Some(path) = &flags.space else {
+        return from_database(flags, own);
+    };
+    let file = task::load(flags).inspect_err(|_| {
+        if !path.exists() {
+            diagnose("note: `tune export NAME` needs only the database");
         }
-        None => from_database(flags, own)?,
-    };
-    if !own.dynamic.is_empty() {
-        return dynamic(&task, &config, own);
+    })?;
+    let task = Task::looked_at(file, flags)?;
+    let history = History::of(
+        &task,
+        task.setting()
+            .unwrap_or_else(|_| task.setting_without_data()),
+        flags,
+    )?;
+    let config = history.choose(own.config.as_ref(), flags)?;
+    history.refuse_if_wrong(&config)?;
+    generated(&task, &config, own)
+}
+
+fn generated(task: &Task, config: &Config, own: &ExportFlags) -> Result<Export> {
+    match own.dynamic.is_empty() {
+        true => Ok(described(
+            &task.setting_without_data(),
+            config,
+            ship::project(task, config)?,
+            own,
+        )),
+        false => dynamic(task, config, own),
     }
-    let mut files = match stored_files.is_empty() {
-        true => task.plan.export(&config).map_err(Error::Input)?,
-        false => stored_files,
-    };
-    if let Some(program) = task.file.program() {
-        ship::add_bindings(&task, program, &mut files)?;
-    }
-    Ok(described(&task, &config, files, own))
 }
 
 fn dynamic(task: &Task, tuned: &Config, own: &ExportFlags) -> Result<Export> {
@@ -130,7 +126,7 @@ fn dynamic(task: &Task, tuned: &Config, own: &ExportFlags) -> Result<Export> {
             "note: the configuration does not hold at every size, so this kernel has {conceded}, and may be slower"
         ));
     }
-    let mut export = described(task, &config, files, own);
+    let mut export = described(&task.setting_without_data(), &config, files, own);
     for size in program.dynamic.iter().flat_map(|dynamic| &dynamic.sizes) {
         export.about += &format!(
             "\n  takes   {} from {} to {}; this code has not been timed",
@@ -141,40 +137,52 @@ fn dynamic(task: &Task, tuned: &Config, own: &ExportFlags) -> Result<Export> {
     Ok(export)
 }
 
-fn described(task: &Task, config: &Config, files: Files, own: &ExportFlags) -> Export {
+fn described(setting: &Setting, config: &Config, files: Files, own: &ExportFlags) -> Export {
     Export {
-        manifest: json!({ "name": task.file.name,
-            "backend": task.backend,
-            "device": task.device.name,
-            "sizes": task.file.sizes,
+        manifest: json!({
+            "name": setting.name,
+            "backend": setting.backend,
+            "device": setting.device.trim_end_matches(task::COLD),
+            "sizes": setting.sizes,
             "config": config,
         }),
-        about: format!("{}\n  config  {config}", task.title()),
-        next: next_step(&task.file, &files, &own.out),
+        about: format!("{}\n  config  {config}", stored::title(setting)),
+        next: next_step(&files, &own.out),
         files,
     }
 }
 
-/// With the winner's own files, if they are wanted and were stored.
-fn from_database(flags: &Common, own: &ExportFlags) -> Result<(Task, Config, Files)> {
+/// The winner's own files, unless they are not wanted, or passed only a check that has since been mended.
+fn from_database(flags: &Common, own: &ExportFlags) -> Result<Export> {
     let (store, winners) = winners(flags, own)?;
     let [winner] = &winners[..] else {
         return Err(several(
             &winners,
-            "choose one with its name, --set, --backend and --device, or take all sizes with --bundle",
+            "choose one with its name, --space, --set, --backend and --device, or take all sizes with --bundle",
         ));
     };
-    let (context, config) = recall(&store, winner)?;
-    let task = context.task()?;
-    if let Some(asked) = &own.config {
-        let config = task.complete(asked)?;
-        return Ok((task, config, Files::new()));
-    }
-    let files = store.export(winner.id)?;
-    if files.is_empty() {
+    let (files, is_old) = (store.export(winner.id)?, has_old_verdicts(&winner.setting));
+    let is_wanted = !files.is_empty() && own.config.is_none() && own.dynamic.is_empty();
+    let as_it_won = config_of(&winner.attempt.config).filter(|_| is_wanted);
+    let (task, config) = match (recall(&store, winner), as_it_won) {
+        (Ok((_, task, config)), as_it_won) if is_old || as_it_won.is_none() => (task, config),
+        (recalled, Some(config)) => {
+            if let Some(why) = recalled.err().filter(|_| is_old) {
+                diagnose(format_args!(
+                    "note: this is the code as it won, by older rules. It cannot be generated again: {why}"
+                ));
+            }
+            return Ok(described(&winner.setting, &config, files, own));
+        }
+        (recalled, None) => recalled.map(|(_, task, config)| (task, config))?,
+    };
+    let Some(asked) = &own.config else {
         note_other_code(&task, &config, winner);
-    }
-    Ok((task, config, files))
+        return generated(&task, &config, own);
+    };
+    let config = task.complete(asked)?;
+    History::of(&task, winner.setting.clone(), flags)?.refuse_if_wrong(&config)?;
+    generated(&task, &config, own)
 }
 
 fn bundle(flags: &Common, own: &ExportFlags) -> Result<Export> {
@@ -195,15 +203,13 @@ fn bundle(flags: &Common, own: &ExportFlags) -> Result<Export> {
             "a bundle is of one problem on one device, so choose with its name, --backend and --device",
         ));
     }
-    let model = one_program(flags, &store, &winners)?;
+    one_program(&winners)?;
     let (mut variants, mut about) = (
         Vec::new(),
         format!("{} on {} ({})", first.name, first.backend, first.device),
     );
     for winner in &winners {
-        let (context, config) = recall(&store, winner)?;
-        let task = context.task()?;
-
+        let (context, task, config) = recall(&store, winner)?;
         note_other_code(&task, &config, winner);
         about += &format!("\n  {}  {config}", assignments(&task.file.sizes));
         variants.push((context, config));
@@ -212,24 +218,20 @@ fn bundle(flags: &Common, own: &ExportFlags) -> Result<Export> {
     Ok(Export {
         manifest: manifest_of(&winners),
         about,
-        next: next_step(
-            &model.expect("each winner has a space file"),
-            &files,
-            &own.out,
-        ),
+        next: next_step(&files, &own.out),
         files,
     })
 }
 
 fn lookup(flags: &Common, own: &ExportFlags) -> Result<Export> {
-    let (store, winners) = winners(flags, own)?;
+    let (_, winners) = winners(flags, own)?;
     if winners
         .iter()
         .any(|winner| winner.setting.name != winners[0].setting.name)
     {
         return Err(several(&winners, "name one problem"));
     }
-    one_program(flags, &store, &winners)?;
+    one_program(&winners)?;
     let header = ship::lookup_header(&winners);
     Ok(Export {
         manifest: manifest_of(&winners),
@@ -255,6 +257,8 @@ fn winners(flags: &Common, own: &ExportFlags) -> Result<(Store, Vec<Trial>)> {
     if winners.is_empty() {
         return Err(stored::no_match(flags, &store, &filter));
     }
+    let is_meant =
+        |winner: &Trial| flags.tolerance.is_some() || !winner.setting.facts.contains_key(TOLERANCE);
     // One device's whole name may be a part of another's.
     let is_named = |winner: &Trial| {
         flags
@@ -300,6 +304,9 @@ fn winners(flags: &Common, own: &ExportFlags) -> Result<(Store, Vec<Trial>)> {
     if is_open && is_one_problem && winners.iter().any(is_usual) {
         winners.retain(is_usual);
     }
+    if let Some(tolerated) = winners.iter().find(|winner| !is_meant(winner)) {
+        return Err(only_tolerated(&tolerated.setting));
+    }
     winners.sort_by(|a, b| a.setting.sizes.cmp(&b.setting.sizes));
     Ok((store, winners))
 }
@@ -308,7 +315,13 @@ fn several(winners: &[Trial], advice: &str) -> Error {
     let mut lines: Vec<_> = winners
         .iter()
         .take(MOST_LISTED)
-        .map(|winner| stored::title(&winner.setting))
+        .map(|Trial { setting, .. }| {
+            format!(
+                "{}, from {}",
+                stored::title(setting),
+                stored::file_name(setting)
+            )
+        })
         .collect();
     lines.extend((winners.len() > MOST_LISTED).then(|| "and more, which `tune best` shows".into()));
     Error::Input(format!(
@@ -318,45 +331,38 @@ fn several(winners: &[Trial], advice: &str) -> Error {
     ))
 }
 
-fn recall(store: &Store, winner: &Trial) -> Result<(Context, Config)> {
-    Context::of_trial(store, winner)?.zip(config_of(&winner.attempt.config)).ok_or_else(|| {
+fn recall(store: &Store, winner: &Trial) -> Result<(Context, Task, Config)> {
+    let title = stored::title(&winner.setting);
+    let context = Context::of_trial(store, winner)?.ok_or_else(|| {
+        Error::Failed(format!("{title} was not tuned from a space file, so it has no code; --lookup writes its configuration"))
+    })?;
+    let task = context.task()?;
+    let config = adopt(&task, winner).ok_or_else(|| {
         Error::Failed(format!(
-            "{} was not tuned from a space file, so it has no code; --lookup writes its configuration",
-            stored::title(&winner.setting)
+            "the winner of {title} is no longer valid; search again"
         ))
-    })
+    })?;
+    Ok((context, task, config))
 }
 
-/// The space file that was named, or else the latest, since one name may have stood for several programs.
-fn one_program(flags: &Common, store: &Store, winners: &[Trial]) -> Result<Option<SpaceFile>> {
-    let mut model = flags
-        .space
-        .as_ref()
-        .map(|path| task::read(path, &[]))
-        .transpose()?;
-    let mut latest_first = Vec::from_iter(winners);
-    latest_first.sort_by_key(|winner| std::cmp::Reverse(winner.id));
-    for winner in latest_first {
-        if let Some(context) = Context::of_trial(store, winner)? {
-            let file = context.file()?;
-            check_same_program(model.get_or_insert_with(|| file.clone()), &file)?;
-        }
-    }
-    Ok(model)
-}
-
-fn check_same_program(model: &SpaceFile, variant: &SpaceFile) -> Result<()> {
-    let sizes = variant
-        .sizes
+/// One name may have stood for several programs.
+fn one_program(winners: &[Trial]) -> Result<()> {
+    let mut known = Vec::from_iter(
+        winners
+            .iter()
+            .filter(|winner| winner.setting.file.is_some()),
+    );
+    known.sort_by_key(|winner| std::cmp::Reverse(winner.id));
+    let program = |winner: &Trial| winner.setting.facts.get(PROGRAM).cloned();
+    match known
         .iter()
-        .map(|(name, size)| spaces::Override::new(name, *size));
-    let resized = SpaceFile::parse(&model.path, model.text(), &Vec::from_iter(sizes));
-    match resized.is_ok_and(|resized| resized.identity() == variant.identity()) {
-        true => Ok(()),
-        false => Err(Error::Failed(format!(
-            "{} was another program when it was tuned at {}; tune its sizes again, or leave some out with --set",
-            variant.name,
-            assignments(&variant.sizes)
+        .find(|winner| program(winner) != program(known[0]))
+    {
+        None => Ok(()),
+        Some(Trial { setting, .. }) => Err(Error::Failed(format!(
+            "{} was another program when it was tuned at {}; tune its sizes again, or choose with --space or --set",
+            setting.name,
+            assignments(&setting.sizes)
         ))),
     }
 }
@@ -372,6 +378,8 @@ fn note_other_code(task: &Task, config: &Config, winner: &Trial) {
             "note: this tune generates other code for {} than was timed and checked; run `make check`, or search again",
             task.title()
         ));
+    } else if has_old_verdicts(&winner.setting) {
+        diagnose("note: it was checked by older rules; a search judges it again");
     }
 }
 
@@ -384,35 +392,12 @@ fn manifest_of(winners: &[Trial]) -> Value {
     json!({"name": winners[0].setting.name, "winners": Vec::from_iter(winners.iter().map(entry))})
 }
 
-fn next_step(file: &SpaceFile, files: &Files, out: &Path) -> String {
+fn next_step(files: &Files, out: &Path) -> String {
     let quoted = |path: &Path| shell_word(&path.to_string_lossy());
-    match file.workload {
-        Workload::Program(_) => format!("make -C {} check", quoted(out)),
-        Workload::Kernel(_) => format!("include {} before the kernel's source", files[0].0),
-        Workload::Command(_) => format!("sh {}", quoted(&out.join("run.sh"))),
+    let has = |name: &str| files.iter().any(|file| file.0 == name);
+    match (has("Makefile"), has("run.sh")) {
+        (true, _) => format!("make -C {} check", quoted(out)),
+        (_, true) => format!("sh {}", quoted(&out.join("run.sh"))),
+        _ => format!("include {} before the kernel's source", files[0].0),
     }
-}
-
-fn written_earlier(folder: &Path) -> Vec<String> {
-    let manifest = std::fs::read(folder.join(MANIFEST)).unwrap_or_default();
-    let manifest: Value = serde_json::from_slice(&manifest).unwrap_or_default();
-    let lists = ["files", "earlier_files"]
-        .into_iter()
-        .filter_map(|key| manifest[key].as_array());
-    lists
-        .flatten()
-        .filter_map(Value::as_str)
-        .map(String::from)
-        .collect()
-}
-
-fn write(folder: &Path, files: &Files) -> io::Result<()> {
-    // The names may come from somebody else's database.
-    if let Some((name, _)) = files.iter().find(|(name, _)| name.contains('/')) {
-        return Err(io::Error::other(format!("{name:?} is no plain file name")));
-    }
-    std::fs::create_dir_all(folder)?;
-    files.iter().try_for_each(|(name, text)| {
-        replace_file(&folder.join(name), |draft| std::fs::write(draft, text))
-    })
 }

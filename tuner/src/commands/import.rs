@@ -9,11 +9,16 @@ use crate::error::{Error, Result};
 use crate::output::{counted, diagnose, print, print_json};
 
 pub fn import(flags: &Common, own: &ImportFlags) -> Result<()> {
+    let hints = exchange::Hints {
+        time_unit: own.time_unit.clone(),
+        minimize: own.minimize.clone(),
+        maximize: own.maximize.clone(),
+    };
     // Every file is read before the database is opened, so that a bad one changes nothing.
     let read = own
         .files
         .iter()
-        .map(|path| exchange::read(path).map_err(Error::Input));
+        .map(|path| exchange::read(path, &hints).map_err(Error::Input));
     let mut files = read.collect::<Result<Vec<Imported>>>()?;
     let backend = flags.backend.as_deref().map(backends::named).transpose()?;
     let sizes = crate::stored::sizes(flags)?;

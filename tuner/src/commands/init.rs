@@ -108,7 +108,7 @@ fn target(out: Option<&Path>, name: PathBuf) -> PathBuf {
 }
 
 fn converted(problem: &Path, out: Option<&Path>) -> Result<Files> {
-    let text = std::fs::read_to_string(problem)
+    let text = spaces::read_text(problem, u64::MAX)
         .map_err(|cause| Error::Input(format!("cannot read {}: {cause}", problem.display())))?;
     let name = Path::new(problem.file_name().unwrap_or_default()).with_extension("toml");
     let target = target(out, name);

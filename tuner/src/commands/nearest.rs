@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use results::{Filter, Store, Trial};
 use serde::Serialize;
 
-use super::query::{PROBLEM, Query, csv_of, problem_cells, time};
+use super::query::{PROBLEM, Query, csv_of, time};
+use crate::choice::adopt;
 use crate::cli::{Common, QueryFlags};
 use crate::error::{Error, Result};
 use crate::output::{assignments, diagnose, one_line};
 use crate::recall::Context;
 use crate::search::config_of;
 use crate::stored::{config_text, standing, title};
+use crate::task::Task;
 
 type Sizes = BTreeMap<String, i64>;
 
@@ -52,6 +54,7 @@ pub fn nearest(flags: &Common, own: &QueryFlags) -> Result<()> {
             &setting.backend,
             &setting.device,
             setting.evidence,
+            setting.facts.get(results::key::PROGRAM),
         );
         if !matches.contains_key(&group)
             && let Some(found) = judge(&query.store, trial, wanted)?
@@ -69,7 +72,7 @@ pub fn nearest(flags: &Common, own: &QueryFlags) -> Result<()> {
             standing(trial),
             config_text(trial),
         ];
-        [problem_cells(&trial.setting), rest].concat()
+        [query.problem_cells(&trial.setting), rest].concat()
     };
     let keys = [
         &PROBLEM[..],
@@ -123,8 +126,11 @@ fn judge(store: &Store, trial: &Trial, wanted: &Sizes) -> Result<Option<Match>> 
         ));
         return Ok(found(false));
     };
-    let task = context.resized(wanted)?.task();
-    match task.and_then(|task| Ok(task.space.complete(&config, &config)?)) {
+    let validate = |task: Task| {
+        let config = adopt(&task, trial).unwrap_or(config);
+        Ok(task.space.complete(&config, &config)?)
+    };
+    match context.resized(wanted)?.task().and_then(validate) {
         Ok(_) => {
             diagnose(format_args!(
                 "note: not an exact match for {sizes}: {title} is the nearest whose configuration is valid, and the time is its own"

@@ -1,7 +1,9 @@
 //! `tune best`, `tune list` and `tune trials`, which need only the database.
 
+use std::io;
 use std::path::Path;
 
+use results::exchange::{Layout, Sheet};
 use results::{Filter, Overview, Setting, Store, Trial, exchange};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -10,11 +12,11 @@ use spaces::SpaceFile;
 use crate::cli::{Common, Format, QueryFlags};
 use crate::error::{Error, Result};
 use crate::output::{
-    assignments, counted, diagnose, markdown, one_line, print, print_json, seconds, table,
+    assignments, counted, diagnose, markdown, one_line, print, print_json, printed, seconds, table,
 };
 use crate::stored::{self, config_text, objective, standing};
 
-/// The heading of [`problem_cells`].
+/// The heading of [`Query::problem_cells`].
 pub const PROBLEM: [&str; 4] = ["name", "sizes", "backend", "device"];
 
 /// A question to the database, and the form that its answer takes.
@@ -23,6 +25,8 @@ pub struct Query<'a> {
     pub filter: Filter,
     flags: &'a Common,
     format: Format,
+    /// The names that only a file tells apart.
+    shared_names: Vec<String>,
 }
 
 impl<'a> Query<'a> {
@@ -44,12 +48,27 @@ impl<'a> Query<'a> {
                 return Err(Error::Input(format!("--knob names `{knob}` twice")));
             }
         }
+        let store = Store::open_to_read(&flags.db)?;
         Ok(Self {
-            store: Store::open_to_read(&flags.db)?,
+            shared_names: store.shared_names()?,
+            store,
             filter,
             flags,
             format,
         })
+    }
+
+    pub fn problem_cells(&self, setting: &Setting) -> Vec<String> {
+        let name = match self.shared_names.contains(&setting.name) {
+            true => format!("{} ({})", setting.name, stored::file_name(setting)),
+            false => setting.name.clone(),
+        };
+        vec![
+            name,
+            assignments(&setting.sizes),
+            setting.backend.clone(),
+            setting.device.clone(),
+        ]
     }
 
     /// Prints the rows. People get their `cells`, and programs their exact figures.
@@ -58,7 +77,7 @@ impl<'a> Query<'a> {
         rows: &[T],
         heading: &[&str],
         cells: impl Fn(&T) -> Vec<String>,
-        csv: impl FnOnce() -> Result<String, String>,
+        csv: impl FnOnce() -> Vec<Vec<Value>>,
     ) -> Result<()> {
         let lines = || {
             let body = rows
@@ -75,7 +94,15 @@ impl<'a> Query<'a> {
             _ if rows.is_empty() => {}
             Format::Table => print(table(lines()))?,
             Format::Markdown => print(markdown(&lines()))?,
-            Format::Csv => print(csv().map_err(Error::Input)?)?,
+            Format::Csv => {
+                let mut sheet = Sheet::new(io::stdout().lock());
+                printed(
+                    csv()
+                        .iter()
+                        .try_for_each(|row| sheet.write(row))
+                        .and_then(|()| sheet.finish()),
+                )?
+            }
             Format::T4 | Format::KernelTuner => {
                 return Err(Error::Input(
                     "only `tune trials` writes the formats of other tuners".into(),
@@ -89,25 +116,19 @@ impl<'a> Query<'a> {
     }
 }
 
-/// Some keys of each row's JSON, as CSV.
-pub fn csv_of<T: Serialize>(rows: &[T], keys: &[&str]) -> Result<String, String> {
+/// Some keys of each row's JSON, under their headings.
+pub fn csv_of<T: Serialize>(rows: &[T], keys: &[&str]) -> Vec<Vec<Value>> {
     let record = |row: &T| {
         let mut object = json!(row);
         keys.iter()
             .map(|key| object.get_mut(key).map(Value::take).unwrap_or_default())
             .collect()
     };
-    let headings: Vec<_> = keys.iter().map(|&key| key.to_owned()).collect();
-    exchange::write_csv_rows(&headings, rows.iter().map(record))
-}
-
-pub fn problem_cells(setting: &Setting) -> Vec<String> {
-    vec![
-        setting.name.clone(),
-        assignments(&setting.sizes),
-        setting.backend.clone(),
-        setting.device.clone(),
-    ]
+    let headings = keys.iter().map(|&key| Value::from(key)).collect();
+    [headings]
+        .into_iter()
+        .chain(rows.iter().map(record))
+        .collect()
 }
 
 pub fn time(time: Option<f64>) -> String {
@@ -124,9 +145,16 @@ pub fn best(flags: &Common, own: &QueryFlags) -> Result<()> {
             standing(trial),
             config_text(trial),
         ];
-        [problem_cells(&trial.setting), rest].concat()
+        [query.problem_cells(&trial.setting), rest].concat()
     };
-    query.answer(&winners, &heading, cells, || exchange::write_csv(&winners))
+    query.answer(&winners, &heading, cells, || {
+        let mut layout = Layout::default();
+        winners.iter().for_each(|winner| layout.see(winner));
+        [layout.headings()]
+            .into_iter()
+            .chain(winners.iter().map(|winner| layout.row(winner)))
+            .collect()
+    })
 }
 
 pub fn list(flags: &Common, own: &QueryFlags) -> Result<()> {
@@ -142,7 +170,7 @@ pub fn list(flags: &Common, own: &QueryFlags) -> Result<()> {
             time(row.seconds),
             evidence,
         ];
-        [problem_cells(&row.setting), rest].concat()
+        [query.problem_cells(&row.setting), rest].concat()
     };
     let keys = [
         &PROBLEM[..],
@@ -154,6 +182,9 @@ pub fn list(flags: &Common, own: &QueryFlags) -> Result<()> {
 
 pub fn trials(flags: &Common, own: &QueryFlags) -> Result<()> {
     let query = Query::new(flags, own)?;
+    if query.format == Format::Csv {
+        return stream_csv(&query);
+    }
     let mut trials = query.store.trials(&query.filter)?;
     if matches!(query.format, Format::T4 | Format::KernelTuner) && !trials.is_empty() {
         leave_out_stale(&mut trials, &query.store.overview(&query.filter)?);
@@ -179,12 +210,33 @@ pub fn trials(flags: &Common, own: &QueryFlags) -> Result<()> {
         ];
         [
             vec![trial.id.to_string()],
-            problem_cells(&trial.setting),
+            query.problem_cells(&trial.setting),
             rest,
         ]
         .concat()
     };
-    query.answer(&trials, &heading, cells, || exchange::write_csv(&trials))
+    query.answer(&trials, &heading, cells, Vec::new)
+}
+
+/// Holds one trial at a time, since there may be millions.
+fn stream_csv(query: &Query) -> Result<()> {
+    let (mut layout, mut is_empty) = (Layout::default(), true);
+    query.store.each_trial(&query.filter, |trial| {
+        layout.see(&trial);
+        is_empty = false;
+        true
+    })?;
+    if is_empty {
+        return Err(stored::no_match(query.flags, &query.store, &query.filter));
+    }
+    let mut sheet = Sheet::new(io::stdout().lock());
+    let mut written = sheet.write(&layout.headings());
+    query.store.each_trial(&query.filter, |trial| {
+        written =
+            std::mem::replace(&mut written, Ok(())).and_then(|()| sheet.write(&layout.row(&trial)));
+        written.is_ok()
+    })?;
+    printed(written.and_then(|()| sheet.finish()))
 }
 
 /// Other tuners' formats cannot tell one toolchain's trials from another's.

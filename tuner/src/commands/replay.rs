@@ -14,8 +14,7 @@ use crate::interrupt;
 use crate::output::{print, print_json, seconds, table};
 use crate::replay::{Landscape, Replay};
 use crate::search::{Objective, Report};
-use crate::stored::config_text;
-use crate::worker::Assignment;
+use crate::stored::{self, config_text};
 
 /// What `--json` prints.
 #[derive(Serialize)]
@@ -28,21 +27,14 @@ struct Replayed<'a> {
 
 pub fn replay(flags: &Common, own: &ReplayFlags) -> Result<()> {
     let started = Instant::now();
-    if own.search.tolerance.is_some() {
+    if flags.tolerance.is_some() {
         return Err(Error::Input(
             "a replay checks no answers, so it takes no --tolerance".into(),
         ));
     }
-    let sizes = Assignment::overrides(&flags.set)?
-        .into_iter()
-        .map(|set| (set.name, set.value))
-        .collect();
     let filter = Filter {
         device: None,
-        name: own.name.clone(),
-        backend: flags.backend.as_deref().map(str::to_lowercase),
-        sizes,
-        ..Filter::default()
+        ..stored::filter(flags, &own.name, &None)?
     };
     let landscape = Landscape::load(&own.file, &filter, own.device.as_deref())?;
     let prior = |path: &std::path::PathBuf| match Landscape::load(path, &filter, None)? {

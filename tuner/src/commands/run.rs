@@ -6,6 +6,7 @@ use results::Evidence;
 use serde_json::json;
 use spaces::SpaceFile;
 
+use crate::choice::History;
 use crate::cli::{Common, RunFlags};
 use crate::error::{Error, Result};
 use crate::interrupt;
@@ -16,6 +17,7 @@ use crate::worker::Execution;
 
 pub fn run(flags: &Common, own: &RunFlags) -> Result<()> {
     let file = task::load(flags)?;
+    file.check_finished()?;
     let (inputs, outputs) = (
         locate(&file, "--input", &own.input)?,
         locate(&file, "--output", &own.output)?,
@@ -23,7 +25,12 @@ pub fn run(flags: &Common, own: &RunFlags) -> Result<()> {
     check_files(&file, &inputs, &outputs)?;
     check_first_step(&file, own.first_step)?;
     let (task, mut worker) = Task::here(file, flags)?;
-    let config = task.choose(own.config.as_ref(), flags)?;
+    let history = History::of(&task, task.setting()?, flags)?;
+    let config = history.choose(own.config.as_ref(), flags)?;
+    // Running a wrong kernel by name is how it gets mended.
+    if own.config.is_none() {
+        history.refuse_if_wrong(&config)?;
+    }
     let candidate = task.plan.generate(&config).map_err(Error::Input)?;
     interrupt::listen();
     let outcome = worker.execute(Execution {

@@ -9,7 +9,7 @@ use crate::output::{print, print_json, table};
 use crate::task::{self, Task};
 
 pub fn space(flags: &Common, sample: usize, config: Option<&Config>) -> Result<()> {
-    let (task, _) = Task::here(task::load(flags)?, flags)?;
+    let task = Task::looked_at(task::load(flags)?, flags)?;
     let space = &task.space;
     let config = config.map(|partial| task.complete(partial)).transpose()?;
     let explanation = config

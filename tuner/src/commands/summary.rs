@@ -296,6 +296,11 @@ fn next_command(task: &Task, flags: &Common, best: &Trial) -> String {
         );
     }
     command.extend(flags.ranks.map(|ranks| format!(" --ranks {ranks}")));
+    command.extend(
+        flags
+            .tolerance
+            .map(|tolerance| format!(" --tolerance {tolerance:e}")),
+    );
     if task.objective.fact().is_some() {
         command += &format!(" --config {}", shell_word(&config_text(best)));
     }

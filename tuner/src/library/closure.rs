@@ -9,6 +9,7 @@ use backends::{
     Candidate, Capabilities, Failure, Fault, Files, Job, Measurement, Outcome, Plan, Preparation,
     hash_file,
 };
+use results::key::PROGRAM;
 use results::{Evidence, Run, Setting, Store};
 use spaces::{Knob, Offer, SearchSpace};
 
@@ -17,7 +18,6 @@ use crate::campaign::{environment, limits};
 use crate::error::{Error, Result};
 use crate::search::{Executor, Figures, Objective, Progress, Report, Search, Solo};
 use crate::strategy::Kind;
-use crate::task::PROGRAM;
 
 type Closure<'a> = &'a mut dyn FnMut(&Config) -> Result<Duration, Box<dyn std::error::Error>>;
 
@@ -44,6 +44,7 @@ pub fn search(tuner: &Tuner, name: &str, run: Closure) -> Result<Report> {
         .map_or_else(|| hash_file(Path::new("/proc/self/exe")), Ok)?;
     let store = Store::open(&tuner.path())?;
     let setting = store.enter(&Setting {
+        file: None,
         name: name.into(),
         backend: "closure".into(),
         device: backends::cpu::name(),
@@ -70,6 +71,7 @@ pub fn search(tuner: &Tuner, name: &str, run: Closure) -> Result<Report> {
         figures: Figures::Timed,
         objective: &Objective::default(),
         priors: Vec::new(),
+        again: Vec::new(),
         strategy,
         run: Run {
             strategy: strategy.to_string(),
@@ -126,6 +128,7 @@ impl Plan for Configs {
 
     fn generate(&self, config: &spaces::Config) -> Result<Candidate, String> {
         Ok(Candidate {
+            aids: Vec::new(),
             files: self.export(config)?,
             extra_bytes: 0,
         })

@@ -1,6 +1,7 @@
 //! Runs the real search loop on recorded results, in place of a compiler and a device.
 
 mod landscape;
+mod table;
 
 use backends::{Candidate, Capabilities, Failure, Files, Job, Outcome, Plan, Preparation};
 use results::{Attempt, Run, Setting, Store};
@@ -58,6 +59,7 @@ impl Replay<'_> {
         let landscape = self.landscape;
         let recording = ("recording".into(), landscape.fingerprint.clone());
         let setting = store.enter(&Setting {
+            file: None,
             name: name.into(),
             backend: "replay".into(),
             device: "recorded".into(),
@@ -87,6 +89,7 @@ impl Replay<'_> {
             figures: Figures::Recorded,
             objective,
             priors: self.priors.iter().map(|prior| prior.as_prior()).collect(),
+            again: Vec::new(),
             strategy: self.strategy,
             run: Run {
                 strategy: self.strategy.to_string(),
@@ -130,6 +133,7 @@ impl Plan for Rows<'_> {
 
     fn generate(&self, config: &Config) -> Result<Candidate, String> {
         Ok(Candidate {
+            aids: Vec::new(),
             files: self.export(config)?,
             extra_bytes: 0,
         })

@@ -8,6 +8,7 @@ mod survey;
 mod work;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use results::key::PROGRAM;
 use results::{Overview, Store};
 
 use self::roofline::Machine;
@@ -33,6 +34,7 @@ pub fn page(store: &Store, mut settings: Vec<Overview>) -> Result<(String, usize
             let (a, b) = (&other.setting, &row.setting);
             other.last_used > row.last_used
                 && other.winner.is_some()
+                && (a.file == b.file || a.facts.get(PROGRAM) == b.facts.get(PROGRAM))
                 && (&a.name, &a.sizes, &a.backend, &a.device, a.evidence)
                     == (&b.name, &b.sizes, &b.backend, &b.device, b.evidence)
         };

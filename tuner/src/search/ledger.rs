@@ -418,6 +418,7 @@ pub fn attempt_of(config: &Config, code: Option<String>, outcome: Outcome) -> At
             fault,
             log,
             metrics,
+            ..
         }) => Attempt {
             metrics,
             log: Some(log),

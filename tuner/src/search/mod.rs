@@ -4,6 +4,7 @@ mod crew;
 mod drift;
 mod explore;
 mod finals;
+mod inherit;
 mod ledger;
 mod limits;
 mod objective;
@@ -16,7 +17,8 @@ mod tests;
 
 use std::time::Duration;
 
-use backends::{Failure, Fault, Plan};
+use backends::reads::Reads;
+use backends::{Failure, Fault, Outcome, Plan};
 use results::{Attempt, Run, RunId, SettingId, Status, Store, Trial, TrialId};
 use serde::Serialize;
 use spaces::{Config, SearchSpace};
@@ -24,6 +26,7 @@ use spaces::{Config, SearchSpace};
 pub use self::crew::{Answer, Crew, Event, Executor, Lane, Solo, Step, on_one};
 use self::drift::Patrol;
 use self::explore::Exploration;
+pub use self::inherit::{Entered, Heir, changes, completed, this_build};
 use self::ledger::Entry;
 pub use self::ledger::{Ledger, config_of};
 pub use self::limits::{FINAL_SHARE, FINAL_TIME, Limits, Part};
@@ -100,6 +103,8 @@ pub struct Search<'a> {
     pub objective: &'a Objective,
     /// Results from elsewhere, besides those in the store.
     pub priors: Vec<Prior>,
+    /// To be tried before anything else, unless they have been.
+    pub again: Vec<Config>,
     pub strategy: Kind,
     pub run: Run,
     pub limits: Limits,
@@ -118,6 +123,7 @@ impl Search<'_> {
             last_final: None,
             breakdown: None,
             is_wary: false,
+            reads: Reads::new(),
         };
         let ending = state
             .heed_outage()
@@ -154,6 +160,8 @@ struct State<'a> {
     breakdown: Option<Failure>,
     /// Whether the machine went down during the last search, so that each trial is noted before it runs.
     is_wary: bool,
+    /// As last stored.
+    reads: Reads,
 }
 
 impl State<'_> {
@@ -269,6 +277,18 @@ impl State<'_> {
         Ok(*self
             .run
             .insert(search.store.begin_run(search.setting, &search.run)?))
+    }
+
+    /// Stores the files that an outcome depends on. They come before its trial.
+    fn note_reads(&mut self, outcome: &Outcome) -> Result<()> {
+        let reads = outcome
+            .as_ref()
+            .map_or_else(|failure| &failure.reads, |passed| &passed.reads);
+        if !reads.is_empty() && *reads != self.reads {
+            self.search.store.note_reads(self.search.setting, reads)?;
+            self.reads.clone_from(reads);
+        }
+        Ok(())
     }
 
     /// Commits a trial, and only then reports it.

@@ -18,7 +18,10 @@ use super::*;
 const MILLISECOND: f64 = 1e-3;
 
 /// One knob, `x`. Its source is `x % 100`, so 1 and 101 give the same code.
-struct Line(Vec<i64>);
+struct Line(Vec<i64>, Generator);
+
+/// What it adds to the source for an `x`.
+type Generator = fn(i64) -> &'static str;
 
 impl Plan for Line {
     fn knobs(&self) -> Vec<Knob> {
@@ -39,6 +42,7 @@ impl Plan for Line {
 
     fn generate(&self, config: &Config) -> Result<Candidate, String> {
         Ok(Candidate {
+            aids: Vec::new(),
             files: self.export(config)?,
             extra_bytes: 0,
         })
@@ -53,10 +57,11 @@ impl Plan for Line {
     }
 
     fn export(&self, config: &Config) -> Result<Files, String> {
-        Ok(vec![(
-            "x".into(),
-            (config.int("x").unwrap() % 100).to_string(),
-        )])
+        let x = config.int("x").unwrap() % 100;
+        Ok(vec![
+            ("x".into(), x.to_string()),
+            ("x.c".into(), self.1(x).into()),
+        ])
     }
 }
 
@@ -115,6 +120,8 @@ struct Bench {
     figures: Figures,
     strategy: Kind,
     short_share: fn(i64) -> f64,
+    generator: Generator,
+    check_rules: u32,
 }
 
 impl Bench {
@@ -124,6 +131,8 @@ impl Bench {
             figures: Figures::Timed,
             strategy: Kind::Random,
             short_share: |_| 0.25,
+            generator: |_| "",
+            check_rules: 1,
         }
     }
 
@@ -134,7 +143,7 @@ impl Bench {
         budget: usize,
         time: impl Fn(i64, usize) -> Result<f64, Fault>,
     ) -> (Report, Vec<i64>) {
-        let plan = Line(values.into_iter().collect());
+        let plan = Line(values.into_iter().collect(), self.generator);
         let file = SpaceFile::parse(
             Path::new("line.toml"),
             "[arrays]\na = 'f32[4]'\n[program]\ncode = 'a[i] = 1'",
@@ -149,13 +158,32 @@ impl Bench {
             })
             .unwrap();
         let setting = Setting {
+            file: None,
             name: "line".into(),
             backend: "invented".into(),
             device: "none".into(),
             sizes: Default::default(),
-            evidence: Evidence::Measured,
-            facts: Default::default(),
+            evidence: if self.figures == Figures::Timed {
+                Evidence::Measured
+            } else {
+                Evidence::Synthesized
+            },
+            facts: [(
+                results::key::CHECK_RULES.into(),
+                self.check_rules.to_string(),
+            )]
+            .into(),
         };
+        let build = &format!("{:p}", self.generator);
+        let heir = Heir {
+            store: &self.store,
+            setting: &setting,
+            plan: &plan,
+            space: &space,
+            run: &Run::default(),
+            build,
+        };
+        let entered = heir.enter().unwrap();
         let executor = Invented {
             time: &time,
             short_share: self.short_share,
@@ -175,10 +203,11 @@ impl Bench {
             crew: &mut crew,
             observer: &mut (),
             store: &self.store,
-            setting: self.store.enter(&setting).unwrap(),
+            setting: entered.setting,
             figures: self.figures,
             objective: &Objective::default(),
             priors: Vec::new(),
+            again: entered.again,
             strategy: self.strategy,
             run: Run::default(),
             limits: Limits::of_budget(Some(budget)),
@@ -534,4 +563,42 @@ fn a_long_run_gets_one_sample_unless_it_would_set_a_record() {
     let wants_more = |samples: &[f64]| job.wants_more(samples, Duration::from_secs(1));
     assert!(wants_more(&[0.8]) && wants_more(&[0.8, 1.1]));
     assert!(!wants_more(&[1.1]) && !wants_more(&[0.8, 1.1, 1.1]));
+}
+
+#[test]
+fn after_a_change_to_the_generator_only_changed_code_runs_again() {
+    let mut bench = Bench::new();
+    bench.search(10..20, 10, steady);
+    bench.generator = |_| "/* a new comment */";
+    let (report, evaluated) = bench.search(10..20, 10, steady);
+    assert_eq!((report.reused, evaluated), (10, Vec::new()));
+    bench.generator = |x| if x % 9 == 0 { "int faster;" } else { "" };
+    let (report, evaluated) =
+        bench.search(10..20, 10, |x, _| Ok(if x == 18 { 1.0 } else { x as f64 }));
+    assert_eq!((report.evaluated, report.reused, evaluated[0]), (1, 9, 18));
+    assert_eq!(x_of(&report.best.unwrap()), 18);
+    assert_eq!(bench.store.trials(&Filter::default()).unwrap().len(), 20);
+}
+
+#[test]
+fn new_rules_clear_a_false_verdict_and_keep_synthesized_figures() {
+    let mut bench = Bench {
+        figures: Figures::Predicted,
+        ..Bench::new()
+    };
+    let falsely = |x, before| {
+        if x == 1 && before > 0 {
+            Err(Fault::Wrong)
+        } else {
+            Ok(x as f64)
+        }
+    };
+    assert_eq!(x_of(&bench.search(1..10, 9, falsely).0.best.unwrap()), 2);
+    bench.check_rules = 2;
+    let (report, _) = bench.search(1..10, 9, steady);
+    let best = report.best.unwrap();
+    assert_eq!(
+        (report.evaluated, x_of(&best), best.attempt.checked),
+        (1, 1, true)
+    );
 }

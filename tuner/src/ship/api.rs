@@ -15,6 +15,8 @@ pub struct Api<'a> {
     pub backend: &'a str,
     /// Whether each MPI rank passes its own part of the arrays.
     pub is_spread: bool,
+    /// Whether a plan decides the arrays' extents, and `NAME_box` gives them.
+    pub has_boxes: bool,
     /// The members of `NAME_options`.
     pub options: Vec<Member>,
     /// Of a `cpu` kernel on one rank: its compiler's words, and its flags.
@@ -61,6 +63,7 @@ impl<'a> Api<'a> {
             variants,
             backend: task.backend,
             is_spread,
+            has_boxes: header.contains(&format!("int {name}_box(")),
             options: members.lines().filter_map(Member::read).collect(),
             compiler: backends::cpu::compiler_of(&task.device)
                 .filter(|_| task.backend == "cpu" && !is_spread),

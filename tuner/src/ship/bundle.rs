@@ -65,8 +65,19 @@ pub fn bundle(variants: &[(Context, Config)]) -> Result<Files> {
             .chain([makefile]),
     );
     let api = Api::read(&task, &originals, &files)?;
-    bind(&api, &kernels, &mut files);
+    bind(&api, &kernels, &mut files)?;
     Ok(files)
+}
+
+fn shapes_row(variant: &SpaceFile) -> String {
+    let shape = |array: &spaces::Argument| {
+        let extents = String::from_iter(array.shape.iter().map(|extent| format!(", {extent}")));
+        format!("{{{}{extents}}}", array.shape.len())
+    };
+    format!(
+        "        {{{}}},\n",
+        Vec::from_iter(variant.arguments.iter().map(shape)).join(", ")
+    )
 }
 
 /// `NAME.c` and `NAME.h`.
@@ -86,7 +97,7 @@ fn dispatcher(variants: &[&SpaceFile], kernels: &[String]) -> Files {
         .map(|size| (size, members.claim(size)))
         .collect();
 
-    let mut names = Names::new("plan steps failure noting", false);
+    let mut names = Names::new("plan steps tune_refuse noting", false);
     let (mut parameters, mut arguments) = (String::new(), String::new());
     for array in &program.arrays {
         let (own, constant) = (
@@ -137,7 +148,7 @@ fn dispatcher(variants: &[&SpaceFile], kernels: &[String]) -> Files {
                 "/* A plan remembers t between runs. This sets it, and returns 0 on success. */\nint {name}_seek({name}_plan *plan, long t);\n\n"
             ),
             format!(
-                "int {name}_seek({name}_plan *plan, long t) {{\n    switch (plan ? plan->variant : -1) {{\n{}    }}\n    return failure = \"the plan is NULL\", 1;\n}}\n\n",
+                "int {name}_seek({name}_plan *plan, long t) {{\n    switch (plan ? plan->variant : -1) {{\n{}    }}\n    return tune_refuse(1, \"the plan is NULL\");\n}}\n\n",
                 calls("seek", ", t")
             ),
         ),
@@ -162,6 +173,8 @@ fn dispatcher(variants: &[&SpaceFile], kernels: &[String]) -> Files {
                     .map(|(_, member)| format!("    long {member};\n")),
             ),
         ),
+        ("ARRAYS", &program.arrays.len().to_string()),
+        ("SHAPES", &each(&|number, _| shapes_row(variants[number]))),
         ("PARAMETERS", &parameters),
         (
             "INCLUDES",

@@ -7,9 +7,9 @@ use super::{Names, fill};
 
 /// A name has 63 characters at most, and ours add endings.
 const LONGEST_STEM: usize = 48;
-const MOST_AXES: usize = 15;
-const RESERVED: &str =
-    "plan steps c_ptr c_int c_long c_float c_double c_int8_t c_int16_t c_int32_t c_int64_t";
+const LIST_WIDTH: usize = 90;
+const RESERVED: &str = "plan steps c_ptr c_int c_long c_float c_double c_int8_t c_int16_t c_int32_t c_int64_t \
+    c_loc shape tune_run tune_fits tune_extents";
 
 pub fn module(api: &Api) -> (String, String) {
     let stem = shortened(api.name);
@@ -17,20 +17,45 @@ pub fn module(api: &Api) -> (String, String) {
         &format!("{RESERVED} {stem}_run {stem}_options {stem}_mod"),
         true,
     );
-    let (mut arguments, mut declarations) = (vec!["plan".to_owned()], String::new());
-    for array in &api.program.arrays {
-        let name = names.claim(shortened(&array.name));
-        declarations += &format!("      {}\n", declaration(api, array, &name));
-        arguments.push(name);
+    let arrays = Vec::from_iter(
+        api.program
+            .arrays
+            .iter()
+            .map(|array| (array, names.claim(shortened(&array.name)))),
+    );
+    let asks_plan = api.has_boxes;
+    let (mut pointers, mut callers, mut checks) = (String::new(), String::new(), String::new());
+    let mut addresses = Vec::new();
+    for (place, (array, name)) in arrays.iter().enumerate() {
+        pointers += &format!("        type(c_ptr), value :: {name}\n");
+        callers += &format!("    {}\n", declaration(api, array, name));
+        addresses.push(if api.is_on_gpu() {
+            name.clone()
+        } else {
+            format!("c_loc({name})")
+        });
+        let shape = array.passed_shape();
+        if !shape.is_empty() && !api.is_on_gpu() {
+            let extents = Vec::from_iter(shape.iter().rev().map(usize::to_string));
+            let wanted = match asks_plan {
+                true => format!("tune_extents(plan, {place}, {})", shape.len()),
+                false => format!("[integer(c_long) :: {}]", wrapped(&extents)),
+            };
+            checks += &format!(
+                "    if (.not. tune_fits(\"{name}\", &\n        shape({name}, c_long), &\n        {wanted})) return\n"
+            );
+        }
     }
     let mut others = String::new();
     if api.program.steps.is_some() {
-        arguments.push("steps".into());
-        declarations += "      integer(c_long), value :: steps\n";
+        pointers += "        integer(c_long), value :: steps\n";
+        callers += "    integer(c_long), value :: steps\n";
         others += include_str!("templates/seek.f90");
     }
-    if api.is_spread {
+    let mut checked = include_str!("templates/checked.f90").to_owned();
+    if asks_plan {
         others += include_str!("templates/box.f90");
+        checked += include_str!("templates/extents.f90");
     }
     let (options, parameter) = match options(api, stem) {
         Some(options) => (
@@ -42,30 +67,34 @@ pub fn module(api: &Api) -> (String, String) {
             "type(c_ptr), value".into(),
         ),
     };
-    // A line has 132 characters at most.
-    let pieces: Vec<_> = api
-        .name
-        .as_bytes()
-        .chunks(LONGEST_STEM)
-        .map(String::from_utf8_lossy)
-        .collect();
-    let per_line = if arguments.iter().all(|name| name.len() <= 6) {
-        8
-    } else {
-        1 + usize::from(arguments.len() > 200)
+    let pieces = Vec::from_iter(
+        api.name
+            .as_bytes()
+            .chunks(LONGEST_STEM)
+            .map(String::from_utf8_lossy),
+    );
+    let call = |arrays: Vec<String>| {
+        let steps = Vec::from_iter(api.program.steps.map(|_| "steps".to_owned()));
+        wrapped(&[vec!["plan".to_owned()], arrays, steps].concat())
     };
-    let lines: Vec<_> = arguments
-        .chunks(per_line)
-        .map(|line| line.join(", "))
-        .collect();
-    let template = fill(include_str!("templates/module.f90"), &[("OTHERS", &others)]);
+    let template = fill(
+        include_str!("templates/module.f90"),
+        &[("OTHERS", &others), ("CHECKED", &checked)],
+    );
     let values = [
         ("NAME", stem),
         ("SYMBOL", &pieces.join("\" // &\n        \"")),
+        ("PRIVATE", if asks_plan { ", tune_extents" } else { "" }),
         ("OPTIONS", &options),
         ("PARAMETER", &parameter),
-        ("ARGUMENTS", &lines.join(", &\n        ")),
-        ("DECLARATIONS", &declarations),
+        (
+            "ARGUMENTS",
+            &call(Vec::from_iter(arrays.iter().map(|array| array.1.clone()))),
+        ),
+        ("ADDRESSES", &call(addresses)),
+        ("POINTERS", &pointers),
+        ("CALLERS", &callers),
+        ("CHECKS", &checks),
     ];
     (format!("{}_mod.f90", api.name), fill(&template, &values))
 }
@@ -74,48 +103,32 @@ fn shortened(name: &str) -> &str {
     &name[..name.len().min(LONGEST_STEM)]
 }
 
+/// A list, over as many lines as it needs. A line has 132 characters at most.
+fn wrapped(items: &[String]) -> String {
+    let longest = items.iter().map(String::len).max().unwrap_or(0);
+    let lines = items.chunks((LIST_WIDTH / (longest + 2)).max(2));
+    Vec::from_iter(lines.map(|line| line.join(", "))).join(", &\n        ")
+}
+
 fn declaration(api: &Api, array: &Array, name: &str) -> String {
     if api.is_on_gpu() {
         return format!("type(c_ptr), value :: {name} ! on the device");
     }
-    let (ty, remark) = match array.element {
-        Element::F32 => ("real(c_float)".into(), ""),
-        Element::F64 => ("real(c_double)".into(), ""),
-        integer => {
-            let (sign, bits) = integer.name().split_at(1);
-            (
-                format!("integer(c_int{bits}_t)"),
-                if sign == "u" {
-                    " ! taken as unsigned"
-                } else {
-                    ""
-                },
-            )
-        }
-    };
-    let extents: Vec<_> = array
-        .passed_shape()
-        .iter()
-        .rev()
-        .map(usize::to_string)
-        .collect();
-    let listed = format!("({})", extents.join(", "));
-    let is_fixed = api.variants.len() == 1
-        && api.program.dynamic.is_none()
-        && !api.is_spread
-        && extents.len() <= MOST_AXES
-        && listed.len() + name.len() < 60;
-    let shape = match (extents.is_empty(), is_fixed) {
-        (true, _) => "",
-        (_, true) => &listed,
-        _ => "(*)",
+    let (ty, remark) = match (array.element, array.element.name().split_at(1)) {
+        (Element::F32, _) => ("real(c_float)".into(), ""),
+        (Element::F64, _) => ("real(c_double)".into(), ""),
+        (_, ("u", bits)) => (format!("integer(c_int{bits}_t)"), " ! taken as unsigned"),
+        (_, (_, bits)) => (format!("integer(c_int{bits}_t)"), ""),
     };
     let intent = if array.role == Role::Input {
         "in"
     } else {
         "inout"
     };
-    format!("{ty}, intent({intent}) :: {name}{shape}{remark}")
+    match array.passed_shape().is_empty() {
+        true => format!("{ty}, intent({intent}), target :: {name}{remark}"),
+        false => format!("{ty}, intent({intent}), target, contiguous :: {name}(..){remark}"),
+    }
 }
 
 /// None if Fortran cannot lay out a member.

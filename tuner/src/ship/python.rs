@@ -11,7 +11,7 @@ const RESERVED: &str = "None as async await def del elif except finally from glo
                         self steps options plan arrays Plan";
 
 /// There is none for a kernel that MPI starts, or that Sunway links statically.
-pub fn module(api: &Api) -> Option<(String, String)> {
+pub fn module(api: &Api, stamp: &str) -> Option<(String, String)> {
     if api.is_spread || api.backend == "sunway" {
         return None;
     }
@@ -50,6 +50,7 @@ pub fn module(api: &Api) -> Option<(String, String)> {
     );
     let values = [
         ("NAME", api.name),
+        ("STAMP", stamp),
         ("ARRAYS", &table),
         ("SHAPES", &shapes(api)),
         (

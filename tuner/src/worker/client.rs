@@ -9,8 +9,7 @@ use serde::de::DeserializeOwned;
 use super::link::{Link, Loss, Stop};
 use super::protocol::{Assignment, Execution, Request, Slot};
 use crate::error::{Error, Result};
-use crate::search::Executor;
-use crate::task::changes;
+use crate::search::{Executor, changes};
 
 /// A worker is replaced after this many builds, which bounds what candidates leak or leave loaded.
 const BUILDS_PER_WORKER: usize = 500;
@@ -61,7 +60,7 @@ pub fn difference(expected: &Device, found: &Device) -> Option<String> {
     if found.name != expected.name {
         return Some(format!("device ({})", found.name));
     }
-    (found.facts != expected.facts).then(|| changes(&expected.facts, &found.facts))
+    (found.facts != expected.facts).then(|| changes(&expected.facts, &found.facts).join(", "))
 }
 
 /// The error for a [`difference`] that arose during a search.

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use backends::family::Children;
 use backends::memory::{self, Buffer};
 use backends::process::Scratch;
+use backends::reads::Reader;
 use backends::turns::{self, Claim, Turn, Turns};
 use backends::{
     Backend, Candidate, Device, Error, Failure, Job, Outcome, Placed, Problem, Session, Watch,
@@ -129,6 +130,7 @@ struct Server {
     folders_made: usize,
     turns: Turns,
     claim: Claim,
+    reader: Reader,
     scratch: Scratch,
 }
 
@@ -148,6 +150,12 @@ impl Server {
         // SAFETY: as above.
         unsafe { std::env::set_var(turns::FOLDER_VARIABLE, scratch.path()) };
         let problem = assignment.problem()?;
+        if problem.file.program().is_some() {
+            // Generated kernels heed it, and here their threads are a knob.
+            // SAFETY: as above.
+            unsafe { std::env::remove_var("OMP_NUM_THREADS") };
+        }
+        problem.options.memory.into_iter().for_each(memory::cap);
         let device = backend.probe(&problem)?;
         let builders = rayon::ThreadPoolBuilder::new()
             .num_threads(device.capabilities.parallel_builds)
@@ -155,6 +163,7 @@ impl Server {
             .map_err(|cause| Error::Failed(format!("cannot start threads: {cause}")))?;
         Ok(Self {
             claim: backend.claim(&problem),
+            reader: Reader::begin(&problem, scratch.path()),
             backend,
             problem,
             device,
@@ -263,7 +272,7 @@ impl Server {
                 None => (slot, self.place(candidate)?, None),
             });
         }
-        let results: Vec<_> = self.builders.install(|| {
+        let mut results: Vec<_> = self.builders.install(|| {
             let each = ready.par_iter().with_max_len(1);
             each.map(|(_, placed, known)| known.clone().unwrap_or_else(|| session.build(placed)))
                 .collect()
@@ -275,6 +284,12 @@ impl Server {
         let slots: Vec<_> = placed.iter().map(|(slot, _)| *slot).collect();
         self.built.extend(placed);
         self.check_room(slots.into_iter(), &results)?;
+        for failure in results
+            .iter_mut()
+            .filter_map(|result| result.as_mut().err())
+        {
+            failure.reads = self.reader.reads()?;
+        }
         Ok(results)
     }
 
@@ -296,7 +311,7 @@ impl Server {
     }
 
     fn evaluate(
-        &self,
+        &mut self,
         session: &mut dyn Session,
         jobs: &[(Slot, Job)],
         watch: &mut dyn Watch,
@@ -305,8 +320,15 @@ impl Server {
             .iter()
             .map(|(slot, job)| (&self.built[slot], job))
             .collect();
-        let outcomes = session.evaluate(&placed, watch);
+        let mut outcomes = session.evaluate(&placed, watch);
         self.check_room(jobs.iter().map(|(slot, _)| *slot), &outcomes)?;
+        let reads = self.reader.reads()?;
+        for outcome in &mut outcomes {
+            match outcome {
+                Ok(measurement) => measurement.reads.clone_from(&reads),
+                Err(failure) => failure.reads.clone_from(&reads),
+            }
+        }
         Ok(outcomes)
     }
 

@@ -153,7 +153,7 @@ fn a_truncated_or_foreign_file_changes_nothing() {
     for (text, complaint) in [
         (&CACHE[..CACHE.len() - 20], "line 9"),
         (&CACHE.replace("\"tile\": 4,", ""), "cache[\"4,rows\"]"),
-        (PROBLEM, "neither `cache` nor `results`"),
+        (PROBLEM, "no `cache`, `results` or `Results`"),
         ("tile,time\n1,2", "line 1"),
         (
             r#"{"results": [{"configuration": {}, "invalidity": "correct"},"#,

@@ -56,7 +56,7 @@ fn an_export_builds_alone_and_its_test_can_fail() {
     )
     .unwrap();
     assert!(make(2).stderr.contains("cells of u are wrong"));
-    project.json(export);
+    project.json(&format!("{export} --force"));
 }
 
 #[test]

@@ -7,7 +7,9 @@ mod database;
 mod exchange;
 mod faults;
 mod first_minutes;
+mod foreign_files;
 mod gpus;
+mod handing_out;
 mod hls;
 mod kernels;
 mod library;
@@ -23,6 +25,7 @@ mod report;
 mod searching;
 mod shipping;
 mod sunway;
+mod upgrades;
 mod verdicts;
 
 use std::path::{Path, PathBuf};

@@ -14,7 +14,17 @@ use crate::{Finished, Project, entries, finish};
 pub const METRIC: &str = "metric = 'took (.*)'\nenv = { HERE = '{dir}' }";
 pub const SEARCH: &str = "--space heat.toml --strategy exhaustive";
 
+/// Signals reach it as in a terminal, even if the tests run under `nohup`.
 pub fn spawn(command: &mut Command) -> Child {
+    let heed_signals = || {
+        for number in [libc::SIGHUP, libc::SIGINT] {
+            // SAFETY: no pointers are involved.
+            unsafe { libc::signal(number, libc::SIG_DFL) };
+        }
+        Ok(())
+    };
+    // SAFETY: `signal` may be called between `fork` and `exec`.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(command, heed_signals) };
     command
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())

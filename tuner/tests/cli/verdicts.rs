@@ -21,7 +21,7 @@ fn formula(arrays: &str, code: &str, more: &str) -> Project {
 }
 
 /// Its entry point is `k`.
-fn kernel(file: &str, source: &str, arrays: &str, more: &str) -> Project {
+pub fn kernel(file: &str, source: &str, arrays: &str, more: &str) -> Project {
     let project = Project::with(&format!(
         "{}[kernel]\nsource = '{file}'\nentry = 'k'\n{more}",
         declared(arrays)
@@ -202,5 +202,70 @@ fn an_exported_function_says_why_it_failed() {
     assert_eq!(
         said,
         "the array r is NULL\nthese steps would take t past 4, where an array that it indexes ends\n"
+    );
+}
+
+/// Against a formula and against the source's own `V = 0`.
+fn against_both<const N: usize>(
+    source: &str,
+    arrays: &str,
+    code: &str,
+    more: &str,
+    expected: [&str; N],
+) {
+    for reference in [format!("code = '{code}'"), "config = { V = 0 }".to_owned()] {
+        let more = format!("reference.{reference}\n{more}\n[params]\nV = 'range({N})'");
+        assert_eq!(
+            statuses(&kernel("k.c", source, arrays, &more)),
+            expected,
+            "{reference}"
+        );
+    }
+}
+
+#[test]
+fn flat_data_hides_no_short_halo_and_a_kernel_may_add_to_its_zeros() {
+    let source = "void k(const float *x, float *y) { for (int i = 1; i < 999; i++)\n\
+                  y[i] = (V == 1 ? y[i] : 0) + (x[i-1] + x[i] + x[i + (V != 2)]) / 3; }";
+    let (code, more) = (
+        "y[i] = (x[i-1] + x[i] + x[i+1]) / 3",
+        "inouts = 'y'\n[inputs]\nx = 1\ny = 0",
+    );
+    against_both(
+        source,
+        "x:f32[1000] y:f32[1000]",
+        code,
+        more,
+        ["ok", "ok", "wrong"],
+    );
+}
+
+#[test]
+fn a_state_at_rest_hides_no_missed_cell() {
+    let source =
+        "void k(float *u) { for (int i = 0; i < 1000 - V; i++) u[i] = u[i] / 2 + (i == 8); }";
+    let more = "inouts = 'u'\n[inputs]\nu = 0";
+    against_both(
+        source,
+        "u:f32[1000]",
+        "u[i] = u[i] / 2 + (i == 8)",
+        more,
+        ["ok", "wrong"],
+    );
+}
+
+#[test]
+fn a_maximum_and_a_norm_need_their_last_terms() {
+    let source = "#include <math.h>\nvoid k(const float *x, float *m, float *n) { float most = 0, total = 0;\n\
+                  for (int i = 0; i < 200063 - (V == 1); i++) most = fmaxf(most, x[i]);\n\
+                  for (int i = 0; i < 200063 - (V == 2); i++) total += x[i] * x[i];\n\
+                  *m = most, *n = sqrtf(total); }";
+    let code = "\'\'m = max(x[k] for k in range(200063))\nn = sqrt(sum(x[k] ** 2 for k in range(200063)))\'\'";
+    against_both(
+        source,
+        "x:f32[200063] m:f32[] n:f32[]",
+        code,
+        "outputs = ['m', 'n']",
+        ["ok", "wrong", "wrong"],
     );
 }

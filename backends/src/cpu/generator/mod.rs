@@ -58,6 +58,16 @@ pub struct Machine {
     pub l3_bytes: usize,
 }
 
+impl Machine {
+    /// In C, how many threads a kernel takes if its options name no number.
+    pub(super) fn usual_threads(&self, tuned: i64) -> String {
+        format!(
+            "tune_usual_threads({tuned}, {})",
+            u8::from(tuned >= self.threads as i64)
+        )
+    }
+}
+
 /// Generated source.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Kernel {
@@ -79,11 +89,6 @@ pub struct Cost {
     pub seconds: f64,
     /// The same names in the same order for every configuration.
     pub features: Vec<(&'static str, f64)>,
-}
-
-/// Changes whenever the generated code may.
-pub fn fingerprint() -> &'static str {
-    env!("GENERATOR_FINGERPRINT")
 }
 
 type Arranged = Result<Arc<Arrangement>, Refusal>;

@@ -95,6 +95,8 @@ impl Emulator {
                 "-O1"
             },
         );
+        // With this pass, gcc 12 at -O1 drops the stores of some long loops.
+        command.arg("-fno-ivopts");
         command.args(if self.checks_races {
             &["-fsanitize=thread", "-g1"][..]
         } else {

@@ -27,6 +27,8 @@ struct @NAME@_plan {
 }
 @SEEK@
 
+static inline int tune_refuse(int status, const char *why) { return snprintf(tune::error, sizeof tune::error, "%s", why), status; }
+
 const char *@NAME@_error(void) { return tune::error; }
 
 double @NAME@_offchip_bytes(const @NAME@_plan *plan) { return (*plan)->device.traffic; }

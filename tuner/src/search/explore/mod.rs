@@ -49,6 +49,7 @@ pub struct Exploration<'s, 'a, 'b> {
     searcher: Searcher<'b>,
     screen: Option<Screen<'b>>,
     pruning: Pruning,
+    again: std::vec::IntoIter<Config>,
     /// The last stored trial that the searcher has heard of.
     told: TrialId,
     batches: BTreeMap<Lane, Batch>,
@@ -76,6 +77,7 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
         screen: Option<Screen<'b>>,
     ) -> Self {
         Self {
+            again: state.search.again.clone().into_iter(),
             state,
             searcher,
             screen,
@@ -252,6 +254,7 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             .collect();
         let took = batch.started.elapsed();
         for (item, job, outcome) in settled {
+            self.state.note_reads(&outcome)?;
             for note in outcome.iter().flat_map(|measurement| &measurement.notes) {
                 self.state.search.observer.note(note);
             }

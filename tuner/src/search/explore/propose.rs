@@ -34,6 +34,13 @@ impl Exploration<'_, '_, '_> {
 
     /// The model's favourites take turns with the strategy, which can find where the model errs.
     fn ask(&mut self, turn: usize) -> Option<Config> {
+        let space = self.state.search.space;
+        if let Some(config) = self
+            .again
+            .find(|config| space.contains(config) && self.searcher.claim(config))
+        {
+            return Some(config);
+        }
         let screen = self.screen.as_mut().filter(|_| turn.is_multiple_of(2));
         let favourite = screen.and_then(|screen| {
             screen

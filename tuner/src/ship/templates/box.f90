@@ -1,5 +1,6 @@
 
-    ! Gives this rank's part of an array, as C does: arrays and cells count from 0, and axes are not reversed.
+    ! Gives an array's extents, or this rank's part of it, as C does.
+    ! Arrays and cells count from 0, and axes are not reversed.
     integer(c_int) function @NAME@_box(plan, array, first, count) &
         bind(c, name="@SYMBOL@_box")
       import

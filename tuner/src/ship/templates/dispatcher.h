@@ -21,6 +21,9 @@ typedef struct {
 /* Returns 0 on success. The arrays are dense, last index contiguous, and must not overlap. */
 int @NAME@_run(@NAME@_plan *plan@PARAMETERS@);
 
+/* For the array at this place among them: 0, and the extent at the plan's sizes, of each axis. */
+int @NAME@_box(const @NAME@_plan *plan, int array, long *first, long *count);
+
 @SEEK_DECLARATION@/* After a call has failed: why, in words. Each thread has its own. */
 const char *@NAME@_error(void);
 

@@ -3,6 +3,7 @@
 module @NAME@_mod
   use, intrinsic :: iso_c_binding
   implicit none
+  private :: tune_fits@PRIVATE@
 
 @OPTIONS@
   interface
@@ -12,14 +13,6 @@ module @NAME@_mod
       import
       @PARAMETER@ :: options
     end function
-
-    ! Returns 0 on success. The arrays must not overlap.
-    integer(c_int) function @NAME@_run( &
-        @ARGUMENTS@) &
-        bind(c, name="@SYMBOL@_run")
-      import
-      type(c_ptr), value :: plan
-@DECLARATIONS@    end function
 @OTHERS@
     subroutine @NAME@_destroy(plan) &
         bind(c, name="@SYMBOL@_destroy")
@@ -44,4 +37,4 @@ contains
       why = why // letters(len(why) + 1)
     end do
   end function
-end module
+@CHECKED@end module

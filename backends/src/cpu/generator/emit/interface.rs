@@ -13,6 +13,13 @@ use crate::ir::{Block, Loop};
 /// What `tune_beside` needs to spare. It matches `TUNE_CACHE_WAY`.
 const CACHE_WAY: i64 = 65536;
 
+/// The sizes have any name here, so ours have a prefix.
+fn box_signature(name: &str) -> String {
+    format!(
+        "int {name}_box(const {name}_plan *plan, int tune_array, long *tune_first, long *tune_count)"
+    )
+}
+
 impl Emitter<'_> {
     /// The members of `NAME_options`.
     pub(super) fn options(&self) -> String {
@@ -164,10 +171,44 @@ impl Emitter<'_> {
             code.braced(format!("int {name}_seek({name}_plan *plan, long t)"), seek);
             code.blank();
         }
+        if !self.sizes().is_empty() {
+            code.braced(box_signature(name), self.boxes());
+            code.blank();
+        }
         code.braced(
             self.interface("").run_signature(),
             self.run(sizes.len(), work),
         );
+        code
+    }
+
+    /// Each array's extents at the plan's sizes.
+    fn boxes(&self) -> Block {
+        let mut code = failure::refuse_null(&[]);
+        code.append(self.seeing_sizes("plan->sizes", Block::default()));
+        for (place, array) in self.pipeline.program.arrays.iter().enumerate() {
+            let shapes = self
+                .pipeline
+                .measures
+                .iter()
+                .flat_map(|measures| &measures.shapes[place]);
+            let passed = array.passed_shape();
+            let levels = passed[..passed.len() - array.shape.len()]
+                .iter()
+                .map(usize::to_string);
+            let mut axes = Block::default();
+            for (axis, extent) in levels
+                .chain(shapes.map(|extent| self.measure(*extent, 0)))
+                .enumerate()
+            {
+                axes.line(format!(
+                    "tune_first[{axis}] = 0, tune_count[{axis}] = {extent};"
+                ));
+            }
+            axes.line("return 0;");
+            code.when(&format!("tune_array == {place}"), axes);
+        }
+        code.line("return tune_refuse(1, \"no array has this number\");");
         code
     }
 
@@ -176,7 +217,7 @@ impl Emitter<'_> {
         let mut code = self.read_sizes();
         code.line(format!(
             "const int threads = options && options->threads ? options->threads : {};",
-            self.schedule.threads
+            self.schedule.machine().usual_threads(self.schedule.threads)
         ));
         let [negative, no_memory] = [
             "the number of threads is negative",

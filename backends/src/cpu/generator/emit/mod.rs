@@ -29,7 +29,8 @@ use layout::{Allocations, Layout};
 use loops::{Loops, Setting};
 
 /// The headers that every kernel includes.
-pub const RUNTIME: [(&str, &str); 3] = [
+pub const RUNTIME: [(&str, &str); 4] = [
+    ("tune-threads.h", include_str!("../runtime/tune-threads.h")),
     ("tune-math.h", include_str!("../runtime/tune-math.h")),
     ("tune-tiles.h", include_str!("../runtime/tune-tiles.h")),
     ("tune-memory.h", include_str!("../runtime/tune-memory.h")),

@@ -6,6 +6,7 @@
 #include <sched.h>
 
 #include "tune-math.h"
+#include "tune-threads.h"
 
 #define TUNE_LOOPS static __attribute__((noinline))
 #define TUNE_EACH_AXIS(axis) for (int axis = 0; axis < TUNE_RANK; axis++)

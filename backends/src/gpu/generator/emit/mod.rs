@@ -135,7 +135,11 @@ impl Emitter<'_> {
         let name = self
             .file
             .names
-            .claim(&format!("{}_{}_kernel{steps}", program.name, lead.name));
+            // Some drivers make a file of each kernel's name.
+            .claim(&format!(
+                "{:.60}_{:.60}_kernel{steps}",
+                program.name, lead.name
+            ));
         let dag = match &design {
             Design::Cells(_) => schedule.arrangement.graph.dag.clone(),
             Design::Tiles(kernel) => kernel.chain.dag.clone(),

@@ -114,6 +114,7 @@ pub fn kernel(schedule: &Schedule) -> Candidate {
         .map(|array| (array.slots - array.levels) as u64 * array.bytes())
         .sum();
     Candidate {
+        aids: Vec::new(),
         files,
         extra_bytes: steppers.extra_bytes + spares,
     }

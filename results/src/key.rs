@@ -1,0 +1,32 @@
+//! The facts in a result's key that the store itself has to understand.
+
+use spaces::SpaceFile;
+
+use crate::Facts;
+
+/// Tells one program from another of the same name.
+pub const PROGRAM: &str = "program";
+/// How a `[kernel]` asks to be checked.
+pub const REFERENCE: &str = "reference";
+/// The value of `--tolerance`.
+pub const TOLERANCE: &str = "tolerance";
+/// The version of the rules that gave the verdicts.
+pub const CHECK_RULES: &str = "check rules";
+/// The version of the rules that gave the times.
+pub const TIMING_RULES: &str = "timing rules";
+/// Sets aside trials whose code, or whose build's files, have since changed. It says when that was found.
+pub const SUPERSEDED: &str = "superseded";
+
+/// [`PROGRAM`], and [`REFERENCE`] if there is one.
+pub fn facts_of(file: &SpaceFile) -> Facts {
+    let identity = file.identity();
+    let texts = [
+        (PROGRAM, Some(identity.program)),
+        (REFERENCE, identity.reference),
+    ];
+    let hashed = |(name, text): (&str, Option<String>)| {
+        let hash = blake3::hash(text?.as_bytes()).to_hex();
+        Some((name.to_owned(), hash[..32].to_owned()))
+    };
+    texts.into_iter().filter_map(hashed).collect()
+}

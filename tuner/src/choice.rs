@@ -1,0 +1,173 @@
+//! Which configuration `tune run` and `tune export` take, and which they refuse.
+
+use results::key::{CHECK_RULES, PROGRAM, SUPERSEDED, TOLERANCE};
+use results::{Setting, SettingId, Store, Trial};
+use spaces::Config;
+
+use crate::cli::Common;
+use crate::error::{Error, Result};
+use crate::output::{diagnose, one_line};
+use crate::search::{Ledger, changes, completed, config_of};
+use crate::task::Task;
+
+/// The stored results of one program, at one size and on one device.
+pub struct History<'a> {
+    task: &'a Task,
+    current: Setting,
+    /// `None` if there is no database.
+    store: Option<Store>,
+    /// The most recently used first.
+    settings: Vec<(SettingId, Setting)>,
+}
+
+/// Whether a setting's verdicts were given by an earlier version of the check.
+pub fn has_old_verdicts(setting: &Setting) -> bool {
+    let version = setting
+        .facts
+        .get(CHECK_RULES)
+        .and_then(|text| text.parse::<u32>().ok());
+    version.is_some_and(|version| version < backends::rules::CHECK)
+}
+
+/// Why results under a tolerance that was not asked for are not handed out.
+pub fn only_tolerated(setting: &Setting) -> Error {
+    let tolerance = &setting.facts[TOLERANCE];
+    Error::Failed(format!(
+        "{} has a winner only under --tolerance {tolerance}; give that flag to take it, or search without it",
+        crate::stored::title(setting)
+    ))
+}
+
+/// A stored trial's configuration, with the knobs that there are today.
+pub fn adopt(task: &Task, trial: &Trial) -> Option<Config> {
+    let stored = config_of(&trial.attempt.config)?;
+    completed(
+        &*task.plan,
+        &task.space,
+        &stored,
+        trial.attempt.code.as_deref(),
+    )
+}
+
+impl<'a> History<'a> {
+    /// `current` is the task's own setting, as far as that is known.
+    pub fn of(task: &'a Task, current: Setting, flags: &Common) -> Result<Self> {
+        let store = match Store::open_to_read(&flags.db) {
+            Err(results::Error::Missing(_)) => None,
+            opened => Some(opened?),
+        };
+        let mut settings = store
+            .as_ref()
+            .map_or(Ok(Vec::new()), |store| store.relatives(&current))?;
+        settings.retain(|(_, other)| other.facts.get(PROGRAM) == current.facts.get(PROGRAM));
+        Ok(Self {
+            task,
+            current,
+            store,
+            settings,
+        })
+    }
+
+    /// The configuration that `--config` asks for, or else the best stored, or else the first guess.
+    pub fn choose(&self, asked: Option<&Config>, flags: &Common) -> Result<Config> {
+        if let Some(partial) = asked {
+            return self.task.complete(partial);
+        }
+        if let Some(best) = self
+            .store
+            .as_ref()
+            .map_or(Ok(None), |store| self.best(store))?
+        {
+            return Ok(best);
+        }
+        diagnose(format_args!(
+            "note: {} has no result for {}, so this is the first guess, neither tuned nor checked",
+            flags.db.display(),
+            self.task.title()
+        ));
+        self.task.complete(&Config::default())
+    }
+
+    /// Fails if the latest check of this very code, at today's tolerance or a looser one, found it wrong.
+    pub fn refuse_if_wrong(&self, config: &Config) -> Result<()> {
+        let (Some(store), Ok(candidate)) = (&self.store, self.task.plan.generate(config)) else {
+            return Ok(());
+        };
+        let tolerance = |setting: &Setting| setting.facts.get(TOLERANCE)?.parse::<f64>().ok();
+        let verdict = |is_judge: &dyn Fn(&Setting) -> bool| {
+            let judges = self.settings.iter().filter(|(_, other)| {
+                is_judge(other) && other.facts.get("source") == self.current.facts.get("source")
+            });
+            store.condemnation(
+                &Vec::from_iter(judges.map(|judge| judge.0)),
+                &candidate.hash(),
+            )
+        };
+        // A pass under a tolerance acquits nothing that the default check has failed.
+        let own = verdict(&|other| tolerance(other) == tolerance(&self.current))?;
+        match own.or(verdict(&|other| {
+            tolerance(other) >= tolerance(&self.current)
+        })?) {
+            Some(log) => Err(Error::Failed(format!(
+                "{config} is known to be wrong: {}",
+                one_line(&log)
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// A winner from another toolchain is still a good choice, but one under another tolerance is not.
+    fn best(&self, store: &Store) -> Result<Option<Config>> {
+        let (mut alike, others): (Vec<_>, Vec<_>) = self.settings.iter().partition(|(_, other)| {
+            other.facts.get(TOLERANCE) == self.current.facts.get(TOLERANCE)
+        });
+        alike.sort_by_key(|(_, other)| !self.changes_since(other).is_empty());
+        for (id, setting) in alike {
+            if let Some(config) = self.best_of(store, *id)? {
+                let mut changes = self.changes_since(setting);
+                changes
+                    .iter_mut()
+                    .filter(|name| **name == SUPERSEDED)
+                    .for_each(|name| *name = "code");
+                if !changes.is_empty() {
+                    diagnose(format_args!(
+                        "note: this configuration was tuned before a change of {}",
+                        changes.join(", ")
+                    ));
+                }
+                return Ok(Some(config));
+            }
+        }
+        for (id, setting) in others {
+            if setting.facts.contains_key(TOLERANCE) && store.winner(*id)?.is_some() {
+                return Err(only_tolerated(setting));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A fact that today's probe did not ask for is no change.
+    fn changes_since<'b>(&'b self, old: &'b Setting) -> Vec<&'b str> {
+        let mut changes = changes(&old.facts, &self.current.facts);
+        changes.retain(|name| {
+            self.current.facts.contains_key(*name) || [SUPERSEDED, "objective"].contains(name)
+        });
+        changes
+    }
+
+    fn best_of(&self, store: &Store, setting: SettingId) -> Result<Option<Config>> {
+        let task = self.task;
+        let contenders = store.contenders(setting, self.current.facts.contains_key(TOLERANCE))?;
+        let leader = Ledger::load(store, setting, &task.space)?.best()?;
+        if let Some(leader) = leader.filter(|leader| contenders.contains(&leader.id)) {
+            return Ok(Some(leader.config));
+        }
+        for trial in contenders {
+            let config = adopt(task, &store.trial(trial)?);
+            if let Some(config) = config.filter(|config| task.space.contains(config)) {
+                return Ok(Some(config));
+            }
+        }
+        Ok(None)
+    }
+}
