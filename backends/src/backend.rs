@@ -127,6 +127,11 @@ pub trait Plan: Send + Sync {
     /// What the user would have written without tuning, if that is known.
     fn baseline(&self) -> Option<Candidate>;
 
+    /// The user's files that a configuration is seen to depend on without running it.
+    fn named_files(&self, _config: &Config) -> crate::reads::Reads {
+        Default::default()
+    }
+
     /// A project that builds without `tune`.
     fn export(&self, config: &Config) -> Result<Files, String>;
 

@@ -20,6 +20,9 @@ const SYSTEM: [&str; 9] = [
     "/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/dev", "/proc", "/sys",
 ];
 
+/// How much of a folder is searched for compilers' lists.
+const MOST_ENTRIES: usize = 5000;
+
 /// What this process has started since the last look. `None` unless a [`Reader`] is looking.
 static STARTED: Mutex<Option<Started>> = Mutex::new(None);
 
@@ -27,12 +30,22 @@ struct Started {
     /// Where compilers leave their lists.
     folder: PathBuf,
     count: usize,
-    /// Each command that has ended: its list, and the paths in its words.
-    ended: Vec<(PathBuf, BTreeSet<PathBuf>)>,
+    ended: Vec<Trace>,
+}
+
+/// What one command leaves to go by.
+#[derive(Default)]
+struct Trace {
+    /// Where its compilers were asked to list what they read.
+    list: PathBuf,
+    /// Where it ran.
+    folder: Option<PathBuf>,
+    /// The paths in its words.
+    named: BTreeSet<PathBuf>,
 }
 
 /// One command's part in that. It counts once this is dropped.
-pub(crate) struct Witness(PathBuf, BTreeSet<PathBuf>);
+pub(crate) struct Witness(Trace);
 
 impl Witness {
     /// Asks any gcc or clang that the command starts, however indirectly, to list what it reads.
@@ -43,7 +56,16 @@ impl Witness {
             started.count += 1;
             started.folder.join(format!("reads-{}", started.count))
         };
-        let named = named_paths(command);
+        let values = command.get_envs().filter_map(|(_, value)| value);
+        let words = Vec::from_iter(
+            command
+                .get_args()
+                .chain(values)
+                .filter_map(|word| word.to_str()),
+        );
+        let mut named = named_paths(&words);
+        named.extend(which::which(command.get_program()));
+        let folder = command.get_current_dir().map(PathBuf::from);
         // gcc would take what follows a space for a target's name.
         if !list.to_string_lossy().contains(' ') {
             command.env("DEPENDENCIES_OUTPUT", &list);
@@ -51,29 +73,24 @@ impl Witness {
         command
             .env("CC_PRINT_HEADERS", "1")
             .env("CC_PRINT_HEADERS_FILE", &list);
-        Some(Self(list, named))
+        Some(Self(Trace {
+            list,
+            folder,
+            named,
+        }))
     }
 }
 
 impl Drop for Witness {
     fn drop(&mut self) {
         if let Some(started) = &mut *STARTED.lock().expect("no holder panics") {
-            started
-                .ended
-                .push((std::mem::take(&mut self.0), std::mem::take(&mut self.1)));
+            started.ended.push(std::mem::take(&mut self.0));
         }
     }
 }
 
 /// Commands run in fresh folders, so only an absolute path names a file of the user's.
-fn named_paths(command: &Command) -> BTreeSet<PathBuf> {
-    let values = command.get_envs().filter_map(|(_, value)| value);
-    let words = Vec::from_iter(
-        command
-            .get_args()
-            .chain(values)
-            .filter_map(|word| word.to_str()),
-    );
+fn named_paths(words: &[&str]) -> BTreeSet<PathBuf> {
     let parts = words
         .iter()
         .flat_map(|word| word.split([' ', '\t', '\n', ',', ':', ';', '"', '\'', ')']));
@@ -98,8 +115,44 @@ fn named_paths(command: &Command) -> BTreeSet<PathBuf> {
                 .map(|folder| folder.join(&library)),
         ));
     }
-    paths.extend(which::which(command.get_program()));
     paths
+}
+
+/// The user's files that some words name, as they are now.
+pub(crate) fn named_in(words: &[&str], project: &Path) -> Reads {
+    let paths = named_paths(words)
+        .into_iter()
+        .filter(|path| is_users(path, project));
+    paths
+        .filter_map(|path| Some((name(&path, project)?, Some(hash_file(&path).ok()?))))
+        .collect()
+}
+
+fn is_users(path: &Path, project: &Path) -> bool {
+    let is_system =
+        SYSTEM.iter().any(|folder| path.starts_with(folder)) && !path.starts_with("/usr/local");
+    let is_tune = || std::env::current_exe().is_ok_and(|ours| ours == path);
+    (!is_system || path.starts_with(project) && project != Path::new("/"))
+        && path.is_file()
+        && !is_tune()
+}
+
+fn name(path: &Path, project: &Path) -> Option<String> {
+    path.strip_prefix(project)
+        .unwrap_or(path)
+        .to_str()
+        .map(String::from)
+}
+
+/// The lists that gcc has left in a folder. Under `-MD` it writes those, and not ours.
+fn lists_in(folder: &Path) -> impl Iterator<Item = String> {
+    let entries = walkdir::WalkDir::new(folder)
+        .into_iter()
+        .take(MOST_ENTRIES)
+        .flatten();
+    let lists =
+        entries.filter(|entry| entry.path().extension().is_some_and(|ending| ending == "d"));
+    lists.filter_map(|list| std::fs::read_to_string(list.path()).ok())
 }
 
 /// The paths in a compiler's list: gcc's rules for make, or clang's lines.
@@ -172,23 +225,19 @@ impl Reader {
             }
         }
         for path in self.news() {
-            let is_ours = path.starts_with(&self.scratch)
-                || std::env::current_exe().is_ok_and(|ours| ours == path);
-            let is_system = SYSTEM.iter().any(|folder| path.starts_with(folder))
-                && !path.starts_with("/usr/local")
-                && !path.starts_with(&self.project);
-            // Anything newer was made by this search.
-            let stamp = changed(&path).filter(|stamp| *stamp <= self.began);
-            if let Some(stamp) =
-                stamp.filter(|_| !is_system && !is_ours && !self.files.contains_key(&path))
-            {
-                self.files
-                    .insert(path.clone(), (stamp, hash_file(&path).ok()));
+            let is_new = !path.starts_with(&self.scratch) && !self.files.contains_key(&path);
+            match changed(&path).filter(|_| is_new && is_users(&path, &self.project)) {
+                Some(stamp) if stamp <= self.began => drop(
+                    self.files
+                        .insert(path.clone(), (stamp, hash_file(&path).ok())),
+                ),
+                // It was made by this search.
+                Some(stamp) if self.runs_commands => drop(self.files.insert(path, (stamp, None))),
+                _ => {}
             }
         }
         let entry = |(path, (_, hash)): (&PathBuf, &(_, Option<String>))| {
-            let name = path.strip_prefix(&self.project).unwrap_or(path);
-            Some((name.to_str()?.to_owned(), hash.clone()))
+            Some((name(path, &self.project)?, hash.clone()))
         };
         Ok(self.files.iter().filter_map(entry).collect())
     }
@@ -197,24 +246,40 @@ impl Reader {
         let mut started = STARTED.lock().expect("no holder panics");
         let ended = std::mem::take(&mut started.as_mut().expect("it has begun").ended);
         drop(started);
-        let mut paths = BTreeSet::new();
-        for (list, named) in ended {
-            let text = std::fs::read_to_string(&list).unwrap_or_default();
+        let (mut paths, mut searched) = (BTreeSet::new(), BTreeSet::new());
+        for Trace {
+            list,
+            folder,
+            named,
+        } in ended
+        {
+            let mut lists = Vec::from_iter(std::fs::read_to_string(&list));
             let _ = std::fs::remove_file(list);
-            // As after `make -C`.
-            let folders = Vec::from_iter(
+            // As after `make -C`, compilers may have run there.
+            let projects = Vec::from_iter(
                 named
                     .iter()
                     .filter(|path| self.runs_commands && path.is_dir()),
             );
-            for path in listed_paths(&text) {
-                paths.extend(folders.iter().map(|folder| folder.join(&path)));
+            let makefiles = projects
+                .iter()
+                .map(|project| project.join("Makefile"))
+                .filter(|file| file.is_file());
+            let makefiles = Vec::from_iter(makefiles);
+            for place in folder
+                .as_deref()
+                .into_iter()
+                .chain(makefiles.iter().filter_map(|file| file.parent()))
+            {
+                if searched.insert(place.to_owned()) {
+                    lists.extend(lists_in(place));
+                }
+            }
+            for path in lists.iter().flat_map(|list| listed_paths(list)) {
+                paths.extend(projects.iter().map(|project| project.join(&path)));
                 paths.extend(path.is_absolute().then_some(path));
             }
-            if self.runs_commands {
-                paths.extend(folders.iter().map(|folder| folder.join("Makefile")));
-            }
-            paths.extend(named);
+            paths.extend(makefiles.into_iter().chain(named));
         }
         paths
     }

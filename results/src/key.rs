@@ -6,10 +6,12 @@ use crate::Facts;
 
 /// Tells one program from another of the same name.
 pub const PROGRAM: &str = "program";
-/// How a `[kernel]` asks to be checked.
+/// How a `[kernel]` or `[command]` asks to be checked.
 pub const REFERENCE: &str = "reference";
 /// The value of `--tolerance`.
 pub const TOLERANCE: &str = "tolerance";
+/// The relative and absolute tolerances that a `[kernel]` sets for itself.
+pub const OWN_TOLERANCE: &str = "kernel's tolerance";
 /// The version of the rules that gave the verdicts.
 pub const CHECK_RULES: &str = "check rules";
 /// The version of the rules that gave the times.
@@ -17,7 +19,7 @@ pub const TIMING_RULES: &str = "timing rules";
 /// Sets aside trials whose code, or whose build's files, have since changed. It says when that was found.
 pub const SUPERSEDED: &str = "superseded";
 
-/// [`PROGRAM`], and [`REFERENCE`] if there is one.
+/// [`PROGRAM`], and where there are any, [`REFERENCE`] and [`OWN_TOLERANCE`].
 pub fn facts_of(file: &SpaceFile) -> Facts {
     let identity = file.identity();
     let texts = [
@@ -28,5 +30,11 @@ pub fn facts_of(file: &SpaceFile) -> Facts {
         let hash = blake3::hash(text?.as_bytes()).to_hex();
         Some((name.to_owned(), hash[..32].to_owned()))
     };
-    texts.into_iter().filter_map(hashed).collect()
+    let own = file
+        .kernel()
+        .map(|kernel| [kernel.tolerance, kernel.absolute_tolerance]);
+    let own = own
+        .filter(|own| *own != [None, None])
+        .map(|own| (OWN_TOLERANCE.to_owned(), serde_json::json!(own).to_string()));
+    texts.into_iter().filter_map(hashed).chain(own).collect()
 }

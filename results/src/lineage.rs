@@ -101,7 +101,7 @@ impl Store {
                      FROM attempts JOIN settings s ON s.id = setting
                      WHERE setting IN (SELECT value FROM json_each(?)) AND code = ?
                        AND (status = 'wrong' OR status = 'ok' AND checked)
-                     ORDER BY last_used DESC LIMIT 1";
+                     ORDER BY check_rules DESC, last_used DESC LIMIT 1";
         let log = self.read(|db| {
             db.query_row(query, params![Json(settings), code], |row| row.get(0))
                 .optional()

@@ -227,7 +227,7 @@ impl Store {
         self.rows(
             "SELECT * FROM settings WHERE (name, backend, sizes, device, evidence) = (?, ?, ?, ?, ?)
              AND EXISTS (SELECT 1 FROM attempts WHERE setting = settings.id)
-             ORDER BY last_used DESC",
+             ORDER BY check_rules DESC, last_used DESC",
             params![of.name, of.backend, Json(&of.sizes), of.device, of.evidence],
             |row| Ok((row.get("id")?, setting(row)?)),
         )

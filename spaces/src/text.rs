@@ -19,5 +19,8 @@ pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
         .utf8_passthru(true)
         .strip_bom(true)
         .build(bytes);
-    io::read_to_string(decoder.take(limit))
+    io::read_to_string(decoder.take(limit)).map_err(|cause| match cause.kind() {
+        io::ErrorKind::InvalidData => io::Error::other(format!("{cause}; save the file as UTF-8")),
+        _ => cause,
+    })
 }

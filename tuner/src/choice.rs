@@ -1,6 +1,6 @@
 //! Which configuration `tune run` and `tune export` take, and which they refuse.
 
-use results::key::{CHECK_RULES, PROGRAM, SUPERSEDED, TOLERANCE};
+use results::key::{CHECK_RULES, OWN_TOLERANCE, PROGRAM, SUPERSEDED, TOLERANCE};
 use results::{Setting, SettingId, Store, Trial};
 use spaces::Config;
 
@@ -120,6 +120,13 @@ impl<'a> History<'a> {
     fn best(&self, store: &Store) -> Result<Option<Config>> {
         let (mut alike, others): (Vec<_>, Vec<_>) = self.settings.iter().partition(|(_, other)| {
             other.facts.get(TOLERANCE) == self.current.facts.get(TOLERANCE)
+        });
+        let own = self.current.facts.get(OWN_TOLERANCE);
+        alike.retain(|(_, other)| {
+            other
+                .facts
+                .get(OWN_TOLERANCE)
+                .is_none_or(|its| Some(its) == own)
         });
         alike.sort_by_key(|(_, other)| !self.changes_since(other).is_empty());
         for (id, setting) in alike {

@@ -9,6 +9,7 @@ use spaces::{Commands, Config, Knob, SpaceFile, Template, Workload};
 
 use self::session::CommandSession;
 use crate::cpu::host;
+use crate::reads::{self, Reads};
 use crate::sources::{Sources, hash_file};
 use crate::turns::Claim;
 use crate::{
@@ -133,6 +134,27 @@ impl Plan for CommandPlan {
             files: vec![(CONFIG.into(), format!("{:#}\n", serde_json::json!(config)))],
             extra_bytes: 0,
         })
+    }
+
+    fn named_files(&self, config: &Config) -> Reads {
+        let (names, commands) = (self.file.names(config), &self.commands);
+        let steps = commands
+            .build
+            .iter()
+            .chain([&commands.run])
+            .chain(&commands.check);
+        let mut words = Vec::from_iter(steps.flat_map(|step| Template::expand_all(step, &names)));
+        words.extend(
+            commands
+                .env
+                .iter()
+                .flat_map(|(_, value)| value.expand(&names)),
+        );
+        let path = std::path::absolute(&self.file.path).unwrap_or_default();
+        reads::named_in(
+            &Vec::from_iter(words.iter().map(String::as_str)),
+            path.parent().unwrap_or(&path),
+        )
     }
 
     fn baseline(&self) -> Option<Candidate> {

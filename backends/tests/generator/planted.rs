@@ -201,7 +201,13 @@ impl Specimen<'_> {
 }
 
 /// `computed` has the cells of each array that a right run changes.
-fn draw_fault(rng: &mut StdRng, arrays: &[Argument], computed: &[Vec<usize>], peak: f64) -> Plant {
+fn draw_fault(
+    rng: &mut StdRng,
+    form: usize,
+    arrays: &[Argument],
+    computed: &[Vec<usize>],
+    peak: f64,
+) -> Plant {
     let results = Vec::from_iter((0..arrays.len()).filter(|place| !computed[*place].is_empty()));
     let array = *results.choose(rng).unwrap();
     let (cells, all) = (&computed[array], arrays[array].cells());
@@ -218,7 +224,7 @@ fn draw_fault(rng: &mut StdRng, arrays: &[Argument], computed: &[Vec<usize>], pe
         arrays[source].shape.last().copied().unwrap_or(1),
     );
     let none = Cells::default();
-    let (name, deed, hit, lost) = match rng.random_range(0..6) {
+    let (name, deed, hit, lost) = match form % 6 {
         0 => {
             let tail = last.saturating_sub(rng.random_range(0..4))..last + 1;
             ("dropped tail", Deed::Stale, Cells::run(array, tail), none)
@@ -344,8 +350,10 @@ fn find_fault(
         .unwrap_or(1.0);
     // Rough programs add constants, whose rounding swamps tiny data.
     let least_term = f64::from(kind == Kind::Rough);
-    (0..40).find_map(|_| {
-        let plant = draw_fault(rng, &file.arguments, &computed, peak);
+    // Some forms seldom show, so each gets several tries before the next.
+    let first = rng.random_range(0..6);
+    (0..60).find_map(|tried| {
+        let plant = draw_fault(rng, first + tried / 10, &file.arguments, &computed, peak);
         // One term in millions is less than rounding, and has to be caught all the same.
         let loses_a_term =
             kind == Kind::Long && plant.name == "dropped term" && plant.lost.array == 0;

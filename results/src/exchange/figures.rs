@@ -1,5 +1,6 @@
 //! Another tuner's figures: their units, and which of them decides the winner.
 
+use regex::Regex;
 use serde_json::Value;
 
 use super::Hints;
@@ -7,17 +8,10 @@ use crate::{Attempt, Object, Status};
 
 /// Old versions of Kernel Tuner gave a failed trial this time.
 const FAILED_TIME: f64 = 1e20;
-/// Words in an objective's name that say which way is better, as Kernel Tuner takes them.
-const LESS_IS_BETTER: [&str; 6] = ["time", "duration", "energy", "joule", "cost", "loss"];
-const MORE_IS_BETTER: [&str; 7] = [
-    "fitness",
-    "flop",
-    "b/s",
-    "/j",
-    "/w",
-    "throughput",
-    "bandwidth",
-];
+/// The names of objectives that leave no doubt which way is better.
+const LESS_IS_BETTER: &str = r"(?i)^(\w+[_ ])?(time|duration|latency|energy|joules|cost|loss)$";
+const MORE_IS_BETTER: &str =
+    r"(?i)^(fitness|throughput|bandwidth|[kmgt]?flops?(/[swj])?|[kmgt]i?b/s)$";
 
 /// A unit of time, by how many of it make a second.
 #[derive(Clone, Copy)]
@@ -62,6 +56,20 @@ pub(super) fn number(value: &Value) -> Option<f64> {
     value
         .as_f64()
         .or_else(|| value.as_str()?.trim().parse().ok())
+}
+
+/// A knob's value, where the file's writer may have put a number in quotes, or a point after a whole one.
+pub(super) fn plainest(value: &Value) -> Value {
+    let unquoted = value
+        .as_str()
+        .and_then(|text| serde_json::from_str(text).ok());
+    let value = unquoted
+        .filter(|value: &Value| value.is_number() || value.is_boolean())
+        .unwrap_or(value.clone());
+    match value.as_f64() {
+        Some(x) if x == f64::from(x as i32) => Value::from(x as i32),
+        _ => value,
+    }
 }
 
 pub(super) fn failed(config: Object, status: Status, log: String) -> Attempt {
@@ -149,8 +157,10 @@ impl Goal {
         let Some(name) = objective.filter(|name| has(name)) else {
             return Ok(Self::Time);
         };
-        let says = |words: &[&str]| words.iter().any(|word| name.to_lowercase().contains(word));
-        match (says(&LESS_IS_BETTER), says(&MORE_IS_BETTER)) {
+        let says = |pattern| {
+            Regex::new(pattern).expect("it is valid").is_match(name) && !name.contains("per_")
+        };
+        match (says(LESS_IS_BETTER), says(MORE_IS_BETTER)) {
             (true, false) => Ok(Self::Least(name.into())),
             (false, true) => Ok(Self::Most(name.into())),
             _ if has_times => Ok(Self::Time),

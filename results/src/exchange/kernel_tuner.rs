@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::figures::{Unit, failed, timed};
+use super::figures::{Unit, failed, plainest, timed};
 use super::{Contents, Document, KNOB_ORDER, milliseconds, objective_of, only_setting, whole};
 use crate::{Attempt, Object, Status, Trial};
 
@@ -44,9 +44,9 @@ pub(super) fn read(
         .tune_params_keys
         .clone()
         .ok_or("it has a `cache`, but no `tune_params_keys`")?;
-    let attempts = cache
-        .iter()
-        .map(|(key, entry)| attempt(entry, &knobs).map_err(|why| format!("cache[{key:?}]: {why}")));
+    let attempts = cache.iter().map(|(key, entry)| {
+        attempt(key, entry, &knobs).map_err(|why| format!("cache[{key:?}]: {why}"))
+    });
     let sizes = match &document.problem_size {
         Value::Array(sizes) => sizes.as_slice(),
         one => std::slice::from_ref(one),
@@ -68,15 +68,14 @@ pub(super) fn read(
     })
 }
 
-fn attempt(entry: &Object, knobs: &[String]) -> Result<Attempt, String> {
+fn attempt(key: &str, entry: &Object, knobs: &[String]) -> Result<Attempt, String> {
     let setting = |knob: &String| {
-        Ok((
-            knob.clone(),
-            entry
-                .get(knob)
-                .ok_or(format!("`{knob}` has no value"))?
-                .clone(),
-        ))
+        let value = entry.get(knob).ok_or(format!("`{knob}` has no value"))?;
+        // The key spells each value as Python had it.
+        let is_meant = |plain: &Value| key.split(',').any(|word| word == python(plain, false));
+        let is_as_written = !value.is_string() && is_meant(value);
+        let plain = Some(plainest(value)).filter(|plain| !is_as_written && is_meant(plain));
+        Ok((knob.clone(), plain.unwrap_or(value.clone())))
     };
     let config = knobs.iter().map(setting).collect::<Result<_, String>>()?;
     let figures = || entry.iter().filter(|(key, _)| !knobs.contains(key));

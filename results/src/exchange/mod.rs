@@ -213,11 +213,12 @@ fn only_setting(trials: &[Trial]) -> Result<&Setting, String> {
         _ => {
             let line = |setting: &&Setting| {
                 format!(
-                    "\n  {} {} on {} ({})",
+                    "\n  {} {} on {} ({}), from {}",
                     setting.name,
                     json!(setting.sizes),
                     setting.backend,
-                    setting.device
+                    setting.device,
+                    setting.file.as_deref().unwrap_or("an import")
                 )
             };
             Err(format!(

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::figures::{Unit, failed, timed};
+use super::figures::{Unit, failed, plainest, timed};
 use super::{Contents, Hints, milliseconds, objective_of, only_setting, whole};
 use crate::{Attempt, Object, Status, Trial};
 
@@ -85,10 +85,9 @@ pub(super) fn read(metadata: &Value, results: &[Entry], hints: &Hints) -> Result
         Unit::first_of([text(&["timeunit", "time_unit", "TimeUnit", "timeUnit"]).as_deref()]);
     let unit = unit.map_err(|why| format!("metadata.timeunit: {why}"))?;
     let hinted = Unit::first_of([hints.time_unit.as_deref()])?;
-    let quotes_numbers = metadata["autotuner"] == "KTT";
+    let is_ours = metadata["autotuner"] == "tune";
     let attempts = results.iter().enumerate().map(|(place, entry)| {
-        attempt(entry, (unit, hinted), quotes_numbers)
-            .map_err(|why| format!("results[{place}]: {why}"))
+        attempt(entry, (unit, hinted), is_ours).map_err(|why| format!("results[{place}]: {why}"))
     });
     let sizes = metadata["sizes"].as_object().into_iter().flatten();
     Ok(Contents {
@@ -109,19 +108,15 @@ pub(super) fn read(metadata: &Value, results: &[Entry], hints: &Hints) -> Result
 fn attempt(
     entry: &Entry,
     (usual, hinted): (Option<Unit>, Option<Unit>),
-    quotes_numbers: bool,
+    is_ours: bool,
 ) -> Result<Attempt, String> {
     let mut config = entry.configuration.clone();
-    for value in config.values_mut().filter(|_| quotes_numbers) {
-        if let Some(Ok(number @ (Value::Number(_) | Value::Bool(_)))) =
-            value.as_str().map(serde_json::from_str)
-        {
-            *value = number;
-        }
+    for value in config.values_mut().filter(|_| !is_ours) {
+        *value = plainest(value);
     }
     let known = INVALIDITIES
         .iter()
-        .find(|known| known.0.eq_ignore_ascii_case(&entry.invalidity));
+        .find(|known| known.0.eq_ignore_ascii_case(entry.invalidity.trim()));
     let (word, status) =
         *known.ok_or_else(|| format!("unknown invalidity `{}`", entry.invalidity))?;
     if status != Status::Ok {

@@ -3,6 +3,7 @@ ALTER TABLE settings ADD COLUMN file TEXT;
 -- The build of tune that last found each trial's code to be what it generates.
 ALTER TABLE settings ADD COLUMN vouched_by TEXT;
 ALTER TABLE settings ADD COLUMN program TEXT AS (json_extract(facts, '$.program'));
+ALTER TABLE settings ADD COLUMN check_rules INTEGER AS (coalesce(json_extract(facts, '$."check rules"'), 0));
 ALTER TABLE settings ADD COLUMN tolerance REAL AS (json_extract(facts, '$.tolerance'));
 
 UPDATE settings SET file = (
@@ -18,9 +19,10 @@ CREATE TABLE reads (
     PRIMARY KEY (setting, path)
 );
 
--- Pairs of settings for one problem on one device. The other has trials.
+-- Pairs of settings for one problem on one device. The other has trials. Newer rules count as later, whatever
+-- the clock said, since a machine that was not upgraded may go on searching.
 CREATE VIEW siblings AS
-SELECT s.id AS setting, o.id AS other, o.last_used > s.last_used AS is_later,
+SELECT s.id AS setting, o.id AS other, (o.check_rules, o.last_used) > (s.check_rules, s.last_used) AS is_later,
        o.program IS s.program AS same_program, o.tolerance IS s.tolerance AS same_tolerance,
        o.file IS s.file AS same_file, o.winner IS NOT NULL AS has_winner,
        json_extract(o.facts, '$.source') IS json_extract(s.facts, '$.source') AS same_source,

@@ -7,15 +7,15 @@ use crate::syntax::{Speller, Syntax, literal, parse_assignments, parse_expressio
 
 /// Starts each text. Another version needs a migration of the database.
 const VERSION: &str = "tune 1";
-/// The keys of `[kernel]` that say how it is checked, and not what it does.
-const CHECK_KEYS: [&str; 3] = ["reference", "tolerance", "absolute_tolerance"];
+/// The keys of `[kernel]` and `[command]` that say how it is checked, and not what it does.
+const CHECK_KEYS: [&str; 4] = ["check", "reference", "tolerance", "absolute_tolerance"];
 
 /// Canonical texts, which owe nothing to a file's place, layout, sizes or values to try.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
     /// What is computed.
     pub program: String,
-    /// What a `[kernel]` is compared with, if its table says.
+    /// How a `[kernel]` or `[command]` is checked, if its table says.
     pub reference: Option<String>,
 }
 
@@ -51,7 +51,7 @@ impl SpaceFile {
             let mut entries = Vec::from_iter(self.document.section(table)?);
             entries.sort_by_key(|(key, _)| &key.text);
             for (key, item) in entries {
-                let is_check = table == "kernel" && CHECK_KEYS.contains(&key.text.as_str());
+                let is_check = CHECK_KEYS.contains(&key.text.as_str());
                 let list = if is_check { &mut checks } else { &mut lines };
                 list.push(format!("{table}.{} {}", key.text, content(item)));
             }

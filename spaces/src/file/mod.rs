@@ -124,7 +124,6 @@ impl SpaceFile {
                         example_names()
                     )
                 )),
-                std::io::ErrorKind::InvalidData => error.with_help("save the file as UTF-8"),
                 _ => error,
             }
         })?;

@@ -24,6 +24,7 @@ const MOST_LISTED: usize = 12;
 
 /// What is about to be written.
 struct Export {
+    problem: Setting,
     files: Files,
     manifest: Value,
     /// The first lines of what the user is told.
@@ -49,6 +50,7 @@ pub fn export(flags: &Common, own: &ExportFlags) -> Result<()> {
         ));
     }
     let Export {
+        problem,
         files,
         mut manifest,
         about,
@@ -62,7 +64,7 @@ pub fn export(flags: &Common, own: &ExportFlags) -> Result<()> {
     manifest["files"] = json!(names);
     let delivery = ship::Delivery {
         folder: &own.out,
-        name: manifest["name"].as_str().expect("every manifest has one"),
+        problem: &problem,
         is_lookup: own.lookup,
         force: own.force,
     };
@@ -139,6 +141,7 @@ fn dynamic(task: &Task, tuned: &Config, own: &ExportFlags) -> Result<Export> {
 
 fn described(setting: &Setting, config: &Config, files: Files, own: &ExportFlags) -> Export {
     Export {
+        problem: setting.clone(),
         manifest: json!({
             "name": setting.name,
             "backend": setting.backend,
@@ -216,6 +219,7 @@ fn bundle(flags: &Common, own: &ExportFlags) -> Result<Export> {
     }
     let files = ship::bundle(&variants)?;
     Ok(Export {
+        problem: winners[0].setting.clone(),
         manifest: manifest_of(&winners),
         about,
         next: next_step(&files, &own.out),
@@ -234,6 +238,7 @@ fn lookup(flags: &Common, own: &ExportFlags) -> Result<Export> {
     one_program(&winners)?;
     let header = ship::lookup_header(&winners);
     Ok(Export {
+        problem: winners[0].setting.clone(),
         manifest: manifest_of(&winners),
         about: Vec::from_iter(winners.iter().map(|winner| stored::title(&winner.setting)))
             .join("\n"),
@@ -360,9 +365,10 @@ fn one_program(winners: &[Trial]) -> Result<()> {
     {
         None => Ok(()),
         Some(Trial { setting, .. }) => Err(Error::Failed(format!(
-            "{} was another program when it was tuned at {}; tune its sizes again, or choose with --space or --set",
+            "{} was another program when it was tuned at {} from {}; choose with --space or --set, or after an edit tune that size again",
             setting.name,
-            assignments(&setting.sizes)
+            assignments(&setting.sizes),
+            stored::file_name(setting)
         ))),
     }
 }

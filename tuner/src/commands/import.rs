@@ -60,9 +60,13 @@ pub fn import(flags: &Common, own: &ImportFlags) -> Result<()> {
                 .filter(|attempt| attempt.status != Status::Ok)
                 .count(),
         );
+        let goal = setting
+            .facts
+            .get("objective")
+            .map_or("minimize time", String::as_str);
         if !flags.json {
             print(format_args!(
-                "{file}: {} of {} on {} ({failed} failed); {new} new, {known} already stored",
+                "{file}: {} of {} on {} ({failed} failed); {new} new, {known} already stored; ranked to {goal}",
                 counted(attempts.len(), "trial"),
                 setting.name,
                 setting.device

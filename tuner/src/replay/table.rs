@@ -26,8 +26,10 @@ struct Columns {
     /// Of the time, in seconds.
     unit: f64,
     status: Option<usize>,
-    /// `None` if neither the delimiter nor any figure tells.
+    /// `None` if no figure tells.
     decimal_mark: Option<char>,
+    /// Semicolons go with decimal commas, and a point may then part thousands.
+    has_semicolons: bool,
 }
 
 fn records(text: &str, delimiter: u8) -> impl Iterator<Item = csv::Result<StringRecord>> {
@@ -73,14 +75,17 @@ pub fn read(text: &str) -> Result<Table, String> {
         .collect::<Result<Vec<_>, _>>();
     let mut body = body.map_err(|cause| cause.to_string())?;
     body.retain(|record| record.iter().any(|cell| !cell.is_empty()) && *record != header);
-    let mut columns = Columns::new(&header, time)?;
+    let mut columns = Columns::new(&header, time, delimiter)?;
     let figures = body
         .iter()
         .flat_map(|record| record.iter().skip(columns.time));
-    columns.decimal_mark = figures
-        .filter_map(decimal_mark)
-        .next()
-        .or((delimiter == b';').then_some(','));
+    columns.decimal_mark = figures.filter_map(decimal_mark).next();
+
+    if let Some(name) = columns.misplaced_knob(&body) {
+        return Err(format!(
+            "`{name}` holds text, so it is no metric; put the knobs first, then the time, then `status`"
+        ));
+    }
 
     let (mut rows, mut seen) = (Vec::new(), HashMap::new());
     for record in body {
@@ -121,6 +126,7 @@ fn has_groups(cell: &str, mark: char) -> bool {
 /// A figure with a point for its decimal `mark`, and without groups.
 fn plain(cell: &str, mark: char) -> Option<String> {
     let other = if mark == '.' { ',' } else { '.' };
+    let cell = &cell.replace(['\u{a0}', '\u{202f}'], "");
     let is_right = !cell.contains(other) || has_groups(cell, other);
     Some(cell.replace(other, "").replace(mark, "."))
         .filter(|plain| is_right && plain.parse::<f64>().is_ok())
@@ -136,7 +142,11 @@ fn decimal_mark(cell: &str) -> Option<char> {
 }
 
 impl Columns {
-    fn new(header: &StringRecord, (time, unit): (usize, f64)) -> Result<Self, String> {
+    fn new(
+        header: &StringRecord,
+        (time, unit): (usize, f64),
+        delimiter: u8,
+    ) -> Result<Self, String> {
         if header
             .iter()
             .take(4)
@@ -168,24 +178,48 @@ impl Columns {
             unit,
             status,
             decimal_mark: None,
+            has_semicolons: delimiter == b';',
         })
     }
 
+    /// A column of words after the time, in a table whose order is already unusual.
+    fn misplaced_knob(&self, body: &[StringRecord]) -> Option<&String> {
+        let is_word = |cell: &str| {
+            !MISSING.contains(&cell.to_lowercase().as_str()) && self.number(cell).is_err()
+        };
+        let has_words = |column: &usize| {
+            body.iter()
+                .filter_map(|record| record.get(*column))
+                .any(is_word)
+        };
+        self.status.filter(|status| *status < self.time)?;
+        (self.time + 1..self.names.len())
+            .find(has_words)
+            .map(|column| &self.names[column])
+    }
+
     fn number(&self, cell: &str) -> Result<f64, String> {
-        if self.decimal_mark.is_none() && has_groups(cell, ',') {
+        let (usual, other) = if self.has_semicolons {
+            (',', '.')
+        } else {
+            ('.', ',')
+        };
+        if self.decimal_mark.is_none() && has_groups(cell, other) {
             return Err(format!(
-                "`{cell}` may have a decimal comma, or thousands; write it with a decimal point"
+                "`{cell}` may have decimals, or thousands; save the table with commas between cells, and decimal points"
             ));
         }
         let number =
-            plain(cell, self.decimal_mark.unwrap_or('.')).and_then(|plain| plain.parse().ok());
+            plain(cell, self.decimal_mark.unwrap_or(usual)).and_then(|plain| plain.parse().ok());
         number.ok_or_else(|| format!("the time `{cell}` is not a number like the others"))
     }
 
     /// Spreadsheets and data frames write 12 as `12.0`, and true as `TRUE`.
     fn knob_value(&self, cell: &str) -> Value {
-        let number = plain(cell, self.decimal_mark.unwrap_or('.'))
-            .filter(|_| self.decimal_mark == Some(',') && decimal_mark(cell) != Some('.'));
+        let has_commas = self
+            .decimal_mark
+            .map_or(self.has_semicolons, |mark| mark == ',');
+        let number = plain(cell, ',').filter(|_| has_commas && !cell.contains('.'));
         match (cell, Value::from_word(number.as_deref().unwrap_or(cell))) {
             ("TRUE" | "FALSE", _) => Value::Bool(cell == "TRUE"),
             (_, Value::Float(x)) if x == f64::from(x as i32) => Value::Int(x as i64),

@@ -110,7 +110,10 @@ impl Heir<'_> {
             }
             _ => self.start_afresh(own.map(|own| own.0), &relatives)?,
         };
-        self.store.vouch(setting, self.build)?;
+        if !self.store.is_vouched_for(setting, self.build)? {
+            self.note_named_files(setting)?;
+            self.store.vouch(setting, self.build)?;
+        }
         let forebear = relatives
             .iter()
             .find(|(id, other)| *id != setting && self.differs_only_in(other, &[]));
@@ -119,6 +122,23 @@ impl Heir<'_> {
             again: forebear.map_or(Ok(Vec::new()), |(id, _)| self.worth_another_try(*id))?,
             note,
         })
+    }
+
+    /// Trials that came without a list of what they read are taken to have read what their winner names.
+    fn note_named_files(&self, setting: SettingId) -> Result<()> {
+        let winner = self
+            .store
+            .winner(setting)?
+            .and_then(|winner| config_of(&winner.attempt.config));
+        if let Some(config) = winner.filter(|_| {
+            self.store
+                .reads(setting)
+                .is_ok_and(|reads| reads.is_empty())
+        }) {
+            self.store
+                .note_reads(setting, &self.plan.named_files(&config))?;
+        }
+        Ok(())
     }
 
     fn differs_only_in(&self, other: &Setting, more: &[&str]) -> bool {
@@ -246,7 +266,8 @@ impl Heir<'_> {
         if causes.is_empty() {
             causes.push("the generated code");
         }
-        Ok((stored > kept.len()).then(|| {
+        let is_namesake = causes.contains(&PROGRAM) && old.file != self.setting.file;
+        Ok((stored > kept.len() && !is_namesake).then(|| {
             let stale = counted(stored - kept.len(), "stored trial");
             format!(
                 "not reusing {stale}, stale since this changed: {}",

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use backends::Files;
+use results::Setting;
+use results::key::PROGRAM;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -20,6 +22,8 @@ type Ledger = BTreeMap<String, Written>;
 struct Written {
     /// The problem's name.
     of: String,
+    /// Hashes of its program and of its space file's path. A namesake has neither, and an edit or a moved project has one.
+    origin: [String; 2],
     /// Look-up headers and kernels share a folder, and leave each other alone.
     is_lookup: bool,
     hash: String,
@@ -28,7 +32,7 @@ struct Written {
 /// One export, and where it goes.
 pub struct Delivery<'a> {
     pub folder: &'a Path,
-    pub name: &'a str,
+    pub problem: &'a Setting,
     pub is_lookup: bool,
     /// Whether to replace what is not ours.
     pub force: bool,
@@ -74,7 +78,7 @@ impl Delivery<'_> {
             }
         }
         let is_replaced = |(name, written): &(&String, &Written)| {
-            written.of == self.name
+            self.owns(written)
                 && written.is_lookup == self.is_lookup
                 && files.iter().all(|file| file.0 != **name)
         };
@@ -85,15 +89,16 @@ impl Delivery<'_> {
                 .map(|(name, _)| name.clone()),
         );
         if !self.is_lookup && !changed.is_empty() {
-            stale.extend(["so", "a"].map(|ending| format!("lib{}.{ending}", self.name)));
+            stale.extend(["so", "a"].map(|ending| format!("lib{}.{ending}", self.problem.name)));
         }
         ledger.retain(|name, _| !stale.contains(name) && self.folder.join(name).exists());
         ledger.extend(files.iter().map(|(name, text)| {
-            let (of, hash) = (self.name.to_owned(), hash(text.as_bytes()));
+            let (of, hash) = (self.problem.name.to_owned(), hash(text.as_bytes()));
             (
                 name.clone(),
                 Written {
                     of,
+                    origin: self.origin(),
                     is_lookup: self.is_lookup,
                     hash,
                 },
@@ -124,6 +129,20 @@ impl Delivery<'_> {
         write().map_err(|cause| cannot(&cause))
     }
 
+    fn origin(&self) -> [String; 2] {
+        let Setting { facts, file, .. } = self.problem;
+        [facts.get(PROGRAM), file.as_ref()].map(|text| hash(text.map_or(&[], String::as_bytes)))
+    }
+
+    fn owns(&self, written: &Written) -> bool {
+        written.of == self.problem.name
+            && self
+                .origin()
+                .iter()
+                .zip(&written.origin)
+                .any(|(ours, its)| ours == its)
+    }
+
     fn ledger(&self) -> Ledger {
         let manifest = std::fs::read(self.folder.join(MANIFEST)).unwrap_or_default();
         let manifest: Value = serde_json::from_slice(&manifest).unwrap_or_default();
@@ -135,8 +154,11 @@ impl Delivery<'_> {
         let trouble = match ledger.get(name) {
             _ if self.force => return Ok(()),
             None => "exists, and no export is known to have written it".to_owned(),
-            Some(written) if written.of != self.name => {
-                format!("belongs to the export of {}", written.of.escape_debug())
+            Some(written) if !self.owns(written) => {
+                format!(
+                    "belongs to the export of another problem, {}",
+                    written.of.escape_debug()
+                )
             }
             Some(written) if written.hash != found => {
                 "has been changed since it was exported".to_owned()

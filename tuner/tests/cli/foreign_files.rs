@@ -58,7 +58,14 @@ fn a_cache_is_ranked_by_its_objective_whether_or_not_it_was_closed() {
     }
     assert_eq!(winner(&cache("energy"), ""), json!([2, null]));
     assert_eq!(winner(&cache("GFLOP/s"), ""), json!([1, null]));
-    assert!(refusal(&cache("quality")).contains("--minimize or --maximize"));
+    for unclear in [
+        "quality",
+        "energy_efficiency",
+        "frames_per_energy",
+        "J/GFLOP",
+    ] {
+        assert!(refusal(&cache(unclear)).contains("--minimize or --maximize"));
+    }
     assert_eq!(
         winner(&cache("quality"), "--maximize quality"),
         json!([1, null])
@@ -101,12 +108,14 @@ fn tables_are_read_as_data_frames_and_spreadsheets_save_them() {
             bytes.escape_ascii()
         );
     }
-    project.write("t.csv", "B\ttime_ms\n1\t1,250\n");
-    assert!(
-        finish(&mut project.command("replay t.csv"), 2)
-            .stderr
-            .contains("line 2: `1,250` may have")
-    );
+    for ambiguous in ["B\ttime_ms\n1\t1,250\n", "B;time_ms\n1;1.250\n"] {
+        project.write("t.csv", ambiguous);
+        assert!(
+            finish(&mut project.command("replay t.csv"), 2)
+                .stderr
+                .contains("250` may have decimals, or thousands")
+        );
+    }
 }
 
 #[test]

@@ -161,7 +161,7 @@ fn a_file_that_a_build_or_a_command_read_is_in_the_key() {
         "[command]\nbuild = [['sh', '{dir}/build.sh', '{dir}']]\nrun = ['./a.out', '--log={dir}/log']\n\
          metric = 'took (.*)'\nrepeats = 1\n[params]\nx = [1]",
     );
-    project.write("build.sh", "cc \"$1/main.c\"; date >> \"$1/log\"");
+    project.write("build.sh", "cc -MMD \"$1/main.c\"; date >> \"$1/log\"");
     project.write(
         "main.c",
         "#include <stdio.h>\n#include \"time.inc\"\nint main(void) { puts(\"took \" TIME); }",

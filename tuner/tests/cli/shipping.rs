@@ -54,7 +54,12 @@ fn a_second_export_spares_what_is_not_its_own_and_leaves_nothing_stale() {
         "other.toml",
         &project.read("heat.toml").replace("\"heat\"", "\"other\""),
     );
-    assert!(export("other.toml", 2).contains("belongs to the export of heat"));
+    assert!(export("other.toml", 2).contains("belongs to the export of another problem, heat"));
+    project.write(
+        "b/heat.toml",
+        &project.read("heat.toml").replace("0.2", "0.1"),
+    );
+    assert!(export("b/heat.toml", 2).contains("another problem"));
     assert!(!project.path("k/other.c").exists());
     project.write("k/Makefile", "mine:");
     assert!(export("heat.toml --config time_depth=2", 2).contains("Makefile has been changed"));

@@ -184,3 +184,30 @@ fn another_build_runs_only_the_trials_whose_code_has_changed() {
             .contains("not reusing 1 stored trial, stale since this changed: the generated code")
     );
 }
+
+#[test]
+fn old_rules_outrank_no_new_verdict_even_if_they_ran_later() {
+    let project = project();
+    project.json("--space total.toml");
+    let change = "UPDATE settings SET last_used = 1000 WHERE name = 'total' AND check_rules = 1";
+    database(&project).execute(change, []).unwrap();
+    assert_ne!(project.json("best total")[0]["config"]["B"], 1048576);
+    finish(
+        &mut project.command("export total --config B=1048576 --out k"),
+        1,
+    );
+}
+
+#[test]
+fn commands_without_a_list_of_files_get_one_when_they_resume() {
+    let project =
+        Project::with("[command]\nrun = ['sh', '{dir}/run.sh']\nrepeats = 1\n[params]\nx = [1]");
+    project.write("run.sh", "true");
+    project.json("--space heat.toml");
+    database(&project)
+        .execute_batch("DELETE FROM reads; UPDATE settings SET vouched_by = NULL")
+        .unwrap();
+    assert_eq!(project.json("--space heat.toml")["evaluated"], 0);
+    project.write("run.sh", "false");
+    finish(&mut project.command("--space heat.toml"), 1);
+}

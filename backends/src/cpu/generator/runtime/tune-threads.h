@@ -1,4 +1,4 @@
-/* How many threads a plan gets, and what becomes of them when the process forks. */
+/* How many threads a plan gets, and what becomes of them in a fork. */
 #ifndef TUNE_THREADS_H
 #define TUNE_THREADS_H
 
