@@ -1,4 +1,4 @@
-//! What every target provides, and the list of targets.
+//! What every target provides.
 //!
 //! [`Backend::probe`] and the [`Session`] work where candidates will run, which may be another
 //! machine. The [`Plan`] is pure, and serves the search wherever that runs. What passes between
@@ -11,33 +11,31 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use spaces::program::Program;
-use spaces::{Config, Knob, SpaceFile};
+use spaces::{Config, Knob};
 
-use crate::memory::Buffer;
-use crate::turns::Claim;
-use crate::{Candidate, Error, Failure, Job, Measurement, Outcome, Placed};
+use crate::host::device_lock::Claim;
+use crate::host::memory::Buffer;
+use crate::{
+    BuildDir, Candidate, Error, Estimate, Export, Failure, Job, Measurement, Outcome, Preparation,
+    Problem, Reads, Refusal,
+};
 
-/// Every backend in this build.
-pub fn all() -> &'static [&'static dyn Backend] {
-    &[
-        &crate::cpu::Cpu,
-        &crate::gpu::CUDA,
-        &crate::gpu::OPENCL,
-        &crate::hls::Hls,
-        &crate::sunway::Sunway,
-        &crate::command::Command,
-    ]
-}
+pub(crate) const FIXED_SIZES: &str =
+    "only the cpu backend, on one rank, leaves sizes to run time; tune and export each size";
 
-/// The backend of this name, in any case.
-pub fn named(name: &str) -> Result<&'static dyn Backend, Error> {
-    let found = all()
-        .iter()
-        .find(|backend| backend.name().eq_ignore_ascii_case(name));
-    found.copied().ok_or_else(|| {
-        let hint = spaces::suggest(name, all().iter().map(|backend| backend.name()));
-        Error::Input(format!("there is no backend `{name}`; {hint}"))
-    })
+/// What a backend can be asked for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Features {
+    /// Its candidates run on the worker's own processor.
+    pub is_native: bool,
+    /// It can spread a `[program]` over MPI ranks.
+    pub spans_ranks: bool,
+    /// `--device` chooses among several.
+    pub chooses_device: bool,
+    /// `--arch` builds a `[program]` for a device that is elsewhere.
+    pub cross_compiles: bool,
+    /// It times its runs itself, and so can empty the caches before each.
+    pub empties_caches: bool,
 }
 
 /// A kind of target.
@@ -53,10 +51,11 @@ pub trait Backend: Sync {
         Vec::new()
     }
 
-    /// Whether it can spread a `[program]` over MPI ranks.
-    fn spans_ranks(&self) -> bool {
-        false
-    }
+    /// What the command line may ask of it.
+    fn features(&self) -> Features;
+
+    /// The keys of its `[backend.NAME]`.
+    fn settings(&self) -> &'static [&'static str];
 
     /// Describes the device and toolchain here. Builds nothing.
     fn probe(&self, problem: &Problem) -> Result<Device, Error>;
@@ -84,7 +83,7 @@ pub trait Plan: Send + Sync {
     }
 
     /// The backend's own validity test of a complete configuration.
-    fn check(&self, config: &Config) -> Result<(), String>;
+    fn check(&self, config: &Config) -> Result<(), Refusal>;
 
     /// Whether that test is too slow to be made of every point of a middling space.
     fn check_is_slow(&self) -> bool {
@@ -94,8 +93,8 @@ pub trait Plan: Send + Sync {
     /// Valid configurations, the most promising first.
     fn guesses(&self) -> Vec<Config>;
 
-    /// A model's seconds and its features, always in the same order. For the search only.
-    fn estimate(&self, _config: &Config) -> Option<(f64, Vec<f64>)> {
+    /// A model's opinion, for the search only.
+    fn estimate(&self, _config: &Config) -> Option<Estimate> {
         None
     }
 
@@ -119,21 +118,21 @@ pub trait Plan: Send + Sync {
     }
 
     /// What a configuration does, in the user's terms.
-    fn explain(&self, config: &Config) -> Result<String, String>;
+    fn explain(&self, config: &Config) -> Result<String, Refusal>;
 
     /// The source for a configuration.
-    fn generate(&self, config: &Config) -> Result<Candidate, String>;
+    fn generate(&self, config: &Config) -> Result<Candidate, Refusal>;
 
     /// What the user would have written without tuning, if that is known.
     fn baseline(&self) -> Option<Candidate>;
 
     /// The user's files that a configuration is seen to depend on without running it.
-    fn named_files(&self, _config: &Config) -> crate::reads::Reads {
+    fn named_files(&self, _config: &Config) -> Reads {
         Default::default()
     }
 
     /// A project that builds without `tune`.
-    fn export(&self, config: &Config) -> Result<Files, String>;
+    fn export(&self, config: &Config) -> Result<Export, Refusal>;
 
     /// The same for `program`, which is the problem's with some sizes left to run time. Also gives
     /// the configuration that could be kept.
@@ -141,8 +140,8 @@ pub trait Plan: Send + Sync {
         &self,
         _config: &Config,
         _program: &Program,
-    ) -> Result<(Files, Config), String> {
-        Err("only the cpu backend, on one rank, leaves sizes to run time; tune and export each size".into())
+    ) -> Result<(Export, Config), Refusal> {
+        Err(Refusal(FIXED_SIZES.into()))
     }
 }
 
@@ -151,7 +150,7 @@ pub trait Plan: Send + Sync {
 /// A process that it starts while building or evaluating is killed when that call is over.
 pub trait Session: Sync {
     /// Builds in a folder that holds the candidate's files. Called from several threads at once.
-    fn build(&self, placed: &Placed) -> Result<(), Failure>;
+    fn build(&self, build_dir: &BuildDir) -> Result<(), Failure>;
 
     /// What builds as [`Self::build`] does, but may go on during the other calls.
     fn builder(&self) -> Option<Arc<dyn Builder>> {
@@ -162,12 +161,12 @@ pub trait Session: Sync {
     fn prepare(&mut self, scratch: &Path) -> Result<Preparation, Error>;
 
     /// Checks and times built candidates, at most [`Capabilities::batch`] of them, in order.
-    fn evaluate(&mut self, jobs: &[(&Placed, &Job)], watch: &mut dyn Watch) -> Vec<Outcome>;
+    fn evaluate(&mut self, jobs: &[(&BuildDir, &Job)], watch: &mut dyn Watch) -> Vec<Outcome>;
 
     /// Runs a built candidate once on the caller's arrays, unchecked.
     fn execute(
         &mut self,
-        placed: &Placed,
+        build_dir: &BuildDir,
         arrays: &mut [Buffer],
         first_step: u64,
         watch: &mut dyn Watch,
@@ -182,83 +181,13 @@ pub trait Session: Sync {
 /// Builds without a device.
 pub trait Builder: Send + Sync {
     /// As [`Session::build`].
-    fn build(&self, placed: &Placed) -> Result<(), Failure>;
+    fn build(&self, build_dir: &BuildDir) -> Result<(), Failure>;
 }
 
 /// Enforces deadlines from outside, on code that a session cannot stop by itself.
 pub trait Watch {
     /// Has the worker ended unless it calls again, or finishes, within this time.
     fn expect_progress(&mut self, within: Option<Duration>);
-}
-
-/// A space file, and how the user wants it treated.
-#[derive(Clone)]
-pub struct Problem {
-    /// What to compute.
-    pub file: SpaceFile,
-    /// From the command line.
-    pub options: Options,
-}
-
-impl Problem {
-    /// How many ranks share it. One needs no MPI.
-    pub(crate) fn ranks(&self, backend: &str) -> u32 {
-        let in_file = || self.file.backend(backend).job.ranks;
-        self.options.ranks.or_else(in_file).unwrap_or(1)
-    }
-
-    /// The device that the user has named, if any.
-    pub(crate) fn device(&self, backend: &str) -> Option<String> {
-        self.options
-            .device
-            .clone()
-            .or_else(|| self.file.backend(backend).device)
-    }
-
-    /// Whether the compiler of a backend may be asked about itself, with its flags.
-    pub(crate) fn may_ask(&self, backend: &str) -> bool {
-        let settings = self.file.backend(backend);
-        let is_ours = settings.compiler.is_none()
-            && settings.job.mpi_compiler.is_none()
-            && settings.flags.is_empty();
-        is_ours || !self.options.only_looks
-    }
-
-    /// For a backend that has no emulator.
-    pub(crate) fn refuse_emulation(&self, backend: &str) -> Result<(), Error> {
-        match self.options.emulate {
-            true => Err(Error::Input(format!(
-                "the {backend} backend runs this for real, so leave out --emulate"
-            ))),
-            false => Ok(()),
-        }
-    }
-}
-
-/// The flags that backends heed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Options {
-    /// Run on the host in place of the target.
-    pub emulate: bool,
-    /// Which device, in place of the space file's.
-    pub device: Option<String>,
-    /// The CUDA architecture to build for, in place of the space file's.
-    pub arch: Option<String>,
-    /// Whether the objective needs the metric `joules`.
-    pub energy: bool,
-    /// Whether the caches are emptied before each timed run.
-    pub cold: bool,
-    /// How many MPI ranks share the problem, in place of the space file's number.
-    pub ranks: Option<u32>,
-    /// The relative error to accept, in place of the one that follows from the program.
-    pub tolerance: Option<f64>,
-    /// The longest that one build or run may take.
-    pub timeout: Option<Duration>,
-    /// The most bytes that a worker and its tools may hold, if the user has said.
-    pub memory: Option<u64>,
-    /// Whether the space is only being looked at, so that nothing which its file names may be started.
-    pub only_looks: bool,
 }
 
 /// What a probe found.
@@ -296,25 +225,6 @@ pub struct Capabilities {
     pub parallel_builds: usize,
     /// How many candidates one call of `evaluate` should get, where a call has a high fixed cost.
     pub batch: usize,
-}
-
-/// Files as name and text. A name has no folder.
-pub type Files = Vec<(String, String)>;
-
-/// A short hash of a value, for keys.
-pub fn fingerprint(value: &impl Serialize) -> String {
-    let mut hasher = blake3::Hasher::new();
-    serde_json::to_writer(&mut hasher, value).expect("keys are plain data");
-    hasher.finalize().to_hex()[..32].to_owned()
-}
-
-/// What making the reference showed.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Preparation {
-    /// A first, rough time for the baseline.
-    pub baseline_seconds: Option<f64>,
-    /// What the user should know about the check.
-    pub notes: Vec<String>,
 }
 
 /// One line of `tune doctor`.

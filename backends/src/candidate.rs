@@ -5,11 +5,24 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Files, fingerprint, kernel};
+use crate::{Error, Files};
 
 const C_ENDINGS: [&str; 5] = [".c", ".h", ".cpp", ".cu", ".cl"];
+
+/// The file that holds a `[kernel]`'s macros, whose values are the user's and count as they are.
+pub(crate) const MACROS: &str = "tune-macros.h";
+/// The file that holds the model's seconds, where those are a candidate's result.
+const ESTIMATE: &str = "tune-estimate.txt";
+
+/// A short hash of a value, for keys.
+pub fn fingerprint(value: &impl Serialize) -> String {
+    let mut hasher = blake3::Hasher::new();
+    serde_json::to_writer(&mut hasher, value).expect("keys are plain data");
+    hasher.finalize().to_hex()[..32].to_owned()
+}
 
 /// Everything needed to build and run one configuration.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,6 +45,30 @@ impl Candidate {
         }
     }
 
+    /// The same with the model's seconds as its result, so that a changed model changes the candidate.
+    pub(crate) fn estimated(mut self, seconds: f64) -> Self {
+        self.files
+            .push((ESTIMATE.to_owned(), format!("{seconds:e}\n")));
+        self
+    }
+
+    /// What [`Self::estimated`] gave it.
+    pub(crate) fn estimate(&self) -> Option<f64> {
+        self.file(ESTIMATE)?.trim().parse().ok()
+    }
+
+    pub(crate) fn file(&self, name: &str) -> Option<&str> {
+        Some(&self.files.iter().find(|file| file.0 == name)?.1)
+    }
+
+    /// A record that its plan has put among its files.
+    pub(crate) fn record<T: DeserializeOwned>(&self, name: &str) -> T {
+        let record = self
+            .file(name)
+            .and_then(|text| serde_json::from_str(text).ok());
+        record.expect("the plan wrote it")
+    }
+
     /// Equal for candidates that need timing only once, whichever build of `tune` made them. It is
     /// stored, so the way that it is worked out never changes.
     pub fn hash(&self) -> String {
@@ -40,8 +77,7 @@ impl Candidate {
             .iter()
             .filter(|(name, _)| !self.aids.contains(name));
         fingerprint(&Vec::from_iter(counted.map(|(name, text)| {
-            let is_generated =
-                name != kernel::MACROS && C_ENDINGS.iter().any(|end| name.ends_with(end));
+            let is_generated = name != MACROS && C_ENDINGS.iter().any(|end| name.ends_with(end));
             (
                 name,
                 if is_generated {
@@ -54,7 +90,7 @@ impl Candidate {
     }
 
     /// Writes its files to a new folder.
-    pub fn place(self, folder: PathBuf) -> Result<Placed, Error> {
+    pub fn place(self, folder: PathBuf) -> Result<BuildDir, Error> {
         let write = || {
             std::fs::create_dir(&folder)?;
             self.files
@@ -64,10 +100,16 @@ impl Candidate {
         write().map_err(|cause| {
             Error::Failed(format!("cannot write to {}: {cause}", folder.display()))
         })?;
-        Ok(Placed {
+        Ok(BuildDir {
             candidate: self,
             folder,
         })
+    }
+}
+
+impl From<codegen::Library> for Candidate {
+    fn from(library: codegen::Library) -> Self {
+        Self::new(library.files, library.extra_bytes)
     }
 }
 
@@ -91,14 +133,14 @@ fn bare(source: &str) -> String {
 
 /// A candidate and its folder, which goes when this is dropped.
 #[derive(Debug)]
-pub struct Placed {
+pub struct BuildDir {
     /// What the folder was given.
     pub candidate: Candidate,
     /// Never the path of an earlier one.
     pub folder: PathBuf,
 }
 
-impl Drop for Placed {
+impl Drop for BuildDir {
     fn drop(&mut self) {
         // What stays goes with the worker's scratch folder.
         let _ = std::fs::remove_dir_all(&self.folder);

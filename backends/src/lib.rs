@@ -1,38 +1,32 @@
-//! How a configuration becomes a result: code generators, toolchains and devices.
+//! How a configuration becomes a result: toolchains, devices, checking and timing.
 //!
-//! Internal to `tune`, with no promise of stability. Knows no strategy or database.
+//! Internal to `tune`, with no promise of stability. Knows no strategy or database. Each module
+//! here uses only those before it in this list: `outcome`, `problem`, `candidate`, `host`, `check`,
+//! `export`, `backend`, `program_plan`, `measure`, `runners`, `registry`.
 
 mod backend;
 mod candidate;
-mod catalogue;
 mod check;
-mod command;
-pub mod cpu;
+mod coverage;
 mod export;
-pub mod family;
-mod gpu;
-mod graph;
-pub mod hls;
-mod ir;
-mod job;
-mod kernel;
-pub mod memory;
-mod mpi;
+pub mod host;
+mod measure;
 mod outcome;
-pub mod process;
-pub mod reads;
+mod problem;
+mod program_plan;
+mod registry;
 pub mod rules;
-mod sources;
-mod sunway;
-pub mod turns;
+mod runners;
 
 pub use backend::{
-    Backend, Builder, Capabilities, Device, Evidence, Files, Finding, Options, Plan, Preparation,
-    Problem, Session, Watch, all, fingerprint, named,
+    Backend, Builder, Capabilities, Device, Evidence, Features, Finding, Plan, Session, Watch,
 };
-pub use candidate::{Candidate, Placed};
-pub use check::Coverage;
-pub use export::make_words;
-pub use ir::c_type;
-pub use outcome::{Error, Failure, Fault, Job, Measurement, Outcome, ShortRun};
-pub use sources::hash_file;
+pub use candidate::{BuildDir, Candidate, fingerprint};
+pub use codegen::{Estimate, Files, Refusal};
+pub use coverage::Coverage;
+pub use export::{Build, Export, Linkage, make_words};
+pub use outcome::{Error, Failure, Fault, Job, Measurement, Outcome, Preparation, Reads, ShortRun};
+pub use problem::{Options, Problem};
+pub use registry::{all, check_tables, named};
+pub use runners::cpu::Ceilings;
+pub use runners::hls::vitis;

@@ -6,7 +6,6 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Coverage;
-use crate::reads::Reads;
 
 /// A fault of the whole problem or machine, rather than of one candidate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -25,6 +24,12 @@ impl Error {
         Self::Failed(
             "the compiler that the space file names is started only to search or to run".into(),
         )
+    }
+}
+
+impl From<codegen::Refusal> for Error {
+    fn from(refusal: codegen::Refusal) -> Self {
+        Self::Input(refusal.0)
     }
 }
 
@@ -130,6 +135,19 @@ impl Job {
         !satisfied && samples.len() < self.max_samples && !self.is_hopeless(samples)
     }
 }
+
+/// What making the reference showed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Preparation {
+    /// A first, rough time for the baseline.
+    pub baseline_seconds: Option<f64>,
+    /// What the user should know about the check.
+    pub notes: Vec<String>,
+}
+
+/// A hash for each file, which is named from the space file's folder if it lies there. One that the
+/// commands themselves write has none.
+pub type Reads = BTreeMap<String, Option<String>>;
 
 /// What came of one candidate.
 pub type Outcome = Result<Measurement, Failure>;

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use backends::cpu::{self, Ceilings};
-use backends::memory::total_bytes;
+use backends::Ceilings;
+use backends::host::memory::total_bytes;
+use backends::host::processor;
 use serde_json::json;
 use spaces::{Override, SpaceFile};
 use tuner::internal::Work;
@@ -46,7 +47,7 @@ pub fn run(flags: &Flags) -> Result<()> {
         "array_bytes": total_bytes(&file.arguments),
         "operations": work.as_ref().map(|work| work.operations),
         "sweep_bytes": work.map(|work| work.bytes / program.steps.unwrap_or(1) as f64),
-        "processor": cpu::name(),
+        "processor": processor::name(),
         "peak": ceilings.operations,
         "bandwidth": ceilings.memory_bytes,
     });

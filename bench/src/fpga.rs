@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use backends::hls::model::Operator::{AddF32, MultiplyF32};
-use backends::hls::model::{Activity, MEMORY_LATENCY, Pipeline};
-use backends::hls::vitis::{Report, cosimulated_cycles};
+use backends::vitis::{Report, cosimulated_cycles};
+use codegen::targets::hls::model::Operator::{AddF32, MultiplyF32};
+use codegen::targets::hls::model::{Activity, MEMORY_LATENCY, Pipeline};
 
 /// The clock that Prometheus's designs were synthesised for.
 const MEGAHERTZ: f64 = 220.0;
@@ -139,7 +139,11 @@ fn reduction(trips: f64, cells: f64, terms: f64, scaled: f64) -> Activity {
 }
 
 /// Unrolled code with no loop. Updates that depend on one another take turns on the same operators.
-fn updates(count: f64, cells: f64, operators: &[backends::hls::model::Operator]) -> Activity {
+fn updates(
+    count: f64,
+    cells: f64,
+    operators: &[codegen::targets::hls::model::Operator],
+) -> Activity {
     Activity::Pipeline(Pipeline {
         trips: count,
         interval: 1.0,

@@ -4,10 +4,11 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use backends::cpu::generator::{Generator, Machine};
+use codegen::targets::cpu::{CpuGenerator, Machine};
 use spaces::SpaceFile;
 
 use crate::median;
+use codegen::Generator;
 
 const STAGES: usize = 40;
 const ROUNDS: usize = 5;
@@ -38,7 +39,7 @@ pub fn run() -> Result<()> {
 fn plan_and_generate(text: &str) -> Result<f64> {
     let started = Instant::now();
     let file = SpaceFile::parse(Path::new("chain.toml"), text, &[])?;
-    let generator = Generator::new(file.program().context("the file has a program")?, &MACHINE)?;
+    let generator = CpuGenerator::new(file.program().context("the file has a program")?, &MACHINE)?;
     std::hint::black_box(generator.generate(&generator.guesses()[0])?);
     Ok(started.elapsed().as_secs_f64())
 }

@@ -7,7 +7,7 @@ use spaces::Config;
 use crate::cli::Common;
 use crate::error::{Error, Result};
 use crate::output::{diagnose, one_line};
-use crate::search::{Ledger, changes, completed, config_of};
+use crate::search::{TrialHistory, changes, completed, config_of};
 use crate::task::Task;
 
 /// The stored results of one program, at one size and on one device.
@@ -165,7 +165,7 @@ impl<'a> History<'a> {
     fn best_of(&self, store: &Store, setting: SettingId) -> Result<Option<Config>> {
         let task = self.task;
         let contenders = store.contenders(setting, self.current.facts.contains_key(TOLERANCE))?;
-        let leader = Ledger::load(store, setting, &task.space)?.best()?;
+        let leader = TrialHistory::load(store, setting, &task.space)?.best()?;
         if let Some(leader) = leader.filter(|leader| contenders.contains(&leader.id)) {
             return Ok(Some(leader.config));
         }

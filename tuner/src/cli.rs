@@ -260,7 +260,7 @@ pub enum Command {
     Worker,
     /// Look after a worker for a tune on another machine
     #[command(hide = true)]
-    Keeper,
+    Supervisor,
 }
 
 #[derive(Args)]

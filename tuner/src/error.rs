@@ -39,6 +39,12 @@ impl From<backends::Error> for Error {
     }
 }
 
+impl From<backends::Refusal> for Error {
+    fn from(refusal: backends::Refusal) -> Self {
+        Self::Input(refusal.0)
+    }
+}
+
 impl Error {
     pub fn is_bad_input(&self) -> bool {
         match self {

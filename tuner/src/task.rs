@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use backends::process::Scratch;
-use backends::{Backend, Device, Options, Plan, fingerprint, hash_file, rules};
+use backends::host::process::Scratch;
+use backends::host::sources::hash_file;
+use backends::{Backend, Device, Features, Options, Plan, fingerprint, rules};
 use results::{Evidence, Facts, Setting, key};
 use serde_json::json;
 use spaces::{Config, Input, Offer, SearchDefaults, SearchSpace, SpaceFile};
@@ -14,6 +15,9 @@ use crate::error::{Error, Result};
 use crate::output::{assignments, diagnose};
 use crate::search::Objective;
 use crate::worker::{Assignment, Stop, Worker};
+
+/// Where a `[program]` runs unless the user says otherwise.
+pub const DEFAULT_BACKEND: &str = "cpu";
 
 /// Ends the device's name in results of `--cold`, which keeps them apart from warm ones in every query.
 pub const COLD: &str = ", cold caches";
@@ -54,6 +58,7 @@ pub fn read(path: &Path, set: &[String]) -> Result<SpaceFile> {
         unpacked.as_deref().unwrap_or(path),
         &Assignment::overrides(set)?,
     )?;
+    backends::check_tables(&file)?;
     file.bundled |= unpacked.is_some();
     for note in &file.notes {
         diagnose(format_args!("note: {note}"));
@@ -81,12 +86,16 @@ fn unpack(name: &Path) -> Result<Option<PathBuf>> {
     Ok(Some(folder.join(files[0].0)))
 }
 
-/// A `[kernel]` or `[command]` has its own, and a `[program]` runs on `cpu` unless told otherwise.
+/// A `[kernel]` or `[command]` has its own.
 fn backend_for(file: &SpaceFile, flags: &Common) -> Result<&'static dyn Backend> {
     let backend = match (&flags.backend, &file.search.backend) {
         (None, Some(name)) => backends::named(name)
             .map_err(|error| file.error_at(&["search", "backend"], error.to_string()))?,
-        (name, _) => backends::named(name.as_deref().or(file.own_backend()).unwrap_or("cpu"))?,
+        (name, _) => backends::named(
+            name.as_deref()
+                .or(file.own_backend())
+                .unwrap_or(DEFAULT_BACKEND),
+        )?,
     };
     match file.own_backend().filter(|own| *own != backend.name()) {
         Some(own) => Err(Error::Input(format!(
@@ -98,39 +107,51 @@ fn backend_for(file: &SpaceFile, flags: &Common) -> Result<&'static dyn Backend>
     }
 }
 
+fn refuse_unheeded_flags(backend: &dyn Backend, file: &SpaceFile, flags: &Common) -> Result<()> {
+    let those = |has: fn(Features) -> bool| {
+        let able = backends::all()
+            .iter()
+            .filter(|backend| has(backend.features()));
+        let names = Vec::from_iter(able.map(|backend| backend.name()));
+        match &names[..] {
+            [first @ .., last] if !first.is_empty() => format!("{} or {last}", first.join(", ")),
+            _ => names.concat(),
+        }
+    };
+    let (features, is_program) = (backend.features(), file.program().is_some());
+    // Among several backends, a flag is for those that take it.
+    let is_alone = flags.backends.len() < 2;
+    let is_spread = flags.ranks.or(file.backend(backend.name()).job.ranks) > Some(1);
+    let why = if flags.arch.is_some() && is_alone && !(features.cross_compiles && is_program) {
+        format!(
+            "--arch needs a [program], and --backend {}",
+            those(|it| it.cross_compiles)
+        )
+    } else if flags.device.is_some() && is_alone && !features.chooses_device {
+        format!(
+            "--device chooses a GPU, so it needs --backend {}",
+            those(|it| it.chooses_device)
+        )
+    } else if is_spread && !(features.spans_ranks && is_program) {
+        format!(
+            "several ranks need a [program], on the {} backend",
+            those(|it| it.spans_ranks)
+        )
+    } else if flags.cold && (flags.emulate || is_spread || !features.empties_caches) {
+        format!(
+            "--cold needs a kernel that tune itself times, on {}, with one rank",
+            those(|it| it.empties_caches)
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Error::Input(why))
+}
+
 /// What a worker needs to know.
 pub fn assign(file: &SpaceFile, flags: &Common) -> Result<Assignment> {
     let backend = backend_for(file, flags)?;
-    if flags.arch.is_some()
-        && !(backend.name() == "cuda" && file.program().is_some())
-        && flags.backends.len() < 2
-    {
-        return Err(Error::Input(
-            "--arch needs a [program], and --backend cuda".into(),
-        ));
-    }
-    if flags.device.is_some()
-        && !["cuda", "opencl"].contains(&backend.name())
-        && flags.backends.len() < 2
-    {
-        return Err(Error::Input(
-            "--device chooses a GPU, so it needs --backend cuda or opencl".into(),
-        ));
-    }
-    let ranks = flags.ranks.or(file.backend(backend.name()).job.ranks);
-    if ranks > Some(1) && !(backend.spans_ranks() && file.program().is_some()) {
-        return Err(Error::Input(
-            "several ranks need a [program], on the cpu or sunway backend".into(),
-        ));
-    }
-    let is_timed_here =
-        !flags.emulate && ranks <= Some(1) && ["cpu", "cuda", "opencl"].contains(&backend.name());
-    if flags.cold && !is_timed_here {
-        return Err(Error::Input(
-            "--cold needs a kernel that tune itself times, on cpu, cuda or opencl, with one rank"
-                .into(),
-        ));
-    }
+    refuse_unheeded_flags(backend, file, flags)?;
     Ok(Assignment {
         backend: backend.name().to_owned(),
         path: absolute(&file.path)?,
@@ -196,10 +217,10 @@ impl Task {
             starts: plan.guesses(),
             test_is_slow: plan.check_is_slow(),
             // Without a test, valid points are counted and drawn without being listed.
-            test: problem
-                .file
-                .program()
-                .map(|_| Arc::new(move |config: &Config| judge.check(config)) as _),
+            test: problem.file.program().map(|_| {
+                Arc::new(move |config: &Config| judge.check(config).map_err(|refusal| refusal.0))
+                    as _
+            }),
         })?;
         Ok(Self {
             file: problem.file,
@@ -253,7 +274,7 @@ impl Task {
         facts.extend(key::facts_of(&self.file));
         facts.insert(key::TIMING_RULES.into(), rules::TIMING.to_string());
         // A command's verdicts are its own.
-        if self.backend != "command" {
+        if !matches!(self.file.workload, spaces::Workload::Command(_)) {
             facts.insert(key::CHECK_RULES.into(), rules::CHECK.to_string());
         }
         facts.extend(

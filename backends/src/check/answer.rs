@@ -3,16 +3,17 @@
 use spaces::program::{Element, Program};
 use spaces::{Access, Argument, Input};
 
+use super::Arrays;
 use super::cell::cell_name;
 use super::data::{DataSet, Fill};
 use super::draft::{Draft, Rule};
 use super::expected::Expected;
 use super::opaque::{self, Opaque, Trusted};
 use super::probes::{Probe, Prober};
-use super::reference::{Method, Overflow, Plain, Student, hiding_terms};
+use super::reference::{Learner, Method, Overflow, Plain, hiding_terms};
 use super::rounding::{Author, Rounding};
-use super::{Arrays, Coverage};
-use crate::memory::Buffer;
+use crate::Coverage;
+use crate::host::memory::Buffer;
 use crate::{Error, Failure, Fault};
 
 /// Fills integer outputs. Floats get a NaN that arithmetic on numbers never gives.
@@ -190,24 +191,24 @@ impl Answer {
                     (place, Rule::derived(&draft.rounding, steps, false), draft)
                 }))
             };
-        let mut student = Student::new(method, program, Author::User, &mut self.arrays, plain);
-        let drafts = student.drafts(&DataSet::default(), steps)?;
+        let mut learner = Learner::new(method, program, Author::User, &mut self.arrays, plain);
+        let drafts = learner.drafts(&DataSet::default(), steps)?;
         let drafts = drafts.map_err(|Overflow(cell)| not_finite(&cell))?;
         self.probes = Vec::from_iter(if tolerance.is_none() {
-            exact_answers(&mut student, steps)?
+            exact_answers(&mut learner, steps)?
         } else {
             None
         });
-        self.is_strict = student.is_strict;
+        self.is_strict = learner.is_strict;
         self.arrays.restore_everything();
         self.settle_all(with_rules(drafts))?;
         let failed = |failure: Failure| Error::Failed(failure.log);
         if let Some(data) =
             self.probe(&mut |arrays| plain.run(arrays, steps).map(drop).map_err(failed))
         {
-            let mut student = Student::new(method, program, Author::User, &mut self.arrays, plain);
-            let drafts = student.drafts(&data, steps)?.unwrap_or_default();
-            self.is_strict |= student.is_strict;
+            let mut learner = Learner::new(method, program, Author::User, &mut self.arrays, plain);
+            let drafts = learner.drafts(&data, steps)?.unwrap_or_default();
+            self.is_strict |= learner.is_strict;
             self.add_probe(data, with_rules(drafts));
         }
         Ok(())
@@ -376,9 +377,9 @@ impl Answer {
 }
 
 /// For a formula with long sums: data on which they are exact, and their answers.
-fn exact_answers(student: &mut Student, steps: u64) -> Result<Option<Probe>, Error> {
-    let arrays = &student.arrays;
-    let data = hiding_terms(&student.roundings)
+fn exact_answers(learner: &mut Learner, steps: u64) -> Result<Option<Probe>, Error> {
+    let arrays = &learner.arrays;
+    let data = hiding_terms(&learner.roundings)
         .map(|terms| DataSet::exact_within(&arrays.arguments, &arrays.ranges(), terms, true));
     let Some(data) = data.filter(DataSet::is_exact) else {
         return Ok(None);
@@ -390,7 +391,7 @@ fn exact_answers(student: &mut Student, steps: u64) -> Result<Option<Probe>, Err
         let is_tight = expected.coverage.allowance <= limit && expected.coverage.is_full();
         is_tight.then_some((place, expected))
     };
-    let drafts = student.drafts(&data, steps)?.unwrap_or_default();
+    let drafts = learner.drafts(&data, steps)?.unwrap_or_default();
     let answers = Vec::from_iter(drafts.into_iter().filter_map(if_exact));
     Ok((!answers.is_empty()).then_some((data, answers)))
 }

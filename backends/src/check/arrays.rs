@@ -9,7 +9,7 @@ use super::data::{self, DataSet, Fill};
 use super::draft::Draft;
 use super::rounding::Rounding;
 use crate::Error;
-use crate::memory::{self, Buffer, CHUNK_BYTES, human_bytes, total_bytes};
+use crate::host::memory::{self, Buffer, CHUNK_BYTES, human_bytes, total_bytes};
 
 /// The most that [`Arrays::nudge`] moves a value, in units of rounding.
 pub(super) const NUDGE_UNITS: f64 = 4.0;

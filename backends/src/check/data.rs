@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use spaces::{Argument, Input};
 
 use super::cell::{Cell, for_element};
-use crate::memory::CHUNK_BYTES;
+use crate::host::memory::CHUNK_BYTES;
 
 /// The cells at each end of an array that are never left at zero, since loops go wrong at their ends.
 pub const DENSE_ENDS: usize = 64;

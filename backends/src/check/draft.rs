@@ -6,13 +6,13 @@ use bytemuck::cast_slice;
 use rayon::prelude::*;
 use spaces::Argument;
 
-use super::Coverage;
 use super::allowance::Allowance;
 use super::arrays::NUDGE_UNITS;
 use super::cell::{BLOCK_CELLS, BLOCKS_PER_TASK, Cell, blocks, cell_name, for_element, greater};
 use super::expected::Expected;
 use super::rounding::Rounding;
-use crate::memory::Buffer;
+use crate::Coverage;
+use crate::host::memory::Buffer;
 
 /// The reference and a candidate each have an error.
 pub const RESPONSE_MARGIN: f64 = 2.0;

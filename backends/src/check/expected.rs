@@ -4,10 +4,10 @@ use bytemuck::cast_slice;
 use rayon::prelude::*;
 use spaces::Argument;
 
-use super::Coverage;
 use super::allowance::Allowance;
 use super::cell::{BLOCK_CELLS, Cell, blocks, cell_name, for_element};
-use crate::memory::Buffer;
+use crate::Coverage;
+use crate::host::memory::Buffer;
 
 /// What one written array should hold.
 pub struct Expected {

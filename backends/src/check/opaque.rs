@@ -10,7 +10,7 @@ use super::probes::Probe;
 use super::reference::hiding_terms;
 use super::rounding::Rounding;
 use crate::Error;
-use crate::memory::Buffer;
+use crate::host::memory::Buffer;
 
 /// Runs the reference on the arrays.
 pub type Trusted<'a> = &'a mut dyn FnMut(&mut [Buffer]) -> Result<(), Error>;

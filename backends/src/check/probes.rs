@@ -3,11 +3,12 @@
 
 use spaces::{Argument, HostArray};
 
+use super::Arrays;
 use super::allowance::Allowance;
 use super::data::{self, DataSet, Fill};
 use super::expected::Expected;
 use super::opaque::Trusted;
-use super::{Arrays, Coverage};
+use crate::Coverage;
 
 /// An array is flat if no more than one cell in this many differs from the one before.
 const CELLS_PER_CHANGE: usize = 10;
@@ -168,7 +169,7 @@ impl Prober<'_, '_> {
                 allowances
                     .iter()
                     .find(|allowance| is_reduced && **allowance != Allowance::ANY)?;
-                let cells = crate::memory::Buffer::of(with.bytes()).ok()?;
+                let cells = crate::host::memory::Buffer::of(with.bytes()).ok()?;
                 Some((
                     *place,
                     Expected::new(

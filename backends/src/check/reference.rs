@@ -2,12 +2,13 @@
 
 use spaces::program::{Noise, Program, Role};
 
+use super::Arrays;
 use super::data::DataSet;
 use super::draft::{Draft, Rule};
 use super::expected::Expected;
 use super::rounding::{Author, Rounding};
-use super::{Arrays, Coverage};
-use crate::memory::{Buffer, total_bytes};
+use crate::Coverage;
+use crate::host::memory::{Buffer, total_bytes};
 use crate::{Error, Failure, Fault};
 
 /// The length of a first run. Diffusion has not yet smoothed errors away, and being odd it leaves
@@ -88,12 +89,12 @@ impl Reference {
         plain: &mut dyn Plain,
     ) -> Result<Self, Error> {
         let full = program.steps.unwrap_or(1);
-        let mut student = Student::new(method, program, Author::Generator, arrays, plain);
-        let (last, note) = student.longest_answer(full)?;
-        let is_large = total_bytes(student.arrays.written()) > LARGEST_KEPT_BYTES;
+        let mut learner = Learner::new(method, program, Author::Generator, arrays, plain);
+        let (last, note) = learner.longest_answer(full)?;
+        let is_large = total_bytes(learner.arrays.written()) > LARGEST_KEPT_BYTES;
         let mut early = Vec::new();
-        for (data, steps) in early_runs(program, student.arrays, &student.roundings, last.steps) {
-            let answer = student.answer(&data, steps)?.ok();
+        for (data, steps) in early_runs(program, learner.arrays, &learner.roundings, last.steps) {
+            let answer = learner.answer(&data, steps)?.ok();
             let answer = answer.filter(|answer| answer.calm);
             early.extend(match is_large && !method.keeps_all_cells {
                 true => answer.map(Answer::condense),
@@ -108,9 +109,9 @@ impl Reference {
             },
             early,
             last,
-            seconds: student.seconds,
+            seconds: learner.seconds,
             note,
-            is_strict: student.is_strict,
+            is_strict: learner.is_strict,
         };
         arrays.restore_everything();
         Ok(reference)
@@ -239,7 +240,7 @@ impl Answer {
 }
 
 /// Learns answers from the plain kernels.
-pub struct Student<'a> {
+pub struct Learner<'a> {
     program: &'a Program,
     pub roundings: Vec<(usize, Rounding)>,
     pub arrays: &'a mut Arrays,
@@ -255,7 +256,7 @@ pub struct Student<'a> {
 /// A cell of the reference that nothing could be compared with.
 pub struct Overflow(pub String);
 
-impl<'a> Student<'a> {
+impl<'a> Learner<'a> {
     pub fn new(
         method: Method,
         program: &'a Program,

@@ -7,7 +7,7 @@ use spaces::program::{
     BinaryOp, Element, Expr, ExprKind, Noise, Program, Reducer, Role, Source, Type, UnaryOp,
 };
 
-use crate::ir::longest_run;
+use codegen::longest_run;
 
 /// Rounding errors add up like a random walk. This many times its usual length is allowed.
 const WALK_MARGIN: f64 = 4.0;

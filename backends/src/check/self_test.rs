@@ -9,22 +9,18 @@ use super::draft;
 use super::reference::{OVERFLOW_MARGIN, roundings, short_runs};
 use super::rounding::{Author, Rounding};
 use crate::Files;
-use crate::export::{fill_in, run_arguments};
+use codegen::abi::{fill_in, run_arguments};
 
 /// The header by which jobs and self-tests compare cells.
 pub const COMPARER: (&str, &str) = ("tune-check.h", include_str!("runtime/tune-check.h"));
 
-/// `NAME_test.c`, which compares `NAME_run` with `NAME_plain_run`, and then its headers.
-pub fn self_test(program: &Program, arguments: &[Argument]) -> Files {
-    self_test_against(&program.name, "NULL", program, arguments)
-}
-
-/// `STEM_test.c`: the same against `STEM_plain` and `STEM_perturbed`, with `options` for `NAME_create`.
-pub fn self_test_against(
+/// `STEM_test.c` and its headers. It starts with `prelude`, and `run_tuned` defines the function of that name.
+pub fn self_test(
     stem: &str,
-    options: &str,
     program: &Program,
     arguments: &[Argument],
+    prelude: &str,
+    run_tuned: &str,
 ) -> Files {
     let roundings = roundings(program, Author::Generator);
     let ranges = Vec::from_iter(arguments.iter().map(range));
@@ -51,11 +47,11 @@ pub fn self_test_against(
     let test = fill_in(include_str!("runtime/self-test.c"), program)
         .replace(
             "@PERTURBED_ARGUMENTS@",
-            &run_arguments(&program.perturbed()),
+            &run_arguments(&program.perturbed(), "arrays"),
         )
         .replace("@PLAIN@", &format!("{stem}_plain"))
         .replace("@PERTURBED@", &format!("{stem}_perturbed"))
-        .replace("@OPTIONS@", options)
+        .replace("@RUN_TUNED@", run_tuned)
         .replace(
             "@EXPECTS_NON_FINITE@",
             &u8::from(is_named || is_replaced).to_string(),
@@ -66,7 +62,7 @@ pub fn self_test_against(
         .replace("@NOISES@", &rows(noises.chain(["0".to_owned()])));
     let rules = include_str!("runtime/tune-allowance.h").replace("@CONSTANTS@", &constants());
     vec![
-        (format!("{stem}_test.c"), test),
+        (format!("{stem}_test.c"), prelude.to_owned() + &test),
         ("tune-allowance.h".to_owned(), rules),
         (COMPARER.0.to_owned(), COMPARER.1.to_owned()),
     ]

@@ -5,11 +5,12 @@ use std::path::Path;
 use bytemuck::{cast_slice, cast_slice_mut};
 use spaces::{HostArray, SpaceFile};
 
+use super::PlainLoops;
 use super::reference::Method;
 use super::{Arrays, DataSet, Reference};
-use crate::cpu::plain::{Builder, PlainLoops};
-use crate::memory::Buffer;
-use crate::process::Scratch;
+use crate::host::memory::Buffer;
+use crate::host::plain::Builder;
+use crate::host::process::Scratch;
 use crate::{Error, Failure, Fault};
 
 const HEAT: &str = "u[t, i, j] = 0.2 * (u[t-1, i, j] + u[t-1, i-1, j] + u[t-1, i+1, j] + u[t-1, i, j-1] + u[t-1, i, j+1])";

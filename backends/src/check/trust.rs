@@ -5,7 +5,7 @@ use spaces::{HostArray, SpaceFile};
 
 use super::reference::{Method, Plain};
 use super::{Arrays, Reference};
-use crate::memory::Buffer;
+use crate::host::memory::Buffer;
 use crate::{Error, Preparation};
 
 /// What is known of a plain kernel, and how the errors to allow are found.
@@ -38,16 +38,16 @@ impl Trust {
         self
     }
 
-    /// Holds the plain kernel of a problem's small twin to the evaluator. The perturbed kernel is
+    /// Holds the plain kernel of a problem's small instance to the evaluator. The perturbed kernel is
     /// built only if they differ by more than the least allowance.
-    pub fn confirm(&mut self, twin: &SpaceFile, plain: &mut dyn Plain) -> Result<(), Error> {
+    pub fn confirm(&mut self, small: &SpaceFile, plain: &mut dyn Plain) -> Result<(), Error> {
         let mut attempt = |tolerance, strict_beyond| {
             let method = Method {
                 tolerance,
                 strict_beyond,
                 keeps_all_cells: true,
             };
-            agrees_with_evaluator(method, twin, plain)
+            agrees_with_evaluator(method, small, plain)
         };
         self.confirmed = attempt(None, Some(0.0))
             .or_else(|_| attempt(None, None))
@@ -76,20 +76,20 @@ impl Trust {
     }
 }
 
-/// False if the twin's data allows no comparison.
+/// False if the small instance's data allows no comparison.
 fn agrees_with_evaluator(
     method: Method,
-    twin: &SpaceFile,
+    small: &SpaceFile,
     plain: &mut dyn Plain,
 ) -> Result<bool, Error> {
-    let program = twin.program().expect("only a program has a twin");
-    let mut arrays = Arrays::new(&twin.arguments)?;
+    let program = small.program().expect("only a program has a twin");
+    let mut arrays = Arrays::new(&small.arguments)?;
     let reference = match Reference::learn(method, program, &mut arrays, plain) {
         Err(Error::Input(_)) => return Ok(false),
         learnt => learnt?,
     };
     let mut run = |buffers: &mut [Buffer], steps, _: &_| {
-        evaluate(twin, buffers, steps);
+        evaluate(small, buffers, steps);
         Ok(0.0)
     };
     reference.check(&mut arrays, &mut run).map(|_| true).map_err(|failure| {

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use codegen::targets::cpu::{CpuGenerator, Machine};
 use spaces::{Config, SpaceFile, Value};
-use tune_backends::cpu::generator::{Generator, Machine};
 
 use crate::harness::{NATIVE, Problem, QUICK, SANITIZED, Toolchain, parse};
+use codegen::Generator;
 
 const HEAT: &str = "u[t, i, j] = 0.2 * (u[t-1, i, j] + u[t-1, i-1, j] + u[t-1, i+1, j] + u[t-1, i, j-1] + u[t-1, i, j+1])";
 
@@ -33,7 +34,7 @@ fn problem(arrays: &str, settings: &str, code: &str) -> Problem {
 }
 
 fn offered(problem: &Problem, name: &str) -> Vec<String> {
-    let knobs = problem.generator.knobs();
+    let knobs = problem.generator.catalogue().knobs.clone();
     knobs
         .iter()
         .find(|knob| knob.name == name)
@@ -329,7 +330,9 @@ fn integers_are_as_narrow_as_any_data_allows() {
 #[test]
 fn the_plain_loops_are_among_the_guesses() {
     let generator = problem("u", "steps = 9", HEAT).generator;
-    let is_plain = |guess: &Config| generator.generate(guess) == Ok(generator.plain());
+    let is_plain = |guess: &Config| {
+        generator.generate(guess).unwrap().files == generator.plain().unwrap().files
+    };
     assert_eq!(
         generator
             .guesses()
@@ -358,13 +361,14 @@ fn the_first_guess_has_work_for_64_cores() {
         "gemm",
     ] {
         let file = SpaceFile::load(name.as_ref(), &[]).unwrap();
-        let generator = Generator::new(file.program().unwrap(), &machine).unwrap();
-        let features = generator.cost(&generator.guesses()[0]).unwrap().features;
-        let busy = features
-            .iter()
-            .find(|feature| feature.0 == "busy_threads")
+        let generator = CpuGenerator::new(file.program().unwrap(), &machine).unwrap();
+        let features = generator
+            .estimate(&generator.guesses()[0])
             .unwrap()
-            .1;
+            .features;
+        let [.., busy] = features[..] else {
+            panic!("the last feature counts the busy threads")
+        };
         assert!(
             busy >= 40.0,
             "{name}: {busy} with {}",
@@ -443,7 +447,8 @@ fn values_that_make_no_sense_are_refused_by_name() {
     ] {
         assert!(
             heat.generator
-                .check_value(knob, &value)
+                .catalogue()
+                .check(knob, &value)
                 .unwrap_err()
                 .0
                 .contains(knob)

@@ -1,11 +1,11 @@
 //! Kernels with sizes left to run time, run at other sizes than they were configured for.
 
+use codegen::targets::cpu::{CpuGenerator, dynamic_kernel};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use spaces::program::{DynamicSize, Program};
 use spaces::{Config, Override, SpaceFile};
-use tune_backends::cpu::generator::{Generator, dynamic_kernel};
 
 use crate::harness::{Problem, QUICK, SANITIZED, Toolchain, parse};
 use crate::programs::{Kind, draw};
@@ -67,7 +67,7 @@ fn sweep(toolchain: Toolchain, stream: u64, programs: u64) {
             names.remove(rng.random_range(0..names.len()));
         }
         let program = file.dynamic(&names).unwrap();
-        let generator = Generator::new(file.program().unwrap(), &toolchain.machine()).unwrap();
+        let generator = CpuGenerator::new(file.program().unwrap(), &toolchain.machine()).unwrap();
         let (config, other) = (
             random_config(rng, &generator),
             other_sizes(rng, &file, &program),

@@ -1,12 +1,14 @@
 //! Builds a kernel with a small `main`, runs it, and compares it with the evaluator.
 
+use codegen::Generator;
 use std::fmt::Write;
 use std::path::Path;
 use std::process::Command;
 
+use codegen::Library;
+use codegen::targets::cpu::{CpuGenerator, FLAGS, Machine};
 use spaces::program::{Element, Program};
 use spaces::{Config, HostArray, SpaceFile};
-use tune_backends::cpu::generator::{FLAGS, Generator, Kernel, Machine};
 
 /// A compiler, and how to start what it builds.
 #[derive(Clone, Copy, Debug)]
@@ -80,7 +82,7 @@ impl Toolchain {
     }
 
     /// Compiles the kernel in `folder`, with `more` on the command line.
-    pub fn compile(&self, kernel: &Kernel, folder: &Path, more: &[&str]) -> Result<(), String> {
+    pub fn compile(&self, kernel: &Library, folder: &Path, more: &[&str]) -> Result<(), String> {
         for (name, text) in &kernel.files {
             std::fs::write(folder.join(name), text).unwrap();
         }
@@ -98,7 +100,7 @@ impl Toolchain {
 /// A program, its generator, and what the evaluator makes of its inputs.
 pub struct Problem {
     pub file: SpaceFile,
-    pub generator: Generator,
+    pub generator: CpuGenerator,
     /// What `NAME_create` is given, in C.
     pub options: String,
     toolchain: Toolchain,
@@ -120,7 +122,7 @@ impl Problem {
             .collect();
         let mut expected = inputs.clone();
         spaces::evaluate(program, &mut expected, 0, program.steps.unwrap_or(1));
-        let generator = Generator::new(program, &toolchain.machine()).unwrap();
+        let generator = CpuGenerator::new(program, &toolchain.machine()).unwrap();
         Self {
             file,
             generator,
@@ -133,7 +135,7 @@ impl Problem {
 
     /// The first guess, with some knobs set as in `a=1,b=2`.
     pub fn config(&self, settings: &str) -> Config {
-        let mut config = self.generator.guesses().remove(0);
+        let mut config = self.generator.guesses()[0].clone();
         if !settings.is_empty() {
             config.0.extend(settings.parse::<Config>().unwrap().0);
         }
@@ -144,7 +146,7 @@ impl Problem {
     /// `first_steps` steps in one call and the rest in another.
     pub fn verify(
         &self,
-        kernel: &Kernel,
+        kernel: &Library,
         misalignment: usize,
         first_steps: u64,
     ) -> Result<(), String> {

@@ -27,7 +27,7 @@ fn program(target: &Target, text: &str) -> Subject {
 }
 
 fn file(subject: &Subject, config: &Config, ending: &str) -> String {
-    let files = subject.plan.export(config).unwrap();
+    let files = subject.plan.export(config).unwrap().files;
     files
         .into_iter()
         .find(|file| file.0.ends_with(ending))
@@ -125,10 +125,13 @@ fn a_fifo_that_is_too_shallow_deadlocks_and_is_named() {
         .unwrap();
     subject.run_candidate(candidate.clone()).unwrap();
     let declaration = Regex::new(r"\d+> u_to_out\(").unwrap();
-    assert!(declaration.is_match(&candidate.files[0].1));
-    candidate.files[0].1 = declaration
-        .replace(&candidate.files[0].1, "16> u_to_out(")
-        .into_owned();
+    let (_, kernel) = candidate
+        .files
+        .iter_mut()
+        .find(|file| file.0.ends_with("_kernel.cpp"))
+        .unwrap();
+    assert!(declaration.is_match(kernel));
+    *kernel = declaration.replace(kernel, "16> u_to_out(").into_owned();
     let report = subject.run_candidate(candidate).unwrap_err();
     assert!(
         report.contains("deadlock: every task is waiting\n  `u_to_out` is full (depth 16)"),
@@ -156,7 +159,10 @@ fn a_design_too_large_for_one_die_becomes_kernels_joined_by_streams() {
         .check(&subject.config("time_depth=7,lanes=4"))
         .unwrap_err();
     assert!(
-        refusal.contains("no die of the U55C has room left for `u`") && refusal.contains("DSP"),
+        refusal
+            .0
+            .contains("no die of the U55C has room left for `u`")
+            && refusal.0.contains("DSP"),
         "{refusal}"
     );
 }
@@ -278,11 +284,11 @@ fn reports_correct_the_model() {
         .unwrap();
     let [small, large]: [Config; 2] =
         ["lanes=2,time_depth=2", "lanes=8,time_depth=8"].map(|settings| settings.parse().unwrap());
-    let (seconds, features) = plan.estimate(&small).unwrap();
-    let before = plan.estimate(&large).unwrap().0;
+    let tune_backends::Estimate { seconds, features } = plan.estimate(&small).unwrap();
+    let before = plan.estimate(&large).unwrap().seconds;
 
     plan.learn(&small, &[("cycles".into(), 2.0 * seconds * 300e6)].into());
-    let slowdown = plan.estimate(&large).unwrap().0 / before;
+    let slowdown = plan.estimate(&large).unwrap().seconds / before;
     assert!((1.5..=2.0).contains(&slowdown), "{slowdown}");
 
     // A design that is no longer expected to fit loses its estimate, and stays in the space.

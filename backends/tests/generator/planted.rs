@@ -7,12 +7,13 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use codegen::c_type;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use spaces::program::Element;
 use spaces::{Argument, HostArray, Input, SpaceFile};
-use tune_backends::{Candidate, Fault, Job, Outcome, Placed, c_type};
+use tune_backends::{BuildDir, Candidate, Fault, Job, Outcome};
 
 use crate::harness::parse;
 use crate::programs::{Kind, draw};
@@ -109,7 +110,7 @@ struct Plant {
 /// One built kernel, whose fault can be changed.
 struct Specimen<'a> {
     subject: &'a mut Subject,
-    placed: Placed,
+    build_dir: BuildDir,
     fault: PathBuf,
 }
 
@@ -165,7 +166,7 @@ impl Specimen<'_> {
 
     fn verdict(&mut self, plant: &Plant) -> Outcome {
         self.plant(plant);
-        let jobs = [(&self.placed, &ONE_RUN)];
+        let jobs = [(&self.build_dir, &ONE_RUN)];
         self.subject
             .session
             .evaluate(&jobs, &mut NoDeadline)
@@ -174,7 +175,7 @@ impl Specimen<'_> {
 
     fn results(&mut self, plant: &Plant, data: &[HostArray]) -> Vec<HostArray> {
         self.plant(plant);
-        self.subject.execute(&self.placed, data).unwrap().0
+        self.subject.execute(&self.build_dir, data).unwrap().0
     }
 
     /// Whether the fault changes an integer, or a float by far more than rounding could. It owes nothing to the check.
@@ -389,13 +390,13 @@ fn planted_faults_are_caught_and_right_kernels_pass() {
                 &subject.file,
                 &fault,
             );
-            let placed = candidate
+            let build_dir = candidate
                 .place(scratch.path().join(number.to_string()))
                 .unwrap();
-            subject.session.build(&placed).expect(&label);
+            subject.session.build(&build_dir).expect(&label);
             let mut specimen = Specimen {
                 subject: &mut subject,
-                placed,
+                build_dir,
                 fault,
             };
             // The fault comes first, since a kernel that has passed may be spared some of its next check.

@@ -2,15 +2,16 @@
 //!
 //! `TUNE_TEST_SEED` picks the first program, and `TUNE_TEST_SCALE` multiplies how many are drawn.
 
+use codegen::targets::cpu::CpuGenerator;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use spaces::{Config, Override, SpaceFile};
-use tune_backends::cpu::generator::Generator;
 
 use crate::harness::{CLANG, NATIVE, NEON, Problem, QUICK, SANITIZED, Toolchain, WIDE, parse};
 use crate::programs::{Kind, draw};
 use crate::target::random_value;
+use codegen::Generator;
 
 const CONFIGS_PER_PROGRAM: usize = 2;
 
@@ -18,8 +19,8 @@ pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
-pub fn random_config(rng: &mut StdRng, generator: &Generator) -> Config {
-    let knobs = generator.knobs();
+pub fn random_config(rng: &mut StdRng, generator: &CpuGenerator) -> Config {
+    let knobs = generator.catalogue().knobs.clone();
     let mut config = generator.guesses().choose(rng).unwrap().clone();
     for knob in knobs.iter().chain(&knobs) {
         let mut changed = config.clone();
@@ -38,7 +39,7 @@ fn check(rng: &mut StdRng, problem: &Problem, with_plain: bool, label: &str) {
         .collect::<Vec<_>>();
     for config in configs.into_iter().chain(with_plain.then_some(None)) {
         let kernel = config.as_ref().map_or_else(
-            || problem.generator.plain(),
+            || problem.generator.plain().unwrap(),
             |config| problem.generator.generate(config).unwrap(),
         );
         let first_steps = if rng.random_bool(0.3) {

@@ -79,7 +79,7 @@ fn what_exceeds_local_memory_is_not_in_the_space() {
         .check(&subject.config("tile_i=64,tile_j=128"))
         .unwrap_err();
     assert!(
-        refusal.contains("of local memory, and a core has 58"),
+        refusal.0.contains("of local memory, and a core has 58"),
         "{refusal}"
     );
 }

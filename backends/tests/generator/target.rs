@@ -7,9 +7,9 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use spaces::{Config, HostArray, Knob, Override, SpaceFile, Value};
-use tune_backends::memory::Buffer;
+use tune_backends::host::memory::Buffer;
 use tune_backends::{
-    Candidate, Failure, Measurement, Options, Placed, Plan, Problem, Session, Watch,
+    BuildDir, Candidate, Failure, Measurement, Options, Plan, Problem, Session, Watch,
 };
 
 use crate::harness::{compare, parse};
@@ -162,7 +162,7 @@ impl Subject {
     }
 
     pub fn run(&mut self, config: &Config) -> Result<Measurement, String> {
-        self.run_candidate(self.plan.generate(config)?)
+        self.run_candidate(self.plan.generate(config).map_err(|refusal| refusal.0)?)
     }
 
     /// Builds a candidate, and runs it on the file's data.
@@ -171,10 +171,10 @@ impl Subject {
         candidate: Candidate,
     ) -> Result<(Vec<HostArray>, Measurement), String> {
         let folder = tempfile::tempdir().unwrap();
-        let placed = candidate.place(folder.path().join("candidate")).unwrap();
-        let built = self.session.build(&placed);
+        let build_dir = candidate.place(folder.path().join("candidate")).unwrap();
+        let built = self.session.build(&build_dir);
         built
-            .and_then(|()| self.execute(&placed, &self.data()))
+            .and_then(|()| self.execute(&build_dir, &self.data()))
             .map_err(|failure| format!("{:?}: {failure}", failure.fault))
     }
 
@@ -185,7 +185,7 @@ impl Subject {
 
     pub fn execute(
         &mut self,
-        built: &Placed,
+        built: &BuildDir,
         data: &[HostArray],
     ) -> Result<(Vec<HostArray>, Measurement), Failure> {
         let mut arrays = Buffer::for_arguments(&self.file.arguments).unwrap();

@@ -6,19 +6,6 @@ use super::document::{Data, Item};
 use crate::error::Result;
 use crate::{Value, suggest};
 
-pub const KEYS: [&str; 11] = [
-    "compiler",
-    "flags",
-    "device",
-    "part",
-    "clock",
-    "platform",
-    "flow",
-    "limits",
-    "utilization",
-    "jobs",
-    "job_gigabytes",
-];
 const LIMITS: [&str; 6] = ["lut", "ff", "dsp", "bram", "uram", "dies"];
 const FLOWS: [(&str, Flow); 3] = [
     ("synthesis", Flow::Synthesis),

@@ -32,25 +32,6 @@ pub struct JobSettings {
 }
 
 impl JobSettings {
-    /// The keys that a backend takes.
-    pub(super) fn keys(backend: &str) -> &'static [&'static str] {
-        const ALL: &[&str] = &[
-            "ranks",
-            "launcher",
-            "mpi_compiler",
-            "queue",
-            "queue_timeout",
-            "batch",
-            "share_size",
-            "host_stack",
-        ];
-        match backend {
-            "sunway" => ALL,
-            "cpu" => &ALL[..3],
-            _ => &[],
-        }
-    }
-
     pub(super) fn read(table: &Item) -> Result<Self> {
         let text = |key| table.optional(key, |item| item.text().map(String::from));
         let count = |key| {

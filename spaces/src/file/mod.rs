@@ -188,7 +188,6 @@ impl SpaceFile {
             notes.clone_from(&kernel.notes);
         }
         let placed = |note: Error| note.within(&origin).to_string();
-        params::check(&document)?;
         Ok(Self {
             name,
             path: path.into(),
@@ -304,6 +303,11 @@ impl SpaceFile {
             .iter()
             .map(|(name, limit)| (name.clone(), Value::Int(*limit)));
         limits.chain(self.constants.clone()).collect()
+    }
+
+    /// Refuses the name of a backend that is not `known`, and a key that a known one's table does not take.
+    pub fn check_backends(&self, known: &[(&str, &[&str])]) -> Result<()> {
+        settings::check_backends(&self.document, known).map_err(|error| error.within(&self.origin))
     }
 
     /// The settings of `[backend.NAME]`.

@@ -1,21 +1,11 @@
 //! `[params]`: the values that replace a backend's defaults.
 
 use super::document::{Data, Item};
-use super::settings::backend_name;
 use crate::error::Result;
 use crate::formula::Constants;
 use crate::space::{Offer, conform, targets};
 use crate::syntax::Word;
 use crate::{Knob, Value};
-
-/// Refuses a `[params.BACKEND]` of an unknown backend.
-pub fn check(document: &Item) -> Result<()> {
-    let mut tables = document
-        .section("params")?
-        .iter()
-        .filter(|(_, item)| item.entries().is_ok());
-    tables.try_for_each(|(key, _)| backend_name(&key.text, &key.span).map(drop))
-}
 
 type Entries<'a> = Vec<&'a (Word, Item)>;
 

@@ -11,8 +11,6 @@ use crate::formula::Constants;
 use crate::syntax::Snippet;
 use crate::{Error, Expression, limits, suggest};
 
-const BACKENDS: [&str; 6] = ["cpu", "cuda", "opencl", "hls", "sunway", "command"];
-
 /// The defaults that `[search]` gives to flags.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SearchDefaults {
@@ -53,16 +51,35 @@ pub struct BackendSettings {
     pub fpga: FpgaSettings,
 }
 
-/// A backend's name in lower case.
-pub fn backend_name(name: &str, span: &Span) -> Result<String> {
-    let lower = name.to_lowercase();
-    match BACKENDS.contains(&lower.as_str()) {
-        true => Ok(lower),
-        false => {
-            Err(Error::at(span, format!("unknown backend `{name}`"))
-                .with_help(suggest(name, BACKENDS)))
-        }
+/// `known` has each backend's name, and the keys of its table.
+pub fn check_backends(document: &Item, known: &[(&str, &[&str])]) -> Result<()> {
+    let find = |name: &str, span: &Span| {
+        let found = known
+            .iter()
+            .find(|known| known.0.eq_ignore_ascii_case(name));
+        found.ok_or_else(|| {
+            Error::at(span, format!("unknown backend `{name}`"))
+                .with_help(suggest(name, known.iter().map(|known| known.0)))
+        })
+    };
+    if let Some(item) = document
+        .get("search")
+        .and_then(|search| search.get("backend"))
+    {
+        find(item.text()?, &item.span)?;
     }
+    for (key, _) in document
+        .section("params")?
+        .iter()
+        .filter(|(_, item)| item.entries().is_ok())
+    {
+        find(&key.text, &key.span)?;
+    }
+    for (key, table) in document.section("backend")? {
+        let (name, keys) = find(&key.text, &key.span)?;
+        table.allow_only(keys, &format!("[backend.{name}]"))?;
+    }
+    Ok(())
 }
 
 pub fn search(document: &Item, constants: &Constants) -> Result<SearchDefaults> {
@@ -104,7 +121,7 @@ pub fn search(document: &Item, constants: &Constants) -> Result<SearchDefaults> 
     Ok(SearchDefaults {
         backend: search
             .get("backend")
-            .map(|item| backend_name(item.text()?, &item.span))
+            .map(|item| item.text().map(str::to_lowercase))
             .transpose()?,
         strategy: search
             .get("strategy")
@@ -165,22 +182,8 @@ pub fn backends(document: &Item) -> Result<BTreeMap<String, BackendSettings>> {
     }
     let mut backends = BTreeMap::new();
     for (key, table) in document.section("backend")? {
-        let name = backend_name(&key.text, &key.span)?;
-        let keys: &[&str] = if name == "cpu" || name == "sunway" {
-            &["compiler", "flags"]
-        } else if name == "hls" {
-            &fpga::KEYS
-        } else if name == "cuda" {
-            &["compiler", "flags", "device", "arch"]
-        } else if name == "opencl" {
-            &["flags", "device"]
-        } else {
-            &["compiler", "flags", "device"]
-        };
-        table.allow_only(
-            &[keys, JobSettings::keys(&name)].concat(),
-            &format!("[backend.{name}]"),
-        )?;
+        let name = key.text.to_lowercase();
+        table.entries()?;
         let compiler = table
             .get("compiler")
             .map(Item::text)

@@ -183,12 +183,6 @@ fn bad_tables_are_refused_in_place() {
             "`==`",
             "= 1",
         ),
-        (
-            "[program]",
-            "[params.cdua]\n[program]",
-            "did you mean `cuda`",
-            "cdua",
-        ),
         ("[program]", "[kernel]\n[program]", "only one of", "program"),
         (
             "k * (",

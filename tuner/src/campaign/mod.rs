@@ -12,7 +12,7 @@ use self::shares::Weight;
 use crate::cli::{Common, SearchFlags};
 use crate::error::{Error, Result};
 use crate::output::diagnose;
-use crate::search::{Crew, Ending, Limits, Part, Report};
+use crate::search::{Ending, Limits, Part, Report, WorkerPool};
 use crate::worker::Pool;
 
 /// One problem, and how it has fared.

@@ -9,12 +9,12 @@ use spaces::{SearchDefaults, SpaceFile, Workload};
 use crate::cli::{Common, SearchFlags};
 use crate::error::Result;
 use crate::output::diagnose;
-use crate::recall::Context;
 use crate::search::{
-    Crew, Ending, Entered, Figures, Heir, Limits, Objective, Part, Progress, Report, Search,
+    Ending, Entered, Figures, Heir, Limits, Objective, Part, Progress, Report, Search, WorkerPool,
     config_of, on_one, this_build,
 };
 use crate::ship;
+use crate::stored_problem::Context;
 use crate::strategy::Kind;
 use crate::task::{self, Task};
 use crate::worker::{Assignment, Pool};
@@ -101,7 +101,7 @@ impl Prepared {
         let report = Search {
             plan: &*task.plan,
             space: &task.space,
-            crew: pool,
+            workers: pool,
             observer: &mut progress,
             store: &store,
             setting,

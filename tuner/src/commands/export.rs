@@ -13,8 +13,8 @@ use crate::choice::{History, adopt, has_old_verdicts, only_tolerated};
 use crate::cli::{Common, ExportFlags};
 use crate::error::{Error, Result};
 use crate::output::{assignments, diagnose, print, print_json, shell_word};
-use crate::recall::Context;
 use crate::search::config_of;
+use crate::stored_problem::Context;
 use crate::task::{self, Task};
 use crate::worker::Assignment;
 use crate::{ship, stored};
@@ -114,11 +114,8 @@ fn generated(task: &Task, config: &Config, own: &ExportFlags) -> Result<Export> 
 
 fn dynamic(task: &Task, tuned: &Config, own: &ExportFlags) -> Result<Export> {
     let program = task.file.dynamic(&own.dynamic)?;
-    let (mut files, config) = task
-        .plan
-        .export_dynamic(tuned, &program)
-        .map_err(Error::Input)?;
-    ship::add_bindings(task, &program, &mut files)?;
+    let (export, config) = task.plan.export_dynamic(tuned, &program)?;
+    let files = ship::with_bindings(export, &[&task.file])?;
     let mut conceded = config.clone();
     conceded
         .0
@@ -300,7 +297,7 @@ fn winners(flags: &Common, own: &ExportFlags) -> Result<(Store, Vec<Trial>)> {
         )));
     }
     // As with a space file, code is for the processor unless the user says otherwise.
-    let is_usual = |winner: &Trial| winner.setting.backend == "cpu";
+    let is_usual = |winner: &Trial| winner.setting.backend == task::DEFAULT_BACKEND;
     let is_one_problem = winners
         .iter()
         .all(|winner| winner.setting.name == winners[0].setting.name);

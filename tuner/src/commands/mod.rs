@@ -57,7 +57,9 @@ pub fn dispatch(cli: Cli) -> Result<()> {
         Some(Command::Replay(own)) => replay::replay(flags, own),
         Some(Command::Merge { files }) => merge::merge(flags, files),
         Some(Command::Doctor) => doctor::doctor(flags),
-        Some(Command::Keeper) => worker::keep().map_err(|cause| Error::Failed(cause.to_string())),
+        Some(Command::Supervisor) => {
+            worker::keep().map_err(|cause| Error::Failed(cause.to_string()))
+        }
         Some(Command::Worker) => worker::serve().map_err(|cause| Error::Failed(cause.to_string())),
     }
 }

@@ -10,9 +10,9 @@ use crate::choice::adopt;
 use crate::cli::{Common, QueryFlags};
 use crate::error::{Error, Result};
 use crate::output::{assignments, diagnose, one_line};
-use crate::recall::Context;
 use crate::search::config_of;
 use crate::stored::{config_text, standing, title};
+use crate::stored_problem::Context;
 use crate::task::Task;
 
 type Sizes = BTreeMap<String, i64>;

@@ -31,7 +31,7 @@ pub fn run(flags: &Common, own: &RunFlags) -> Result<()> {
     if own.config.is_none() {
         history.refuse_if_wrong(&config)?;
     }
-    let candidate = task.plan.generate(&config).map_err(Error::Input)?;
+    let candidate = task.plan.generate(&config)?;
     interrupt::listen();
     let outcome = worker.execute(Execution {
         candidate,

@@ -13,7 +13,7 @@ use crate::coverage::briefly;
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::output::{diagnose, print, print_json, seconds, table};
-use crate::search::{Crew, Ending, Report};
+use crate::search::{Ending, Report, WorkerPool};
 use crate::stored::config_text;
 use crate::worker::Pool;
 

@@ -4,7 +4,7 @@ use serde_json::json;
 use spaces::{Config, Knob};
 
 use crate::cli::Common;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::output::{print, print_json, table};
 use crate::task::{self, Task};
 
@@ -15,8 +15,7 @@ pub fn space(flags: &Common, sample: usize, config: Option<&Config>) -> Result<(
     let explanation = config
         .as_ref()
         .map(|config| task.plan.explain(config))
-        .transpose()
-        .map_err(Error::Input)?;
+        .transpose()?;
     let sample = space.sample(sample, flags.seed.or(task.file.search.seed).unwrap_or(0));
     if flags.json {
         let knobs: serde_json::Map<_, _> = space

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use backends::turns::{Claim, Turns};
+use backends::host::device_lock::{Claim, Turns};
+use backends::host::sources::hash_file;
 use backends::{
-    Candidate, Capabilities, Failure, Fault, Files, Job, Measurement, Outcome, Plan, Preparation,
-    hash_file,
+    Candidate, Capabilities, Failure, Fault, Job, Measurement, Outcome, Plan, Preparation,
 };
 use results::key::PROGRAM;
 use results::{Evidence, Run, Setting, Store};
@@ -18,6 +18,7 @@ use crate::campaign::{environment, limits};
 use crate::error::{Error, Result};
 use crate::search::{Executor, Figures, Objective, Progress, Report, Search, Solo};
 use crate::strategy::Kind;
+use backends::{Export, Refusal};
 
 type Closure<'a> = &'a mut dyn FnMut(&Config) -> Result<Duration, Box<dyn std::error::Error>>;
 
@@ -47,7 +48,7 @@ pub fn search(tuner: &Tuner, name: &str, run: Closure) -> Result<Report> {
         file: None,
         name: name.into(),
         backend: "closure".into(),
-        device: backends::cpu::name(),
+        device: backends::host::processor::name(),
         sizes: tuner.sizes.clone(),
         evidence: Evidence::Measured,
         facts: [(PROGRAM.into(), version)].into(),
@@ -55,7 +56,7 @@ pub fn search(tuner: &Tuner, name: &str, run: Closure) -> Result<Report> {
     Search {
         plan: &Configs,
         space: &space,
-        crew: &mut Solo::new(
+        workers: &mut Solo::new(
             Caller {
                 run,
                 batch: Vec::new(),
@@ -114,7 +115,7 @@ impl Plan for Configs {
         Vec::new()
     }
 
-    fn check(&self, _: &spaces::Config) -> Result<(), String> {
+    fn check(&self, _: &spaces::Config) -> Result<(), Refusal> {
         Ok(())
     }
 
@@ -122,14 +123,14 @@ impl Plan for Configs {
         Vec::new()
     }
 
-    fn explain(&self, config: &spaces::Config) -> Result<String, String> {
+    fn explain(&self, config: &spaces::Config) -> Result<String, Refusal> {
         Ok(config.to_string())
     }
 
-    fn generate(&self, config: &spaces::Config) -> Result<Candidate, String> {
+    fn generate(&self, config: &spaces::Config) -> Result<Candidate, Refusal> {
         Ok(Candidate {
             aids: Vec::new(),
-            files: self.export(config)?,
+            files: self.export(config)?.files,
             extra_bytes: 0,
         })
     }
@@ -138,11 +139,8 @@ impl Plan for Configs {
         None
     }
 
-    fn export(&self, config: &spaces::Config) -> Result<Files, String> {
-        Ok(vec![(
-            "config.json".into(),
-            serde_json::json!(config).to_string(),
-        )])
+    fn export(&self, config: &spaces::Config) -> Result<Export, Refusal> {
+        Ok(vec![("config.json".into(), serde_json::json!(config).to_string())].into())
     }
 }
 

@@ -15,7 +15,7 @@ use crate::campaign::Prepared;
 use crate::cli::{Common, SearchFlags, WorkerFlags};
 use crate::commands::verdict;
 use crate::error;
-use crate::search::{Crew, Report};
+use crate::search::{Report, WorkerPool};
 use crate::worker::{self, Pool};
 
 static CAN_START_WORKERS: AtomicBool = AtomicBool::new(false);

@@ -3,7 +3,7 @@
 mod landscape;
 mod table;
 
-use backends::{Candidate, Capabilities, Failure, Files, Job, Outcome, Plan, Preparation};
+use backends::{Candidate, Capabilities, Failure, Job, Outcome, Plan, Preparation};
 use results::{Attempt, Run, Setting, Store};
 use spaces::{Config, Knob};
 
@@ -14,6 +14,7 @@ use crate::search::{
     Executor, Figures, Limits, Objective, Observer, Report, Search, Solo, config_of,
 };
 use crate::strategy::Kind;
+use backends::{Export, Refusal};
 
 /// One search of a landscape.
 #[derive(Clone)]
@@ -71,7 +72,7 @@ impl Replay<'_> {
         let report = Search {
             plan: &Rows(landscape),
             space: &landscape.space,
-            crew: &mut Solo::new(
+            workers: &mut Solo::new(
                 Recorded {
                     landscape,
                     built: Vec::new(),
@@ -119,7 +120,7 @@ impl Plan for Rows<'_> {
         self.0.space.knobs().into()
     }
 
-    fn check(&self, config: &Config) -> Result<(), String> {
+    fn check(&self, config: &Config) -> Result<(), Refusal> {
         self.export(config).map(drop)
     }
 
@@ -127,14 +128,14 @@ impl Plan for Rows<'_> {
         Vec::new()
     }
 
-    fn explain(&self, config: &Config) -> Result<String, String> {
+    fn explain(&self, config: &Config) -> Result<String, Refusal> {
         Ok(config.to_string())
     }
 
-    fn generate(&self, config: &Config) -> Result<Candidate, String> {
+    fn generate(&self, config: &Config) -> Result<Candidate, Refusal> {
         Ok(Candidate {
             aids: Vec::new(),
-            files: self.export(config)?,
+            files: self.export(config)?.files,
             extra_bytes: 0,
         })
     }
@@ -143,11 +144,15 @@ impl Plan for Rows<'_> {
         None
     }
 
-    fn export(&self, config: &Config) -> Result<Files, String> {
+    fn export(&self, config: &Config) -> Result<Export, Refusal> {
         Ok(vec![(
             "row".into(),
-            self.0.row(config).ok_or("it has no row")?.to_string(),
-        )])
+            self.0
+                .row(config)
+                .ok_or_else(|| Refusal("it has no row".into()))?
+                .to_string(),
+        )]
+        .into())
     }
 }
 

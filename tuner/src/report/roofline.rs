@@ -1,6 +1,6 @@
 //! The winner against the limits of the processor that it ran on.
 
-use backends::cpu::Ceilings;
+use backends::Ceilings;
 use maud::{Markup, html};
 use plotters::style::text_anchor::HPos;
 use results::{Evidence, Trial};
@@ -46,16 +46,18 @@ pub fn roofline(
         Work::of(program).ok_or("how much arithmetic the program does depends on its data")?;
     if work.operations == 0.0 {
         return Err("the program has no floating-point arithmetic".into());
-    } else if setting.backend != "cpu" {
+    } else if !backends::named(&setting.backend).is_ok_and(|backend| backend.features().is_native) {
         return Err(format!(
             "tune measures the limits of processors only, and this ran on {}",
             setting.backend
         ));
-    } else if setting.device.trim_end_matches(crate::task::COLD) != backends::cpu::name() {
+    } else if setting.device.trim_end_matches(crate::task::COLD)
+        != backends::host::processor::name()
+    {
         return Err(format!(
             "the trials ran on {}, and only {} can be measured here",
             setting.device,
-            backends::cpu::name()
+            backends::host::processor::name()
         ));
     }
     let limits = machine.ceilings(work.in_doubles)?;

@@ -9,9 +9,9 @@ use super::survey::{Point, Survey};
 use super::{clip, clip_to, knobs};
 use crate::error::Result;
 use crate::output::{assignments, counted, seconds};
-use crate::recall::Context;
 use crate::search::config_of;
 use crate::stored::{config_text, standing};
+use crate::stored_problem::Context;
 
 /// A chart has no room for more.
 const MOST_DOTS: usize = 1200;

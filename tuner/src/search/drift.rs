@@ -14,7 +14,7 @@ const PAUSE_OVER_COST: u32 = 30;
 const NOTABLE: f64 = 1.15;
 
 /// The readings of a control: the baseline, or else the first candidate that worked.
-pub struct Patrol {
+pub struct DriftMonitor {
     pub control: Candidate,
     /// The samples of each, oldest first.
     readings: Vec<Vec<f64>>,
@@ -24,7 +24,7 @@ pub struct Patrol {
     told: f64,
 }
 
-impl Patrol {
+impl DriftMonitor {
     pub fn new(control: Candidate, readings: Vec<Vec<f64>>) -> Self {
         Self {
             control,

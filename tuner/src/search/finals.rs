@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use backends::{Candidate, Failure, Fault, Job};
 
 use super::Executor;
-use super::ledger::vet;
+use super::history::vet;
 use crate::error::{Error, Result};
 use crate::stats::{geometric_mean, is_slower, is_within, median};
 

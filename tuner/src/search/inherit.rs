@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use backends::{Plan, fingerprint, hash_file};
+use backends::host::sources::hash_file;
+use backends::{Plan, fingerprint};
 use results::key::{CHECK_RULES, PROGRAM, SUPERSEDED, TIMING_RULES};
 use results::{Attempt, Bequest, Evidence, Facts, Run, Setting, SettingId, Status, Store, TrialId};
 use spaces::{Config, SearchSpace};
 
-use super::ledger::{config_of, object_of};
+use super::history::{config_of, object_of};
 use crate::error::Result;
 use crate::output::counted;
 

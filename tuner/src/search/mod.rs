@@ -1,11 +1,10 @@
 //! The search loop. Strategies propose; this owns budgets, deadlines, storage and resuming.
 
-mod crew;
 mod drift;
 mod explore;
 mod finals;
+mod history;
 mod inherit;
-mod ledger;
 mod limits;
 mod objective;
 mod progress;
@@ -14,27 +13,28 @@ mod screen;
 mod settle;
 #[cfg(test)]
 mod tests;
+mod workers;
 
 use std::time::Duration;
 
-use backends::reads::Reads;
+use backends::Reads;
 use backends::{Failure, Fault, Outcome, Plan};
 use results::{Attempt, Run, RunId, SettingId, Status, Store, Trial, TrialId};
 use serde::Serialize;
 use spaces::{Config, SearchSpace};
 
-pub use self::crew::{Answer, Crew, Event, Executor, Lane, Solo, Step, on_one};
-use self::drift::Patrol;
+use self::drift::DriftMonitor;
 use self::explore::Exploration;
+use self::history::Entry;
+pub use self::history::{TrialHistory, config_of};
 pub use self::inherit::{Entered, Heir, changes, completed, this_build};
-use self::ledger::Entry;
-pub use self::ledger::{Ledger, config_of};
 pub use self::limits::{FINAL_SHARE, FINAL_TIME, Limits, Part};
 pub use self::objective::Objective;
 pub use self::progress::{Observer, Progress};
 use self::screen::Screen;
+pub use self::workers::{Answer, Event, Executor, Slot, Solo, Step, WorkerPool, on_one};
 use crate::error::{Error, Result};
-use crate::strategy::{Estimate, Kind, Prior, Searcher, Setup};
+use crate::strategy::{Kind, Prior, Searcher, Setup};
 
 /// After this many like failures in a row, a search goes on only if something is seen to work.
 const FAILURE_STREAK: usize = 12;
@@ -95,7 +95,7 @@ pub struct Report {
 pub struct Search<'a> {
     pub plan: &'a dyn Plan,
     pub space: &'a SearchSpace,
-    pub crew: &'a mut dyn Crew,
+    pub workers: &'a mut dyn WorkerPool,
     pub observer: &'a mut dyn Observer,
     pub store: &'a Store,
     pub setting: SettingId,
@@ -114,11 +114,11 @@ impl Search<'_> {
     /// Resumes from the store, searches, and holds a final. With nothing to do, it starts no build.
     pub fn run(self) -> Result<Report> {
         let mut state = State {
-            ledger: Ledger::load(self.store, self.setting, self.space)?,
+            history: TrialHistory::load(self.store, self.setting, self.space)?,
             search: self,
             run: None,
             rough_baseline: None,
-            patrol: None,
+            monitor: None,
             last_batch: Duration::ZERO,
             last_final: None,
             breakdown: None,
@@ -127,7 +127,7 @@ impl Search<'_> {
         };
         let ending = state
             .heed_outage()
-            .and_then(|()| state.ledger.reopen_pruned())
+            .and_then(|()| state.history.reopen_pruned())
             .and_then(|()| state.search_and_settle())
             .or_else(stopped)?;
         state.report(ending)
@@ -148,11 +148,11 @@ fn stopped(error: Error) -> Result<Ending> {
 /// A search under way.
 struct State<'a> {
     search: Search<'a>,
-    ledger: Ledger<'a>,
+    history: TrialHistory<'a>,
     /// Begun once there is something to do.
     run: Option<RunId>,
     rough_baseline: Option<f64>,
-    patrol: Option<Patrol>,
+    monitor: Option<DriftMonitor>,
     /// How long the latest batch took.
     last_batch: Duration,
     /// How long the latest final took to be conclusive, and how long in all.
@@ -170,13 +170,13 @@ impl State<'_> {
         let Search { store, setting, .. } = self.search;
         let outage = store
             .outage(setting, &self.search.run)?
-            .filter(|_| self.search.crew.size() == 1);
+            .filter(|_| self.search.workers.size() == 1);
         self.is_wary = outage.is_some();
         if let Some(config) = outage.flatten().as_ref().and_then(config_of) {
             let failure = Fault::Run.because(
                 "the machine went down in two searches in a row, the second time while this ran",
             );
-            self.record(&config, ledger::attempt_of(&config, None, Err(failure)))?;
+            self.record(&config, history::attempt_of(&config, None, Err(failure)))?;
         }
         Ok(())
     }
@@ -189,7 +189,7 @@ impl State<'_> {
             if resumes_later || matches!(ending, Ending::Interrupted | Ending::Broken) {
                 return Ok(ending);
             }
-            self.search.crew.stop_at(limits.end());
+            self.search.workers.stop_at(limits.end());
             let before = self.last_final;
             self.settle()?;
             // A quick final leaves time for more trials, and for another final after those.
@@ -216,13 +216,10 @@ impl State<'_> {
             strategy,
             ..
         } = self.search;
-        let model = |config: &Config| {
-            let (seconds, features) = plan.estimate(config)?;
-            Some(Estimate { seconds, features })
-        };
+        let model = |config: &Config| plan.estimate(config);
         let mut priors = self.search.priors.clone();
         if strategy == Kind::Auto {
-            priors.extend(self.ledger.priors()?);
+            priors.extend(self.history.priors()?);
         }
         let setup = Setup {
             guesses: plan.guesses(),
@@ -241,7 +238,7 @@ impl State<'_> {
 
     fn trials_left(&self) -> usize {
         let budget = self.search.limits.budget.unwrap_or(usize::MAX);
-        budget.saturating_sub(self.ledger.tried())
+        budget.saturating_sub(self.history.tried())
     }
 
     fn is_out_of_time(&self) -> bool {
@@ -253,8 +250,8 @@ impl State<'_> {
         } = self.search;
         limits.leaves_no_time(
             self.last_batch,
-            Limits::least_final(self.ledger.fastest, self.rough_baseline),
-            self.ledger.fastest.is_some()
+            Limits::least_final(self.history.fastest, self.rough_baseline),
+            self.history.fastest.is_some()
                 && match figures {
                     Figures::Timed => objective.is_time(),
                     Figures::Predicted => true,
@@ -268,7 +265,9 @@ impl State<'_> {
             return Ok(run);
         }
         let search = &mut self.search;
-        let preparation = on_one(search.crew, search.observer, |executor| executor.prepare())?;
+        let preparation = on_one(search.workers, search.observer, |executor| {
+            executor.prepare()
+        })?;
         preparation
             .notes
             .iter()
@@ -296,18 +295,18 @@ impl State<'_> {
         let run = self.begin()?;
         self.search
             .objective
-            .judge(config, &mut attempt, self.ledger.fastest.is_none())?;
-        let trial = self.ledger.record(run, &attempt)?;
+            .judge(config, &mut attempt, self.history.fastest.is_none())?;
+        let trial = self.history.record(run, &attempt)?;
         self.search
             .observer
-            .trial(self.ledger.tried(), config, &attempt, self.ledger.fastest);
+            .trial(self.history.tried(), config, &attempt, self.history.fastest);
         Ok(trial)
     }
 
     /// The trial whose source is the baseline's. With it in a final, the winner is no slower than that.
     fn plain_trial(&self) -> Result<Option<Entry>> {
         let is_close = |baseline: &f64| {
-            self.ledger
+            self.history
                 .fastest
                 .is_some_and(|fastest| *baseline < PLAIN_RIVALS * fastest)
         };
@@ -315,11 +314,11 @@ impl State<'_> {
             .rough_baseline
             .filter(is_close)
             .and_then(|_| self.search.plan.baseline());
-        plain.map_or(Ok(None), |plain| self.ledger.with_source(&plain.hash()))
+        plain.map_or(Ok(None), |plain| self.history.with_source(&plain.hash()))
     }
 
     /// There is none until a trial has worked, nor where figures do not vary.
-    fn patrol(&mut self) -> Result<Option<&mut Patrol>> {
+    fn monitor(&mut self) -> Result<Option<&mut DriftMonitor>> {
         let Search {
             plan,
             store,
@@ -328,27 +327,32 @@ impl State<'_> {
             ..
         } = self.search;
         if figures == Figures::Timed
-            && self.patrol.is_none()
-            && let Some(first) = &self.ledger.first
+            && self.monitor.is_none()
+            && let Some(first) = &self.history.first
         {
             let (control, mut readings) = match plan.baseline() {
                 Some(baseline) => (baseline, Vec::new()),
                 None => (
-                    plan.generate(&first.config).map_err(Error::Failed)?,
+                    plan.generate(&first.config)
+                        .map_err(|refusal| Error::Failed(refusal.0))?,
                     vec![store.trial(first.id)?.attempt.samples],
                 ),
             };
             readings.retain(|samples| !samples.is_empty());
             readings.extend(store.readings(setting, &control.hash())?);
-            self.patrol = Some(Patrol::new(control, readings));
+            self.monitor = Some(DriftMonitor::new(control, readings));
         }
-        Ok(self.patrol.as_mut())
+        Ok(self.monitor.as_mut())
     }
 
     fn note_reading(&mut self, code: &str, samples: Vec<f64>) -> Result<()> {
         let run = self.begin()?;
         self.search.store.record_reading(run, code, &samples)?;
-        if let Some(warning) = self.patrol.as_mut().and_then(|patrol| patrol.read(samples)) {
+        if let Some(warning) = self
+            .monitor
+            .as_mut()
+            .and_then(|monitor| monitor.read(samples))
+        {
             self.search.observer.note(&warning);
         }
         Ok(())
@@ -357,7 +361,7 @@ impl State<'_> {
     /// What once worked fails now, so these failures say nothing about their candidates.
     fn give_up(&mut self, failures: &[TrialId], proof: Failure) -> Result<()> {
         self.breakdown = Some(proof);
-        self.ledger.forget(failures)
+        self.history.forget(failures)
     }
 
     fn report(mut self, ending: Ending) -> Result<Report> {
@@ -366,8 +370,8 @@ impl State<'_> {
         } else {
             ending
         };
-        let drift = self.patrol()?.and_then(|patrol| patrol.drift());
-        let (store, ledger) = (self.search.store, &self.ledger);
+        let drift = self.monitor()?.and_then(|monitor| monitor.drift());
+        let (store, history) = (self.search.store, &self.history);
         if let Some(run) = self.run {
             match store.end_run(run, &format!("{ending:?}").to_lowercase()) {
                 // The best so far can still be read and shown.
@@ -376,12 +380,12 @@ impl State<'_> {
             }
         }
         let fetch = |id: Option<TrialId>| id.map(|id| store.trial(id)).transpose();
-        let (front, last) = (self.search.objective.front(ledger)?, ledger.settled()?);
+        let (front, last) = (self.search.objective.front(history)?, history.settled()?);
         let best = fetch(
             front
                 .first()
                 .copied()
-                .or(ledger.best()?.map(|best| best.id)),
+                .or(history.best()?.map(|best| best.id)),
         )?;
         let ties = last
             .iter()
@@ -405,10 +409,10 @@ impl State<'_> {
             baseline_seconds,
             retimed: last.is_some(),
             drift,
-            evaluated: ledger.evaluated,
-            reused: ledger.tried() - ledger.evaluated,
-            statuses: ledger.statuses.clone(),
-            last_failure: fetch(ledger.last_failure)?,
+            evaluated: history.evaluated,
+            reused: history.tried() - history.evaluated,
+            statuses: history.statuses.clone(),
+            last_failure: fetch(history.last_failure)?,
             ending,
             took: self.search.limits.started.elapsed(),
             breakdown: self.breakdown.map(|failure| failure.log),

@@ -6,7 +6,7 @@ use std::fmt;
 use results::{Attempt, Status, TrialId};
 use spaces::{Config, Expression, Value};
 
-use super::ledger::{Entry, Ledger};
+use super::history::{Entry, TrialHistory};
 use crate::error::{Error, Result};
 use crate::strategy::Outcome;
 
@@ -159,10 +159,10 @@ impl Objective {
     }
 
     /// With two goals, the trials that no other beats in both, from the best in the first goal on.
-    pub fn front(&self, ledger: &Ledger) -> Result<Vec<TrialId>> {
+    pub fn front(&self, history: &TrialHistory) -> Result<Vec<TrialId>> {
         let mut front = Vec::<([f64; 2], TrialId)>::new();
         if self.goals.len() == 2 {
-            ledger.scan(0, |entry| {
+            history.scan(0, |entry| {
                 front.extend(self.figures(&entry).map(|figures| (figures, entry.id)));
                 front.sort_by(|(a, _), (b, _)| a[0].total_cmp(&b[0]).then(a[1].total_cmp(&b[1])));
                 front.dedup_by(|later, kept| later.0[1] >= kept.0[1]);

@@ -10,7 +10,7 @@ use backends::{Plan, ShortRun};
 use results::{Attempt, Status};
 use spaces::Config;
 
-use super::ledger::{Entry, Ledger};
+use super::history::{Entry, TrialHistory};
 use super::limits::LONG_RUN_SECONDS;
 use crate::output::seconds;
 use crate::stats::median;
@@ -92,9 +92,9 @@ impl Pruning {
 }
 
 /// The seconds that a candidate must have a chance to beat: about the runner-up's, since the best may have been lucky.
-pub fn bar(ledger: &Ledger) -> Option<f64> {
-    let best = ledger.fastest?;
-    let runner_up = ledger.ranking.get(1).and_then(|entry| entry.seconds);
+pub fn bar(history: &TrialHistory) -> Option<f64> {
+    let best = history.fastest?;
+    let runner_up = history.ranking.get(1).and_then(|entry| entry.seconds);
     Some(
         runner_up
             .unwrap_or(f64::INFINITY)

@@ -118,6 +118,6 @@ impl<'a> Screen<'a> {
     }
 
     fn estimate(&self, point: &Point) -> Option<f64> {
-        Some(self.plan.estimate(&self.space.config(point))?.0)
+        Some(self.plan.estimate(&self.space.config(point))?.seconds)
     }
 }

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use backends::Outcome;
 use results::{Final, Placing};
 
-use super::crew::on_one;
 use super::finals::{CONFIDENCE, Entrant, Race};
-use super::ledger::Entry;
+use super::history::Entry;
+use super::workers::on_one;
 use super::{FINAL_TIME, Figures, State};
 use crate::error::{Error, Result};
 use crate::output::counted;
@@ -30,17 +30,17 @@ impl State<'_> {
             self.check_finalists()?;
         }
         if self.search.figures == Figures::Predicted || !self.search.objective.is_time() {
-            let Some(best) = self.ledger.best()? else {
+            let Some(best) = self.history.best()? else {
                 return Ok(());
             };
             let source = self
                 .search
                 .plan
                 .generate(&best.config)
-                .map_err(Error::Failed)?;
+                .map_err(|refusal| Error::Failed(refusal.0))?;
             return Ok(self.search.store.keep_source(best.id, &source.files)?);
         }
-        while self.search.figures == Figures::Timed && self.ledger.settled()?.is_none() {
+        while self.search.figures == Figures::Timed && self.history.settled()?.is_none() {
             let leaders = self.leaders()?;
             if leaders.is_empty() || self.hold_final(&leaders)? {
                 break;
@@ -53,7 +53,7 @@ impl State<'_> {
     fn check_finalists(&mut self) -> Result<()> {
         let (started, mut passed_over, mut checks) = (Instant::now(), 0, 0);
         loop {
-            let front = self.ledger.front_runners(CHECKED_FINALISTS)?;
+            let front = self.history.front_runners(CHECKED_FINALISTS)?;
             let mut unchecked = front.iter().enumerate().filter(|(_, entry)| !entry.checked);
             let Some((place, finalist)) = unchecked.nth(passed_over) else {
                 return Ok(());
@@ -64,7 +64,7 @@ impl State<'_> {
             checks += 1;
             match self.check(finalist)? {
                 Ok(measurement) if measurement.checked => {
-                    self.ledger.confirm(finalist, &measurement)?
+                    self.history.confirm(finalist, &measurement)?
                 }
                 Ok(_) => passed_over += 1,
                 Err(failure) => {
@@ -72,7 +72,7 @@ impl State<'_> {
                     self.search
                         .observer
                         .note(&format!("{config} failed its check: {failure}"));
-                    self.ledger.refute(finalist, &failure)?;
+                    self.history.refute(finalist, &failure)?;
                 }
             }
         }
@@ -85,9 +85,9 @@ impl State<'_> {
         let candidate = search
             .plan
             .generate(&finalist.config)
-            .map_err(Error::Failed)?;
+            .map_err(|refusal| Error::Failed(refusal.0))?;
         let job = search.limits.check_job();
-        on_one(search.crew, search.observer, |executor| {
+        on_one(search.workers, search.observer, |executor| {
             match executor.build(vec![candidate.clone()])?.remove(0) {
                 Ok(()) => Ok(executor.evaluate(&[(0, job)])?.remove(0)),
                 Err(failure) => Ok(Err(failure)),
@@ -96,17 +96,17 @@ impl State<'_> {
     }
 
     fn leaders(&mut self) -> Result<Vec<Entry>> {
-        let fastest = self.ledger.fastest;
+        let fastest = self.history.fastest;
         let within = |ratio: f64| {
             move |entry: &Entry| entry.seconds <= fastest.map(|fastest| fastest * ratio)
         };
         // A slow hour makes good candidates look poor.
         let mut overlooked = Vec::new();
-        if let Some(drift) = self.patrol()?.and_then(|patrol| patrol.drift()) {
-            overlooked = self.ledger.best_of_periods(PERIODS)?;
+        if let Some(drift) = self.monitor()?.and_then(|monitor| monitor.drift()) {
+            overlooked = self.history.best_of_periods(PERIODS)?;
             overlooked.retain(within(drift * DRIFT_MARGIN));
         }
-        let ranking = || self.ledger.ranking.iter().cloned();
+        let ranking = || self.history.ranking.iter().cloned();
         let close = ranking()
             .take_while(within(FINALIST_RATIO))
             .take(self.search.limits.finalists(fastest));
@@ -114,7 +114,7 @@ impl State<'_> {
         // The last winner defends its place.
         for entry in close
             .chain(ranking().next())
-            .chain(self.ledger.holder()?)
+            .chain(self.history.holder()?)
             .chain(self.plain_trial()?)
             .chain(overlooked)
         {
@@ -133,21 +133,24 @@ impl State<'_> {
             search.plan,
             search.limits,
             search.store,
-            search.crew.abreast(),
+            search.workers.abreast(),
         );
         search.observer.stage(&format!(
             "timing {} again",
             counted(leaders.len(), "leader")
         ));
-        let generate = |leader: &Entry| plan.generate(&leader.config).map_err(Error::Failed);
+        let generate = |leader: &Entry| {
+            plan.generate(&leader.config)
+                .map_err(|refusal| Error::Failed(refusal.0))
+        };
         let candidates = leaders.iter().map(generate).collect::<Result<Vec<_>>>()?;
-        let job = limits.final_job(self.ledger.fastest, self.rough_baseline);
+        let job = limits.final_job(self.history.fastest, self.rough_baseline);
         let runner_up = self
-            .ledger
+            .history
             .ranking
             .iter()
             .find(|entry| !leaders[0].has_source_of(entry));
-        let mut race = on_one(search.crew, search.observer, |executor| {
+        let mut race = on_one(search.workers, search.observer, |executor| {
             executor.verify()?;
             Race::run(
                 executor,
@@ -162,7 +165,7 @@ impl State<'_> {
         // A lone leader's failure may be the machine's. Whether other code still runs will tell.
         if let Some(runner_up) = runner_up.filter(|_| race.lone_entrant_could_not_run()) {
             let witness = generate(runner_up)?;
-            let mut check = on_one(search.crew, search.observer, |executor| {
+            let mut check = on_one(search.workers, search.observer, |executor| {
                 Race::run(
                     executor,
                     vec![witness.clone()],
@@ -186,7 +189,7 @@ impl State<'_> {
                     "{} failed when run again: {failure}",
                     leader.config
                 ));
-                self.ledger.disqualify(leader, failure)?;
+                self.history.disqualify(leader, failure)?;
             }
         }
         let standings = race.standings();
@@ -204,7 +207,7 @@ impl State<'_> {
             }
         };
         let last = Final {
-            field: self.ledger.field(),
+            field: self.history.field(),
             baseline_seconds: race
                 .baseline
                 .as_ref()

@@ -1,11 +1,10 @@
 //! The search loop on invented timings.
 
+use backends::{Export, Refusal};
 use std::cell::{Cell, RefCell};
 use std::path::Path;
 
-use backends::{
-    Candidate, Capabilities, Fault, Files, Job, Measurement, Outcome, Preparation, ShortRun,
-};
+use backends::{Candidate, Capabilities, Fault, Job, Measurement, Outcome, Preparation, ShortRun};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use results::{Evidence, Filter, Setting};
@@ -28,7 +27,7 @@ impl Plan for Line {
         vec![Knob::new("x", self.0.clone())]
     }
 
-    fn check(&self, _: &Config) -> Result<(), String> {
+    fn check(&self, _: &Config) -> Result<(), Refusal> {
         Ok(())
     }
 
@@ -36,14 +35,14 @@ impl Plan for Line {
         Vec::new()
     }
 
-    fn explain(&self, config: &Config) -> Result<String, String> {
+    fn explain(&self, config: &Config) -> Result<String, Refusal> {
         Ok(config.to_string())
     }
 
-    fn generate(&self, config: &Config) -> Result<Candidate, String> {
+    fn generate(&self, config: &Config) -> Result<Candidate, Refusal> {
         Ok(Candidate {
             aids: Vec::new(),
-            files: self.export(config)?,
+            files: self.export(config)?.files,
             extra_bytes: 0,
         })
     }
@@ -56,12 +55,13 @@ impl Plan for Line {
         None
     }
 
-    fn export(&self, config: &Config) -> Result<Files, String> {
+    fn export(&self, config: &Config) -> Result<Export, Refusal> {
         let x = config.int("x").unwrap() % 100;
         Ok(vec![
             ("x".into(), x.to_string()),
             ("x.c".into(), self.1(x).into()),
-        ])
+        ]
+        .into())
     }
 }
 
@@ -190,7 +190,7 @@ impl Bench {
             batch: Vec::new(),
             evaluated: Vec::new(),
         };
-        let mut crew = Solo::new(
+        let mut workers = Solo::new(
             executor,
             Capabilities {
                 parallel_builds: 3,
@@ -200,7 +200,7 @@ impl Bench {
         let search = Search {
             plan: &plan,
             space: &space,
-            crew: &mut crew,
+            workers: &mut workers,
             observer: &mut (),
             store: &self.store,
             setting: entered.setting,
@@ -212,7 +212,7 @@ impl Bench {
             run: Run::default(),
             limits: Limits::of_budget(Some(budget)),
         };
-        (search.run().unwrap(), crew.executor.evaluated)
+        (search.run().unwrap(), workers.executor.evaluated)
     }
 }
 

@@ -1,14 +1,19 @@
 //! `CMakeLists.txt`, which gives a parent project the targets `tuned::NAME` and `tuned::NAME_fortran`.
 
-use backends::Files;
+use backends::{Build, Files};
+use codegen::abi::Residence;
 
 use super::api::Api;
 use super::fill;
 
-pub fn files(api: &Api, kernels: &[String], project: &Files) -> Files {
-    let (library, mut files) = match &api.compiler {
-        Some((command, flags)) => native(api, kernels, project, &[&command[1..], flags].concat()),
-        None => (through_make(api, project), Vec::new()),
+pub fn files(api: &Api, tests: &[String], project: &Files) -> Files {
+    let (library, mut files) = match api.build {
+        Build::Compiler {
+            command,
+            flags,
+            sources,
+        } => native(api, tests, sources, &[&command[1..], flags].concat()),
+        Build::Make { is_static, .. } => (through_make(api, project, *is_static), Vec::new()),
     };
     let text = fill(
         include_str!("templates/CMakeLists.txt"),
@@ -19,7 +24,7 @@ pub fn files(api: &Api, kernels: &[String], project: &Files) -> Files {
 }
 
 /// CMake compiles it, with the flags of the tuning.
-fn native(api: &Api, kernels: &[String], project: &Files, words: &[String]) -> (String, Files) {
+fn native(api: &Api, tests: &[String], sources: &[String], words: &[String]) -> (String, Files) {
     let name = api.name;
     // What comes before the first flag belongs to the compiler's name, as in `ccache gcc`.
     let flags: Vec<&String> = words
@@ -45,42 +50,27 @@ fn native(api: &Api, kernels: &[String], project: &Files, words: &[String]) -> (
             vec![(file, flags.iter().map(line).collect())],
         )
     };
-    let is_test = |file: &str| {
-        kernels.iter().any(|kernel| {
-            ["test", "plain", "perturbed"]
-                .map(|part| format!("{kernel}_{part}.c"))
-                .iter()
-                .any(|test| test == file)
-        })
-    };
-    let sources = project
-        .iter()
-        .map(|file| file.0.as_str())
-        .filter(|file| file.ends_with(".c") && !is_test(file));
     let values = [
         ("NAME", name),
         ("FLAGS", &flags),
-        ("SOURCES", &Vec::from_iter(sources).join(" ")),
-        ("KERNELS", &kernels.join(" ")),
+        ("SOURCES", &sources.join(" ")),
+        ("KERNELS", &tests.join(" ")),
     ];
     (fill(include_str!("templates/native.cmake"), &values), files)
 }
 
 /// The Makefile knows the target's own tools, so CMake runs that.
-fn through_make(api: &Api, project: &Files) -> String {
+fn through_make(api: &Api, project: &Files, is_static: bool) -> String {
     let name = api.name;
-    let is_static = project
-        .iter()
-        .any(|(file, text)| file == "Makefile" && text.contains("EMULATE ?= 0"));
-    let package = match api.backend {
-        "opencl" => Some(("OpenCL", "OpenCL::OpenCL")),
-        "cpu" if api.is_spread => Some(("MPI COMPONENTS C", "MPI::MPI_C")),
+    let package = match api.abi.residence {
+        Residence::OpenCl => Some(("OpenCL", "OpenCL::OpenCL")),
+        Residence::Ranks if !is_static => Some(("MPI COMPONENTS C", "MPI::MPI_C")),
         _ => None,
     };
     let mut needs = package.map_or(String::new(), |(package, target)| {
         format!("find_package({package} REQUIRED)\ntarget_link_libraries(tuned_{name} INTERFACE {target})\n")
     });
-    if api.is_spread {
+    if api.abi.residence == Residence::Ranks {
         // In C++, mpi.h would otherwise want a library of its own.
         needs += &format!(
             "target_compile_definitions(tuned_{name} INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)\n"

@@ -16,7 +16,7 @@ use crate::output::replace_file;
 const MANIFEST: &str = "tune-export.json";
 
 /// Each file that some export wrote to the folder.
-type Ledger = BTreeMap<String, Written>;
+type Inventory = BTreeMap<String, Written>;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Written {
@@ -61,7 +61,7 @@ impl Delivery<'_> {
         if let Some((name, _)) = files.iter().find(|(name, _)| !is_plain(name)) {
             return Err(cannot(&format!("{name:?} is no plain file name")));
         }
-        let mut ledger = self.ledger();
+        let mut inventory = self.inventory();
         let present = |name: &str| {
             std::fs::read(self.folder.join(name))
                 .ok()
@@ -73,7 +73,7 @@ impl Delivery<'_> {
             if found != Some(hash(text.as_bytes())) {
                 found
                     .iter()
-                    .try_for_each(|found| self.may_replace(name, found, &ledger))?;
+                    .try_for_each(|found| self.may_replace(name, found, &inventory))?;
                 changed.push((name, text));
             }
         }
@@ -82,7 +82,7 @@ impl Delivery<'_> {
                 && written.is_lookup == self.is_lookup
                 && files.iter().all(|file| file.0 != **name)
         };
-        let stale = ledger.iter().filter(is_replaced);
+        let stale = inventory.iter().filter(is_replaced);
         let mut stale = Vec::from_iter(
             stale
                 .filter(|(name, old)| present(name).as_ref() == Some(&old.hash))
@@ -91,8 +91,8 @@ impl Delivery<'_> {
         if !self.is_lookup && !changed.is_empty() {
             stale.extend(["so", "a"].map(|ending| format!("lib{}.{ending}", self.problem.name)));
         }
-        ledger.retain(|name, _| !stale.contains(name) && self.folder.join(name).exists());
-        ledger.extend(files.iter().map(|(name, text)| {
+        inventory.retain(|name, _| !stale.contains(name) && self.folder.join(name).exists());
+        inventory.extend(files.iter().map(|(name, text)| {
             let (of, hash) = (self.problem.name.to_owned(), hash(text.as_bytes()));
             (
                 name.clone(),
@@ -105,7 +105,7 @@ impl Delivery<'_> {
             )
         }));
         let mut noted = manifest.clone();
-        noted["written"] = json!(ledger);
+        noted["written"] = json!(inventory);
         let noted = (&MANIFEST.to_owned(), &format!("{noted:#}\n"));
 
         let write = || {
@@ -143,15 +143,15 @@ impl Delivery<'_> {
                 .any(|(ours, its)| ours == its)
     }
 
-    fn ledger(&self) -> Ledger {
+    fn inventory(&self) -> Inventory {
         let manifest = std::fs::read(self.folder.join(MANIFEST)).unwrap_or_default();
         let manifest: Value = serde_json::from_slice(&manifest).unwrap_or_default();
-        Ledger::deserialize(&manifest["written"]).unwrap_or_default()
+        Inventory::deserialize(&manifest["written"]).unwrap_or_default()
     }
 
     /// `found` is the hash of a file that would get other contents.
-    fn may_replace(&self, name: &str, found: &str, ledger: &Ledger) -> Result<()> {
-        let trouble = match ledger.get(name) {
+    fn may_replace(&self, name: &str, found: &str, inventory: &Inventory) -> Result<()> {
+        let trouble = match inventory.get(name) {
             _ if self.force => return Ok(()),
             None => "exists, and no export is known to have written it".to_owned(),
             Some(written) if !self.owns(written) => {

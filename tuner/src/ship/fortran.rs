@@ -1,8 +1,9 @@
 //! `NAME_mod.f90`, which declares the C interface to Fortran.
 
+use codegen::abi::MemberType;
 use spaces::program::{Array, Element, Role};
 
-use super::api::{Api, Kind};
+use super::api::Api;
 use super::{Names, fill};
 
 /// A name has 63 characters at most, and ours add endings.
@@ -23,19 +24,19 @@ pub fn module(api: &Api) -> (String, String) {
             .iter()
             .map(|array| (array, names.claim(shortened(&array.name)))),
     );
-    let asks_plan = api.has_boxes;
+    let asks_plan = api.abi.has_boxes;
     let (mut pointers, mut callers, mut checks) = (String::new(), String::new(), String::new());
     let mut addresses = Vec::new();
     for (place, (array, name)) in arrays.iter().enumerate() {
         pointers += &format!("        type(c_ptr), value :: {name}\n");
         callers += &format!("    {}\n", declaration(api, array, name));
-        addresses.push(if api.is_on_gpu() {
+        addresses.push(if api.abi.is_on_gpu() {
             name.clone()
         } else {
             format!("c_loc({name})")
         });
         let shape = array.passed_shape();
-        if !shape.is_empty() && !api.is_on_gpu() {
+        if !shape.is_empty() && !api.abi.is_on_gpu() {
             let extents = Vec::from_iter(shape.iter().rev().map(usize::to_string));
             let wanted = match asks_plan {
                 true => format!("tune_extents(plan, {place}, {})", shape.len()),
@@ -111,7 +112,7 @@ fn wrapped(items: &[String]) -> String {
 }
 
 fn declaration(api: &Api, array: &Array, name: &str) -> String {
-    if api.is_on_gpu() {
+    if api.abi.is_on_gpu() {
         return format!("type(c_ptr), value :: {name} ! on the device");
     }
     let (ty, remark) = match (array.element, array.element.name().split_at(1)) {
@@ -136,12 +137,12 @@ fn options(api: &Api, stem: &str) -> Option<String> {
     let mut names = Names::new(RESERVED, true);
     let mut text =
         format!("  ! Zero means the tuned default.\n  type, bind(c) :: {stem}_options\n");
-    for member in &api.options {
-        let (ty, zero) = match member.kind {
-            Kind::Int => ("integer(c_int)", "0"),
-            Kind::Long => ("integer(c_long)", "0"),
-            Kind::Text | Kind::Pointer => ("type(c_ptr)", "c_null_ptr"),
-            Kind::Opaque => return None,
+    for member in &api.abi.options {
+        let (ty, zero) = match member.ty {
+            MemberType::Int => ("integer(c_int)", "0"),
+            MemberType::Long => ("integer(c_long)", "0"),
+            MemberType::Text | MemberType::Pointer(_) => ("type(c_ptr)", "c_null_ptr"),
+            MemberType::Opaque(_) => return None,
         };
         let length = member
             .length

@@ -8,9 +8,9 @@ mod fortran;
 mod lookup;
 mod python;
 
-use backends::{Files, fingerprint};
-use spaces::Config;
-use spaces::program::Program;
+use backends::{Export, Files, fingerprint};
+use codegen::abi::fill;
+use spaces::{Config, SpaceFile};
 
 use self::api::Api;
 pub use self::bundle::bundle;
@@ -26,69 +26,35 @@ const SYSTEM_NAMES: &str = "c m dl rt pthread gcc gcc_s gomp omp mvec gfortran q
 
 /// All the files of one configuration's export.
 pub fn project(task: &Task, config: &Config) -> Result<Files> {
-    let mut files = task.plan.export(config).map_err(Error::Input)?;
-    if let Some(program) = task.file.program() {
-        add_bindings(task, program, &mut files)?;
-    }
-    Ok(files)
+    with_bindings(task.plan.export(config)?, &[&task.file])
 }
 
-/// Adds CMake, Fortran and Python to the project of a `[program]`.
-pub fn add_bindings(task: &Task, program: &Program, files: &mut Files) -> Result<()> {
-    let variants = [&task.file];
-    let api = Api {
-        program,
-        ..Api::read(task, &variants, files)?
+/// Adds CMake, Fortran and Python to a library that serves the sizes of these `variants`.
+pub fn with_bindings(
+    Export { mut files, linkage }: Export,
+    variants: &[&SpaceFile],
+) -> Result<Files> {
+    let Some(linkage) = linkage else {
+        return Ok(files);
     };
-    let mut kernels = vec![program.name.clone()];
-    kernels.extend(
-        program
-            .dynamic
-            .as_ref()
-            .map(|_| format!("{}_resized", program.name)),
-    );
-    bind(&api, &kernels, files)
-}
-
-/// Each of the `kernels` has a self-test among the files.
-fn bind(api: &Api, kernels: &[String], files: &mut Files) -> Result<()> {
+    let api = Api::new(&linkage, variants);
     let name = api.name;
     if SYSTEM_NAMES.split_whitespace().any(|taken| taken == name) {
         return Err(Error::Input(format!(
             "an export called `{name}` would hide the system's own library, header or module; set another `name` in the space file"
         )));
     }
-    let (stamp, definition) = (
-        fingerprint(files),
-        format!("const char *{name}_error(void) {{"),
-    );
-    for (_, text) in files
-        .iter_mut()
-        .filter(|(_, text)| text.contains(&definition))
-    {
+    let stamp = fingerprint(&files);
+    for (_, text) in files.iter_mut().filter(|file| file.0 == linkage.host_file) {
         *text += &fill(
             include_str!("templates/glue.c"),
             &[("NAME", name), ("STAMP", &stamp)],
         );
     }
-    files.push(fortran::module(api));
-    files.extend(python::module(api, &stamp));
-    files.extend(cmake::files(api, kernels, files));
-    Ok(())
-}
-
-/// Replaces each `@KEY@` in one pass, so that a value stays as it is.
-fn fill(template: &str, values: &[(&str, &str)]) -> String {
-    let (mut text, mut rest) = (String::new(), template);
-    while let Some((before, after)) = rest.split_once('@') {
-        let found = values
-            .iter()
-            .find_map(|(key, value)| Some((*value, after.strip_prefix(key)?.strip_prefix('@')?)));
-        let value;
-        (value, rest) = found.unwrap_or(("@", after));
-        text.extend([before, value]);
-    }
-    text + rest
+    files.push(fortran::module(&api));
+    files.extend(python::module(&api, &stamp));
+    files.extend(cmake::files(&api, &linkage.tests, &files));
+    Ok(files)
 }
 
 /// Identifiers that differ from each other and from a language's own words.

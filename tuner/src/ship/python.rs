@@ -1,9 +1,11 @@
 //! `NAME.py`, which runs the library on NumPy arrays.
 
+use backends::Build;
+use codegen::abi::{Member, MemberType, Residence};
 use serde_json::json;
 use spaces::program::{DynamicSize, Element};
 
-use super::api::{Api, Kind, Member};
+use super::api::Api;
 use super::{Names, fill};
 
 /// Python's keywords that C lacks, and the names that the template's functions use.
@@ -12,7 +14,13 @@ const RESERVED: &str = "None as async await def del elif except finally from glo
 
 /// There is none for a kernel that MPI starts, or that Sunway links statically.
 pub fn module(api: &Api, stamp: &str) -> Option<(String, String)> {
-    if api.is_spread || api.backend == "sunway" {
+    if matches!(
+        api.build,
+        Build::Make {
+            is_loadable: false,
+            ..
+        }
+    ) {
         return None;
     }
     let mut names = Names::new(RESERVED, false);
@@ -36,9 +44,9 @@ pub fn module(api: &Api, stamp: &str) -> Option<(String, String)> {
     }
     let has_steps = api.program.steps.is_some();
     let if_steps = |text| if has_steps { text } else { "" };
-    let placement = match api.backend {
-        "cuda" => include_str!("templates/cuda.py.in"),
-        "opencl" => include_str!("templates/opencl.py.in"),
+    let placement = match api.abi.residence {
+        Residence::Cuda => include_str!("templates/cuda.py.in"),
+        Residence::OpenCl => include_str!("templates/opencl.py.in"),
         _ => include_str!("templates/host.py.in"),
     };
     let template = fill(
@@ -55,7 +63,7 @@ pub fn module(api: &Api, stamp: &str) -> Option<(String, String)> {
         ("SHAPES", &shapes(api)),
         (
             "OPTIONS",
-            &api.options.iter().map(field).collect::<String>(),
+            &api.abi.options.iter().map(field).collect::<String>(),
         ),
         (
             "PARAMETERS",
@@ -120,11 +128,11 @@ fn dtype(element: Element) -> String {
 }
 
 fn field(member: &Member) -> String {
-    let ty = match member.kind {
-        Kind::Int => "c_int",
-        Kind::Long => "c_long",
-        Kind::Text => "c_char_p",
-        Kind::Pointer | Kind::Opaque => "c_void_p",
+    let ty = match member.ty {
+        MemberType::Int => "c_int",
+        MemberType::Long => "c_long",
+        MemberType::Text => "c_char_p",
+        MemberType::Pointer(_) | MemberType::Opaque(_) => "c_void_p",
     };
     let length = member
         .length

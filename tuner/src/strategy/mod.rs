@@ -12,6 +12,7 @@ mod random;
 #[cfg(test)]
 mod tests;
 
+pub use backends::Estimate;
 use std::collections::{HashSet, VecDeque};
 use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -83,15 +84,6 @@ impl Outcome {
             _ => None,
         }
     }
-}
-
-/// What a backend expects of a configuration before it is built.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Estimate {
-    /// The predicted time.
-    pub seconds: f64,
-    /// Such as traffic or repeated work: the same ones, in the same order, for every configuration.
-    pub features: Vec<f64>,
 }
 
 /// A backend's estimate for each configuration.

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 
-use backends::turns::Turn;
-use backends::{Builder, Candidate, Failure, Placed};
+use backends::host::device_lock::Turn;
+use backends::{BuildDir, Builder, Candidate, Failure};
 use rayon::prelude::*;
 
-type Built = (Placed, Result<(), Failure>);
+type Built = (BuildDir, Result<(), Failure>);
 
 #[derive(Default)]
 pub struct Ahead {
@@ -20,16 +20,20 @@ impl Ahead {
     pub fn start(
         threads: &rayon::ThreadPool,
         builder: Arc<dyn Builder>,
-        placed: Vec<Placed>,
+        build_dir: Vec<BuildDir>,
         turn: Arc<Turn>,
     ) -> Self {
         let (sender, receiver) = mpsc::channel();
         threads.spawn(move || {
-            let build = |placed: Placed| {
-                let result = builder.build(&placed);
-                (placed, result)
+            let build = |build_dir: BuildDir| {
+                let result = builder.build(&build_dir);
+                (build_dir, result)
             };
-            let built = placed.into_par_iter().with_max_len(1).map(build).collect();
+            let built = build_dir
+                .into_par_iter()
+                .with_max_len(1)
+                .map(build)
+                .collect();
             drop(turn);
             // Nobody waits for a batch that a later one has replaced.
             let _ = sender.send(built);
@@ -57,7 +61,7 @@ impl Ahead {
         let place = self
             .done
             .iter()
-            .position(|(placed, _)| placed.candidate == *candidate)?;
+            .position(|(build_dir, _)| build_dir.candidate == *candidate)?;
         Some(self.done.swap_remove(place))
     }
 }

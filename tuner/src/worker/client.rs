@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use backends::{Candidate, Device, Failure, Fault, Job, Outcome, Preparation, memory};
+use backends::host::memory;
+use backends::{Candidate, Device, Failure, Fault, Job, Outcome, Preparation};
 use serde::de::DeserializeOwned;
 
 use super::link::{Link, Loss, Stop};

@@ -1,4 +1,4 @@
-//! The commands that start keepers. Slurm, or whatever the launcher is, does the scheduling.
+//! The commands that start supervisors. Slurm, or whatever the launcher is, does the scheduling.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -82,7 +82,7 @@ impl Launch {
         matches!(self, Self::Through { is_slurm: true, .. })
     }
 
-    /// The command that starts a keeper, unless none is needed.
+    /// The command that starts a supervisor, unless none is needed.
     pub fn command(&self, avoided: &[String]) -> Option<Command> {
         let Self::Through { prefix, tune, .. } = self else {
             return None;
@@ -97,7 +97,7 @@ impl Launch {
             let nodes: Vec<_> = theirs.chain(avoided.iter().map(String::as_str)).collect();
             command.arg(format!("--exclude={}", nodes.join(",")));
         }
-        command.arg(tune).arg("keeper");
+        command.arg(tune).arg("supervisor");
         Some(command)
     }
 }

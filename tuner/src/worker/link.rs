@@ -9,9 +9,9 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
-use backends::family::resident_bytes;
-use backends::memory::human_bytes;
-use backends::process::{Group, Sweeper, Tail, excerpt};
+use backends::host::memory::human_bytes;
+use backends::host::process::{Group, Sweeper, Tail, excerpt};
+use backends::host::process_tree::resident_bytes;
 use backends::{Failure, Fault};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -113,7 +113,7 @@ impl Link {
         start().map_err(|cause: io::Error| Error::Failed(format!("cannot start a worker: {cause}")))
     }
 
-    /// Starts a command that starts a keeper somewhere.
+    /// Starts a command that starts a supervisor somewhere.
     pub fn through(mut launcher: Command) -> Result<Self> {
         match Group::spawn_gently(piped(&mut launcher)) {
             Ok(started) => Ok(Self::new(started, Kind::Launcher)),
@@ -189,7 +189,7 @@ impl Link {
                 {
                     due = None
                 }
-                Err(_) => return self.obituary().map(Err),
+                Err(_) => return self.exit_report().map(Err),
             }
             if weighed.elapsed() >= WEIGHING {
                 weighed = Instant::now();
@@ -212,7 +212,7 @@ impl Link {
         }
     }
 
-    fn obituary(&mut self) -> Result<Loss> {
+    fn exit_report(&mut self) -> Result<Loss> {
         self.end();
         let status = self.child.wait();
         let signal = status.as_ref().ok().and_then(|status| status.signal());

@@ -8,15 +8,15 @@ use std::time::{Duration, Instant};
 use backends::{Capabilities, Device};
 
 use super::client::{changed, difference};
-use super::keeper::Seat;
-use super::lane::{Attendant, Message, News, Order};
 use super::launch::Launch;
 use super::link::{POLL, Stop};
 use super::protocol::Assignment;
+use super::slot::{Attendant, Message, News, Order};
+use super::supervisor::Seat;
 use crate::cli::WorkerFlags;
 use crate::error::{Error, Result};
 use crate::output::diagnose;
-use crate::search::{Crew, Event, Lane, Step};
+use crate::search::{Event, Slot, Step, WorkerPool};
 
 /// After this long with no worker, the user hears why nothing happens.
 const QUIET_WAIT: Duration = Duration::from_secs(5);
@@ -57,8 +57,8 @@ impl Pool {
     /// Starts no process yet.
     pub fn new(flags: &WorkerFlags) -> Result<Self> {
         let (stop, (sender, messages)) = (Stop::default(), mpsc::channel());
-        let member = |(lane, launch): (Lane, Launch)| {
-            let attendant = Attendant::new(lane, launch.clone(), stop.clone(), sender.clone());
+        let member = |(slot, launch): (Slot, Launch)| {
+            let attendant = Attendant::new(slot, launch.clone(), stop.clone(), sender.clone());
             let (orders, queue) = mpsc::channel();
             let thread = std::thread::Builder::new()
                 .spawn(|| attendant.serve(queue))
@@ -117,17 +117,17 @@ impl Pool {
         self.problems += 1;
         (self.assignment, self.device) = (Some(assignment.clone()), device);
         self.unlike_nodes.clear();
-        for lane in 0..self.members.len() {
+        for slot in 0..self.members.len() {
             self.order(
-                lane,
+                slot,
                 Order::Assign(self.problems, assignment.clone()),
                 State::Starting,
             );
         }
     }
 
-    fn order(&mut self, lane: Lane, order: Order, state: State) {
-        let member = &mut self.members[lane];
+    fn order(&mut self, slot: Slot, order: Order, state: State) {
+        let member = &mut self.members[slot];
         member
             .orders
             .send(order)
@@ -143,13 +143,13 @@ impl Pool {
     fn poll(&mut self) -> Result<Option<Event>> {
         self.stop.check()?;
         let message = self.messages.recv_timeout(POLL).ok();
-        let Some((lane, _, news)) = message.filter(|(_, problem, _)| *problem == self.problems)
+        let Some((slot, _, news)) = message.filter(|(_, problem, _)| *problem == self.problems)
         else {
             return Ok(None);
         };
         let answer = match news {
-            News::Seated(Ok(seat)) => return self.admit(lane, seat).map(Some),
-            News::Seated(Err(error)) => return self.retire(lane, error).map(Some),
+            News::Seated(Ok(seat)) => return self.admit(slot, seat).map(Some),
+            News::Seated(Err(error)) => return self.retire(slot, error).map(Some),
             News::Delayed(why) => {
                 return Ok(Some(Event::Note(format!(
                     "a worker cannot start, and will be tried again: {why}"
@@ -157,44 +157,44 @@ impl Pool {
             }
             News::Done(answer) => answer,
         };
-        self.members[lane].state = if matches!(answer, Err(Error::Lost(_))) {
+        self.members[slot].state = if matches!(answer, Err(Error::Lost(_))) {
             State::Starting
         } else {
             State::Idle
         };
         match answer {
-            Ok(answer) => Ok(Some(Event::Answered(lane, answer))),
-            Err(Error::Lost(why)) => Ok(Some(Event::Lost(lane, why))),
+            Ok(answer) => Ok(Some(Event::Answered(slot, answer))),
+            Err(Error::Lost(why)) => Ok(Some(Event::Lost(slot, why))),
             // The limit may have been put off since that step began.
             Err(Error::OutOfTime) => self
                 .stop
                 .check()
-                .map(|()| Some(Event::Lost(lane, "its time ran out".into()))),
+                .map(|()| Some(Event::Lost(slot, "its time ran out".into()))),
             Err(error) => Err(error),
         }
     }
 
     /// Times from unlike nodes cannot be ranked together, so such a node gets no work.
-    fn admit(&mut self, lane: Lane, Seat { device, node }: Seat) -> Result<Event> {
+    fn admit(&mut self, slot: Slot, Seat { device, node }: Seat) -> Result<Event> {
         let Some(difference) =
             difference(self.device.get_or_insert_with(|| device.clone()), &device)
         else {
-            self.members[lane].state = State::Idle;
+            self.members[slot].state = State::Idle;
             return Ok(Event::Ready);
         };
         let why =
             format!("{node} is not used, since this differs from the first worker's: {difference}");
-        if self.members[lane].launch.can_avoid_nodes() {
+        if self.members[slot].launch.can_avoid_nodes() {
             self.unlike_nodes.push(node);
             self.order(
-                lane,
+                slot,
                 Order::Avoid(self.unlike_nodes.clone()),
                 State::Starting,
             );
             return Ok(Event::Note(why));
         }
         self.retire(
-            lane,
+            slot,
             if self.is_local() {
                 changed(&difference)
             } else {
@@ -203,8 +203,8 @@ impl Pool {
         )
     }
 
-    fn retire(&mut self, lane: Lane, error: Error) -> Result<Event> {
-        self.members[lane].state = State::Retired;
+    fn retire(&mut self, slot: Slot, error: Error) -> Result<Event> {
+        self.members[slot].state = State::Retired;
         if self.size() == 0 || matches!(error, Error::Interrupted) {
             self.assignment = None;
             return Err(error);
@@ -224,7 +224,7 @@ impl Pool {
     }
 }
 
-impl Crew for Pool {
+impl WorkerPool for Pool {
     fn capabilities(&self) -> Capabilities {
         let offered = self.offered();
         let sharers = if self.is_local() {
@@ -262,14 +262,14 @@ impl Crew for Pool {
         self.stop.at = moment;
     }
 
-    fn idle(&self) -> Option<Lane> {
+    fn idle(&self) -> Option<Slot> {
         self.members
             .iter()
             .position(|member| member.state == State::Idle)
     }
 
-    fn start(&mut self, lane: Lane, step: Step) {
-        self.order(lane, Order::Do(step, self.stop.at), State::Busy);
+    fn start(&mut self, slot: Slot, step: Step) {
+        self.order(slot, Order::Do(step, self.stop.at), State::Busy);
     }
 
     fn wait(&mut self) -> Result<Event> {

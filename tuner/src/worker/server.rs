@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use backends::family::Children;
-use backends::memory::{self, Buffer};
-use backends::process::Scratch;
-use backends::reads::Reader;
-use backends::turns::{self, Claim, Turn, Turns};
+use backends::host::device_lock::{self, Claim, Turn, Turns};
+use backends::host::memory::{self, Buffer};
+use backends::host::process::Scratch;
+use backends::host::process_tree::Children;
+use backends::host::reads::Reader;
 use backends::{
-    Backend, Candidate, Device, Error, Failure, Job, Outcome, Placed, Problem, Session, Watch,
+    Backend, BuildDir, Candidate, Device, Error, Failure, Job, Outcome, Problem, Session, Watch,
 };
 use rayon::prelude::*;
 use serde_json::{Value, json};
@@ -126,7 +126,7 @@ struct Server {
     session: Option<Box<dyn Session>>,
     builders: rayon::ThreadPool,
     ahead: Ahead,
-    built: HashMap<Slot, Placed>,
+    built: HashMap<Slot, BuildDir>,
     folders_made: usize,
     turns: Turns,
     claim: Claim,
@@ -148,7 +148,7 @@ impl Server {
         let turns = Turns::of_this_machine();
         // A candidate may itself run tune, which must not wait for the turn that it is part of.
         // SAFETY: as above.
-        unsafe { std::env::set_var(turns::FOLDER_VARIABLE, scratch.path()) };
+        unsafe { std::env::set_var(device_lock::FOLDER_VARIABLE, scratch.path()) };
         let problem = assignment.problem()?;
         if problem.file.program().is_some() {
             // Generated kernels heed it, and here their threads are a knob.
@@ -251,7 +251,7 @@ impl Server {
         verified.and(answer)
     }
 
-    fn place(&mut self, candidate: Candidate) -> Result<Placed, Error> {
+    fn place(&mut self, candidate: Candidate) -> Result<BuildDir, Error> {
         self.folders_made += 1;
         candidate.place(self.scratch.path().join(self.folders_made.to_string()))
     }
@@ -268,21 +268,23 @@ impl Server {
         let mut ready = Vec::new();
         for (slot, candidate) in candidates {
             ready.push(match self.ahead.take(&candidate) {
-                Some((placed, result)) => (slot, placed, Some(result)),
+                Some((build_dir, result)) => (slot, build_dir, Some(result)),
                 None => (slot, self.place(candidate)?, None),
             });
         }
         let mut results: Vec<_> = self.builders.install(|| {
             let each = ready.par_iter().with_max_len(1);
-            each.map(|(_, placed, known)| known.clone().unwrap_or_else(|| session.build(placed)))
-                .collect()
+            each.map(|(_, build_dir, known)| {
+                known.clone().unwrap_or_else(|| session.build(build_dir))
+            })
+            .collect()
         });
-        let placed: Vec<_> = ready
+        let build_dir: Vec<_> = ready
             .into_iter()
-            .map(|(slot, placed, _)| (slot, placed))
+            .map(|(slot, build_dir, _)| (slot, build_dir))
             .collect();
-        let slots: Vec<_> = placed.iter().map(|(slot, _)| *slot).collect();
-        self.built.extend(placed);
+        let slots: Vec<_> = build_dir.iter().map(|(slot, _)| *slot).collect();
+        self.built.extend(build_dir);
         self.check_room(slots.into_iter(), &results)?;
         for failure in results
             .iter_mut()
@@ -302,11 +304,11 @@ impl Server {
         let Some(builder) = session.builder() else {
             return Ok(());
         };
-        let placed = candidates
+        let build_dir = candidates
             .into_iter()
             .map(|candidate| self.place(candidate))
             .collect::<Result<_, _>>()?;
-        self.ahead = Ahead::start(&self.builders, builder, placed, turn.clone());
+        self.ahead = Ahead::start(&self.builders, builder, build_dir, turn.clone());
         Ok(())
     }
 
@@ -316,11 +318,11 @@ impl Server {
         jobs: &[(Slot, Job)],
         watch: &mut dyn Watch,
     ) -> Result<Vec<Outcome>, Error> {
-        let placed: Vec<_> = jobs
+        let build_dir: Vec<_> = jobs
             .iter()
             .map(|(slot, job)| (&self.built[slot], job))
             .collect();
-        let mut outcomes = session.evaluate(&placed, watch);
+        let mut outcomes = session.evaluate(&build_dir, watch);
         self.check_room(jobs.iter().map(|(slot, _)| *slot), &outcomes)?;
         let reads = self.reader.reads()?;
         for outcome in &mut outcomes {
@@ -339,10 +341,10 @@ impl Server {
         watch: &mut dyn Watch,
     ) -> Result<Outcome, Error> {
         let mut arrays = self.load(&execution.inputs)?;
-        let placed = self.place(execution.candidate)?;
+        let build_dir = self.place(execution.candidate)?;
         let outcome = session
-            .build(&placed)
-            .and_then(|()| session.execute(&placed, &mut arrays, execution.first_step, watch));
+            .build(&build_dir)
+            .and_then(|()| session.execute(&build_dir, &mut arrays, execution.first_step, watch));
         watch.expect_progress(None);
         if outcome.is_ok() {
             for (place, path) in &execution.outputs {

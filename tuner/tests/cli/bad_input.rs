@@ -29,6 +29,11 @@ fn bad_space_files() {
             format!("{HEAT}\n[search]\nconstraints = ['time_depth < 0']"),
             "time_depth < 0",
         ),
+        (format!("{HEAT}\n[params.cdua]"), "did you mean `cuda`"),
+        (
+            format!("{HEAT}\n[backend.opencl]\narch = 'sm_90'"),
+            "unknown key `arch` in [backend.opencl]",
+        ),
         (format!("{HEAT}\n[search]\nstrategy = 'luck'"), "luck"),
         (
             format!("{HEAT}\n[backend.cpu]\nflags = ['-fno-such-flag']"),

@@ -10,7 +10,7 @@ use crate::overnight::{METRIC, SEARCH, is_equipped, join, signal, spawn};
 use crate::own_commands::scripted;
 use crate::{Project, finish};
 
-/// Logs where each run is. The first run of `x = 9` names its job and its keeper, and then hangs.
+/// Logs where each run is. The first run of `x = 9` names its job and its supervisor, and then hangs.
 fn logging() -> Project {
     let script = r#"echo "$SLURMD_NODENAME$SIDE $1" >> "$HERE/log"
         [ $1 = 9 ] && mkdir "$HERE/once" && echo $SLURM_JOB_ID $(cut -d' ' -f4 /proc/$PPID/stat) > "$HERE/hung" && sleep 600
@@ -44,7 +44,7 @@ fn local_workers_run_at_once_where_trials_allow() {
 }
 
 #[test]
-fn a_lost_keeper_is_replaced_and_only_a_crash_is_blamed() {
+fn a_lost_supervisor_is_replaced_and_only_a_crash_is_blamed() {
     let project = logging();
     let search = spawn(project.command(SEARCH).args([
         "--launcher",

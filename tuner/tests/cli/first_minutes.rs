@@ -114,8 +114,9 @@ fn a_file_as_people_save_it_is_the_same_problem() {
         .replace(" = ", "\t=\t")
         .replace('\n', "\r\n");
     project.write("mes données/été 1.toml", &format!("\u{feff}{untidy}"));
+    // The manifest also notes where the space file lies.
     let export = "export --config time_depth=2";
     project.shell(&format!(
-        "tune {export} --space heat.toml --out clean; tune {export} --space 'mes données/été 1.toml' --backend CPU --out 'à part'; diff -r clean 'à part'"
+        "tune {export} --space heat.toml --out clean; tune {export} --space 'mes données/été 1.toml' --backend CPU --out 'à part'; diff -r -x tune-export.json clean 'à part'"
     ));
 }

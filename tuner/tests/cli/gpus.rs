@@ -205,7 +205,7 @@ fn the_cuda_runtime_survives_a_fault_prunes_spills_and_reads_energy() {
     let (project, root) = (wave(), Path::new(env!("CARGO_MANIFEST_DIR")));
     let (fixtures, emulator) = (
         root.join("tests/cli/fixtures/cuda"),
-        root.join("../backends/src/gpu/emulator"),
+        root.join("../backends/src/runners/gpu/emulator"),
     );
     let mut build = Command::new("c++");
     build

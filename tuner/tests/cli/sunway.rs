@@ -26,7 +26,10 @@ fn on_stand_ins(project: &Project, words: &str) -> Command {
     let mut command = project.command(words);
     command
         .env("PATH", path)
-        .env("EMULATOR", tuner.join("../backends/src/sunway/emulator"))
+        .env(
+            "EMULATOR",
+            tuner.join("../backends/src/runners/sunway/emulator"),
+        )
         .env("NOTES", project.folder.path());
     command
 }

@@ -13,7 +13,9 @@ const TRIALS: usize = 17;
 fn project() -> Project {
     let project = Project::new();
     let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/fixtures/format-1");
-    project.shell(&format!("cp '{fixtures}'/* . && gunzip tune.db.gz"));
+    project.shell(&format!(
+        "cp '{fixtures}'/* . && gunzip <results.db.gz >tune.db"
+    ));
     let here = &project.json("space --space heat.toml")["device"];
     let change = "UPDATE settings SET device = ? WHERE device = 'AMD EPYC, 2 threads'";
     database(&project)

@@ -79,14 +79,7 @@ static void restore(void **arrays) {
     for (int a = 0; a < COUNT; a++) memcpy(arrays[a], initial[a], bytes_of(a));
 }
 
-static void run_tuned(void **arrays, long steps) {
-    (void)steps;
-    restore(arrays);
-    @NAME@_plan *plan = @NAME@_create(@OPTIONS@);
-    if (!plan || @NAME@_run(plan, @ARGUMENTS@)) require(0, @NAME@_error());
-    @NAME@_destroy(plan);
-}
-
+@RUN_TUNED@
 static void run_plain(void **arrays, long steps) {
     (void)steps;
     restore(arrays);

@@ -9,11 +9,11 @@ use backends::{Candidate, Fault, Job, Outcome};
 use results::{Attempt, Status, TrialId};
 use spaces::Config;
 
-use super::crew::{Answer, Event, Lane, MOST_LOSSES, Step};
-use super::ledger::{attempt_of, object_of, vet};
+use super::history::{attempt_of, object_of, vet};
 use super::limits::BASELINE_RUNS;
 use super::pruning::{self, Pruning};
 use super::screen::Screen;
+use super::workers::{Answer, Event, MOST_LOSSES, Slot, Step};
 use super::{Ending, FAILURE_STREAK, Figures, State};
 use crate::error::Result;
 use crate::interrupt;
@@ -34,7 +34,7 @@ struct Item {
 /// What one executor is working through. It builds all at once and only then times, so that no
 /// compiler competes with a timing, unless the plan builds ahead.
 struct Batch {
-    /// By slot, until each has its outcome.
+    /// By number, until each has its outcome.
     items: BTreeMap<usize, Item>,
     /// The evaluation under way.
     jobs: Vec<(usize, Job)>,
@@ -52,11 +52,11 @@ pub struct Exploration<'s, 'a, 'b> {
     again: std::vec::IntoIter<Config>,
     /// The last stored trial that the searcher has heard of.
     told: TrialId,
-    batches: BTreeMap<Lane, Batch>,
+    batches: BTreeMap<Slot, Batch>,
     /// Those whose executor was lost.
     retries: VecDeque<Item>,
     /// Batches that an executor has begun to build, and takes next.
-    ahead: BTreeMap<Lane, Vec<Item>>,
+    ahead: BTreeMap<Slot, Vec<Item>>,
     /// Configurations that wait for the outcome of their source.
     repeats: Vec<(Config, String)>,
     /// Those left untried, since their source has been. They become trials if nothing else is left.
@@ -98,11 +98,13 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
     pub fn run(mut self) -> Result<Ending> {
         loop {
             interrupt::check()?;
-            let (ending, has_leader) = (self.ending(), self.state.ledger.fastest.is_some());
+            let (ending, has_leader) = (self.ending(), self.state.history.fastest.is_some());
             let search = &mut self.state.search;
-            search.crew.stop_at(search.limits.end_of_trials(has_leader));
-            if let Some(lane) = search.crew.idle()
-                && self.employ(lane, ending)?
+            search
+                .workers
+                .stop_at(search.limits.end_of_trials(has_leader));
+            if let Some(slot) = search.workers.idle()
+                && self.employ(slot, ending)?
             {
                 continue;
             }
@@ -112,9 +114,9 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             {
                 return Ok(ending);
             }
-            match self.state.search.crew.wait()? {
-                Event::Answered(lane, answer) => self.advance(lane, answer)?,
-                Event::Lost(lane, why) => self.take_back(lane, &why)?,
+            match self.state.search.workers.wait()? {
+                Event::Answered(slot, answer) => self.advance(slot, answer)?,
+                Event::Lost(slot, why) => self.take_back(slot, &why)?,
                 Event::Note(text) => self.state.search.observer.note(&text),
                 Event::Ready => {}
             }
@@ -125,7 +127,7 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
     fn ending(&self) -> Option<Ending> {
         let hopeless = self.state.search.limits.gives_up
             && self.is_suspect()
-            && self.state.ledger.fastest.is_none();
+            && self.state.history.fastest.is_none();
         match self.ending {
             Some(Ending::Broken) => self.ending,
             _ if self.pending == 0 && self.state.trials_left() == 0 => Some(Ending::Budget),
@@ -146,14 +148,14 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
     }
 
     /// Finds work for an idle executor. False if there is none.
-    fn employ(&mut self, lane: Lane, ending: Option<Ending>) -> Result<bool> {
+    fn employ(&mut self, slot: Slot, ending: Option<Ending>) -> Result<bool> {
         if self.should_retry(ending) && !self.retries.is_empty() {
             // Alone, so that a candidate that does end its executor takes no other with it.
             let item = self.retries.pop_front();
-            self.start(lane, Vec::from_iter(item));
+            self.start(slot, Vec::from_iter(item));
         } else if let Some(candidate) = self.control_if_due(ending)? {
             self.start(
-                lane,
+                slot,
                 vec![Item {
                     config: None,
                     code: candidate.hash(),
@@ -162,16 +164,16 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
                 }],
             );
         } else if self.should_retry(ending)
-            && let Some(items) = self.ahead.remove(&lane)
+            && let Some(items) = self.ahead.remove(&slot)
         {
-            self.start(lane, items);
+            self.start(slot, items);
         } else if self.should_retry(ending) && self.batches.is_empty() {
             // They were meant for an executor that has nothing to do either.
             let items = self.ahead.pop_first().map(|(_, items)| items);
-            self.start(lane, items.unwrap_or_default());
+            self.start(slot, items.unwrap_or_default());
         } else if ending.is_none() {
             let items = self.propose()?;
-            self.start(lane, items);
+            self.start(slot, items);
             self.record_repeats()?;
         } else {
             return Ok(false);
@@ -194,16 +196,16 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             self.state.last_batch + runs.unwrap_or_default(),
         );
         let is_last =
-            self.batches.is_empty() && self.state.ledger.evaluated >= TRIALS_FOR_LAST_READING;
-        let due = self.state.patrol()?.filter(|patrol| match ending {
+            self.batches.is_empty() && self.state.history.evaluated >= TRIALS_FOR_LAST_READING;
+        let due = self.state.monitor()?.filter(|monitor| match ending {
             _ if suspect => true,
-            None => patrol.is_due(likely_cost),
-            Some(_) => is_last && patrol.has_begun(),
+            None => monitor.is_due(likely_cost),
+            Some(_) => is_last && monitor.has_begun(),
         });
-        Ok(due.map(|patrol| patrol.control.clone()))
+        Ok(due.map(|monitor| monitor.control.clone()))
     }
 
-    fn start(&mut self, lane: Lane, items: Vec<Item>) {
+    fn start(&mut self, slot: Slot, items: Vec<Item>) {
         let Some(first) = items.first() else { return };
         let batch = Batch {
             is_reading: first.config.is_none(),
@@ -214,43 +216,43 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             jobs: Vec::new(),
             started: Instant::now(),
         };
-        self.state.search.crew.start(
-            lane,
+        self.state.search.workers.start(
+            slot,
             if batch.is_reading {
                 Step::Verify
             } else {
                 batch.build()
             },
         );
-        self.batches.insert(lane, batch);
+        self.batches.insert(slot, batch);
     }
 
     /// Stores what an answer settles, and starts the batch's next step.
-    fn advance(&mut self, lane: Lane, answer: Answer) -> Result<()> {
+    fn advance(&mut self, slot: Slot, answer: Answer) -> Result<()> {
         // Without a batch, it answers a step that an earlier exploration gave up.
-        let Some(batch) = self.batches.get_mut(&lane) else {
+        let Some(batch) = self.batches.get_mut(&slot) else {
             return Ok(());
         };
         let outcomes: Vec<(usize, Option<Job>, Outcome)> = match answer {
             Answer::Prepared(_) | Answer::Verified => {
-                self.state.search.crew.start(lane, batch.build());
+                self.state.search.workers.start(slot, batch.build());
                 return Ok(());
             }
             Answer::Foreseen => Vec::new(),
             Answer::Built(results) => (0..)
                 .zip(results)
-                .filter_map(|(slot, built)| Some((slot, None, Err(built.err()?))))
+                .filter_map(|(number, built)| Some((number, None, Err(built.err()?))))
                 .collect(),
             Answer::Evaluated(outcomes) => batch
                 .jobs
                 .drain(..)
                 .zip(outcomes)
-                .map(|((slot, job), outcome)| (slot, Some(job), outcome))
+                .map(|((number, job), outcome)| (number, Some(job), outcome))
                 .collect(),
         };
         let settled: Vec<_> = outcomes
             .into_iter()
-            .filter_map(|(slot, job, outcome)| Some((batch.items.remove(&slot)?, job, outcome)))
+            .filter_map(|(number, job, outcome)| Some((batch.items.remove(&number)?, job, outcome)))
             .collect();
         let took = batch.started.elapsed();
         for (item, job, outcome) in settled {
@@ -263,23 +265,23 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
                 None => self.take_reading(&item.code, outcome, took)?,
             }
         }
-        if self.look_ahead(lane)? {
+        if self.look_ahead(slot)? {
             return Ok(());
         }
-        self.evaluate_next(lane)
+        self.evaluate_next(slot)
     }
 
     /// Has an executor start to build its next batch, if that is due.
-    fn look_ahead(&mut self, lane: Lane) -> Result<bool> {
+    fn look_ahead(&mut self, slot: Slot) -> Result<bool> {
         let is_due = |batch: &mut Batch| {
             batch
                 .looks_ahead_at
                 .take_if(|at| (1..=*at).contains(&batch.items.len()))
                 .is_some()
         };
-        if !self.batches.get_mut(&lane).is_some_and(is_due)
+        if !self.batches.get_mut(&slot).is_some_and(is_due)
             || self.ending().is_some()
-            || self.ahead.contains_key(&lane)
+            || self.ahead.contains_key(&slot)
         {
             return Ok(false);
         }
@@ -287,21 +289,21 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
         if items.is_empty() {
             return Ok(false);
         }
-        self.state.search.crew.start(
-            lane,
+        self.state.search.workers.start(
+            slot,
             Step::Foresee(items.iter().map(|item| item.candidate.clone()).collect()),
         );
-        self.ahead.insert(lane, items);
+        self.ahead.insert(slot, items);
         Ok(true)
     }
 
-    fn evaluate_next(&mut self, lane: Lane) -> Result<()> {
-        let Some(mut batch) = self.batches.remove(&lane) else {
+    fn evaluate_next(&mut self, slot: Slot) -> Result<()> {
+        let Some(mut batch) = self.batches.remove(&slot) else {
             return Ok(());
         };
         let State {
             search,
-            ledger,
+            history,
             rough_baseline,
             last_batch,
             run,
@@ -315,7 +317,7 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             return self.record_repeats();
         }
         // Under another objective, a slow candidate is no clear loser.
-        let to_beat = ledger.fastest.filter(|_| search.objective.is_time());
+        let to_beat = history.fastest.filter(|_| search.objective.is_time());
         let job = match batch.is_reading {
             true => search.limits.reading_job(*rough_baseline),
             false if search.figures == Figures::Predicted => Job {
@@ -323,50 +325,52 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
                 ..search.limits.check_job()
             },
             false => Job {
-                patience: (ledger.fastest.is_none() && rough_baseline.is_none())
+                patience: (history.fastest.is_none() && rough_baseline.is_none())
                     .then(|| {
                         search
                             .limits
-                            .patience(ledger.statuses.get(&Status::Timeout).copied().unwrap_or(0))
+                            .patience(history.statuses.get(&Status::Timeout).copied().unwrap_or(0))
                     })
                     .flatten(),
                 ..search.limits.search_job(to_beat, *rough_baseline)
             },
         };
-        let slots = batch.items.keys().take(search.crew.capabilities().batch);
-        let times = (pruning::bar(ledger), *rough_baseline);
-        let job_for = |slot: &usize| {
-            let config = batch.items[slot]
+        let numbers = batch.items.keys().take(search.workers.capabilities().batch);
+        let times = (pruning::bar(history), *rough_baseline);
+        let job_for = |number: &usize| {
+            let config = batch.items[number]
                 .config
                 .as_ref()
                 .filter(|_| search.objective.is_time());
             let short_run = config.and_then(|config| {
                 self.pruning
-                    .short_run(search.plan, config, ledger.tried(), times)
+                    .short_run(search.plan, config, history.tried(), times)
             });
-            (*slot, Job { short_run, ..job })
+            (*number, Job { short_run, ..job })
         };
-        batch.jobs = slots.map(job_for).collect();
-        if let ([(slot, _)], Some(run), true) = (&batch.jobs[..], *run, *is_wary)
-            && let Some(config) = &batch.items[slot].config
+        batch.jobs = numbers.map(job_for).collect();
+        if let ([(number, _)], Some(run), true) = (&batch.jobs[..], *run, *is_wary)
+            && let Some(config) = &batch.items[number].config
         {
             search.store.note_under_way(run, &object_of(config))?;
         }
-        search.crew.start(lane, Step::Evaluate(batch.jobs.clone()));
-        self.batches.insert(lane, batch);
+        search
+            .workers
+            .start(slot, Step::Evaluate(batch.jobs.clone()));
+        self.batches.insert(slot, batch);
         Ok(())
     }
 
     /// Keeps the batch of a lost executor for another.
-    fn take_back(&mut self, lane: Lane, why: &str) -> Result<()> {
-        let Some(batch) = self.batches.remove(&lane) else {
+    fn take_back(&mut self, slot: Slot, why: &str) -> Result<()> {
+        let Some(batch) = self.batches.remove(&slot) else {
             return Ok(());
         };
         self.state.search.observer.lost(why);
         for mut item in batch.items.into_values() {
             item.losses += 1;
             match &item.config {
-                None => self.rest_patrol(batch.started.elapsed()),
+                None => self.rest_monitor(batch.started.elapsed()),
                 Some(_) if item.losses < MOST_LOSSES => self.retries.push_back(item),
                 Some(config) => {
                     let log = format!(
@@ -379,16 +383,16 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
         self.record_repeats()
     }
 
-    fn rest_patrol(&mut self, took: Duration) {
+    fn rest_monitor(&mut self, took: Duration) {
         self.since_reading = 0;
         self.state
-            .patrol
+            .monitor
             .iter_mut()
-            .for_each(|patrol| patrol.rest(took));
+            .for_each(|monitor| monitor.rest(took));
     }
 
     fn take_reading(&mut self, code: &str, outcome: Outcome, took: Duration) -> Result<()> {
-        self.rest_patrol(took);
+        self.rest_monitor(took);
         match vet(outcome) {
             Ok(measurement) => {
                 self.streak.1.clear();
@@ -424,7 +428,7 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
 
     fn record_repeats(&mut self) -> Result<()> {
         for (config, code) in std::mem::take(&mut self.repeats) {
-            match self.state.ledger.repeat(&config, &code)? {
+            match self.state.history.repeat(&config, &code)? {
                 Some(attempt) => self.record(&config, attempt)?,
                 None => self.repeats.push((config, code)),
             }

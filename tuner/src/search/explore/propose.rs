@@ -5,7 +5,7 @@ use spaces::Config;
 
 use super::{Exploration, Item};
 use crate::error::Result;
-use crate::search::ledger::attempt_of;
+use crate::search::history::attempt_of;
 use crate::search::{Ending, Figures};
 use crate::strategy::Kind;
 
@@ -23,12 +23,12 @@ impl Exploration<'_, '_, '_> {
         let Capabilities {
             parallel_builds,
             batch,
-        } = search.crew.capabilities();
+        } = search.workers.capabilities();
         let for_learning = search
             .limits
             .budget
             .map_or(usize::MAX, |budget| (budget / FEWEST_BATCHES).max(2));
-        let fair_share = (self.state.trials_left() - self.pending).div_ceil(search.crew.size());
+        let fair_share = (self.state.trials_left() - self.pending).div_ceil(search.workers.size());
         parallel_builds.min(for_learning).max(batch).min(fair_share)
     }
 
@@ -59,10 +59,10 @@ impl Exploration<'_, '_, '_> {
             && objective.is_time();
         let mut passes_left = if is_guided { MOST_PASSED_OVER } else { 0 };
         while let Some(config) = self.ask(turn) {
-            let candidate = plan.generate(&config);
+            let candidate = plan.generate(&config).map_err(|refusal| refusal.0);
             let twin = match &candidate {
                 Ok(candidate) if passes_left > 0 => {
-                    self.state.ledger.with_source(&candidate.hash())?
+                    self.state.history.with_source(&candidate.hash())?
                 }
                 _ => None,
             };
@@ -74,7 +74,7 @@ impl Exploration<'_, '_, '_> {
             passes_left -= 1;
         }
         Ok(self.passed_over.pop().map(|config| {
-            let candidate = plan.generate(&config);
+            let candidate = plan.generate(&config).map_err(|refusal| refusal.0);
             (config, candidate)
         }))
     }
@@ -83,13 +83,13 @@ impl Exploration<'_, '_, '_> {
     pub(super) fn propose(&mut self) -> Result<Vec<Item>> {
         let (searcher, objective) = (&mut self.searcher, self.state.search.objective);
         let plan = self.state.search.plan;
-        self.told = self.state.ledger.scan(self.told, |entry| {
+        self.told = self.state.history.scan(self.told, |entry| {
             plan.learn(&entry.config, &entry.metrics);
             self.pruning.learn(plan, &entry);
             searcher.tell(&entry.config, objective.outcome(&entry))
         })?;
         let size = self.batch_size();
-        let turns = (self.state.ledger.tried() + self.pending..).take(size);
+        let turns = (self.state.history.tried() + self.pending..).take(size);
         let proposals: Vec<Proposal> = turns
             .map_while(|turn| self.ask_for_new_source(turn).transpose())
             .collect::<Result<_>>()?;
@@ -119,7 +119,7 @@ impl Exploration<'_, '_, '_> {
                 .chain(self.ahead.values().flatten())
                 .chain(&items)
                 .any(|item| item.config.is_some() && item.code == code);
-            if under_way || self.state.ledger.repeat(&config, &code)?.is_some() {
+            if under_way || self.state.history.repeat(&config, &code)?.is_some() {
                 self.repeats.push((config, code));
             } else {
                 items.push(Item {

@@ -11,7 +11,7 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     let length = a.len().min(b.len());
     let ((a, a_rest), (b, b_rest)) = (a[..length].as_chunks::<8>(), b[..length].as_chunks::<8>());
     let sums = a.iter().zip(b).fold([0.0; 8], |sums, (a, b)| {
-        std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane])
+        std::array::from_fn(|slot| sums[slot] + a[slot] * b[slot])
     });
     sums.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f64>()
 }

@@ -1,0 +1,15 @@
+//! What can be known of a program without changing it.
+
+pub mod bounds;
+pub mod dependences;
+pub mod footprint;
+mod groups;
+mod program;
+mod work;
+
+pub use bounds::SymbolicBounds;
+pub use dependences::{Access, Skew};
+pub use footprint::Reach;
+pub use groups::TilingGroup;
+pub use program::ProgramAnalysis;
+pub use work::{Work, constant_limits, limit_repeated_work, main_reductions, trips};

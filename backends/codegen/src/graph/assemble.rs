@@ -1,0 +1,381 @@
+//! Turns fusion choices into a graph, or says why they are not legal.
+
+use std::collections::BTreeMap;
+
+use spaces::program::{Role, Source};
+
+use super::storage::overwritten_too_early;
+use crate::Refusal;
+use crate::analysis::SymbolicBounds;
+use crate::analysis::dependences::{accesses, skews};
+use crate::expr::{Id, Node, Var, cells, hull};
+use crate::graph::{
+    Body, Choices, Formula, Fusion, Graph, Nest, Output, Pipeline, Stage, Storage, Temporary,
+};
+use crate::transform::{hoist_invariants, inline, snapshot, split_reductions};
+
+/// A temporary with more cells than this many times the largest array's is never stored whole.
+const LARGEST_STORED: f64 = 64.0;
+
+impl Pipeline {
+    /// Arranges the program. The error says, in the user's terms, which choice is illegal.
+    pub fn arrange(&self, choices: &Choices) -> Result<Graph, Refusal> {
+        let mut pipeline = self.clone();
+        split_reductions(&mut pipeline, &choices.parts);
+        inline(&mut pipeline, |number| {
+            choices.fusion.get(number) == Some(&Fusion::Cell)
+        })?;
+        // After inlining, which brings more of a formula into view.
+        if choices.hoist {
+            hoist_invariants(&mut pipeline);
+        }
+        let mut assembly = Assembly { pipeline, choices };
+        loop {
+            assembly.pipeline.find_domains();
+            let (prologue, step) = assembly.stages()?;
+            let stages: Vec<Stage> = step
+                .iter()
+                .map(|step_stage| step_stage.stage.clone())
+                .collect();
+            match overwritten_too_early(&assembly.pipeline, &stages) {
+                Some(array) => snapshot(&mut assembly.pipeline, array),
+                None => return assembly.finish(prologue, step, &stages),
+            }
+        }
+    }
+
+    /// Whether a temporary is read over a small enough box to be kept in memory.
+    pub fn can_store(&self, formula: &Formula) -> bool {
+        let largest = self
+            .program
+            .arrays
+            .iter()
+            .map(|array| array.shape.iter().product::<usize>())
+            .max();
+        let limit = (LARGEST_STORED * largest.unwrap_or(1) as f64).max(1e7);
+        let tuned = |symbolic: &SymbolicBounds| {
+            symbolic.tuned.iter().map(|length| *length as f64).product()
+        };
+        formula
+            .symbolic
+            .as_ref()
+            .map_or_else(|| cells(&formula.domain), tuned)
+            <= limit
+            && formula.domain.iter().all(|span| span.magnitude() < 1 << 30)
+    }
+}
+
+struct Assembly<'a> {
+    pipeline: Pipeline,
+    choices: &'a Choices,
+}
+
+/// A stage of the step.
+struct StepStage {
+    stage: Stage,
+    /// Its body before it was fitted to the cells that it computes, which a later array may join.
+    unfitted: Body,
+    /// Whether it shares its tiles with the last array's stage before it.
+    joins: bool,
+}
+
+impl Assembly<'_> {
+    fn fusion(&self, target: Source) -> Fusion {
+        let statements = &self.pipeline.program.statements;
+        let statement = match target {
+            Source::Array { array, .. } => statements
+                .iter()
+                .position(|statement| statement.array == Some(array)),
+            Source::Temporary(number) => Some(number),
+            Source::Table(_) => None,
+        };
+        // Temporaries that a transformation added lie beyond the statements, and are stored.
+        statement
+            .and_then(|number| self.choices.fusion.get(number))
+            .copied()
+            .unwrap_or(Fusion::Apart)
+    }
+
+    /// The stages that run before the first step, and those of a step.
+    fn stages(&mut self) -> Result<(Vec<Stage>, Vec<StepStage>), Refusal> {
+        let varying = self.pipeline.varying();
+        let stepped = self.pipeline.program.steps.is_some();
+        let (mut prologue, mut step) = (Vec::new(), Vec::<StepStage>::new());
+        let mut per_tile: BTreeMap<usize, Formula> = BTreeMap::new();
+        for formula in self.pipeline.formulas.clone() {
+            let fusion = self.fusion(formula.target);
+            if let Source::Temporary(number) = formula.target {
+                if formula.computed.is_none() {
+                    continue;
+                }
+                if !self.pipeline.can_store(&formula) {
+                    return Err(refusal!(
+                        "`{}` is read over too large a box to be kept in memory",
+                        formula.name
+                    ));
+                }
+                if fusion == Fusion::Tile {
+                    per_tile.insert(number, formula);
+                    continue;
+                }
+            }
+            let mut body = self.pipeline.body(&formula);
+            let is_array = matches!(formula.target, Source::Array { .. });
+            let mut joins = is_array && fusion == Fusion::Tile;
+            if is_array && fusion == Fusion::Cell {
+                (body, joins) = self.share_a_body(&mut step, body)?;
+            }
+            let stage = self.pipeline.stage(body.clone(), &per_tile)?;
+            if stepped && !is_array && !varying.contains(&formula.target) {
+                prologue.push(stage);
+            } else {
+                step.push(StepStage {
+                    stage,
+                    unfitted: body,
+                    joins,
+                });
+            }
+        }
+        Ok((prologue, step))
+    }
+
+    /// Takes the last array's stage out of `step`, and joins its body with `later`.
+    fn share_a_body(
+        &mut self,
+        step: &mut Vec<StepStage>,
+        later: Body,
+    ) -> Result<(Body, bool), Refusal> {
+        let refuse = |reason: &str| {
+            Err(refusal!(
+                "`{}` cannot share a loop body with the array before it: {reason}",
+                later.name
+            ))
+        };
+        let Some(place) = step
+            .iter()
+            .rposition(|step_stage| is_array_stage(&step_stage.stage))
+        else {
+            return refuse("there is none");
+        };
+        let StepStage {
+            unfitted: mut body,
+            joins,
+            ..
+        } = step.remove(place);
+        let corners = |body: &Body| body.symbolic.clone().map(|symbolic| symbolic.domain);
+        if body.domain != later.domain
+            || corners(&body) != corners(&later)
+            || body
+                .outputs
+                .iter()
+                .chain(&later.outputs)
+                .any(|output| self.is_recording(output.target))
+        {
+            return refuse("their shapes differ");
+        }
+        let between = step[place..]
+            .iter()
+            .flat_map(|step_stage| step_stage.stage.bodies());
+        let is_new = |source: Source| body.outputs.iter().any(|output| output.target == source);
+        if between
+            .flat_map(|body| body.reads(&self.pipeline.dag))
+            .any(|read| is_new(read.0))
+        {
+            return refuse("a stored temporary needs all of that array first");
+        }
+        for output in later.outputs.clone() {
+            let value = self.forward(&body, output.value);
+            body.outputs.push(Output { value, ..output });
+        }
+        Ok((
+            Body {
+                name: format!("{}_{}", body.name, later.name),
+                computed: hull(&body.computed, &later.computed),
+                symbolic: SymbolicBounds::hull(
+                    &mut self.pipeline.dag,
+                    body.symbolic.as_ref(),
+                    later.symbolic.as_ref(),
+                ),
+                ..body
+            },
+            joins,
+        ))
+    }
+
+    /// Takes what `body` has just computed for this cell from registers.
+    fn forward(&mut self, body: &Body, value: Id) -> Id {
+        let dag = &mut self.pipeline.dag;
+        let results = body.results(dag);
+        dag.replace_reads(&[value], |_, _, source, at| {
+            let found = body
+                .outputs
+                .iter()
+                .position(|output| output.target == source && output.at == at);
+            found.map(|output| results[output])
+        })[0]
+    }
+
+    fn finish(
+        mut self,
+        prologue: Vec<Stage>,
+        step: Vec<StepStage>,
+        stages: &[Stage],
+    ) -> Result<Graph, Refusal> {
+        let mut storage = Storage::for_fields(&self.pipeline, stages);
+        let mut groups: Vec<Vec<Stage>> = Vec::new();
+        for StepStage {
+            mut stage, joins, ..
+        } in step
+        {
+            stage.last_step_only = self.is_never_read(&stage, stages);
+            let previous_array = groups
+                .iter()
+                .rposition(|group| group.iter().any(is_array_stage));
+            let first = if self.choices.time_blocked {
+                Some(0)
+            } else {
+                previous_array.filter(|_| joins)
+            };
+            let mut group: Vec<Stage> = groups
+                .drain(first.unwrap_or(groups.len())..)
+                .flatten()
+                .collect();
+            group.push(stage);
+            groups.push(group);
+        }
+        let prologue = prologue
+            .into_iter()
+            .map(|stage| self.nest(&storage, vec![stage], false))
+            .collect::<Result<Vec<_>, _>>()?;
+        let repeats = self.choices.time_blocked;
+        let nests = groups
+            .into_iter()
+            .map(|group| self.nest(&storage, group, repeats))
+            .collect::<Result<Vec<_>, _>>()?;
+        let temporaries = self.temporaries();
+        storage.place_temporaries(&temporaries, &prologue, &nests);
+        Ok(Graph {
+            dag: self.pipeline.dag,
+            counters: self.pipeline.counters,
+            prologue,
+            nests,
+            storage,
+            temporaries,
+        })
+    }
+
+    fn nest(
+        &mut self,
+        storage: &Storage,
+        stages: Vec<Stage>,
+        repeats: bool,
+    ) -> Result<Nest, Refusal> {
+        let (first, rest) = stages.split_first().expect("a nest starts with a stage");
+        let names = || {
+            stages
+                .iter()
+                .map(|stage| format!("`{}`", stage.body.name))
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let alike =
+            |stage: &Stage| stage.body.rank() == first.body.rank() && !stage.body.is_partial;
+        if (repeats || !rest.is_empty()) && (first.body.rank() == 0 || !stages.iter().all(alike)) {
+            return Err(refusal!(
+                "{} cannot share tiles: they do not have the same axes",
+                names()
+            ));
+        }
+        let bounds = rest
+            .iter()
+            .fold(first.body.domain.clone(), |bounds, stage| {
+                hull(&bounds, &stage.body.domain)
+            });
+        let symbolic = rest
+            .iter()
+            .fold(first.body.symbolic.clone(), |symbolic, stage| {
+                SymbolicBounds::hull(
+                    &mut self.pipeline.dag,
+                    symbolic.as_ref(),
+                    stage.body.symbolic.as_ref(),
+                )
+            });
+        let accesses = accesses(&mut self.pipeline, &stages);
+        let skews = skews(
+            &self.pipeline,
+            storage,
+            &stages,
+            &accesses,
+            (&bounds, symbolic.as_ref()),
+            repeats,
+        );
+        if (repeats || !rest.is_empty()) && skews.iter().all(Option::is_none) {
+            return Err(refusal!(
+                "{} cannot share tiles: a cell depends on others far away along every axis",
+                names()
+            ));
+        }
+        Ok(Nest {
+            stages,
+            bounds,
+            symbolic,
+            skews,
+            accesses,
+        })
+    }
+
+    fn is_never_read(&self, stage: &Stage, stages: &[Stage]) -> bool {
+        let dag = &self.pipeline.dag;
+        let is_read = |array| {
+            let mut reads = stages
+                .iter()
+                .flat_map(Stage::bodies)
+                .flat_map(|body| body.reads(dag));
+            reads.any(|read| matches!(read.0, Source::Array { array: other, .. } if other == array))
+        };
+        stage.body.outputs.iter().all(|output| {
+            match (output.target, self.pipeline.role(output.target)) {
+                (Source::Array { array, .. }, Some(Role::Field { levels: 1 })) => {
+                    !is_read(array) && !dag.depends(output.valid, Var::Step)
+                }
+                _ => false,
+            }
+        })
+    }
+
+    fn temporaries(&self) -> BTreeMap<usize, Temporary> {
+        let describe = |formula: &Formula| {
+            let (Source::Temporary(number), Some(cells)) =
+                (formula.target, formula.computed.clone())
+            else {
+                return None;
+            };
+            // A plain copy of an array needs no wider cells than the array has.
+            let element = match *self.pipeline.dag.node(formula.value) {
+                Node::Read {
+                    source: Source::Array { array, .. },
+                    ..
+                } => self.pipeline.program.arrays[array].element,
+                _ => self.pipeline.dag.ty(formula.value).element(),
+            };
+            Some((
+                number,
+                Temporary {
+                    name: formula.name.clone(),
+                    element,
+                    cells,
+                    symbolic: formula.symbolic.clone(),
+                },
+            ))
+        };
+        self.pipeline.formulas.iter().filter_map(describe).collect()
+    }
+
+    fn is_recording(&self, target: Source) -> bool {
+        matches!(self.pipeline.role(target), Some(Role::Recording { .. }))
+    }
+}
+
+fn is_array_stage(stage: &Stage) -> bool {
+    matches!(stage.body.outputs[0].target, Source::Array { .. })
+}

@@ -1,0 +1,307 @@
+//! Unrolls a nest's steps into links, or says why its stages cannot share an overlapping tile.
+
+use std::collections::HashMap;
+
+use spaces::program::{Boundary, Role, Source};
+
+use super::{Chain, Form, Input, Link, Store, inputs, sums};
+use crate::Refusal;
+use crate::analysis::Work;
+use crate::expr::{Dag, Id, Node, Region, Regrouping, Span, Var, hull, regroup};
+use crate::graph::{Body, Graph, Nest, Output, Pipeline, Stage};
+use crate::targets::gpu::memory::Global;
+use crate::targets::gpu::subscripts::{interior, within};
+
+/// No tile could hold a neighbour further away than this.
+pub const FARTHEST: i64 = 32;
+/// Reductions are written out if that makes no more reads than a box of radius 4 in three axes.
+const MOST_UNROLLED_READS: usize = 729;
+/// The most operations in all the links of a chain.
+const LARGEST: usize = 12_000;
+
+pub struct Builder<'a> {
+    pub pipeline: &'a Pipeline,
+    pub graph: &'a Graph,
+    pub nest: &'a Nest,
+    form: Form,
+    pub dag: Dag,
+    pub links: Vec<Link>,
+    pub wraps: bool,
+    pub step: usize,
+    /// By what a stage assigns, and the step.
+    pub computed: HashMap<(Source, usize), usize>,
+    /// By what is read. Constant data is loaded anew for each step, which spares registers.
+    pub loaded: HashMap<(Source, usize), usize>,
+}
+
+impl Chain {
+    pub fn new(
+        pipeline: &Pipeline,
+        graph: &Graph,
+        nest: &Nest,
+        form: Form,
+    ) -> Result<Self, Refusal> {
+        let writes_array =
+            |stage: &Stage| matches!(stage.body.outputs[0].target, Source::Array { .. });
+        let feeds_on_arrays = form.depth > 1 || nest.stages.iter().rev().skip(1).any(writes_array);
+        let mut builder = Builder {
+            pipeline,
+            graph,
+            nest,
+            form,
+            dag: graph.dag.clone(),
+            links: Vec::new(),
+            wraps: pipeline.program.boundary == Boundary::Periodic && feeds_on_arrays,
+            step: 0,
+            computed: HashMap::new(),
+            loaded: HashMap::new(),
+        };
+        let bodies: Vec<&Body> = nest.stages.iter().flat_map(Stage::bodies).collect();
+        if let Some(odd) = bodies
+            .iter()
+            .find(|body| body.rank() != nest.bounds.len() || body.rank() == 0)
+        {
+            return Err(refusal!(
+                "`{}` does not have the axes of its tile",
+                odd.name
+            ));
+        }
+        let interiors: Vec<_> = bodies
+            .iter()
+            .map(|body| interior(&mut builder.dag, body, pipeline.steps))
+            .collect();
+        let mut size = 0;
+        for step in 0..form.depth {
+            builder.step = step;
+            for (body, interior) in bodies.iter().zip(&interiors) {
+                for output in &body.outputs {
+                    size += builder.add(body, output, interior)?;
+                    if size > LARGEST {
+                        return Err(refusal!(
+                            "the code for {} steps in one tile would be too long",
+                            form.depth
+                        ));
+                    }
+                }
+            }
+        }
+        Ok(builder.finish())
+    }
+}
+
+impl Builder<'_> {
+    /// Gives the size of what it added.
+    fn add(&mut self, body: &Body, output: &Output, interior: &[Span]) -> Result<usize, Refusal> {
+        if self.computed.contains_key(&(output.target, self.step)) {
+            return Ok(0);
+        }
+        let role = self.pipeline.role(output.target);
+        let indices = self.dag.indices(body.rank());
+        let is_computed = within(&mut self.dag, &indices, &body.computed);
+        let valid = self.dag.all(&[is_computed, output.valid]);
+        let valid = self
+            .pipeline
+            .region(&body.domain)
+            .specialise(&mut self.dag, &[valid])[0];
+        let (value, valid) = match role {
+            Some(Role::Field { .. }) => (
+                self.dag.select(valid, output.value, output.kept),
+                self.dag.int(1),
+            ),
+            Some(_) => (output.value, valid),
+            None => (output.value, self.dag.int(1)),
+        };
+        let value = self.unrolled(value, &body.name)?;
+        let value = self.in_this_step(value);
+        let value = self.linked(body, value, role)?;
+        let valid = self.in_this_step(valid);
+        let (name, element) = match output.target {
+            Source::Array { array, .. } => {
+                let array = &self.pipeline.program.arrays[array];
+                (&array.name, array.element)
+            }
+            Source::Temporary(number) => {
+                let temporary = &self.graph.temporaries[&number];
+                (&temporary.name, temporary.element)
+            }
+            Source::Table(_) => unreachable!("a table is never assigned"),
+        };
+        let keeps = role == Some(Role::Output) && self.dag.as_int(valid) != Some(1);
+        let mut link = Link {
+            name: if self.form.depth > 1 {
+                format!("{name}_{}", self.step + 1)
+            } else {
+                format!("{name}_new")
+            },
+            element,
+            value,
+            is_load: false,
+            fallback: keeps.then_some((valid, output.kept)),
+            inputs: Vec::new(),
+            store: self.store(body, output, valid),
+            extent: Some(body.domain.clone()),
+            interior: interior.to_vec(),
+            needed: Vec::new(),
+            work: Work::default(),
+        };
+        if self.form.carries_sums {
+            link.value = sums::carry(
+                &mut self.dag,
+                &mut self.links,
+                &link,
+                !self.pipeline.is_strict,
+            );
+        }
+        self.computed
+            .insert((output.target, self.step), self.links.len());
+        self.links.push(link);
+        Ok(self.dag.reachable(&[value]).len())
+    }
+
+    fn store(&mut self, body: &Body, output: &Output, valid: Id) -> Option<Store> {
+        let mut global = Global::of(self.pipeline, self.graph, output.target)?;
+        match self.pipeline.role(output.target) {
+            // Only the last levels are wanted.
+            Some(Role::Field { levels }) => {
+                global.place.level += self
+                    .step
+                    .checked_sub(self.form.depth.saturating_sub(levels))?
+            }
+            Some(_) => {}
+            None => {
+                let others = self
+                    .graph
+                    .all_nests()
+                    .filter(|nest| !std::ptr::eq(*nest, self.nest));
+                others
+                    .flat_map(|nest| &nest.accesses)
+                    .find(|access| access.source == output.target)?;
+            }
+        }
+        let at = output.at.iter().map(|x| self.in_this_step(*x)).collect();
+        Some(Store {
+            global,
+            at,
+            domain: body.domain.clone(),
+            valid,
+        })
+    }
+
+    fn in_this_step(&mut self, id: Id) -> Id {
+        self.dag.moved(&[id], Var::Step, self.step as i64)[0]
+    }
+
+    /// Registers cannot be subscripted at run time, so loops over neighbours are written out.
+    fn unrolled(&mut self, value: Id, name: &str) -> Result<Id, Refusal> {
+        let value = self.dag.rewrite(&[value], |dag, _, id| {
+            let Node::Reduce {
+                reducer,
+                counter,
+                term,
+            } = *dag.node(id)
+            else {
+                return id;
+            };
+            let (_, start, end) = dag.counter_parts(counter);
+            let reads = dag.reads(&[term]).len().max(1);
+            match dag.as_int(start).zip(dag.as_int(end)) {
+                Some((start, end))
+                    if end - start <= 2 * FARTHEST
+                        && (end - start) as usize * reads <= MOST_UNROLLED_READS =>
+                {
+                    (start..end).fold(dag.identity(reducer, dag.ty(id)), |total, place| {
+                        let place = dag.int(place);
+                        let term = dag.replace(term, counter, place);
+                        dag.combine(reducer, total, term)
+                    })
+                }
+                _ => id,
+            }
+        })[0];
+        match self
+            .dag
+            .reductions(&[value])
+            .into_iter()
+            .any(|id| self.dag.depends(id, Var::Data))
+        {
+            true => Err(refusal!(
+                "`{name}` has a long reduction, which cannot run in an overlapping tile"
+            )),
+            false => Ok(value),
+        }
+    }
+
+    /// Works back from the stores, and drops the links that lead to none.
+    fn finish(self) -> Chain {
+        let Self {
+            mut dag,
+            mut links,
+            pipeline,
+            nest,
+            wraps,
+            ..
+        } = self;
+        let rank = nest.bounds.len();
+        let rules = Regrouping {
+            rank,
+            reassociate: !pipeline.is_strict,
+            shuffle_reach: 0,
+        };
+        let own_cell = vec![Span::point(0); rank];
+        let mut needs: Vec<_> = links
+            .iter()
+            .map(|link| link.store.as_ref().map(|_| own_cell.clone()))
+            .collect();
+        let mut is_read = vec![false; links.len()];
+        for (number, link) in links.iter_mut().enumerate().rev() {
+            let Some(needed) = needs[number].clone() else {
+                continue;
+            };
+            link.value = regroup(&mut dag, &[link.value], rules)[0];
+            link.fallback = link.fallback.filter(|_| is_read[number]);
+            for input in inputs(&dag, link.value) {
+                let there: Vec<Span> = needed
+                    .iter()
+                    .zip(&input.offsets)
+                    .map(|(span, by)| span.plus(Span::point(*by)))
+                    .collect();
+                let known = needs[input.link].get_or_insert_with(|| there.clone());
+                *known = hull(known, &there);
+                is_read[input.link] = true;
+            }
+            link.needed = needed;
+        }
+        let numbers: Vec<usize> = (0..links.len())
+            .map(|number| needs[..number].iter().flatten().count())
+            .collect();
+        links.retain(|link| !link.needed.is_empty());
+        for link in &mut links {
+            link.value = dag.replace_reads(&[link.value], |dag, read, source, at| {
+                let input = Input::of(dag, source, at)?;
+                Some(
+                    Input {
+                        link: numbers[input.link],
+                        ..input
+                    }
+                    .read(dag, dag.ty(read), Var::Index),
+                )
+            })[0];
+            link.inputs = inputs(&dag, link.value);
+            let mut region = Region::new(&link.interior, pipeline.steps);
+            let inner = region.specialise(&mut dag, &[link.value]);
+            link.work = Work::of(&mut dag, &mut region, &inner);
+        }
+        let stored = links
+            .iter()
+            .filter_map(|link| Some(link.store.as_ref()?.domain.clone()));
+        let bounds = stored
+            .reduce(|a, b| hull(&a, &b))
+            .unwrap_or_else(|| nest.bounds.clone());
+        Chain {
+            dag,
+            links,
+            bounds,
+            wraps,
+        }
+    }
+}

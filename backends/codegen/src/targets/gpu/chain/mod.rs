@@ -1,0 +1,131 @@
+//! A nest, repeated for some steps, as a chain of values that all live in one overlapping tile.
+//!
+//! Every link has a value at each cell of the tile, and reads earlier links at constant offsets.
+//! Steps, temporaries, loads and partial sums are all links, so nothing later tells them apart.
+
+mod build;
+mod reads;
+mod sums;
+mod timing;
+
+use spaces::program::{Element, Source};
+
+use super::memory::Global;
+use crate::analysis::Work;
+use crate::expr::{Dag, Id, Span, Var};
+pub use timing::{Sharing, Timing};
+
+/// Links are read as temporaries, numbered beyond any that a program has.
+const FIRST_LINK: usize = 1 << 20;
+
+/// What decides a chain, besides its nest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Form {
+    pub depth: usize,
+    /// Whether sums over several planes are carried as running partial sums.
+    pub carries_sums: bool,
+}
+
+pub struct Chain {
+    pub dag: Dag,
+    /// Producers before their readers. Each leads to a store.
+    pub links: Vec<Link>,
+    /// Around the cells that are stored.
+    pub bounds: Vec<Span>,
+    /// Whether a cell beyond an edge stands for one at the other side.
+    pub wraps: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Link {
+    pub name: String,
+    pub element: Element,
+    pub value: Id,
+    /// Whether it only reads one buffer, at its own cell.
+    pub is_load: bool,
+    /// Where the first fails, the value is the second: a read that may be made only there, since
+    /// other blocks write the other cells.
+    pub fallback: Option<(Id, Id)>,
+    pub inputs: Vec<Input>,
+    pub store: Option<Store>,
+    /// The cells at which its value can matter. `None` if they go on past any edge.
+    pub extent: Option<Vec<Span>>,
+    /// Where it has no edge to test for.
+    pub interior: Vec<Span>,
+    /// How far beyond a tile's stored cells it is needed, along each axis.
+    pub needed: Vec<Span>,
+    pub work: Work,
+}
+
+/// One read of an earlier link.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Input {
+    pub link: usize,
+    pub offsets: Vec<i64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    pub global: Global,
+    pub at: Vec<Id>,
+    pub domain: Vec<Span>,
+    /// Cells where it fails are left as they are.
+    pub valid: Id,
+}
+
+impl Chain {
+    /// How far a tile reaches beyond the cells that it stores.
+    pub fn halo(&self, axis: usize) -> Span {
+        self.links
+            .iter()
+            .fold(Span::point(0), |halo, link| halo.hull(link.needed[axis]))
+    }
+
+    /// The cells that tiles have to cover between them.
+    pub fn extent(&self, axis: usize) -> Span {
+        let reached = self.links.iter().map(|link| {
+            let wanted = self.bounds[axis].plus(link.needed[axis]);
+            let extent = link.extent.as_ref().filter(|_| !self.wraps);
+            extent.map_or(wanted, |extent| {
+                super::subscripts::overlap(wanted, extent[axis])
+            })
+        });
+        reached.fold(self.bounds[axis], Span::hull)
+    }
+}
+
+impl Input {
+    /// What a read of a link stands for.
+    pub fn of(dag: &Dag, source: Source, at: &[Id]) -> Option<Self> {
+        let Source::Temporary(number @ FIRST_LINK..) = source else {
+            return None;
+        };
+        let offsets = at.iter().map(|x| dag.linear_parts(*x).1).collect();
+        Some(Self {
+            link: number - FIRST_LINK,
+            offsets,
+        })
+    }
+
+    /// The read, with subscripts in the variables that `var` makes.
+    fn read(&self, dag: &mut Dag, ty: spaces::program::Type, var: fn(usize) -> Var) -> Id {
+        let subscript = |(axis, offset): (usize, &i64)| {
+            let index = dag.var(var(axis));
+            dag.offset(index, *offset)
+        };
+        let at = self.offsets.iter().enumerate().map(subscript).collect();
+        dag.read(ty, Source::Temporary(FIRST_LINK + self.link), at)
+    }
+
+    /// Whether it may be another thread's cell. The first `streamed` axes have one thread.
+    pub fn is_beside(&self, streamed: usize) -> bool {
+        self.offsets[streamed..].iter().any(|offset| *offset != 0)
+    }
+}
+
+fn inputs(dag: &Dag, value: Id) -> Vec<Input> {
+    let reads = dag.reads(&[value]).into_iter();
+    reads
+        .filter_map(|(source, at)| Input::of(dag, source, &at))
+        .collect()
+}

@@ -1,0 +1,243 @@
+//! Turns a stage's reads into reads of links, with the boundary rule kept.
+
+use std::collections::HashMap;
+
+use spaces::program::{BinaryOp, Boundary, Role, Source, Type};
+
+use super::build::{Builder, FARTHEST};
+use super::{Input, Link};
+use crate::Refusal;
+use crate::analysis::Work;
+use crate::expr::{Id, Node, Span, Var};
+use crate::graph::{Body, Stage};
+use crate::targets::gpu::memory::Global;
+use crate::targets::gpu::subscripts::{before_rule, offset_along};
+
+/// A subscript's distance from the cell, and the rule and extent that it then meets.
+type Offset = (i64, Option<(Boundary, i64)>);
+
+/// What becomes of a read.
+enum Reading {
+    Link(Id),
+    /// It stays a read of memory, of this source as seen from the chain's first step.
+    Memory(Source),
+}
+
+impl Builder<'_> {
+    /// `value` with every read at constant offsets taken from a link.
+    pub fn linked(&mut self, body: &Body, value: Id, role: Option<Role>) -> Result<Id, Refusal> {
+        let mut pairs = HashMap::new();
+        for id in self.dag.reachable(&[value]) {
+            if let Node::Read { source, at } = self.dag.node(id).clone() {
+                pairs.insert(id, self.read(body, self.dag.ty(id), source, &at)?);
+            }
+        }
+        let value = self.dag.rewrite(&[value], |dag, old, new| {
+            match (pairs.get(&old), dag.node(new).clone()) {
+                (Some(Reading::Link(read)), _) => *read,
+                (Some(Reading::Memory(source)), Node::Read { at, .. }) => {
+                    dag.read(dag.ty(new), *source, at)
+                }
+                _ => new,
+            }
+        })[0];
+        // Links were read through corners, so that wrapping the indices leaves them alone.
+        let mut moves = Vec::new();
+        for (axis, span) in body.domain.iter().enumerate() {
+            let (index, corner) = (
+                self.dag.var(Var::Index(axis)),
+                self.dag.var(Var::Corner(axis)),
+            );
+            moves.push((corner, index));
+            match role {
+                _ if !self.wraps => {}
+                Some(Role::Recording { .. }) => {}
+                Some(_) if body.domain == self.period() => {
+                    moves.push((index, self.dag.edge(Boundary::Periodic, index, span.len())))
+                }
+                None if !self.dag.depends(value, Var::Index(axis)) => {}
+                _ => {
+                    return Err(refusal!(
+                        "`{}` does not repeat with the arrays that wrap around it",
+                        body.name
+                    ));
+                }
+            }
+        }
+        Ok(self.dag.replace_all(&[value], &moves)[0])
+    }
+
+    /// The shape at which everything in a wrapping chain repeats.
+    fn period(&self) -> &[Span] {
+        let is_whole = |stage: &&Stage| {
+            matches!(
+                self.pipeline.role(stage.body.outputs[0].target),
+                Some(Role::Field { .. } | Role::Output)
+            )
+        };
+        self.nest
+            .stages
+            .iter()
+            .find(is_whole)
+            .map_or(&[], |stage| &stage.body.domain)
+    }
+
+    fn read(
+        &mut self,
+        body: &Body,
+        ty: Type,
+        source: Source,
+        at: &[Id],
+    ) -> Result<Reading, Refusal> {
+        let role = self.pipeline.role(source);
+        let (producer, source) = match (source, role) {
+            (Source::Array { array, age }, Some(Role::Field { .. })) => (
+                self.step
+                    .checked_sub(age)
+                    .map(|step| (Source::Array { array, age: 0 }, step)),
+                Source::Array {
+                    array,
+                    age: age.saturating_sub(self.step),
+                },
+            ),
+            (_, Some(Role::Recording { .. })) => (None, source),
+            _ => (Some((source, self.step)), source),
+        };
+        let producer = producer.and_then(|key| self.computed.get(&key).copied());
+        let subscripts = self.offsets(body, at);
+        let far = || {
+            refusal!(
+                "`{}` reads cells that are not at fixed, short distances",
+                body.name
+            )
+        };
+        if let Some(link) = producer {
+            let mut input = Input {
+                link,
+                offsets: Vec::new(),
+            };
+            return self
+                .through_rules(body, ty, &mut input, &subscripts.ok_or_else(far)?)
+                .ok_or_else(far)
+                .map(Reading::Link);
+        }
+        if let (Source::Array { array, .. }, Some(Role::Output | Role::Recording { .. })) =
+            (source, role)
+            && self
+                .nest
+                .stages
+                .iter()
+                .any(|stage| stage.body.writes(array))
+        {
+            return Err(refusal!(
+                "`{}` reads old cells that a neighbouring tile overwrites",
+                body.name
+            ));
+        }
+        let global = Global::of(self.pipeline, self.graph, source);
+        let global =
+            global.filter(|global| !self.wraps || role.is_some() && global.cells == self.period());
+        let Some((global, subscripts)) = global.zip(subscripts) else {
+            return Ok(Reading::Memory(source));
+        };
+        let input = Input {
+            link: self.load(source, global),
+            offsets: subscripts.iter().map(|subscript| subscript.0).collect(),
+        };
+        Ok(Reading::Link(input.read(&mut self.dag, ty, Var::Corner)))
+    }
+
+    fn offsets(&mut self, body: &Body, at: &[Id]) -> Option<Vec<Offset>> {
+        let subscript = |(axis, subscript): (usize, &Id)| {
+            let (index, rule) = before_rule(&mut self.dag, *subscript);
+            let in_a_slice = self.dag.as_int(index).zip(body.domain[axis].single());
+            let offset = in_a_slice
+                .map(|(cell, slice)| cell - slice)
+                .or_else(|| offset_along(&mut self.dag, index, axis))?;
+            (offset.abs() <= FARTHEST).then_some((offset, rule))
+        };
+        (at.len() == body.rank()).then(|| at.iter().enumerate().map(subscript).collect())?
+    }
+
+    /// A computed array holds nothing beyond its edges, so a clamped or mirrored read chooses among cells inside.
+    fn through_rules(
+        &mut self,
+        body: &Body,
+        ty: Type,
+        input: &mut Input,
+        subscripts: &[Offset],
+    ) -> Option<Id> {
+        let axis = input.offsets.len();
+        let Some(&(offset, rule)) = subscripts.get(axis) else {
+            return Some(input.read(&mut self.dag, ty, Var::Corner));
+        };
+        let mut at = |builder: &mut Self, offset| {
+            input.offsets.push(offset);
+            let read = builder.through_rules(body, ty, input, subscripts);
+            input.offsets.pop();
+            read
+        };
+        let mut value = at(self, offset)?;
+        let Some((rule @ (Boundary::Clamp | Boundary::Mirror), extent)) = rule else {
+            return Some(value);
+        };
+        let Span { lo, hi } = body.domain[axis];
+        let outside = [
+            Span::new(lo, hi.min(-offset - 1)),
+            Span::new(lo.max(extent - offset), hi),
+        ];
+        if outside.iter().any(|cells| cells.len() > FARTHEST) {
+            return None;
+        }
+        for cell in outside.into_iter().flat_map(|cells| cells.lo..=cells.hi) {
+            let wanted = self.dag.int(cell + offset);
+            let taken = self.dag.edge(rule, wanted, extent);
+            let moved = self
+                .dag
+                .as_int(taken)
+                .map(|taken| taken - cell)
+                .filter(|moved| moved.abs() <= FARTHEST)?;
+            let (index, instead) = (self.dag.var(Var::Index(axis)), at(self, moved)?);
+            let is_there = self.dag.binary_with(BinaryOp::Eq, index, cell);
+            value = self.dag.select(is_there, instead, value);
+        }
+        Some(value)
+    }
+
+    /// The link that holds a buffer, continued past its edges by the boundary rule.
+    fn load(&mut self, source: Source, global: Global) -> usize {
+        let role = self.pipeline.role(source);
+        let key = (
+            source,
+            if matches!(role, Some(Role::Field { .. })) {
+                0
+            } else {
+                self.step
+            },
+        );
+        if let Some(link) = self.loaded.get(&key) {
+            return *link;
+        }
+        let rule = self.pipeline.program.boundary;
+        let continues = role.is_some() && !matches!(rule, Boundary::Fixed | Boundary::Zero);
+        let mut at = self.dag.indices(global.cells.len());
+        for (subscript, span) in at.iter_mut().zip(&global.cells).filter(|_| continues) {
+            *subscript = self.dag.edge(rule, *subscript, span.len());
+        }
+        self.loaded.insert(key, self.links.len());
+        self.links.push(Link {
+            name: format!("{}_in", global.name),
+            element: global.element,
+            value: self.dag.read(global.element.promoted(), source, at),
+            is_load: true,
+            fallback: None,
+            inputs: Vec::new(),
+            store: None,
+            extent: (!continues).then(|| global.cells.clone()),
+            interior: global.cells,
+            needed: Vec::new(),
+            work: Work::default(),
+        });
+        self.links.len() - 1
+    }
+}

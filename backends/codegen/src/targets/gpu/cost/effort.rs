@@ -1,0 +1,388 @@
+//! Counts of what one launch does.
+
+use spaces::program::Element;
+
+use crate::analysis::Work;
+use crate::expr::cells;
+use crate::targets::gpu::cells::CellKernel;
+use crate::targets::gpu::geometry::product;
+use crate::targets::gpu::memory::{covering, power_dividing};
+use crate::targets::gpu::profile::WARP;
+use crate::targets::gpu::stage_analysis::{Operand, Summary, Term};
+use crate::targets::gpu::subscripts::positions;
+use crate::targets::gpu::tiles::TileKernel;
+
+/// Registers for addresses, counters and values in passing.
+const SPARE_REGISTERS: f64 = 20.0;
+/// How many more `ptxas` takes for a loop with one path for edges and one for the rest.
+const TWO_PATHS_FACTOR: f64 = 1.35;
+/// The shortest transfer from device memory.
+const SECTOR_BYTES: f64 = 32.0;
+
+/// What a launch asks of the device. Counts are for one thread, and bytes for all.
+#[derive(Clone, Copy, Default)]
+pub struct Effort {
+    pub instructions: f64,
+    pub doubles: f64,
+    /// Cycles of the path to shared memory and the first cache, for a warp.
+    pub accesses: f64,
+    pub barriers: f64,
+    pub registers: f64,
+    /// What it has asked of device memory at any moment.
+    pub bytes_in_flight: f64,
+    pub cache_bytes: f64,
+    pub memory_bytes: f64,
+}
+
+/// About a third of the products fuse with an addition.
+pub fn arithmetic(work: Work) -> f64 {
+    0.75 * work.simple + 10.0 * work.divisions + 30.0 * work.calls
+}
+
+fn words(element: Element) -> f64 {
+    element.bytes().div_ceil(4) as f64
+}
+
+/// What a run of cells costs in whole sectors, for each of its bytes.
+fn sector_waste(bytes: f64) -> f64 {
+    1.0 + (0.5 * SECTOR_BYTES / bytes).max(SECTOR_BYTES / bytes - 1.0)
+}
+
+pub fn of_tiles(kernel: &TileKernel) -> Effort {
+    let (geometry, timing) = (&kernel.geometry, &kernel.timing);
+    let (own, row) = (
+        positions(&geometry.cells()),
+        geometry.axes[geometry.axes.len() - 1],
+    );
+    let count = own.len() as f64;
+    let beats = if timing.streamed == 1 {
+        kernel.beats() as f64
+    } else {
+        1.0
+    };
+    let all = beats * (geometry.threads() * geometry.blocks()) as f64;
+    let at_edges = geometry.axes[timing.streamed..]
+        .iter()
+        .map(|axis| (1.0 - 2.0 / axis.tiles as f64).max(0.0));
+    let tested = if kernel.interior.is_some() {
+        1.0 - at_edges.product::<f64>()
+    } else {
+        1.0
+    };
+    let mut beat = Effort {
+        instructions: 8.0,
+        registers: SPARE_REGISTERS,
+        ..Effort::default()
+    };
+    let mut shared_reads = Vec::new();
+    for (number, link) in kernel.chain.links.iter().enumerate() {
+        let (operations, words) = (count * arithmetic(link.work), words(link.element));
+        beat.instructions += operations
+            + if link.is_load {
+                0.0
+            } else {
+                tested * count * (1.0 + words)
+            };
+        beat.doubles += if link.element == Element::F64 {
+            operations
+        } else {
+            0.0
+        };
+        let passing = if link.is_load && timing.lead > 0 {
+            0.0
+        } else {
+            1.0
+        };
+        beat.registers += count * words * (timing.held[number] as f64 - passing).max(0.25);
+        for input in &link.inputs {
+            let owners = own
+                .iter()
+                .map(|cell| kernel.owner(cell, input))
+                .filter(|owner| kernel.is_shared(number, input, owner));
+            shared_reads.extend(owners.map(|owner| {
+                (
+                    input.link,
+                    timing.age(number, input),
+                    owner.thread,
+                    owner.cell,
+                )
+            }));
+        }
+        let published = kernel.shared_buffers[number]
+            .as_ref()
+            .map_or(0.0, |shared_buffer| shared_buffer.cells.len() as f64);
+        let direct = if link.is_load {
+            0.0
+        } else {
+            count * (link.work.reads - link.inputs.len() as f64).max(0.0)
+        };
+        beat.instructions += published + 3.0 * direct;
+        beat.accesses += (published + direct) * words;
+
+        let (bytes, tile_bytes) = (
+            count * link.element.bytes() as f64,
+            (row.tile() * link.element.bytes() as i64) as f64,
+        );
+        let length = link
+            .extent
+            .as_ref()
+            .unwrap_or(&kernel.chain.bounds)
+            .last()
+            .map_or(1, |span| span.len());
+        let width = power_dividing(&[row.alignment(), length]) as f64;
+        for is_store in [
+            link.is_load.then_some(false),
+            link.store.as_ref().map(|_| true),
+        ]
+        .into_iter()
+        .flatten()
+        {
+            let scattered = row.cells as f64 / width;
+            beat.instructions += count / width * 4.0;
+            beat.accesses += count * words * scattered;
+            let moved = match &link.store {
+                Some(store) if is_store => cells(&store.domain) * link.element.bytes() as f64,
+                _ => all * bytes,
+            };
+            beat.memory_bytes += moved * sector_waste(tile_bytes);
+            beat.cache_bytes += moved * if is_store { scattered } else { 1.0 };
+        }
+        if link.is_load {
+            beat.bytes_in_flight += bytes * (timing.lead as f64).max(0.5);
+        }
+    }
+    shared_reads.sort_unstable();
+    shared_reads.dedup();
+    beat.instructions += shared_reads.len() as f64;
+    beat.accesses += shared_reads
+        .iter()
+        .map(|read| words(kernel.chain.links[read.0].element))
+        .sum::<f64>();
+    Effort {
+        instructions: 40.0 + beats * beat.instructions,
+        doubles: beats * beat.doubles,
+        accesses: beats * beat.accesses,
+        barriers: if kernel.shared.is_empty() {
+            0.0
+        } else {
+            kernel.beats() as f64
+        },
+        registers: (beat.registers + 2.0 * count)
+            * if kernel.interior.is_some() {
+                TWO_PATHS_FACTOR
+            } else {
+                1.0
+            },
+        ..beat
+    }
+}
+
+pub fn of_cells(kernel: &CellKernel) -> Effort {
+    let geometry = &kernel.geometry;
+    let (threads, count) = (
+        geometry.threads() as f64,
+        geometry.cells_per_thread() as f64,
+    );
+    let mut effort = Effort {
+        instructions: 20.0,
+        registers: SPARE_REGISTERS,
+        ..Effort::default()
+    };
+    let add_arithmetic = |effort: &mut Effort, summary: &Summary, cells: f64| {
+        // A reduction's additions all fuse with their products.
+        let share = if kernel.stage_analysis.reduction.is_some() && !kernel.is_masked {
+            2.0 / 3.0
+        } else {
+            1.0
+        };
+        effort.instructions += cells * share * arithmetic(summary.work);
+        effort.doubles += if summary.has_doubles {
+            cells * share * arithmetic(summary.work)
+        } else {
+            0.0
+        };
+    };
+    let mut seen = Vec::new();
+    for (lengths, summary) in kernel.locals.iter().zip(&kernel.stage_analysis.bodies) {
+        let cells = covering(product(lengths.iter().copied()), geometry.threads()) as f64;
+        add_arithmetic(&mut effort, summary, cells);
+        effort.instructions += cells * (12.0 + summary.work.reads);
+        effort.accesses += cells * (1.0 + summary.work.reads);
+        effort.barriers += 1.0;
+        effort.bytes_in_flight += 4.0;
+    }
+    add_arithmetic(
+        &mut effort,
+        kernel.stage_analysis.own(),
+        count / geometry.lanes as f64,
+    );
+    kernel
+        .stage_analysis
+        .own()
+        .operands
+        .iter()
+        .for_each(|operand| add_reads(&mut effort, kernel, operand));
+    for global in kernel
+        .stage_analysis
+        .bodies
+        .iter()
+        .flat_map(|summary| &summary.operands)
+        .filter_map(|operand| operand.global.as_ref())
+    {
+        if !seen.contains(&global) {
+            seen.push(global);
+            effort.memory_bytes += global.bytes();
+        }
+    }
+    let (body, words) = (
+        &kernel.stage.body,
+        if kernel.stage_analysis.own().has_doubles {
+            2.0
+        } else {
+            1.0
+        },
+    );
+    let row_bytes = geometry
+        .axes
+        .last()
+        .map_or(SECTOR_BYTES, |axis| axis.tile() as f64 * 4.0 * words);
+    effort.memory_bytes +=
+        cells(&body.domain) * body.outputs.len() as f64 * 4.0 * words * sector_waste(row_bytes);
+    effort.instructions += 2.0 * count * body.outputs.len() as f64;
+    effort.registers += count
+        * words
+        * kernel
+            .stage_analysis
+            .reduction
+            .as_ref()
+            .map_or(2, |reduction| reduction.nodes.len()) as f64;
+    if let Some(reduction) = &kernel.stage_analysis.reduction {
+        let rounds = covering(reduction.terms.len(), kernel.terms.tile.max(geometry.lanes)) as f64;
+        let rounds = if body.is_partial {
+            rounds / body.domain[0].len() as f64
+        } else {
+            rounds
+        };
+        let halvings = (geometry.lanes as f64).log2().ceil();
+        effort.instructions += 8.0 * rounds + halvings * (6.0 + 3.0 * count);
+        effort.barriers += halvings
+            + if kernel.staged.is_empty() {
+                0.0
+            } else {
+                rounds * (3 - kernel.buffers()) as f64
+            };
+    }
+    effort.bytes_in_flight = effort.bytes_in_flight.max(SECTOR_BYTES / threads);
+    effort
+}
+
+fn add_reads(effort: &mut Effort, kernel: &CellKernel, operand: &Operand) {
+    let geometry = &kernel.geometry;
+    let (bytes, words) = (operand.element.bytes() as f64, words(operand.element));
+    let is_summed = operand
+        .subscripts
+        .iter()
+        .any(|subscript| subscript.has(Term::Counter));
+    let distinct = |length: &dyn Fn(usize) -> i64| {
+        let moved = (0..operand.follows.len())
+            .filter(|axis| operand.follows[*axis])
+            .map(length);
+        let count = |term| {
+            if let Term::Index(axis) = term {
+                length(axis)
+            } else {
+                1
+            }
+        };
+        let is_a_box = operand
+            .subscripts
+            .iter()
+            .flat_map(|subscript| &subscript.terms)
+            .all(|term| !matches!(term.0, Term::Other(_)));
+        let in_a_box = if is_a_box {
+            product(
+                operand
+                    .subscripts
+                    .iter()
+                    .map(|subscript| subscript.length(count)),
+            )
+        } else {
+            i64::MAX
+        };
+        product(moved.chain([operand.reads.len() as i64])).min(in_a_box) as f64
+    };
+    let (own, block) = (
+        distinct(&|axis| geometry.axes[axis].cells),
+        distinct(&|axis| geometry.axes[axis].tile()),
+    );
+    let repeats = operand.repeats
+        / if is_summed {
+            geometry.lanes as f64
+        } else {
+            1.0
+        };
+    if kernel
+        .staged
+        .iter()
+        .any(|staged| std::ptr::eq(staged.operand, operand))
+    {
+        let carried = block / geometry.threads() as f64;
+        effort.instructions += repeats * ((own * words / 4.0).ceil() + 1.5 * carried);
+        effort.accesses += repeats * words * ((own / 2.0).max(1.0) + 3.0 * carried);
+        effort.registers += words * (2.0 * own + carried * kernel.terms.tile as f64);
+        effort.bytes_in_flight +=
+            carried * kernel.terms.tile as f64 * bytes * kernel.buffers() as f64;
+        effort.cache_bytes += block * operand.repeats * bytes * geometry.blocks() as f64;
+        return;
+    }
+    // How many neighbouring cells a warp reads at once, and how many of its threads read different ones.
+    let along_row = |term| operand.subscripts.last().is_some_and(|row| row.has(term));
+    let (fastest, threads) = geometry
+        .thread_axes()
+        .into_iter()
+        .find(|axis| axis.1 > 1)
+        .unwrap_or((None, 1));
+    let moves = fastest.map_or(is_summed, |axis| operand.follows[axis]);
+    let unrolled = if is_summed {
+        covering(kernel.terms.tile, geometry.lanes).min(16) as f64
+    } else {
+        1.0
+    };
+    let vector = match geometry.axes.last() {
+        _ if along_row(Term::Counter) && kernel.terms.are_contiguous => unrolled.min(4.0 / words),
+        Some(axis) if along_row(Term::Index(geometry.axes.len() - 1)) => {
+            (axis.run as f64).min(4.0 / words)
+        }
+        _ => 1.0,
+    };
+    let in_line = if along_row(fastest.map_or(Term::Counter, Term::Index)) {
+        threads.min(WARP) as f64
+    } else {
+        1.0
+    };
+    let lines = if moves {
+        (WARP as f64 / in_line).max(words * vector)
+    } else {
+        1.0
+    };
+    effort.instructions += 1.3 * repeats * own / vector;
+    effort.accesses += repeats * own / vector * lines;
+    effort.registers += words * (own * unrolled).min(48.0) / 2.0;
+    if operand.global.is_some() {
+        let waste = if moves {
+            sector_waste(in_line * vector * bytes)
+        } else {
+            1.0
+        };
+        effort.cache_bytes += block * operand.repeats * bytes * waste * geometry.blocks() as f64;
+        let shared_by = (geometry.threads() as f64 * own
+            / (block
+                * if is_summed {
+                    geometry.lanes as f64
+                } else {
+                    1.0
+                }))
+        .max(1.0);
+        effort.bytes_in_flight += (own * unrolled).min(32.0) * bytes / shared_by;
+    }
+}

@@ -1,0 +1,162 @@
+//! The buffers in device memory: their shapes, and the rings that hold them.
+
+use std::collections::BTreeSet;
+
+use spaces::program::{Element, Role, Source};
+
+use crate::expr::{Span, cells};
+use crate::graph::{Graph, Pipeline};
+use crate::targets::gpu::launch_plan::{Ring, Slot};
+
+/// The most cells, and the most bytes, that one load or store moves.
+pub const WIDEST: i64 = 4;
+const WIDEST_BYTES: i64 = 16;
+/// Shorter rows of a temporary are not worth padding to whole vectors.
+const PADDED_ROW: i64 = 16;
+
+/// One level of an array, or a stored temporary.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Global {
+    /// The user's.
+    pub name: String,
+    pub element: Element,
+    /// The subscripts that it holds.
+    pub cells: Vec<Span>,
+    pub place: Slot,
+}
+
+impl Global {
+    /// `None` for a table. A field's new level, age 0, follows its newest old one.
+    pub fn of(pipeline: &Pipeline, graph: &Graph, source: Source) -> Option<Self> {
+        match source {
+            Source::Array { array, age } => {
+                let declared = &pipeline.program.arrays[array];
+                let level = match declared.role {
+                    Role::Field { levels } => levels - age,
+                    _ => 0,
+                };
+                Some(Self {
+                    name: declared.name.clone(),
+                    element: declared.element,
+                    cells: declared
+                        .shape
+                        .iter()
+                        .map(|extent| Span::axis(*extent))
+                        .collect(),
+                    place: Slot { ring: array, level },
+                })
+            }
+            Source::Temporary(number) => {
+                let (temporary, home) = (
+                    graph.temporaries.get(&number)?,
+                    graph.storage.homes.get(&number)?,
+                );
+                let mut cells = temporary.cells.clone();
+                if let Some(row) = cells.last_mut().filter(|row| row.len() >= PADDED_ROW) {
+                    *row = Span::new(
+                        round_down(row.lo, WIDEST),
+                        round_down(row.hi, WIDEST) + WIDEST - 1,
+                    );
+                }
+                Some(Self {
+                    name: temporary.name.clone(),
+                    element: temporary.element,
+                    cells,
+                    place: Slot {
+                        ring: pipeline.program.arrays.len() + home,
+                        level: 0,
+                    },
+                })
+            }
+            Source::Table(_) => None,
+        }
+    }
+
+    pub fn bytes(&self) -> f64 {
+        cells(&self.cells) * self.element.bytes() as f64
+    }
+
+    /// The longest vector that every row is a whole number of.
+    pub fn width(&self) -> i64 {
+        let widest = WIDEST.min(WIDEST_BYTES / self.element.bytes() as i64);
+        self.cells
+            .last()
+            .map_or(1, |row| power_dividing(&[widest, row.lo, row.len()]))
+    }
+}
+
+/// The rings for kernels that use `globals`. Overlapping tiles write `overlapped` arrays, for up
+/// to `depth` steps at once, and so cannot work in place.
+pub fn rings<'a>(
+    pipeline: &Pipeline,
+    graph: &Graph,
+    globals: impl Iterator<Item = &'a Global>,
+    overlapped: &BTreeSet<usize>,
+    depth: usize,
+) -> Vec<Ring> {
+    let arrays = pipeline
+        .program
+        .arrays
+        .iter()
+        .enumerate()
+        .map(|(number, array)| {
+            let (given, slots) = match array.role {
+                Role::Field { levels: 1 } if !overlapped.contains(&number) => {
+                    (1, graph.storage.slots[number])
+                }
+                Role::Field { levels } => {
+                    (levels, (levels + depth.min(levels)).max(2 * levels - 1))
+                }
+                _ => (1, 1),
+            };
+            let bytes = array.shape.iter().product::<usize>() * array.element.bytes();
+            Ring {
+                name: array.name.clone(),
+                bytes,
+                slots,
+                given,
+            }
+        });
+    let unused = Ring {
+        name: String::new(),
+        bytes: 0,
+        slots: 0,
+        given: 0,
+    };
+    let mut rings: Vec<Ring> = arrays
+        .chain(graph.storage.blocks.iter().map(|_| unused.clone()))
+        .collect();
+    for global in globals {
+        let ring = &mut rings[global.place.ring];
+        if ring.given == 0 && ring.bytes < global.bytes() as usize {
+            *ring = Ring {
+                name: global.name.clone(),
+                bytes: global.bytes() as usize,
+                slots: 1,
+                given: 0,
+            };
+        }
+    }
+    rings
+}
+
+/// The largest power of two that divides them all. The first is not zero.
+pub fn power_dividing(numbers: &[i64]) -> i64 {
+    1 << numbers
+        .iter()
+        .fold(0, |all, number| all | number)
+        .trailing_zeros()
+}
+
+pub fn round_down(value: i64, unit: i64) -> i64 {
+    value.div_euclid(unit) * unit
+}
+
+pub fn round_up(value: i64, unit: i64) -> i64 {
+    -round_down(-value, unit)
+}
+
+/// How many `unit`s cover `value`.
+pub fn covering(value: i64, unit: i64) -> i64 {
+    round_up(value, unit) / unit
+}

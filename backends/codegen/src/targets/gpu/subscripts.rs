@@ -1,0 +1,100 @@
+//! Questions about subscripts and reductions that several kinds of kernel ask.
+
+use spaces::program::{BinaryOp, Boundary};
+
+use crate::expr::{Dag, Id, Node, Span, Var};
+use crate::graph::{Body, Piece, PieceKind, pieces};
+
+/// A subscript without the clamps that only keep a read safe. Every read is clamped afresh as it is printed.
+pub fn unguarded(dag: &mut Dag, subscript: Id) -> Id {
+    match *dag.node(subscript) {
+        Node::Edge {
+            rule: Boundary::Fixed | Boundary::Zero,
+            index,
+            ..
+        } if dag.ty(index) == dag.ty(subscript) => index,
+        Node::Linear { .. } => {
+            let terms: Vec<Id> = dag
+                .node(subscript)
+                .operands()
+                .into_iter()
+                .map(|term| unguarded(dag, term))
+                .collect();
+            dag.with_operands(subscript, &terms)
+        }
+        _ => subscript,
+    }
+}
+
+/// A subscript before its boundary rule, and the rule with its extent if it moves any read that counts.
+pub fn before_rule(dag: &mut Dag, subscript: Id) -> (Id, Option<(Boundary, i64)>) {
+    let subscript = unguarded(dag, subscript);
+    match *dag.node(subscript) {
+        Node::Edge {
+            rule,
+            index,
+            extent,
+            ..
+        } => (index, Some((rule, extent))),
+        _ => (subscript, None),
+    }
+}
+
+/// How far a subscript lies from the cell along `axis`, if that is constant.
+pub fn offset_along(dag: &mut Dag, subscript: Id, axis: usize) -> Option<i64> {
+    let index = dag.var(Var::Index(axis));
+    let (terms, offset) = dag.linear_parts(subscript);
+    (terms == [(index, 1)]).then_some(offset)
+}
+
+/// Whether each of `at` lies in its span.
+pub fn within(dag: &mut Dag, at: &[Id], bounds: &[Span]) -> Id {
+    let sides = at
+        .iter()
+        .zip(bounds)
+        .flat_map(|(x, span)| [(*x, BinaryOp::Ge, span.lo), (*x, BinaryOp::Le, span.hi)]);
+    let tests: Vec<Id> = sides
+        .map(|(x, op, limit)| dag.binary_with(op, x, limit))
+        .collect();
+    dag.all(&tests)
+}
+
+/// The largest box of a body's cells in which no test of indices is left to settle.
+pub fn interior(dag: &mut Dag, body: &Body, steps: Span) -> Vec<Span> {
+    let pieces = pieces(dag, body, steps);
+    let largest = Piece::largest(&pieces, PieceKind::Interior(0));
+    largest.map_or_else(|| body.computed.clone(), |piece| piece.bounds.clone())
+}
+
+pub fn overlap(a: Span, b: Span) -> Span {
+    Span::new(a.lo.max(b.lo), a.hi.min(b.hi))
+}
+
+/// Every cell of a box with these lengths, the last axis fastest.
+pub fn positions(lengths: &[i64]) -> Vec<Vec<i64>> {
+    lengths.iter().fold(vec![Vec::new()], |outer, length| {
+        let extend = |start: &Vec<i64>| {
+            (0..*length)
+                .map(|last| [start, &[last][..]].concat())
+                .collect::<Vec<_>>()
+        };
+        outer.iter().flat_map(extend).collect()
+    })
+}
+
+/// The subscripts of the cell with this number, in a box with these lengths.
+pub fn unflatten(dag: &mut Dag, number: Id, lengths: &[i64]) -> Vec<Id> {
+    let subscript = |axis: usize| {
+        let outer = dag.binary_with(
+            BinaryOp::FloorDiv,
+            number,
+            lengths[axis + 1..].iter().product(),
+        );
+        match lengths[axis] {
+            1 => dag.int(0),
+            _ if lengths[..axis].iter().all(|length| *length == 1) => outer,
+            length => dag.binary_with(BinaryOp::Mod, outer, length),
+        }
+    };
+    (0..lengths.len()).map(subscript).collect()
+}

@@ -1,0 +1,228 @@
+//! A loop body's reads, gathered into the boxes that DMA can fetch.
+
+use spaces::program::{BinaryOp, Boundary, Program, Role, Source};
+
+use super::follow::Follow;
+use crate::expr::{Dag, Id, Node, Region, Span, Var};
+use crate::graph::Body;
+
+/// Reads with more cells than this between them get a box each.
+const WIDEST_GAP: i64 = 32;
+
+/// Reads of one source that keep pace with each other.
+#[derive(Clone, Debug)]
+pub struct Reads {
+    pub source: Source,
+    /// Each read, with its subscripts in a buffer, where most boundary rules are not needed.
+    pub members: Vec<(Id, Vec<Id>)>,
+    /// For each axis of the source. `None` where the cells depend on data or on `t`.
+    pub follows: Option<Vec<Follow>>,
+    /// Whether the box may pass the edge, and then holds the cells from the other side.
+    pub wraps: bool,
+    /// Whether moving the reader once around a torus moves these reads once around too.
+    pub turns_along: bool,
+    /// Whether it is only the old value of a cell that is not computed.
+    pub is_kept: bool,
+}
+
+/// Works out the reads of one body.
+pub struct Reader<'a> {
+    pub dag: &'a mut Dag,
+    pub program: &'a Program,
+    pub body: &'a Body,
+    pub region: Region,
+    /// A counter that runs along one more axis, and where it starts.
+    pub chunked: Option<(Id, Follow)>,
+}
+
+impl Reader<'_> {
+    /// Those below `roots`, and then `kept`.
+    pub fn gather(&mut self, roots: &[Id], kept: Option<Id>) -> Vec<Reads> {
+        let mut ids = self.dag.reachable(roots);
+        ids.retain(|id| matches!(self.dag.node(*id), Node::Read { .. }));
+        let kept = kept.filter(|kept| !ids.contains(kept));
+        let mut found: Vec<Reads> = Vec::new();
+        for id in ids {
+            let one = self.read(id);
+            let alike = |known: &&mut Reads| {
+                (known.source, known.turns_along) == (one.source, one.turns_along)
+                    && known
+                        .follows
+                        .as_deref()
+                        .zip(one.follows.as_deref())
+                        .is_some_and(|(a, b)| are_near(a, b))
+            };
+            match found.iter_mut().find(alike) {
+                Some(known) => known.absorb(one),
+                None => found.push(one),
+            }
+        }
+        found.extend(kept.map(|kept| Reads {
+            is_kept: true,
+            ..self.read(kept)
+        }));
+        found
+    }
+
+    /// The body's own, and one for the terms of a reduction.
+    fn axes(&self) -> usize {
+        self.body.rank() + 1
+    }
+
+    fn read(&mut self, id: Id) -> Reads {
+        let Node::Read { source, at } = self.dag.node(id).clone() else {
+            unreachable!("the caller matched a read");
+        };
+        let varies = |x: &Id| self.dag.depends(*x, Var::Data) || self.dag.depends(*x, Var::Step);
+        let is_regular = !at.iter().any(varies);
+        let (mut follows, mut bare, mut wraps, mut turns_along) =
+            (Vec::new(), Vec::new(), false, true);
+        for (axis, subscript) in at.iter().enumerate() {
+            let (follow, inner) = self.subscript(*subscript);
+            wraps |= inner != *subscript
+                && matches!(
+                    self.dag.node(*subscript),
+                    Node::Edge {
+                        rule: Boundary::Periodic,
+                        ..
+                    }
+                );
+            turns_along &= self.turns_along(source, axis, inner, &follow);
+            follows.push(self.placed(follow, axis, at.len()));
+            bare.push(inner);
+        }
+        if at.is_empty() {
+            follows.push(Follow::fixed(Span::point(0), self.axes()));
+        }
+        let is_regular = is_regular && follows.iter().all(Follow::is_moderate);
+        Reads {
+            source,
+            members: vec![(id, bare)],
+            follows: is_regular.then_some(follows),
+            wraps,
+            turns_along: turns_along && is_regular,
+            is_kept: false,
+        }
+    }
+
+    /// How a subscript follows the cell, and what is left of it in a buffer that has room for any.
+    fn subscript(&mut self, id: Id) -> (Follow, Id) {
+        let Node::Edge {
+            rule,
+            index,
+            extent,
+            ..
+        } = *self.dag.node(id)
+        else {
+            return (self.follow(id), id);
+        };
+        let (follow, range) = (self.follow(index), self.region.range(self.dag, index));
+        let (below, above) = (
+            range.lo.min(0).saturating_neg(),
+            range.hi.saturating_sub(extent - 1).max(0),
+        );
+        let overshoot = Span::new(-above, below);
+        match rule {
+            Boundary::Periodic | Boundary::Mirror if follow.is_fixed() => {
+                (self.fixed(Span::new(0, extent - 1)), id)
+            }
+            _ if follow.is_fixed() => {
+                let [lo, hi] = [range.lo, range.hi].map(|end| end.clamp(0, extent - 1));
+                (self.fixed(Span::new(lo, hi)), id)
+            }
+            Boundary::Fixed | Boundary::Zero | Boundary::Periodic => (follow, index),
+            Boundary::Clamp => (follow.widened(overshoot), id),
+            Boundary::Mirror => (follow.widened(overshoot.times(2)), id),
+        }
+    }
+
+    fn follow(&mut self, id: Id) -> Follow {
+        let followed = match self.dag.node(id).clone() {
+            Node::Var(Var::Index(axis)) => Some(Follow::index(axis, self.axes())),
+            Node::Counter { .. } => self
+                .chunked
+                .clone()
+                .filter(|chunked| chunked.0 == id)
+                .map(|chunked| chunked.1),
+            Node::Linear { terms, constant } => {
+                let start = self.fixed(Span::point(constant));
+                Some(terms.iter().fold(start, |sum, (term, factor)| {
+                    sum.plus(*factor, &self.follow(*term))
+                }))
+            }
+            Node::Binary(BinaryOp::FloorDiv, x, by) => self
+                .dag
+                .as_int(by)
+                .filter(|by| *by > 0)
+                .map(|by| self.follow(x).divided(by)),
+            _ => None,
+        };
+        followed
+            .filter(|follow| !follow.is_fixed())
+            .unwrap_or_else(|| {
+                let range = self.region.range(self.dag, id);
+                self.fixed(range)
+            })
+    }
+
+    /// Where a counter that starts at `start` is, if the extra axis counts from there, provided
+    /// that the cell says exactly where that is.
+    pub fn counted_from(&mut self, start: Id) -> Option<Follow> {
+        let start = Some(self.follow(start))
+            .filter(|start| start.divisor == 1 && start.slack.len() == 1)?;
+        Some(start.plus(1, &Follow::index(self.body.rank(), self.axes())))
+    }
+
+    fn fixed(&self, span: Span) -> Follow {
+        Follow::fixed(span, self.axes())
+    }
+
+    /// A recording of a slice has the field's axes, one cell thick, and so can share the field's tiles.
+    fn placed(&self, follow: Follow, axis: usize, rank: usize) -> Follow {
+        let is_recording = matches!(self.body.outputs[0].target, Source::Array { array, .. }
+            if matches!(self.program.arrays[array].role, Role::Recording { .. }));
+        let own = self.body.domain.get(axis).and_then(|span| span.single());
+        match own.filter(|_| is_recording && rank == self.body.rank() && follow.is_fixed()) {
+            Some(own) => {
+                Follow::index(axis, self.axes()).widened(follow.slack.plus(Span::point(-own)))
+            }
+            None => follow,
+        }
+    }
+
+    fn turns_along(&mut self, source: Source, axis: usize, subscript: Id, follow: &Follow) -> bool {
+        let has_index = |dag: &Dag, id| dag.vars(id).iter().any(|var| matches!(var, Var::Index(_)));
+        if !has_index(self.dag, subscript) {
+            return true;
+        }
+        if axis >= self.body.rank() || !follow.is_along(axis) {
+            return false;
+        }
+        let index = self.dag.var(Var::Index(axis));
+        let offset = self.dag.binary(BinaryOp::Sub, subscript, index);
+        !has_index(self.dag, offset) && !matches!(source, Source::Table(_))
+    }
+}
+
+impl Reads {
+    fn absorb(&mut self, other: Self) {
+        self.members.extend(other.members);
+        self.wraps |= other.wraps;
+        for (own, other) in self
+            .follows
+            .iter_mut()
+            .flatten()
+            .zip(other.follows.iter().flatten())
+        {
+            own.slack = own.slack.hull(other.slack);
+        }
+    }
+}
+
+/// Whether one box can serve for two without much waste.
+pub fn are_near(a: &[Follow], b: &[Follow]) -> bool {
+    a.iter().zip(b).all(|(a, b)| {
+        let gap = a.slack.hull(b.slack).len() - a.slack.len() - b.slack.len();
+        a.keeps_pace_with(b) && gap <= WIDEST_GAP * a.divisor
+    })
+}

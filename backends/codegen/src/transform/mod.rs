@@ -1,0 +1,16 @@
+//! Rewrites of a program that keep its meaning, or for a check disturb it on purpose.
+
+pub mod decompose;
+mod hoist;
+mod inline;
+mod perturb;
+mod snapshot;
+mod split;
+mod summation;
+
+pub use hoist::hoist_invariants;
+pub use inline::inline;
+pub use perturb::perturb;
+pub use snapshot::snapshot;
+pub use split::split_reductions;
+pub use summation::{count_terms, widen_totals};

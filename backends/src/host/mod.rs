@@ -1,0 +1,13 @@
+//! The machine that a worker runs on: its processor, memory, compilers, processes and files.
+
+pub mod device_lock;
+pub(crate) mod library;
+pub mod memory;
+pub(crate) mod mpi;
+pub(crate) mod plain;
+pub mod process;
+pub mod process_tree;
+pub mod processor;
+pub mod reads;
+pub mod sources;
+pub(crate) mod toolchain;

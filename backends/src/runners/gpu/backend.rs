@@ -1,0 +1,126 @@
+//! The `cuda` and `opencl` backends.
+
+use std::sync::Arc;
+
+use spaces::BackendSettings;
+
+use super::builder::KernelBuilder;
+use super::compiler::Compiler;
+use super::emulator::Emulator;
+use super::export::GpuPackager;
+use super::offline::OfflineSession;
+use super::session::GpuSession;
+use super::target::{self, Placement, Target};
+use super::{cuda, opencl};
+use crate::host::device_lock::Claim;
+use crate::program_plan::{Mode, plan};
+use crate::{Backend, Device, Error, Features, Finding, Plan, Problem, Session};
+use codegen::targets::gpu::GpuGenerator;
+use codegen::targets::gpu::Language;
+
+pub struct GpuBackend {
+    name: &'static str,
+    language: Language,
+    doctor: fn() -> Vec<Finding>,
+}
+
+pub const CUDA: GpuBackend = GpuBackend {
+    name: "cuda",
+    language: Language::Cuda,
+    doctor: || {
+        let compiler =
+            Compiler::find(&BackendSettings::default()).and_then(|compiler| compiler.version());
+        vec![
+            Finding::of("device", cuda::names().map(|names| names.join("; "))),
+            Finding::of("compiler", compiler),
+            Finding::of(
+                "emulator",
+                Emulator::find().map(|_| "--emulate checks kernels on this processor".into()),
+            ),
+        ]
+    },
+};
+
+pub const OPENCL: GpuBackend = GpuBackend {
+    name: "opencl",
+    language: Language::OpenCl,
+    doctor: || match opencl::names() {
+        Ok(names) => names
+            .into_iter()
+            .enumerate()
+            .map(|(number, name)| Finding::of(&format!("device {number}"), Ok(name)))
+            .collect(),
+        Err(error) => vec![Finding::of("device", Err(error))],
+    },
+};
+
+impl Backend for GpuBackend {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn doctor(&self) -> Vec<Finding> {
+        (self.doctor)()
+    }
+
+    fn features(&self) -> Features {
+        Features {
+            chooses_device: true,
+            cross_compiles: self.language == Language::Cuda,
+            empties_caches: true,
+            ..Features::default()
+        }
+    }
+
+    fn settings(&self) -> &'static [&'static str] {
+        match self.language {
+            Language::Cuda => &["compiler", "flags", "device", "arch"],
+            Language::OpenCl => &["flags", "device"],
+        }
+    }
+
+    fn probe(&self, problem: &Problem) -> Result<Device, Error> {
+        target::probe(problem, self.language)
+    }
+
+    fn plan(&self, problem: &Problem, device: &Device) -> Result<Arc<dyn Plan>, Error> {
+        let target = Target::of(device)?;
+        let is_here = matches!(target.place, Placement::Devices(_));
+        let mode = Mode {
+            is_estimated: !is_here,
+            builds_ahead: is_here && target.compiler.is_some(),
+            only_builds: matches!(target.place, Placement::Nowhere),
+            ..Mode::default()
+        };
+        let generator = GpuGenerator::new(problem.program()?, &target.profile)?;
+        let packager = GpuPackager {
+            file: problem.file.clone(),
+            flags: target.flags,
+        };
+        Ok(plan(generator, packager, mode))
+    }
+
+    /// An OpenCL device may be the processor itself, or a GPU that CUDA knows by another name.
+    fn claim(&self, problem: &Problem) -> Claim {
+        let address = (self.language == Language::Cuda && !problem.options.emulate)
+            .then(|| cuda::address(problem.device(self.name).as_deref()).ok());
+        address
+            .flatten()
+            .map_or(Claim::Processor, Claim::Accelerator)
+    }
+
+    fn open(&self, problem: &Problem, device: &Device) -> Result<Box<dyn Session>, Error> {
+        let target = Target::of(device)?;
+        let (place, builder) = (
+            target.place.clone(),
+            KernelBuilder::new(target, problem.options.timeout)?,
+        );
+        Ok(match place {
+            Placement::Devices(devices) => Box::new(GpuSession::new(problem, builder, &devices)?),
+            Placement::Emulator(emulator) => {
+                Box::new(OfflineSession::new(problem, builder, Some(emulator))?)
+            }
+            Placement::Nowhere => Box::new(OfflineSession::new(problem, builder, None)?),
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! GPU kernels as a candidate, or as a project of their own with host code, Makefile and self-test.
+
+use codegen::abi::fill;
+use codegen::targets::gpu::launch_plan::LaunchPlan;
+use codegen::targets::gpu::{DEVICE_HEADER, GpuGenerator, Kernels, Language};
+use codegen::{Generator, Library, add_missing};
+use spaces::{Config, SpaceFile};
+
+use crate::export::{SelfTest, make_words};
+use crate::program_plan::Packager;
+use crate::{Build, BuildDir, Candidate, Export, Refusal};
+
+/// The file of a candidate that holds its launch plan.
+const LAUNCHES: &str = "launches.json";
+
+pub struct GpuPackager {
+    pub file: SpaceFile,
+    /// The user's, and for CUDA the architecture.
+    pub flags: Vec<String>,
+}
+
+/// The kernels' file comes first. A worker launches them itself, so there is no host code.
+pub fn candidate(
+    generator: &GpuGenerator,
+    Kernels {
+        source,
+        launch_plan,
+    }: Kernels,
+) -> Candidate {
+    let files = vec![
+        (generator.kernel_file(), source),
+        (DEVICE_HEADER.0.to_owned(), DEVICE_HEADER.1.to_owned()),
+        (
+            LAUNCHES.to_owned(),
+            serde_json::json!(launch_plan).to_string(),
+        ),
+    ];
+    Candidate::new(files, launch_plan.extra_bytes())
+}
+
+pub fn launch_plan_of(build_dir: &BuildDir) -> LaunchPlan {
+    build_dir.candidate.record(LAUNCHES)
+}
+
+impl GpuPackager {
+    fn library(&self, generator: &GpuGenerator, kernels: Kernels) -> Library {
+        let mut library = generator.host(&kernels.launch_plan, &self.flags);
+        library
+            .files
+            .push((generator.kernel_file(), kernels.source));
+        add_missing(&mut library.files, [DEVICE_HEADER]);
+        library
+    }
+}
+
+impl Packager<GpuGenerator> for GpuPackager {
+    fn candidate(&self, generator: &GpuGenerator, kernels: Kernels) -> Result<Candidate, Refusal> {
+        Ok(candidate(generator, kernels))
+    }
+
+    fn project(&self, generator: &GpuGenerator, config: &Config) -> Result<Export, Refusal> {
+        let kernels = generator.generate(config)?;
+        let template = match generator.profile.language {
+            Language::Cuda => include_str!("runtime/Makefile.cuda"),
+            Language::OpenCl => include_str!("runtime/Makefile.opencl"),
+        };
+        let flags = format!(
+            "FLAGS = {}",
+            make_words(&[&kernels.launch_plan.flags[..], &self.flags].concat())
+        );
+        let makefile = fill(template, &[("NAME", &self.file.name), ("FLAGS", &flags)]);
+        let library = self.library(generator, kernels);
+        let mut more = SelfTest::new(&self.file, library.abi.residence).files(|reference| {
+            let plain = GpuGenerator::new(reference, &generator.profile)?;
+            Ok(self.library(&plain, plain.plain()?).files)
+        })?;
+        more.push(("Makefile".to_owned(), makefile));
+        let build = Build::Make {
+            is_static: false,
+            is_loadable: true,
+        };
+        Ok(Export::of_library(&self.file, config, library, more, build))
+    }
+}

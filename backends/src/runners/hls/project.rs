@@ -1,0 +1,223 @@
+//! A design as a folder: sources, test bench, scripts for Vitis, and a Makefile.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use codegen::abi::{Residence, fill};
+use codegen::targets::hls::{HlsGenerator, RUNTIME, Sources, Top};
+use codegen::{Generator, add_missing};
+use serde::{Deserialize, Serialize};
+use spaces::program::Program;
+use spaces::{Config, SpaceFile};
+
+use super::vitis::{self, Component, Step};
+use super::{Target, library};
+use crate::export::{SelfTest, heading, make_words};
+use crate::program_plan::Packager;
+use crate::{Build, Candidate, Export, Files, Refusal};
+
+const MANIFEST: &str = "tune-design.json";
+const CONNECTIVITY: &str = "connectivity.cfg";
+const SCRIPTS: [(&str, &[Step]); 3] = [
+    ("run.tcl", &[Step::Simulate, Step::Synthesize]),
+    (
+        "cosim.tcl",
+        &[Step::Simulate, Step::Synthesize, Step::Cosimulate],
+    ),
+    ("package.tcl", &[Step::Synthesize, Step::Package]),
+];
+
+/// What a session needs to know of a candidate.
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    pub kernels: Vec<Top>,
+    /// How often a run launches each pass.
+    pub launches: Vec<f64>,
+    /// The model's figures.
+    pub estimate: BTreeMap<String, f64>,
+}
+
+impl Manifest {
+    pub fn of(candidate: &Candidate) -> Self {
+        candidate.record(MANIFEST)
+    }
+}
+
+/// What all the designs of one problem share.
+pub struct Project {
+    pub target: Target,
+    name: String,
+    source: String,
+    testbench: Vec<String>,
+    flags: Vec<String>,
+}
+
+impl Project {
+    pub fn new(file: &SpaceFile, program: &Program, target: &Target) -> Self {
+        let name = &program.name;
+        Self {
+            target: target.clone(),
+            name: name.clone(),
+            source: format!("{name}_kernel.cpp"),
+            testbench: [
+                "_test.c",
+                ".cpp",
+                "_plain.cpp",
+                "_plain_kernel.cpp",
+                "_perturbed.cpp",
+                "_perturbed_kernel.cpp",
+            ]
+            .map(|ending| format!("{name}{ending}"))
+            .into(),
+            flags: file.backend("hls").flags,
+        }
+    }
+
+    pub fn component<'a>(&'a self, top: &'a str) -> Component<'a> {
+        Component {
+            top,
+            source: &self.source,
+            testbench: &self.testbench,
+            flags: &self.flags,
+            target: &self.target,
+        }
+    }
+
+    /// The steps for one of a design's kernels. One C simulation runs them all.
+    pub fn steps(steps: &[Step], kernel: usize) -> Vec<Step> {
+        steps
+            .iter()
+            .copied()
+            .filter(|step| kernel == 0 || *step != Step::Simulate)
+            .collect()
+    }
+
+    pub fn bitstream(&self) -> String {
+        format!("{}.xclbin", self.name)
+    }
+
+    /// What builds it without `tune`.
+    pub fn scripts(&self, kernels: &[Top]) -> Files {
+        let mut files = Files::new();
+        for (name, steps) in SCRIPTS {
+            let each = kernels.iter().enumerate().map(|(number, kernel)| {
+                self.component(&kernel.name)
+                    .tcl(&Self::steps(steps, number))
+            });
+            files.push((name.into(), each.collect::<Vec<_>>().join("\n") + "exit\n"));
+        }
+        files.extend(kernels.iter().map(|kernel| {
+            (
+                format!("{}.cfg", kernel.name),
+                self.component(&kernel.name).configuration(),
+            )
+        }));
+        let names: Vec<&str> = kernels.iter().map(|kernel| kernel.name.as_str()).collect();
+        let any_platform = Target {
+            platform: "$(PLATFORM)".into(),
+            ..self.target.clone()
+        };
+        let values = [
+            ("NAME", self.name.as_str()),
+            ("FLAGS", &make_words(&library::FLAGS.map(String::from))),
+            ("PLATFORM", &self.target.platform),
+            ("KERNELS", &names.join(" ")),
+            ("LINK", &vitis::link_flags(&any_platform).join(" ")),
+        ];
+        let makefile = fill(include_str!("runtime/Makefile"), &values);
+        files.push(("Makefile".into(), makefile));
+        files
+    }
+}
+
+pub struct HlsPackager {
+    project: Project,
+    file: SpaceFile,
+    /// Whether the model has a part in the figures.
+    is_estimated: bool,
+    /// The test bench and the runtime, which no configuration changes.
+    common: OnceLock<Result<Files, Refusal>>,
+}
+
+impl HlsPackager {
+    pub fn new(project: Project, file: SpaceFile, is_estimated: bool) -> Self {
+        Self {
+            project,
+            file,
+            is_estimated,
+            common: OnceLock::new(),
+        }
+    }
+
+    fn common(&self, generator: &HlsGenerator) -> Result<Files, Refusal> {
+        let make = || {
+            let plain = |reference: &Program| Ok(generator.reference(reference)?.library.files);
+            let mut files = SelfTest::new(&self.file, Residence::Host).files(plain)?;
+            add_missing(&mut files, RUNTIME);
+            Ok(files)
+        };
+        self.common.get_or_init(make).clone()
+    }
+}
+
+impl Packager<HlsGenerator> for HlsPackager {
+    fn candidate(&self, generator: &HlsGenerator, sources: Sources) -> Result<Candidate, Refusal> {
+        let Sources {
+            library,
+            connectivity,
+            kernels,
+            launches,
+            metrics,
+        } = sources;
+        let manifest = Manifest {
+            kernels,
+            launches,
+            estimate: metrics,
+        };
+        let (mut candidate, common) = (Candidate::from(library), self.common(generator)?);
+        let bench = common
+            .iter()
+            .map(|file| file.0.clone())
+            .filter(|name| name != RUNTIME[0].0);
+        candidate.aids = bench
+            .chain((!self.is_estimated).then(|| MANIFEST.into()))
+            .collect();
+        candidate.files.push((CONNECTIVITY.into(), connectivity));
+        candidate.files.extend(common);
+        candidate
+            .files
+            .push((MANIFEST.into(), serde_json::json!(manifest).to_string()));
+        Ok(candidate)
+    }
+
+    fn project(&self, generator: &HlsGenerator, config: &Config) -> Result<Export, Refusal> {
+        let Sources {
+            mut library,
+            connectivity,
+            kernels,
+            ..
+        } = generator.generate(config)?;
+        let explanation = String::from_iter(
+            generator
+                .explain(config)?
+                .lines()
+                .map(|line| format!("// {line}\n")),
+        );
+        let (heading, part) = (heading(&self.file, config), generator.target.title());
+        for (_, text) in library
+            .files
+            .iter_mut()
+            .filter(|file| file.0 == self.project.source)
+        {
+            *text = format!("{heading}//\n// For the {part}:\n{explanation}\n{text}");
+        }
+        let mut more = vec![(CONNECTIVITY.into(), connectivity)];
+        more.extend(self.common(generator)?);
+        more.extend(self.project.scripts(&kernels));
+        let build = Build::Make {
+            is_static: false,
+            is_loadable: true,
+        };
+        Ok(Export::of_library(&self.file, config, library, more, build))
+    }
+}
