@@ -144,7 +144,7 @@ fn assign(
         .div_ceil(rayon::current_num_threads())
         .max(LEAST_SHARE);
     cells.par_chunks_mut(share).enumerate().for_each(|(part, cells)| {
-        let mut machine = Machine { program, state, t, remembered: HashMap::default() };
+        let mut machine = Machine { program, state, t, is_in_subscript: false, remembered: HashMap::default() };
         for (place, cell) in (part * share..).zip(cells) {
             let mut indices = subscripts_of(place, &array.shape);
             if matches!(array.role, Role::Recording { time_axis } if indices.remove(time_axis) != t) {
@@ -167,22 +167,29 @@ fn subscripts_of(mut place: usize, shape: &[usize]) -> Subscripts {
     subscripts
 }
 
-/// The place in memory that a read finds, or `None` if it is outside and the boundary leads nowhere.
-fn place_of(subscripts: &[i64], shape: &[usize], boundary: Boundary) -> Option<usize> {
-    subscripts
-        .iter()
-        .zip(shape)
-        .try_fold(0, |place, (&at, &extent)| {
-            let last = extent as i64 - 1;
-            let at = match boundary {
-                _ if (0..=last).contains(&at) => at,
-                Boundary::Fixed | Boundary::Zero => return None,
-                Boundary::Periodic => at.rem_euclid(last + 1),
-                Boundary::Clamp => at.clamp(0, last),
-                Boundary::Mirror => last - (at.rem_euclid((2 * last).max(1)) - last).abs(),
-            };
-            Some(place * extent + at as usize)
-        })
+/// The cell that a subscript finds along an axis, or `None` if it is outside and the rule leads nowhere.
+fn cell_of(at: i64, extent: usize, rule: Boundary) -> Option<usize> {
+    let last = extent as i64 - 1;
+    let at = match rule {
+        _ if (0..=last).contains(&at) => at,
+        Boundary::Fixed | Boundary::Zero => return None,
+        Boundary::Periodic => at.rem_euclid(last + 1),
+        Boundary::Clamp => at.clamp(0, last),
+        Boundary::Mirror => last - (at.rem_euclid((2 * last).max(1)) - last).abs(),
+    };
+    Some(at as usize)
+}
+
+/// The place in memory that a read finds, if it finds a cell along every axis.
+fn place_of(
+    subscripts: &[i64],
+    shape: &[usize],
+    rule: impl Fn(usize) -> Boundary,
+) -> Option<usize> {
+    let mut axes = subscripts.iter().zip(shape).enumerate();
+    axes.try_fold(0, |place, (axis, (&at, &extent))| {
+        Some(place * extent + cell_of(at, extent, rule(axis))?)
+    })
 }
 
 /// The values of one statement's variables.
@@ -196,8 +203,9 @@ struct Machine<'a> {
     program: &'a Program,
     state: &'a [History],
     t: i64,
+    is_in_subscript: bool,
     /// Cells of temporaries, without which a pipeline would take exponential time.
-    remembered: HashMap<(usize, Subscripts), Option<Number>>,
+    remembered: HashMap<(usize, Subscripts, bool), Option<Number>>,
 }
 
 impl Machine<'_> {
@@ -222,11 +230,13 @@ impl Machine<'_> {
             ExprKind::Var(Var::Index(axis)) => Number::Int(variables.indices[*axis]),
             ExprKind::Var(Var::Reduction(number)) => Number::Int(variables.reductions[*number]),
             ExprKind::Read(source, subscripts) => {
-                let mut at = Subscripts::new();
-                for subscript in subscripts {
-                    at.push(self.integer(subscript, variables)?);
-                }
-                self.read(*source, at, expr.ty)?
+                let outer = std::mem::replace(&mut self.is_in_subscript, true);
+                let at: Option<Subscripts> = subscripts
+                    .iter()
+                    .map(|x| self.integer(x, variables))
+                    .collect();
+                self.is_in_subscript = outer;
+                self.read(*source, at?, expr.ty)?
             }
             ExprKind::Unary(op, a) => unary(*op, self.value(a, variables)?, expr.ty),
             ExprKind::Binary(op, a, b) => binary(
@@ -246,7 +256,7 @@ impl Machine<'_> {
                 } else {
                     (otherwise, then)
                 };
-                if self.program.boundary == Boundary::Fixed && condition.reads_data() {
+                if self.program.arrays.iter().any(Array::has_fixed_axis) && condition.reads_data() {
                     self.value(other, variables)?;
                 }
                 self.value(taken, variables)?
@@ -285,15 +295,31 @@ impl Machine<'_> {
         let program = self.program;
         match source {
             Source::Array { array, age } => {
-                match place_of(&subscripts, &program.arrays[array].shape, program.boundary) {
+                let Array {
+                    shape, boundary, ..
+                } = &program.arrays[array];
+                let rule = |axis: usize| {
+                    if self.is_in_subscript {
+                        boundary[axis].in_subscript()
+                    } else {
+                        boundary[axis]
+                    }
+                };
+                let ends_it = |axis: usize| {
+                    rule(axis) == Boundary::Fixed
+                        && cell_of(subscripts[axis], shape[axis], rule(axis)).is_none()
+                };
+                match place_of(&subscripts, shape, rule) {
                     Some(place) => Some(self.state[array].0[age][place]),
-                    None => (program.boundary == Boundary::Zero).then_some(zero(ty)),
+                    None => (!(0..shape.len()).any(ends_it)).then_some(zero(ty)),
                 }
             }
             // Only a branch whose value is dropped can read outside a table.
             Source::Table(table) => Some(
                 match (
-                    place_of(&subscripts, &program.tables[table].shape, Boundary::Zero),
+                    place_of(&subscripts, &program.tables[table].shape, |_| {
+                        Boundary::Zero
+                    }),
                     &program.tables[table].values,
                 ) {
                     (Some(place), TableValues::Int(values)) => Number::Int(values[place]),
@@ -304,7 +330,7 @@ impl Machine<'_> {
                 },
             ),
             Source::Temporary(number) => {
-                let key = (number, subscripts);
+                let key = (number, subscripts, self.is_in_subscript);
                 if let Some(known) = self.remembered.get(&key) {
                     return *known;
                 }

@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::programs::Kind;
 use crate::target::{Subject, Target};
 
-const ALL: &[Kind] = &[Kind::Stencil, Kind::Pipeline, Kind::Dense];
+const ALL: &[Kind] = &[Kind::Stencil, Kind::Pipeline, Kind::Dense, Kind::Irregular];
 
 fn cuda() -> Target {
     Target::new("cuda", true)
@@ -19,6 +19,11 @@ fn random_stencils_in_cuda() {
 #[test]
 fn random_pipelines_in_cuda() {
     cuda().sweep(&[Kind::Pipeline], 4, 2, |_| false);
+}
+
+#[test]
+fn irregular_programs() {
+    cuda().sweep(&[Kind::Irregular], 4, 2, |_| false);
 }
 
 #[test]

@@ -64,6 +64,11 @@ fn random_pipelines() {
 }
 
 #[test]
+fn irregular_programs() {
+    hls().sweep(&[Kind::Irregular], 3, 2, |_| false);
+}
+
+#[test]
 fn random_reductions() {
     hls().sweep(&[Kind::Dense], 3, 1, |_| false);
 }

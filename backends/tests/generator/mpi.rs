@@ -37,6 +37,11 @@ fn random_programs_on_two_ranks() {
 }
 
 #[test]
+fn irregular_programs() {
+    on(4).sweep(&[Kind::Irregular], 1, 1, cannot_be_spread);
+}
+
+#[test]
 fn random_programs_on_three_ranks() {
     on(3).sweep(&[Kind::Stencil, Kind::Pipeline], 1, 1, cannot_be_spread);
 }

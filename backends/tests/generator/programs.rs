@@ -17,6 +17,8 @@ pub enum Kind {
     Stencil,
     /// Anything at constant or scaled offsets: temporaries, types, boundaries, conditions, recordings.
     Pipeline,
+    /// The same with a boundary rule for each array and axis, and subscripts from lists and data.
+    Irregular,
     /// Long reductions.
     Dense,
     /// Of floats, with jumps, poles and cancellation, which only the real check can judge.
@@ -35,6 +37,7 @@ struct Readable {
 pub struct Author<'a> {
     rng: &'a mut StdRng,
     kind: Kind,
+    looks_up: bool,
     rank: usize,
     radius: i64,
     integer: bool,
@@ -51,6 +54,10 @@ pub fn draw(rng: &mut StdRng, kind: Kind) -> String {
     if kind == Kind::Long {
         return long_sum(rng);
     }
+    let (is_irregular, kind) = match kind {
+        Kind::Irregular => (true, Kind::Pipeline),
+        kind => (false, kind),
+    };
     let stepped =
         kind == Kind::Stencil || rng.random_bool(if kind == Kind::Dense { 0.2 } else { 0.6 });
     let rank = *[1, 2, 2, 2, 3, 3, 3, 4].choose(rng).unwrap();
@@ -73,6 +80,7 @@ pub fn draw(rng: &mut StdRng, kind: Kind) -> String {
         code: String::new(),
         readable: Vec::new(),
         unread: Vec::new(),
+        looks_up: is_irregular && rng.random_bool(0.5),
         rng,
         kind,
     };
@@ -81,16 +89,19 @@ pub fn draw(rng: &mut StdRng, kind: Kind) -> String {
     } else {
         author.grids()
     };
+    let boundary = match is_irregular {
+        true => author.mixed_boundaries(),
+        false => format!("\"{}\"", author.boundary),
+    };
     let Author {
         arrays,
         code,
-        boundary,
         steps,
         ..
     } = author;
     let steps = steps.map_or(String::new(), |steps| format!("steps = {steps}\n"));
     format!(
-        "[sizes]\n{sizes}[constants]\nw = [0.5, -0.25, 0.125]\nn = [3, 1, 2]\n[arrays]\n{arrays}[program]\n{steps}boundary = \"{boundary}\"\ncode = \"\"\"\n{code}\"\"\"\n"
+        "[sizes]\n{sizes}[constants]\nw = [0.5, -0.25, 0.125]\nn = [3, 1, 2]\nd = [-1, 0, 1]\n[arrays]\n{arrays}[program]\n{steps}boundary = {boundary}\ncode = \"\"\"\n{code}\"\"\"\n"
     )
 }
 
@@ -140,6 +151,50 @@ impl Author<'_> {
             self.float
         };
         writeln!(self.arrays, "{name} = \"{element}[{shape}]\"").unwrap();
+    }
+
+    /// Either one list, or a table in which some arrays have lists.
+    fn mixed_boundaries(&mut self) -> String {
+        let list = |author: &mut Self| {
+            let rules = Vec::from_iter((0..author.rank).map(|_| {
+                author.pick(&["periodic", "periodic", "fixed", "clamp", "mirror", "zero"])
+            }));
+            format!("{rules:?}")
+        };
+        if self.chance(0.5) {
+            return list(self);
+        }
+        let mut entries = Vec::new();
+        for name in ["given", "u0", "u1", "u2"] {
+            let rules = if self.chance(0.5) {
+                list(self)
+            } else {
+                format!("{:?}", self.pick(&BOUNDARIES))
+            };
+            entries.extend(
+                self.arrays
+                    .contains(name)
+                    .then(|| format!("{name} = {rules}")),
+            );
+        }
+        format!("{{ {} }}", entries.join(", "))
+    }
+
+    /// A subscript near `index`, or anywhere, that a list or the given array decides.
+    fn looked_up(&mut self, index: &str) -> String {
+        let (other, last) = (
+            self.pick(&INDICES[..self.rank]),
+            self.pick(&["", "", " + 1", " - 2"]),
+        );
+        let given = format!("i32(given[{}{last}] * 4)", INDICES[..self.rank].join(", "));
+        self.pick(&[
+            format!("{index} + d[{other} % 3]"),
+            format!("{index} - d[{other} % 3]"),
+            format!("{index} + {given} % 3 - 1"),
+            format!("{index} + d[{given} % 3]"),
+            format!("{given} % 11 - 1"),
+            format!("min({index} + 1, 6)"),
+        ])
     }
 
     fn grids(&mut self) -> String {
@@ -421,7 +476,9 @@ impl Author<'_> {
                     INDICES[..self.rank].join(", ")
                 ));
             }
-            at.push(if unusual {
+            at.push(if self.looks_up && self.chance(0.08) {
+                self.looked_up(index)
+            } else if unusual {
                 self.pick(&forms)
             } else {
                 format!("{index}{offset:+}")

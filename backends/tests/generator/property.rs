@@ -82,7 +82,7 @@ fn sweep(kinds: &[Kind], toolchain: Toolchain, stream: u64, programs: u64) {
     }
 }
 
-const ALL: &[Kind] = &[Kind::Stencil, Kind::Pipeline, Kind::Dense];
+const ALL: &[Kind] = &[Kind::Stencil, Kind::Pipeline, Kind::Dense, Kind::Irregular];
 
 #[test]
 fn random_stencils() {
@@ -92,6 +92,11 @@ fn random_stencils() {
 #[test]
 fn random_pipelines() {
     sweep(&[Kind::Pipeline], QUICK, 1, 20);
+}
+
+#[test]
+fn irregular_programs() {
+    sweep(&[Kind::Irregular], QUICK, 7, 12);
 }
 
 #[test]

@@ -46,6 +46,11 @@ fn random_pipelines() {
 }
 
 #[test]
+fn irregular_programs() {
+    emulator().sweep(&[Kind::Irregular], 4, 2, |_| false);
+}
+
+#[test]
 fn random_reductions() {
     emulator().sweep(&[Kind::Dense], 2, 1, |_| false);
 }

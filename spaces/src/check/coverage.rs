@@ -2,7 +2,7 @@
 
 use super::interval::Interval;
 use super::region::{Linear, Ranges, Region};
-use crate::program::{Boundary, Expr, ExprKind, Program, Source, Var};
+use crate::program::{Array, Boundary, Expr, ExprKind, Program, Source, Var};
 
 /// How many operations one statement's analysis may visit. Each nested reduction doubles them.
 const VISITS: usize = 1_000_000;
@@ -11,7 +11,7 @@ const ROUNDS: usize = 4;
 
 /// The number of the first statement of an array whose reads provably never all fall inside.
 pub fn statement_without_cells(program: &Program) -> Option<usize> {
-    if program.boundary != Boundary::Fixed {
+    if !program.arrays.iter().any(Array::has_fixed_axis) {
         return None;
     }
     let mut coverage = Coverage {
@@ -60,18 +60,23 @@ impl Coverage<'_> {
         self.visits -= 1;
         match &expr.kind {
             ExprKind::Read(Source::Array { array, .. }, subscripts) => {
-                let axes = self.program.arrays[*array]
-                    .shape
-                    .iter()
-                    .map(|extent| Interval::below(*extent));
-                self.inside(subscripts, axes, region)
+                let Array {
+                    shape, boundary, ..
+                } = &self.program.arrays[*array];
+                let axes = subscripts.iter().zip(shape).zip(boundary);
+                let fixed = axes.filter(|(_, rule)| **rule == Boundary::Fixed);
+                self.inside(
+                    fixed.map(|((at, extent), _)| (at, Interval::below(*extent))),
+                    region,
+                )
             }
             ExprKind::Read(Source::Temporary(number), subscripts) => {
                 let computed = self.computed[*number].as_ref()?;
                 region[Var::Step] = region[Var::Step].meet(computed[Var::Step])?;
                 self.inside(
-                    subscripts,
-                    (0..).map(|axis| computed[Var::Index(axis)]),
+                    subscripts
+                        .iter()
+                        .zip((0..).map(|axis| computed[Var::Index(axis)])),
                     region,
                 )
             }
@@ -120,17 +125,13 @@ impl Coverage<'_> {
         }
     }
 
-    fn inside(
+    fn inside<'e>(
         &self,
-        subscripts: &[Expr],
-        axes: impl Iterator<Item = Interval>,
+        mut axes: impl Iterator<Item = (&'e Expr, Interval)>,
         region: Region,
     ) -> Option<Region> {
-        subscripts
-            .iter()
-            .zip(axes)
-            .try_fold(region, |region, (subscript, axis)| {
-                self.ranges.confine(&Linear::of(subscript), axis, region)
-            })
+        axes.try_fold(region, |region, (subscript, axis)| {
+            self.ranges.confine(&Linear::of(subscript), axis, region)
+        })
     }
 }

@@ -9,7 +9,7 @@ use super::typing::{self, integer};
 use super::{Draft, names_any};
 use crate::error::{Result, Span};
 use crate::formula::{Number, Scope};
-use crate::program::{BinaryOp, Boundary, Expr, Program, Statement, UnaryOp, Var};
+use crate::program::{Array, BinaryOp, Expr, Program, Statement, UnaryOp, Var};
 use crate::syntax::{Assignment, Comparison, Node, Syntax};
 use crate::{Error, Value, limits};
 
@@ -255,7 +255,7 @@ impl<'a> Lowering<'a> {
         }
         self.frames.truncate(depth);
         // Only under the fixed boundary does it matter which reads are reached.
-        while self.draft.boundary == Boundary::Fixed
+        while self.draft.arrays.iter().any(Array::has_fixed_axis)
             && let Some(last_read) = operands.iter().rposition(Expr::reads_data)
             && let Some(last) = operands[..last_read].iter().rposition(|x| !x.reads_data())
         {

@@ -14,7 +14,7 @@ mod widths;
 
 use crate::error::{Result, Span};
 use crate::formula::{Constants, Scope};
-use crate::program::{Array, Boundary, Element, Expr, ExprKind, Program, Role, Source, Type};
+use crate::program::{Array, Element, Expr, ExprKind, Program, Role, Source, Type};
 use crate::syntax::{Assignment, Node, Word};
 use crate::{Error, limits, names, suggest};
 pub use dynamic::{Derived, Unknowns, lower_dynamic};
@@ -30,7 +30,6 @@ pub struct Draft<'a> {
     /// They hide the constants of their names.
     pub unknowns: &'a Unknowns,
     pub steps: Option<u64>,
-    pub boundary: Boundary,
     pub assignments: &'a [Assignment],
     /// Where `code` stands.
     pub span: Span,
@@ -209,7 +208,6 @@ impl Draft<'_> {
             statements: Vec::new(),
             steps: self.steps,
             step_limit: None,
-            boundary: self.boundary,
             dynamic: None,
             noise: None,
         };

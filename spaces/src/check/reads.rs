@@ -6,9 +6,7 @@ use super::region::Linear;
 use super::typing::{self, INTEGER, REAL};
 use super::{counted, no_steps, spelt};
 use crate::error::{Result, Span};
-use crate::program::{
-    BinaryOp, Boundary, Expr, ExprKind, Role, Source, Table, TableValues, UnaryOp, Var,
-};
+use crate::program::{BinaryOp, Expr, ExprKind, Role, Source, Table, TableValues, UnaryOp, Var};
 use crate::syntax::{Node, named_number};
 use crate::{Error, Value, limits, suggest};
 
@@ -94,28 +92,14 @@ impl<'a> Lowering<'a> {
         ))
     }
 
-    /// Lowers subscripts. With an `objection`, only linear ones are allowed.
-    fn subscripts(
-        &mut self,
-        nodes: &'a [Node],
-        objection: Option<(String, &str)>,
-    ) -> Result<Vec<Expr>> {
-        let lower = |node: &'a Node| {
-            let subscript = self.lower(node)?;
-            match &objection {
-                _ if subscript.ty.is_float() => Err(Error::at(
-                    &node.span,
-                    "a subscript is an integer, and this is a float",
-                )
-                .with_help("divide with `//`, or convert with `i32(...)`")),
-                Some((reason, help)) if !is_linear(&subscript) => {
-                    let message = format!(
-                        "{reason}, so its subscripts must be linear in the indices, but for `//` and `%` by constants"
-                    );
-                    Err(Error::at(&node.span, message).with_help(*help))
-                }
-                _ => Ok(subscript),
-            }
+    fn subscripts(&mut self, nodes: &'a [Node]) -> Result<Vec<Expr>> {
+        let lower = |node: &'a Node| match self.lower(node)? {
+            subscript if subscript.ty.is_float() => Err(Error::at(
+                &node.span,
+                "a subscript is an integer, and this is a float",
+            )
+            .with_help("divide with `//`, or convert with `i32(...)`")),
+            subscript => Ok(subscript),
         };
         nodes.iter().map(lower).collect()
     }
@@ -133,11 +117,7 @@ impl<'a> Lowering<'a> {
         let temporary = &self.program.statements[number];
         let (name, ty) = (&temporary.name, temporary.value.ty);
         check_rank(name, temporary.indices.len(), None, nodes.len())?;
-        let objection = (
-            format!("`{name}` is a temporary"),
-            "put the computed subscript into its formula, or use a [kernel]",
-        );
-        let subscripts = self.subscripts(nodes, Some(objection))?;
+        let subscripts = self.subscripts(nodes)?;
         self.refuse_negative(&subscripts, nodes);
         self.claim(
             span,
@@ -180,18 +160,7 @@ impl<'a> Lowering<'a> {
                 nodes,
             ),
         };
-        let objection = match (assigned_by, self.draft.boundary) {
-            (Some(_), _) => Some((
-                format!("the program assigns `{name}`"),
-                "only inputs take computed subscripts; use a [kernel] for this",
-            )),
-            (None, Boundary::Fixed) => Some((
-                format!("`{name}` is read with the fixed boundary"),
-                "set `boundary` to \"clamp\", \"zero\", \"mirror\" or \"periodic\"",
-            )),
-            (None, _) => None,
-        };
-        let subscripts = self.subscripts(nodes, objection)?;
+        let subscripts = self.subscripts(nodes)?;
         self.refuse_negative(&subscripts, nodes);
         if assigned_by == Some(self.program.statements.len()) && !is_field {
             let subscripts = subscripts.clone();
@@ -268,15 +237,8 @@ impl<'a> Lowering<'a> {
         if nodes.is_empty() {
             return self.constant(value);
         }
-        let subscripts = self.subscripts(nodes, None)?;
+        let subscripts = self.subscripts(nodes)?;
         for ((subscript, node), extent) in subscripts.iter().zip(nodes).zip(&shape) {
-            if self.draft.boundary == Boundary::Fixed && subscript.reads_data() {
-                return Err(Error::at(
-                    &node.span,
-                    format!("with the fixed boundary, a subscript of `{name}` cannot read data"),
-                )
-                .with_help("set `boundary` to \"clamp\", \"zero\", \"mirror\" or \"periodic\""));
-            }
             self.claim(
                 &node.span,
                 Claim::InList {

@@ -34,12 +34,7 @@ pub fn declare(document: &Item, constants: &Constants) -> Result<Vec<Array>> {
                 format!("a space file has at most {} arrays", limits::ARRAYS),
             ));
         }
-        arrays.push(Array {
-            name: key.text.clone(),
-            element,
-            shape,
-            role: Role::Input,
-        });
+        arrays.push(Array::input(key.text.clone(), element, shape));
     }
     Ok(arrays)
 }

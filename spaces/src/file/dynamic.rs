@@ -33,7 +33,6 @@ impl SpaceFile {
             constants: &self.constants,
             unknowns: &self.unknowns(names)?,
             steps: tuned.steps,
-            boundary: tuned.boundary,
             assignments: &parse_assignments(code.snippet()?)?,
             span: code.span.clone(),
         };

@@ -1,7 +1,7 @@
 //! The texts that name a file's work in a database.
 
 use super::document::{Data, Item};
-use super::{BOUNDARIES, SpaceFile};
+use super::{SpaceFile, boundary};
 use crate::error::Result;
 use crate::syntax::{Speller, Syntax, literal, parse_assignments, parse_expression};
 
@@ -38,8 +38,10 @@ impl SpaceFile {
         }
         let mut checks = Vec::new();
         if let Some((program, table)) = self.program().zip(self.document.get("program")) {
-            let boundary = BOUNDARIES.iter().find(|known| known.1 == program.boundary);
-            lines.extend(boundary.map(|known| format!("boundary {}", known.0)));
+            lines.push(format!(
+                "boundary {}",
+                boundary::spell(table.get("boundary"), &program.arrays)
+            ));
             if let Some(steps) = table.get("steps") {
                 lines.push(format!("steps {}", definition(&mut speller, steps)?));
             }

@@ -1,6 +1,7 @@
 //! The space file: what to compute, and what may vary.
 
 mod arrays;
+mod boundary;
 mod command;
 mod constants;
 mod document;
@@ -36,7 +37,7 @@ use crate::check::{Draft, Unknowns, check};
 use crate::data::Argument;
 use crate::error::{Origin, Result};
 use crate::formula::Constants;
-use crate::program::{Array, Boundary, Program};
+use crate::program::{Array, Program};
 use crate::space::{Offer, SearchSpace};
 use crate::syntax::parse_assignments;
 use crate::template::FOLDER;
@@ -55,13 +56,6 @@ const KEYS: [&str; 11] = [
     "params",
     "search",
     "backend",
-];
-const BOUNDARIES: [(&str, Boundary); 5] = [
-    ("fixed", Boundary::Fixed),
-    ("periodic", Boundary::Periodic),
-    ("clamp", Boundary::Clamp),
-    ("mirror", Boundary::Mirror),
-    ("zero", Boundary::Zero),
 ];
 
 /// Where candidates come from.
@@ -426,7 +420,7 @@ fn program(
     document: &Item,
     table: &Item,
     name: &str,
-    arrays: Vec<Array>,
+    mut arrays: Vec<Array>,
     constants: &Constants,
 ) -> Result<(Program, Vec<Error>)> {
     table.allow_only(&["code", "steps", "boundary"], "[program]")?;
@@ -458,27 +452,16 @@ fn program(
                 .with_help("choose another name"),
         );
     }
+    if let Some(item) = table.get("boundary") {
+        boundary::apply(item, &mut arrays)?;
+    }
     check(Draft {
         name,
         arrays,
         constants,
         unknowns: &Unknowns::default(),
         steps: steps.transpose()?,
-        boundary: table
-            .get("boundary")
-            .map_or(Ok(Boundary::Fixed), boundary)?,
         assignments: &parse_assignments(code.snippet()?)?,
         span: code.span.clone(),
-    })
-}
-
-fn boundary(item: &Item) -> Result<Boundary> {
-    let given = item.text()?.trim();
-    let known = BOUNDARIES
-        .iter()
-        .find(|(name, _)| name.eq_ignore_ascii_case(given));
-    known.map(|known| known.1).ok_or_else(|| {
-        item.error(format!("unknown boundary `{given}`"))
-            .with_help(suggest(given, BOUNDARIES.map(|known| known.0)))
     })
 }

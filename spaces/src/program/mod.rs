@@ -26,8 +26,6 @@ pub struct Program {
     pub steps: Option<u64>,
     /// The first `t` past the end of an array or table that `t` indexes. At least `steps`.
     pub step_limit: Option<u64>,
-    /// What a read outside an array means.
-    pub boundary: Boundary,
     /// `None` unless sizes are left to run time, which only an export does.
     pub dynamic: Option<Dynamic>,
     /// `None` unless it is [perturbed](Self::perturbed). Then, the place of the array that holds its [`Noise`].
@@ -54,9 +52,27 @@ pub struct Array {
     pub shape: Vec<usize>,
     /// What the program does with it.
     pub role: Role,
+    /// For each axis, what a read outside it means.
+    pub boundary: Vec<Boundary>,
 }
 
 impl Array {
+    /// One that nothing assigns yet, with fixed boundaries.
+    pub fn input(name: String, element: Element, shape: Vec<usize>) -> Self {
+        Self {
+            boundary: vec![Boundary::Fixed; shape.len()],
+            role: Role::Input,
+            name,
+            element,
+            shape,
+        }
+    }
+
+    /// Whether a read outside it can leave the reading cell as it was.
+    pub fn has_fixed_axis(&self) -> bool {
+        self.boundary.contains(&Boundary::Fixed)
+    }
+
     /// The shape that the caller passes: a field read several levels back has a first axis of levels.
     pub fn passed_shape(&self) -> Vec<usize> {
         match self.role {
@@ -130,7 +146,7 @@ pub struct Statement {
     pub value: Expr,
 }
 
-/// What a read outside an array means.
+/// What a read outside an axis of an array means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Boundary {
     /// The reading cell is not computed, and keeps its value.
@@ -144,4 +160,19 @@ pub enum Boundary {
     Mirror,
     /// It gives zero.
     Zero,
+}
+
+impl Boundary {
+    /// The rule for a read that is part of a subscript, which always has a value.
+    pub fn in_subscript(self) -> Self {
+        match self {
+            Self::Fixed => Self::Clamp,
+            rule => rule,
+        }
+    }
+
+    /// Whether a read outside takes the value of some cell inside.
+    pub fn redirects(self) -> bool {
+        !matches!(self, Self::Fixed | Self::Zero)
+    }
 }

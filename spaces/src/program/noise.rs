@@ -1,6 +1,6 @@
 //! A program whose rounding errors can be chosen, to see how far they move its results.
 
-use super::{Array, Element, Program, Role};
+use super::{Array, Element, Program};
 
 /// The errors of one perturbed run, in multiples of each operation's usual worst.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,12 +35,9 @@ impl Program {
         }
         program.name += "_perturbed";
         program.noise = Some(self.arrays.len());
-        program.arrays.push(Array {
-            name,
-            element: Element::F32,
-            shape: vec![Noise::CELLS],
-            role: Role::Input,
-        });
+        program
+            .arrays
+            .push(Array::input(name, Element::F32, vec![Noise::CELLS]));
         program
     }
 }

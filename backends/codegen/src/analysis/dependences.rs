@@ -146,8 +146,8 @@ pub(crate) fn skews(
     (bounds, symbolic): (&[Span], Option<&SymbolicBounds>),
     repeats: bool,
 ) -> Vec<Option<Skew>> {
-    let periodic = pipeline.program.boundary == Boundary::Periodic;
     let along = |axis: usize| {
+        let periodic = pipeline.wraps(bounds.len(), axis);
         let mut dependences = Vec::new();
         for access in accesses {
             let Some((writer, age, slots)) = written_by(storage, stages, access.source) else {

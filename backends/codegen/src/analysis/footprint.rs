@@ -73,16 +73,23 @@ impl Reach {
     fn of_sum(dag: &mut Dag, region: &mut Region, sum: Id) -> Option<Self> {
         let (mut terms, _) = dag.linear_parts(sum);
         let follows = |x: Id| dag.vars(x).iter().any(|var| matches!(var, Var::Index(_)));
-        terms.retain(|term| follows(term.0) && !matches!(dag.node(term.0), Node::Counter { .. }));
+        // An offset that is looked up counts by its range, whichever index looks it up.
+        let is_offset =
+            |x: Id| dag.depends(x, Var::Data) || matches!(dag.node(x), Node::Counter { .. });
+        terms.retain(|term| follows(term.0) && !is_offset(term.0));
         let [(term, factor @ 1..)] = terms[..] else {
             return None;
         };
         let rest = dag.linear(dag.ty(sum), &[(sum, 1), (term, -factor)], 0);
+        let slack = region.range(dag, rest);
+        if dag.depends(rest, Var::Data) && slack.magnitude() > LARGEST_SCALE {
+            return None;
+        }
         let step = Self {
             axis: Some(0),
             factor,
             divisor: 1,
-            slack: region.range(dag, rest),
+            slack,
         };
         step.after(Self::of(dag, region, term))
     }

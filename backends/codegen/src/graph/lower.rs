@@ -21,21 +21,49 @@ const UNROLLED_READS: i64 = 170;
 #[derive(Clone, Copy)]
 struct Lowered {
     value: Id,
-    valid: Id,
+    valid: Validity,
+}
+
+/// Whether reads are inside their fixed axes, as two tests.
+#[derive(Clone, Copy)]
+struct Validity {
+    /// Of the subscripts that follow from the cell's place, and so decide which box is computed.
+    by_place: Id,
+    /// Of those that read data. This one becomes part of an array's value, where every pass sees its reads.
+    by_data: Id,
 }
 
 pub(crate) struct Lowering<'a> {
-    pub program: &'a Program,
-    pub dag: &'a mut Dag,
+    program: &'a Program,
+    dag: &'a mut Dag,
     pub formulas: Vec<Formula>,
     /// The user's name for each counter.
     pub counters: Vec<String>,
-    /// The current statement's open reductions.
-    pub open: HashMap<usize, Id>,
     pub measures: Option<Measures>,
+    /// The current statement's open reductions.
+    open: HashMap<usize, Id>,
+    /// For each statement so far.
+    validities: Vec<Validity>,
+    is_in_subscript: bool,
+    /// What temporaries are within a subscript, by their numbers.
+    subscript_values: HashMap<usize, Id>,
 }
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
+    pub fn new(program: &'a Program, dag: &'a mut Dag) -> Self {
+        Self {
+            program,
+            dag,
+            formulas: Vec::new(),
+            counters: Vec::new(),
+            measures: None,
+            open: HashMap::new(),
+            validities: Vec::new(),
+            is_in_subscript: false,
+            subscript_values: HashMap::new(),
+        }
+    }
+
     /// Lowers what follows from the sizes that are left to run time.
     pub fn measure(&mut self) {
         let Some(dynamic) = &self.program.dynamic else {
@@ -67,7 +95,12 @@ impl Lowering<'_> {
     }
 
     pub fn statement(&mut self, number: usize, statement: &Statement) {
-        let Lowered { value, mut valid } = self.expr(statement, &statement.value);
+        let Lowered {
+            mut value,
+            valid: validity,
+        } = self.expr(statement, &statement.value);
+        self.validities.push(validity);
+        let mut valid = validity.by_place;
         let mut at = self.dag.indices(statement.indices.len());
         let target = statement
             .array
@@ -82,6 +115,17 @@ impl Lowering<'_> {
             let has_a_row = self.dag.below(t, rows);
             valid = self.dag.all(&[valid, has_a_row]);
             at.insert(time_axis, self.dag.edge_within(Boundary::Fixed, t, rows));
+        }
+        if let Some(array) = statement
+            .array
+            .filter(|_| self.dag.as_int(validity.by_data) != Some(1))
+        {
+            let kept = self.dag.read(
+                self.dag.ty(value),
+                Source::Array { array, age: 1 },
+                at.clone(),
+            );
+            value = self.dag.select(validity.by_data, value, kept);
         }
         let longest =
             |extent: &Id| Span::axis(Region::of_sizes().range(self.dag, *extent).hi as usize);
@@ -109,7 +153,7 @@ impl Lowering<'_> {
     }
 
     fn expr(&mut self, statement: &Statement, expr: &Expr) -> Lowered {
-        let always = self.dag.int(1);
+        let always = self.always();
         let (value, valid) = match &expr.kind {
             ExprKind::Int(value) => (self.dag.typed_int(expr.ty, *value), always),
             ExprKind::Float(value) => (self.dag.float(expr.ty, *value), always),
@@ -119,17 +163,13 @@ impl Lowering<'_> {
                     array: *array,
                     age: 0,
                 };
-                return self.read(Type::I32, source, Vec::new());
+                return self.read(statement, Type::I32, source, &[]);
             }
             ExprKind::Var(SourceVar::Size(size)) => (self.dag.var(Var::Parameter(*size)), always),
             ExprKind::Var(SourceVar::Step) => (self.dag.var(Var::Step), always),
             ExprKind::Var(SourceVar::Reduction(variable)) => (self.open[variable], always),
             ExprKind::Read(source, subscripts) => {
-                let at: Vec<Id> = subscripts
-                    .iter()
-                    .map(|x| self.expr(statement, x).value)
-                    .collect();
-                return self.read(expr.ty, *source, at);
+                return self.read(statement, expr.ty, *source, subscripts);
             }
             ExprKind::Unary(op, x) => {
                 let x = self.expr(statement, x);
@@ -143,7 +183,7 @@ impl Lowering<'_> {
                 let (a, b) = (self.expr(statement, a), self.expr(statement, b));
                 (
                     self.dag.binary(*op, a.value, b.value),
-                    self.dag.all(&[a.valid, b.valid]),
+                    self.all(&[a.valid, b.valid]),
                 )
             }
             ExprKind::Select {
@@ -154,9 +194,11 @@ impl Lowering<'_> {
                 let [test, yes, no] = [condition, then, otherwise].map(|x| self.expr(statement, x));
                 // Decided on the text, as the language says: folding must not change which cells are computed.
                 let valid = if condition.reads_data() {
-                    self.dag.all(&[test.valid, yes.valid, no.valid])
+                    self.all(&[test.valid, yes.valid, no.valid])
                 } else {
-                    self.dag.select(test.value, yes.valid, no.valid)
+                    self.each_test(|this, part| {
+                        this.dag.select(test.value, part(yes.valid), part(no.valid))
+                    })
                 };
                 (self.dag.select(test.value, yes.value, no.value), valid)
             }
@@ -175,50 +217,129 @@ impl Lowering<'_> {
                 let term = self.expr(statement, term);
                 (
                     self.reduce(*reducer, counter, term.value),
-                    self.for_all(counter, term.valid),
+                    self.each_test(|this, part| this.for_all(counter, part(term.valid))),
                 )
             }
         };
         Lowered { value, valid }
     }
 
-    fn read(&mut self, ty: Type, source: Source, at: Vec<Id>) -> Lowered {
-        let always = self.dag.int(1);
-        let rule = match source {
+    fn always(&mut self) -> Validity {
+        self.each_test(|this, _| this.dag.int(1))
+    }
+
+    fn all(&mut self, each: &[Validity]) -> Validity {
+        self.each_test(|this, part| {
+            this.dag
+                .all(&Vec::from_iter(each.iter().copied().map(part)))
+        })
+    }
+
+    /// Makes both tests alike. `make` is told how to take the same test from other validities.
+    fn each_test(&mut self, make: impl Fn(&mut Self, fn(Validity) -> Id) -> Id) -> Validity {
+        Validity {
+            by_place: make(self, |valid| valid.by_place),
+            by_data: make(self, |valid| valid.by_data),
+        }
+    }
+
+    fn read(
+        &mut self,
+        statement: &Statement,
+        ty: Type,
+        source: Source,
+        subscripts: &[Expr],
+    ) -> Lowered {
+        let outer = std::mem::replace(&mut self.is_in_subscript, true);
+        let at = Vec::from_iter(subscripts.iter().map(|x| self.expr(statement, x).value));
+        self.is_in_subscript = outer;
+        let rules = match source {
             Source::Temporary(number) => {
-                let at: Vec<Id> = at.into_iter().map(|x| self.subscript(x)).collect();
-                let valid = self.dag.at(self.formulas[number].valid, &at);
-                return Lowered {
-                    value: self.dag.read(ty, source, at),
-                    valid,
-                };
+                return self.read_temporary(
+                    ty,
+                    number,
+                    at,
+                    subscripts.iter().any(Expr::reads_data),
+                );
             }
-            Source::Table(_) => Boundary::Fixed,
-            Source::Array { .. } => self.program.boundary,
+            // Its subscripts have been proved inside, wherever the value counts.
+            Source::Table(_) => vec![Boundary::Fixed; at.len()],
+            Source::Array { array, .. } => {
+                let rules = self.program.arrays[array].boundary.iter();
+                Vec::from_iter(rules.map(|rule| if outer { rule.in_subscript() } else { *rule }))
+            }
         };
-        let (mut safe, mut tests) = (Vec::new(), Vec::new());
-        for (index, extent) in at.into_iter().zip(self.extents(source)) {
-            safe.push(self.dag.edge_within(rule, index, extent));
-            tests.push(self.dag.below(index, extent));
-        }
-        let (value, inside) = (self.dag.read(ty, source, safe), self.dag.all(&tests));
-        match (source, rule) {
-            (Source::Array { .. }, Boundary::Fixed) => Lowered {
-                value,
-                valid: inside,
-            },
-            (_, Boundary::Zero) => {
-                let zero = self.dag.typed_int(ty, 0);
-                Lowered {
-                    value: self.dag.select(inside, value, zero),
-                    valid: always,
-                }
+        let mut safe = Vec::new();
+        let [mut by_place, mut by_data, mut is_not_zero] = [const { Vec::new() }; 3];
+        for (axis, extent) in self.extents(source).into_iter().enumerate() {
+            safe.push(self.dag.edge_within(rules[axis], at[axis], extent));
+            let inside = self.dag.below(at[axis], extent);
+            match rules[axis] {
+                _ if matches!(source, Source::Table(_)) => {}
+                Boundary::Fixed if subscripts[axis].reads_data() => by_data.push(inside),
+                Boundary::Fixed => by_place.push(inside),
+                Boundary::Zero => is_not_zero.push(inside),
+                Boundary::Periodic | Boundary::Clamp | Boundary::Mirror => {}
             }
-            _ => Lowered {
-                value,
-                valid: always,
-            },
         }
+        let mut value = self.dag.read(ty, source, safe);
+        if !is_not_zero.is_empty() {
+            let (inside, zero) = (self.dag.all(&is_not_zero), self.dag.typed_int(ty, 0));
+            value = self.dag.select(inside, value, zero);
+        }
+        let valid = Validity {
+            by_place: self.dag.all(&by_place),
+            by_data: self.dag.all(&by_data),
+        };
+        Lowered { value, valid }
+    }
+
+    fn read_temporary(
+        &mut self,
+        ty: Type,
+        number: usize,
+        at: Vec<Id>,
+        reads_data: bool,
+    ) -> Lowered {
+        let at = Vec::from_iter(at.into_iter().map(|x| self.subscript(x)));
+        let (own, always) = (self.validities[number], self.always());
+        let can_fail = [own.by_place, own.by_data]
+            .iter()
+            .any(|test| self.dag.as_int(*test) != Some(1));
+        if self.is_in_subscript && can_fail {
+            // What is stored of it means nothing where its reads are outside.
+            let value = self.subscript_value(number);
+            return Lowered {
+                value: self.dag.at(value, &at),
+                valid: always,
+            };
+        }
+        let mut valid = self.each_test(|this, part| this.dag.at(part(own), &at));
+        if reads_data {
+            valid = Validity {
+                by_data: self.dag.all(&[valid.by_place, valid.by_data]),
+                ..always
+            };
+        }
+        Lowered {
+            value: self.dag.read(ty, Source::Temporary(number), at),
+            valid,
+        }
+    }
+
+    /// A temporary's formula under the rules that hold within a subscript.
+    fn subscript_value(&mut self, number: usize) -> Id {
+        if let Some(known) = self.subscript_values.get(&number) {
+            return *known;
+        }
+        let (statement, open) = (
+            &self.program.statements[number],
+            std::mem::take(&mut self.open),
+        );
+        let value = self.expr(statement, &statement.value).value;
+        self.open = open;
+        self.subscript_values.insert(number, value);
+        value
     }
 
     /// Loop variables are `I32`, so whatever stands in for one must be too.

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use spaces::program::{BinaryOp, Program, Role, Source, UnaryOp};
+use spaces::program::{BinaryOp, Boundary, Program, Role, Source, UnaryOp};
 
 use super::lower::Lowering;
 use super::pieces::valid_hull;
@@ -63,14 +63,7 @@ impl Pipeline {
     pub fn new(program: &Program) -> Self {
         let sizes = program.dynamic.as_ref().map(|dynamic| &dynamic.sizes[..]);
         let mut dag = Dag::new(&program.tables).with_sizes(sizes.unwrap_or_default());
-        let mut lowering = Lowering {
-            program,
-            dag: &mut dag,
-            formulas: Vec::new(),
-            counters: Vec::new(),
-            open: HashMap::new(),
-            measures: None,
-        };
+        let mut lowering = Lowering::new(program, &mut dag);
         lowering.measure();
         for (number, statement) in program.statements.iter().enumerate() {
             lowering.statement(number, statement);
@@ -111,6 +104,18 @@ impl Pipeline {
             perturb(&mut pipeline, control);
         }
         pipeline
+    }
+
+    /// Whether an assigned array with so many axes goes round along this one, so that the first cells
+    /// of a step may need the last ones of the step before.
+    pub fn wraps(&self, rank: usize, axis: usize) -> bool {
+        let mut assigned = self
+            .program
+            .arrays
+            .iter()
+            .filter(|array| array.role != Role::Input);
+        assigned
+            .any(|array| array.boundary.len() == rank && array.boundary[axis] == Boundary::Periodic)
     }
 
     pub fn region(&self, cells: &[Span]) -> Region {

@@ -201,9 +201,12 @@ impl CpuGenerator {
     /// On a torus, a tile's first step would need cells that the last tile brings in.
     pub(super) fn can_pad(&self) -> bool {
         let program = &self.analysis.pipeline.program;
+        let wraps = |array: &Array| {
+            array.role != Role::Input && array.boundary.contains(&Boundary::Periodic)
+        };
         let has_rows =
             |array: &Array| matches!(array.role, Role::Field { .. }) && array.shape.len() > 1;
-        program.boundary != Boundary::Periodic
+        !program.arrays.iter().any(wraps)
             && program.dynamic.is_none()
             && !self.is_spread
             && program.arrays.iter().any(has_rows)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use spaces::program::{Boundary, Role, Source};
+use spaces::program::{Role, Source};
 use spaces::{Config, Value};
 
 use super::fusion_plan::FusionPlan;
@@ -274,8 +274,12 @@ impl<'a> Schedule<'a> {
             .expect("a nest has a stage")
             .body;
         let tiling = self.tiling(busiest);
-        let periodic = self.generator.analysis.pipeline.program.boundary == Boundary::Periodic;
         let axis = |axis: usize| {
+            let periodic = self
+                .generator
+                .analysis
+                .pipeline
+                .wraps(nest.bounds.len(), axis);
             let (extent, size) = (nest.bounds[axis].len(), tiling.tile[axis]);
             let dynamic = nest
                 .symbolic

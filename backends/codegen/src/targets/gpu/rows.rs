@@ -153,10 +153,7 @@ impl RowKernel {
         let (Chore::Keep(number) | Chore::Store(number)) = chore;
         let (link, bounds) = (&self.chain.links[number], &self.chain.bounds);
         let (needed, extent) = match chore {
-            Chore::Keep(_) => (
-                link.needed.clone(),
-                link.extent.as_ref().filter(|_| !self.chain.wraps),
-            ),
+            Chore::Keep(_) => (link.needed.clone(), link.extent.as_ref()),
             Chore::Store(_) => (
                 vec![Span::point(0); bounds.len()],
                 link.store.as_ref().map(|store| &store.domain),
@@ -164,7 +161,10 @@ impl RowKernel {
         };
         let reached = |axis: usize| {
             let wanted = bounds[axis].plus(needed[axis]);
-            extent.map_or(wanted, |extent| overlap(wanted, extent[axis]))
+            let goes_on = matches!(chore, Chore::Keep(_)) && self.chain.wraps[axis];
+            extent
+                .filter(|_| !goes_on)
+                .map_or(wanted, |extent| overlap(wanted, extent[axis]))
         };
         let cells: Vec<Span> = (0..bounds.len()).map(reached).collect();
         let interior: Vec<Span> = cells

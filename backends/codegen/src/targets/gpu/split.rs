@@ -25,7 +25,9 @@ pub struct PendingLaunch {
     rows: Option<(Axis, Span)>,
     blocks_in_a_row: i64,
     touches: Vec<Touch>,
+    /// Whether a read past an edge may take cells from the far side, and whether from the near one.
     wraps: bool,
+    turns_back: bool,
 }
 
 /// A read or write of a buffer.
@@ -101,7 +103,7 @@ impl PendingLaunch {
                                 .filter(|_| Input::of(&dag, source, &at).is_none());
                             let row = at
                                 .first()
-                                .filter(|_| link.is_load || !chain.wraps)
+                                .filter(|_| link.is_load || !chain.wraps.contains(&true))
                                 .map(|row| before_rule(&mut dag, *row).0);
                             let offset = row.and_then(|row| offset_along(&mut dag, row, 0));
                             touches.extend(global.map(|global| {
@@ -118,13 +120,19 @@ impl PendingLaunch {
                     &chain.bounds
                 }
             };
+        let mut rules = pipeline
+            .program
+            .arrays
+            .iter()
+            .flat_map(|array| &array.boundary);
         Self {
             kernel,
             places,
             rows: axes.first().copied().zip(bounds.first().copied()),
             blocks_in_a_row: product(axes.iter().skip(1).map(|axis| axis.tiles)),
             touches,
-            wraps: pipeline.program.boundary == Boundary::Periodic,
+            wraps: rules.clone().any(|rule| *rule == Boundary::Periodic),
+            turns_back: rules.any(|rule| *rule != Boundary::Periodic),
         }
     }
 
@@ -168,11 +176,10 @@ impl PendingLaunch {
             Some(rows) => {
                 // What lies past an edge comes from the far side, or from as far within this one.
                 let (below, above) = (all.lo - rows.lo, rows.hi - all.hi);
-                let (first, last) = if self.wraps {
-                    (above, below)
-                } else {
-                    (below, above)
+                let taken = |far: i64, near: i64| {
+                    (far * i64::from(self.wraps)).max(near * i64::from(self.turns_back))
                 };
+                let (first, last) = (taken(above, below), taken(below, above));
                 let ends = [
                     (first > 0).then(|| Span::new(all.lo, all.lo + first)),
                     (last > 0).then(|| Span::new(all.hi - last, all.hi)),

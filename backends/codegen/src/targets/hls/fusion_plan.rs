@@ -210,7 +210,10 @@ impl FusionPlan {
                     .subscripts
                     .iter()
                     .any(|subscript| matches!(subscript, Subscript::Fixed(_)));
-                can_stream(operand.source, !operand.is_redirected && !is_fixed)
+                can_stream(
+                    operand.source,
+                    !operand.rules.iter().any(Option::is_some) && !is_fixed,
+                )
             }),
             _ => false,
         }

@@ -101,13 +101,9 @@ impl Context {
         matches!(self.role(source), Some(Role::Recording { .. }))
     }
 
-    /// The rule by which a read outside `source` finds another cell that counts.
-    pub fn redirection(&self, source: Source) -> Option<Boundary> {
-        let rule = self.program.boundary;
-        // Temporaries have no edges, but for the copies of arrays that lie beyond the statements.
-        let has_edges =
-            !matches!(source, Source::Temporary(number) if number < self.program.statements.len());
-        (has_edges && redirects(rule)).then_some(rule)
+    /// Temporaries have no edges, but for the copies of arrays that lie beyond the statements.
+    pub fn has_edges(&self, source: Source) -> bool {
+        !matches!(source, Source::Temporary(number) if number < self.program.statements.len())
     }
 
     pub fn specialise(&mut self, cells: &[Span], roots: &[Id]) -> Vec<Id> {
@@ -245,15 +241,10 @@ impl Stage {
     }
 }
 
-/// Whether a read outside an array takes some cell inside it, and not a value that is discarded.
-pub fn redirects(rule: Boundary) -> bool {
-    !matches!(rule, Boundary::Fixed | Boundary::Zero)
-}
-
 /// A subscript without its boundary rule, and that rule if it matters.
 pub fn unwrapped(dag: &Dag, subscript: Id) -> (Id, Option<Boundary>) {
     match *dag.node(subscript) {
-        Node::Edge { rule, index, .. } => (index, Some(rule).filter(|rule| redirects(*rule))),
+        Node::Edge { rule, index, .. } => (index, Some(rule).filter(|rule| rule.redirects())),
         _ => (subscript, None),
     }
 }

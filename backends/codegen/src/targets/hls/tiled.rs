@@ -1,6 +1,6 @@
 //! Stages that work on tiles: their main reduction, and the box of each array that a tile needs.
 
-use spaces::program::{BinaryOp, Reducer, Source, Type};
+use spaces::program::{BinaryOp, Boundary, Reducer, Source, Type};
 
 use super::stage::{Context, Stage, clamped, counter_span, is_uniform, unwrapped};
 use crate::analysis::Work;
@@ -48,8 +48,8 @@ pub struct Operand {
     pub in_terms: bool,
     pub subscripts: Vec<Subscript>,
     pub slack: Vec<Slack>,
-    /// Whether a boundary rule moves some of its rows.
-    pub is_redirected: bool,
+    /// For each axis, the boundary rule that moves some of its rows.
+    pub rules: Vec<Option<Boundary>>,
     /// For each read that has an irregular subscript, the variables that those depend on.
     pub irregular: Vec<Vec<usize>>,
 }
@@ -244,7 +244,7 @@ fn buffer(
 ) -> Id {
     let (whole, dag) = (context.cells(source), &mut context.graph.dag);
     let (mut subscripts, mut slack, mut inside) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut is_redirected, mut irregular) = (false, None::<Vec<usize>>);
+    let (mut rules, mut irregular) = (vec![None; at.len()], None::<Vec<usize>>);
     let none = Slack {
         reach: Span::point(0),
         offsets: Span::point(0),
@@ -255,7 +255,7 @@ fn buffer(
         // Words hold neighbouring cells, so only whole rows can be fetched from elsewhere.
         let (moves, needs, place) = match linear(dag, index).filter(|_| is_row || rule.is_none()) {
             Some(linear) => {
-                is_redirected |= rule.is_some();
+                rules[axis] = rule;
                 linear
             }
             None if is_row && is_uniform(dag, *subscript) => (
@@ -289,7 +289,7 @@ fn buffer(
             in_terms,
             subscripts,
             slack: slack.clone(),
-            is_redirected,
+            rules: rules.clone(),
             irregular: Vec::new(),
         });
         operands.len() - 1
@@ -301,7 +301,9 @@ fn buffer(
             offsets: known.offsets.hull(new.offsets),
         };
     }
-    operand.is_redirected |= is_redirected;
+    for (known, new) in operand.rules.iter_mut().zip(rules) {
+        *known = known.or(new);
+    }
     operand.irregular.extend(irregular);
     dag.read(dag.ty(read), Source::Temporary(number), inside)
 }

@@ -65,6 +65,8 @@ pub struct Window {
     pub inputs: Vec<Input>,
     pub outlets: Vec<Outlet>,
     pub datapath: Datapath,
+    /// Whether its first rows read the last ones, which the loader then has to bring early.
+    pub wraps_rows: bool,
 }
 
 /// How a stage is to be made a window.
@@ -112,12 +114,18 @@ impl Window {
             stage,
             inputs: Vec::new(),
             fails: false,
+            wraps_rows: false,
         };
         let values: Vec<Id> = outlets.iter().map(|outlet| outlet.value).collect();
         let values = context.replace_reads(&values, |context, read, source, at| {
             Some(reader.read(context, read, source, at))
         });
-        let Reader { inputs, fails, .. } = reader;
+        let Reader {
+            inputs,
+            fails,
+            wraps_rows,
+            ..
+        } = reader;
         // A reduction across arrays reuses more from tiles.
         let slices = inputs
             .iter()
@@ -138,6 +146,7 @@ impl Window {
             inputs,
             outlets,
             datapath,
+            wraps_rows,
         })
     }
 
@@ -258,6 +267,7 @@ struct Reader<'a> {
     stage: &'a Stage,
     inputs: Vec<Input>,
     fails: bool,
+    wraps_rows: bool,
 }
 
 impl Reader<'_> {
@@ -350,7 +360,10 @@ impl Reader<'_> {
             .len();
             choices[axis] = match rule {
                 // The loader wraps these rows, which would otherwise have to wait for the whole array.
-                Some(Boundary::Periodic) if axis == 0 && rank > 1 => vec![(None, by)],
+                Some(Boundary::Periodic) if axis == 0 && rank > 1 => {
+                    self.wraps_rows = true;
+                    vec![(None, by)]
+                }
                 Some(rule) => moves(dag, self.stage.domain[axis], by, rule, extent)?,
                 None => vec![(None, by)],
             };

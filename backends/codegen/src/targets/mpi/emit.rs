@@ -128,9 +128,10 @@ fn scheme_table(scheme: &Scheme) -> Block {
     } in &cuts
     {
         code.line(format!(
-            "        {{.parts = {parts}, .extent = {}, .has_surplus = {}, .halo = {halo}, .window = {window}, .rim = {rim}}}, /* {} */",
+            "        {{.parts = {parts}, .extent = {}, .has_surplus = {}, .wraps = {}, .halo = {halo}, .window = {window}, .rim = {rim}}}, /* {} */",
             along.extent,
             u8::from(*has_surplus),
+ u8::from(along.wraps),
             along.index
         ));
     }
@@ -170,8 +171,7 @@ fn scheme_table(scheme: &Scheme) -> Block {
         ));
     }
     code.line(format!(
-        "    }},\n    .shapes = tune_the_shapes,\n    .wraps = {},\n    .overlaps = {},\n    .depth = {},\n}};\n",
-        u8::from(scheme.whole.wraps()),
+        "    }},\n    .shapes = tune_the_shapes,\n    .overlaps = {},\n    .depth = {},\n}};\n",
         u8::from(scheme.overlaps),
         scheme.depth
     ));

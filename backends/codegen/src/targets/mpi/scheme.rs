@@ -154,7 +154,7 @@ impl Scheme<'_> {
     fn faces(&self, cut: &Cut) -> f64 {
         match (cut.halo, cut.parts) {
             (0, _) => 0.0,
-            (_, 2) if !self.whole.wraps() => 1.0,
+            (_, 2) if !cut.along.wraps => 1.0,
             _ => 2.0,
         }
     }

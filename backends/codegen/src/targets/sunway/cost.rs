@@ -251,7 +251,7 @@ impl<'a> Walk<'a> {
             let length = (spread.sum::<f64>() + follow.slack.len() as f64 - 1.0)
                 / follow.divisor as f64
                 + 1.0;
-            if buffer.wraps {
+            if buffer.wraps[axis] {
                 length
             } else {
                 length.min(buffer.cells[axis].len() as f64)

@@ -17,10 +17,10 @@ pub struct Reads {
     pub members: Vec<(Id, Vec<Id>)>,
     /// For each axis of the source. `None` where the cells depend on data or on `t`.
     pub follows: Option<Vec<Follow>>,
-    /// Whether the box may pass the edge, and then holds the cells from the other side.
-    pub wraps: bool,
-    /// Whether moving the reader once around a torus moves these reads once around too.
-    pub turns_along: bool,
+    /// For each axis of the source, whether the box may pass the edge, and then holds the cells from the other side.
+    pub wraps: Vec<bool>,
+    /// For each axis of the reader, whether moving once around a torus moves these reads once around too.
+    pub turns_along: Vec<bool>,
     /// Whether it is only the old value of a cell that is not computed.
     pub is_kept: bool,
 }
@@ -45,7 +45,7 @@ impl Reader<'_> {
         for id in ids {
             let one = self.read(id);
             let alike = |known: &&mut Reads| {
-                (known.source, known.turns_along) == (one.source, one.turns_along)
+                (known.source, &known.turns_along) == (one.source, &one.turns_along)
                     && known
                         .follows
                         .as_deref()
@@ -75,24 +75,29 @@ impl Reader<'_> {
         };
         let varies = |x: &Id| self.dag.depends(*x, Var::Data) || self.dag.depends(*x, Var::Step);
         let is_regular = !at.iter().any(varies);
-        let (mut follows, mut bare, mut wraps, mut turns_along) =
-            (Vec::new(), Vec::new(), false, true);
+        let (mut follows, mut bare, mut wraps) = (Vec::new(), Vec::new(), Vec::new());
+        let mut turns_along = vec![true; self.body.rank()];
         for (axis, subscript) in at.iter().enumerate() {
             let (follow, inner) = self.subscript(*subscript);
-            wraps |= inner != *subscript
-                && matches!(
-                    self.dag.node(*subscript),
-                    Node::Edge {
-                        rule: Boundary::Periodic,
-                        ..
-                    }
-                );
-            turns_along &= self.turns_along(source, axis, inner, &follow);
+            let is_periodic = matches!(
+                self.dag.node(*subscript),
+                Node::Edge {
+                    rule: Boundary::Periodic,
+                    ..
+                }
+            );
+            wraps.push(is_periodic && inner != *subscript);
+            let is_shifted = self.is_shifted_index(source, axis, inner, &follow);
+            for (index, turns) in turns_along.iter_mut().enumerate() {
+                *turns &=
+                    !self.dag.depends(inner, Var::Index(index)) || index == axis && is_shifted;
+            }
             follows.push(self.placed(follow, axis, at.len()));
             bare.push(inner);
         }
         if at.is_empty() {
             follows.push(Follow::fixed(Span::point(0), self.axes()));
+            wraps.push(false);
         }
         let is_regular = is_regular && follows.iter().all(Follow::is_moderate);
         Reads {
@@ -100,7 +105,10 @@ impl Reader<'_> {
             members: vec![(id, bare)],
             follows: is_regular.then_some(follows),
             wraps,
-            turns_along: turns_along && is_regular,
+            turns_along: turns_along
+                .into_iter()
+                .map(|turns| turns && is_regular)
+                .collect(),
             is_kept: false,
         }
     }
@@ -190,11 +198,15 @@ impl Reader<'_> {
         }
     }
 
-    fn turns_along(&mut self, source: Source, axis: usize, subscript: Id, follow: &Follow) -> bool {
+    /// Whether a subscript is the index of its own axis, plus something that no index changes.
+    fn is_shifted_index(
+        &mut self,
+        source: Source,
+        axis: usize,
+        subscript: Id,
+        follow: &Follow,
+    ) -> bool {
         let has_index = |dag: &Dag, id| dag.vars(id).iter().any(|var| matches!(var, Var::Index(_)));
-        if !has_index(self.dag, subscript) {
-            return true;
-        }
         if axis >= self.body.rank() || !follow.is_along(axis) {
             return false;
         }
@@ -205,9 +217,20 @@ impl Reader<'_> {
 }
 
 impl Reads {
+    /// Whether they turn along on every axis on which their reader `wraps`.
+    pub fn turn_with(&self, wraps: &[bool]) -> bool {
+        self.turns_along
+            .iter()
+            .zip(wraps)
+            .all(|(turns, wraps)| *turns || !wraps)
+    }
+
     fn absorb(&mut self, other: Self) {
         self.members.extend(other.members);
-        self.wraps |= other.wraps;
+        self.wraps
+            .iter_mut()
+            .zip(other.wraps)
+            .for_each(|(own, other)| *own |= other);
         for (own, other) in self
             .follows
             .iter_mut()

@@ -34,8 +34,8 @@ pub struct Task {
     pub is_invariant: bool,
     /// Whether every cell within `body.computed` is computed.
     pub is_box: bool,
-    /// Whether it uses an index for more than reads that turn along with it.
-    pub knows_its_place: bool,
+    /// For each axis, whether it uses the index for more than reads that turn along with it.
+    pub knows_its_place: Vec<bool>,
     /// For a cell in the middle, or for one term there.
     pub work: Work,
     pub has_vectors: bool,
@@ -219,7 +219,9 @@ impl Tasks {
             work: Work::of(&mut self.dag, &mut region, &[counted]),
             has_vectors: has_vectors(&self.dag, typical, body.rank() - 1, &|_, _| true),
             operations: self.dag.reachable(&[value]).len(),
-            knows_its_place: knows_its_place(&self.dag, value, &reads),
+            knows_its_place: Vec::from_iter(
+                (0..body.rank()).map(|axis| knows_its_place(&self.dag, value, &reads, axis)),
+            ),
             body,
             kind,
             reads,
@@ -229,16 +231,16 @@ impl Tasks {
     }
 }
 
-fn knows_its_place(dag: &Dag, value: Id, reads: &[Reads]) -> bool {
+fn knows_its_place(dag: &Dag, value: Id, reads: &[Reads], axis: usize) -> bool {
     let turning = reads
         .iter()
-        .filter(|reads| reads.turns_along)
+        .filter(|reads| reads.turns_along[axis])
         .flat_map(|reads| &reads.members);
     let mut seen: std::collections::HashSet<Id> = turning.map(|member| member.0).collect();
     let mut pending = vec![value];
     while let Some(id) = pending.pop() {
         match dag.node(id) {
-            Node::Var(Var::Index(_)) => return true,
+            Node::Var(Var::Index(index)) if *index == axis => return true,
             node if seen.insert(id) => pending.extend(node.operands()),
             _ => {}
         }

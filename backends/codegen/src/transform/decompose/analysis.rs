@@ -2,15 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use spaces::program::{
-    BinaryOp, Boundary, Expr, ExprKind, Program, Role, Source, Statement, UnaryOp, Var,
-};
+use spaces::program::{Boundary, Expr, ExprKind, Program, Role, Source, Statement, Var};
 
 use super::Direction;
+use super::offsets::{FARTHEST, Limits};
 use crate::expr::Span;
-
-/// No array is this long, so sums of offsets stay far from overflow.
-const FARTHEST: i64 = 1 << 32;
 
 /// Something that has axes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,6 +32,7 @@ struct Analysis<'a> {
     classes: BTreeMap<Axis, usize>,
     /// Axes that must stay whole, and why.
     pinned: Vec<(Axis, String)>,
+    has_reads_in_subscripts: bool,
 }
 
 /// The name of the largest assigned array, and a direction for each of its indices.
@@ -74,10 +71,11 @@ impl<'a> Analysis<'a> {
             reads: Vec::new(),
             classes: axes.zip(0..).collect(),
             pinned: Vec::new(),
+            has_reads_in_subscripts: false,
         };
         for (number, statement) in program.statements.iter().enumerate() {
             analysis.link_target(number, statement);
-            analysis.visit(number, &statement.value, &mut HashMap::new());
+            analysis.visit(number, &statement.value, &mut Limits::new(program));
         }
         analysis
     }
@@ -99,16 +97,10 @@ impl<'a> Analysis<'a> {
         }
     }
 
-    /// `counters` bounds the reduction variables that are open.
-    fn visit(
-        &mut self,
-        statement: usize,
-        expr: &Expr,
-        counters: &mut HashMap<usize, Option<Span>>,
-    ) {
+    fn visit(&mut self, statement: usize, expr: &Expr, known: &mut Limits) {
         match &expr.kind {
             ExprKind::Read(source, subscripts) => {
-                self.link_read(statement, *source, subscripts, counters)
+                self.link_read(statement, *source, subscripts, known)
             }
             ExprKind::Reduce {
                 variable,
@@ -123,32 +115,27 @@ impl<'a> Analysis<'a> {
                 [start, end]
                     .into_iter()
                     .for_each(|limit| self.pin_indices(statement, limit, &why));
-                let limits = bounds(start, counters).zip(bounds(end, counters));
+                let limits = known.bounds(start).zip(known.bounds(end));
                 let values =
                     limits.map(|(start, end)| Span::new(start.lo, (end.hi - 1).max(start.lo)));
-                counters.insert(*variable, values);
+                known.counters.insert(*variable, values);
             }
             _ => {}
         }
         for operand in expr.operands() {
-            self.visit(statement, operand, counters);
+            self.visit(statement, operand, known);
         }
     }
 
-    fn link_read(
-        &mut self,
-        statement: usize,
-        source: Source,
-        subscripts: &[Expr],
-        counters: &HashMap<usize, Option<Span>>,
-    ) {
+    fn link_read(&mut self, statement: usize, source: Source, subscripts: &[Expr], known: &Limits) {
+        self.has_reads_in_subscripts |= subscripts.iter().any(Expr::reads_data);
         let Some(holder) = holder_of(source) else {
             return;
         };
         let is_input = matches!(holder, Holder::Array(array) if self.program.arrays[array].role == Role::Input);
         let offsets: Vec<_> = subscripts
             .iter()
-            .map(|subscript| offset(subscript, counters))
+            .map(|subscript| known.offset(subscript))
             .collect();
         for (axis, (offset, subscript)) in offsets.iter().zip(subscripts).enumerate() {
             if let Some((index, _)) = offset {
@@ -239,14 +226,48 @@ impl<'a> Analysis<'a> {
                 self.name(pair[0].0)
             ));
         }
-        let wraps_unevenly =
-            self.program.boundary == Boundary::Periodic && self.extents(of).len() > 1;
+        let wraps_unevenly = self.wraps(of) && self.extents(of).len() > 1;
         wraps_unevenly.then(|| "arrays of different lengths wrap around".to_owned())
     }
 
+    fn wraps(&self, of: Axis) -> bool {
+        self.members(of).into_iter().any(|(holder, axis)| {
+            matches!(holder, Holder::Array(array) if self.program.arrays[array].boundary[axis] == Boundary::Periodic)
+        })
+    }
+
+    /// A window that goes round has the true edge somewhere inside, where no other rule would act.
+    fn clash_of_rules(&self, along: &Direction) -> Option<String> {
+        let statements = self.program.statements.iter().zip(self.footprints(along));
+        let mut reads = statements
+            .filter(|(one, _)| along.wraps && one.array.is_some())
+            .flat_map(|(_, footprint)| footprint);
+        let ((array, _), _) = reads.find(|((array, _), offsets)| {
+            *offsets != Span::point(0) && self.rule(along, *array) != Boundary::Periodic
+        })?;
+        Some(format!(
+            "`{}` ends where other arrays wrap around",
+            self.program.arrays[array].name
+        ))
+    }
+
+    fn rule(&self, along: &Direction, array: usize) -> Boundary {
+        along.axes[array].map_or(Boundary::Fixed, |axis| {
+            self.program.arrays[array].boundary[axis]
+        })
+    }
+
     fn direction(&self, main: usize, index: usize) -> Direction {
+        let direction =
+            self.direction_unless(self.obstacle((Holder::Statement(main), index)), main, index);
+        match self.clash_of_rules(&direction) {
+            Some(clash) => self.direction_unless(Some(clash), main, index),
+            None => direction,
+        }
+    }
+
+    fn direction_unless(&self, obstacle: Option<String>, main: usize, index: usize) -> Direction {
         let (program, axis) = (self.program, (Holder::Statement(main), index));
-        let obstacle = self.obstacle(axis);
         let members = if obstacle.is_none() {
             self.members(axis)
         } else {
@@ -262,6 +283,7 @@ impl<'a> Analysis<'a> {
             index: program.statements[main].indices[index].clone(),
             extent: self.extents(axis).lo,
             reach: 0,
+            wraps: self.wraps(axis),
             axes: (0..program.arrays.len())
                 .map(Holder::Array)
                 .map(axis_of)
@@ -280,9 +302,7 @@ impl<'a> Analysis<'a> {
     /// to the right costs one cell a side, not two.
     fn reach(&self, along: &Direction) -> i64 {
         let mut stale: HashMap<usize, Span> = HashMap::new();
-        let mut footprints: Vec<BTreeMap<(usize, usize), Span>> = Vec::new();
-        for (number, statement) in self.program.statements.iter().enumerate() {
-            let footprint = self.footprint(along, number, &footprints);
+        for (statement, footprint) in self.program.statements.iter().zip(self.footprints(along)) {
             if let Some(own) = statement.array {
                 let spoilt = footprint.iter().map(|(&(array, age), offsets)| {
                     let before = stale.get(&array).filter(|_| age == 0);
@@ -292,7 +312,6 @@ impl<'a> Analysis<'a> {
                 let spoilt = spoilt.fold(Span::point(0), Span::hull);
                 stale.insert(own, spoilt);
             }
-            footprints.push(footprint);
         }
         stale
             .values()
@@ -300,6 +319,14 @@ impl<'a> Analysis<'a> {
             .max()
             .unwrap_or(0)
             .min(FARTHEST)
+    }
+
+    fn footprints(&self, along: &Direction) -> Vec<BTreeMap<(usize, usize), Span>> {
+        let mut footprints = Vec::new();
+        for statement in 0..self.program.statements.len() {
+            footprints.push(self.footprint(along, statement, &footprints));
+        }
+        footprints
     }
 
     /// The offsets at which a statement reads each array and age, through any temporaries.
@@ -339,7 +366,12 @@ impl<'a> Analysis<'a> {
         };
         let overhang = (extent(reader) - extent(array)).max(0);
         let offsets = offsets.hull(Span::point(0));
-        match self.program.boundary {
+        let rule = self.rule(along, array);
+        match if self.has_reads_in_subscripts {
+            rule.in_subscript()
+        } else {
+            rule
+        } {
             Boundary::Clamp => offsets.hull(Span::point(-overhang)),
             Boundary::Mirror => Span::new(
                 offsets.lo.min(-offsets.hi - 2 * overhang),
@@ -363,44 +395,4 @@ fn holder_of(source: Source) -> Option<Holder> {
         Source::Temporary(number) => Some(Holder::Statement(number)),
         Source::Table(_) => None,
     }
-}
-
-/// A subscript as one index plus a bounded amount.
-fn offset(expr: &Expr, counters: &HashMap<usize, Option<Span>>) -> Option<(usize, Span)> {
-    let moved = |moving, by, sign| {
-        let (index, offsets) = offset(moving, counters)?;
-        Some((index, offsets.plus(bounds(by, counters)?.times(sign))))
-    };
-    match &expr.kind {
-        ExprKind::Var(Var::Index(index)) => Some((*index, Span::point(0))),
-        ExprKind::Binary(BinaryOp::Add, a, b) => moved(a, b, 1).or_else(|| moved(b, a, 1)),
-        ExprKind::Binary(BinaryOp::Sub, a, b) => moved(a, b, -1),
-        _ => None,
-    }
-}
-
-/// The values of an integer that is made of constants and bounded reduction variables.
-fn bounds(expr: &Expr, counters: &HashMap<usize, Option<Span>>) -> Option<Span> {
-    let values = match &expr.kind {
-        ExprKind::Int(value) => Span::point(*value),
-        ExprKind::Var(Var::Reduction(variable)) => (*counters.get(variable)?)?,
-        ExprKind::Unary(UnaryOp::Neg, x) => bounds(x, counters)?.times(-1),
-        ExprKind::Unary(UnaryOp::Abs, x) => Span::new(0, bounds(x, counters)?.magnitude()),
-        ExprKind::Binary(op, a, b) => {
-            let (a, b) = (bounds(a, counters)?, bounds(b, counters)?);
-            match (op, b.single()) {
-                (BinaryOp::Add, _) => a.plus(b),
-                (BinaryOp::Sub, _) => a.plus(b.times(-1)),
-                (BinaryOp::Mul, _) => a.times(b.lo).hull(a.times(b.hi)),
-                (BinaryOp::Min | BinaryOp::Max, _) => a.hull(b),
-                (BinaryOp::FloorDiv, Some(by @ 1..)) => {
-                    Span::new(a.lo.div_euclid(by), a.hi.div_euclid(by))
-                }
-                (BinaryOp::Mod, Some(by @ 1..)) => Span::new(0, by - 1),
-                _ => return None,
-            }
-        }
-        _ => return None,
-    };
-    (values.magnitude() < FARTHEST).then_some(values)
 }

@@ -5,12 +5,13 @@
 //! halo is reaches deep. Whoever runs windows has only to renew the halos.
 
 mod analysis;
+mod offsets;
 mod rewrite;
 
 use crate::Refusal;
 use std::ops::Range;
 
-use spaces::program::{Boundary, Program};
+use spaces::program::Program;
 
 /// How one program can be cut.
 #[derive(Clone, Debug)]
@@ -30,6 +31,9 @@ pub struct Direction {
     pub extent: i64,
     /// How many cells a step looks to either side.
     pub reach: i64,
+    /// Whether windows go round the edges. Otherwise one that would pass an edge slides inward,
+    /// so that its own edge is the true one.
+    pub wraps: bool,
     /// For each array, its axis in this direction. Without one, every part has a copy.
     pub axes: Vec<Option<usize>>,
     /// The same for each statement's indices.
@@ -125,7 +129,7 @@ impl Decomposition {
     /// The one shape that holds any part with its halo for `depth` steps.
     pub fn shape(&self, grid: &[i64], depth: i64) -> Shape {
         let length = |(along, &parts): (&Direction, &i64)| {
-            let sides = if parts == 2 && !self.wraps() { 1 } else { 2 };
+            let sides = if parts == 2 && !along.wraps { 1 } else { 2 };
             let longest = (along.extent + parts - 1) / parts;
             (parts > 1).then(|| self.length(along, longest + sides * along.reach * depth))
         };
@@ -135,7 +139,7 @@ impl Decomposition {
     /// That of a window which holds at least `cells` in a row wherever the arrays have them.
     pub fn length(&self, along: &Direction, cells: i64) -> Length {
         Length {
-            cells: if self.wraps() {
+            cells: if along.wraps {
                 cells
             } else {
                 cells.min(along.extent)
@@ -153,12 +157,6 @@ impl Decomposition {
             })
         };
         lengths.zip(&self.directions).map(growth).product()
-    }
-
-    /// Whether windows go round the edges. Otherwise one that would pass an edge slides inward,
-    /// so that its own edge is the true one.
-    pub fn wraps(&self) -> bool {
-        self.program.boundary == Boundary::Periodic
     }
 
     /// The program of a window. After the caller's arrays it takes an `i32` scalar for each

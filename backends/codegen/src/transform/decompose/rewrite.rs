@@ -1,12 +1,13 @@
 //! The program of one window: shorter arrays, and the true index wherever its value matters.
 
 use spaces::program::{
-    Array, BinaryOp, Element, Expr, ExprKind, Program, Role, Source, Statement, Type, Var,
+    Array, BinaryOp, Element, Expr, ExprKind, Program, Source, Statement, Type, Var,
 };
 
 use super::{Decomposition, Direction, Length};
 
 /// A direction that is cut, and the scalar that says where the window starts.
+#[derive(Clone, Copy)]
 struct Cut<'a> {
     along: &'a Direction,
     origin: usize,
@@ -29,29 +30,27 @@ pub(super) fn windowed(whole: &Decomposition, shape: &[Option<Length>]) -> Progr
         while program.arrays.iter().any(|array| array.name == name) {
             name.push('0');
         }
-        program.arrays.push(Array {
-            name,
-            element: Element::I32,
-            shape: Vec::new(),
-            role: Role::Input,
-        });
+        program
+            .arrays
+            .push(Array::input(name, Element::I32, Vec::new()));
     }
     // On a torus one place in a window is -1 to the first cell and N - 1 to the last. A temporary that
     // cares is substituted into its readers, each of which has one true place.
+    let wrapping = Vec::from_iter(cuts.iter().copied().filter(|cut| cut.along.wraps));
     let mut substituted: Vec<Option<Statement>> = Vec::new();
     for (number, statement) in program.statements.iter_mut().enumerate() {
         let value = statement.value.clone();
         statement.value = substitute(&value, &substituted, &mut statement.reductions);
-        let placed = place(&statement.value, number, &cuts, whole.wraps());
-        let cares = whole.wraps() && statement.array.is_none() && placed != statement.value;
+        let cares = statement.array.is_none()
+            && place(&statement.value, number, &wrapping) != statement.value;
         substituted.push(cares.then(|| statement.clone()));
-        statement.value = placed;
+        statement.value = place(&statement.value, number, &cuts);
     }
     program
 }
 
 /// Gives the indices their true values, except as subscripts of axes that are cut with them.
-fn place(expr: &Expr, statement: usize, cuts: &[Cut], wraps: bool) -> Expr {
+fn place(expr: &Expr, statement: usize, cuts: &[Cut]) -> Expr {
     let integer = |kind| Expr {
         ty: Type::I32,
         kind,
@@ -64,7 +63,7 @@ fn place(expr: &Expr, statement: usize, cuts: &[Cut], wraps: bool) -> Expr {
     {
         let origin = integer(ExprKind::Var(Var::Given(cut.origin)));
         let moved = binary(BinaryOp::Add, expr.clone(), origin);
-        return match wraps {
+        return match cut.along.wraps {
             true => binary(
                 BinaryOp::Mod,
                 moved,
@@ -81,9 +80,19 @@ fn place(expr: &Expr, statement: usize, cuts: &[Cut], wraps: bool) -> Expr {
         })
     };
     map(expr, &mut |axis, operand| match is_cut(axis) {
-        true => operand.clone(),
-        false => place(operand, statement, cuts, wraps),
+        true => place_offsets(operand, statement, cuts),
+        false => place(operand, statement, cuts),
     })
+}
+
+/// The same within the reads that give a subscript its offset.
+fn place_offsets(subscript: &Expr, statement: usize, cuts: &[Cut]) -> Expr {
+    match subscript.kind {
+        ExprKind::Read(..) => place(subscript, statement, cuts),
+        _ => map(subscript, &mut |_, operand| {
+            place_offsets(operand, statement, cuts)
+        }),
+    }
 }
 
 /// Replaces the reads of some temporaries by their formulas, whose reductions join the reader's.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use spaces::program::{Boundary, Source};
+use spaces::program::Source;
 
 use super::Emitter;
 use super::body::Extras;
@@ -139,13 +139,17 @@ impl Emitter<'_> {
             return format!("{function}(self, tile);");
         }
         let shifts = self.shifts(tiles, stage, "level");
-        if self.pipeline.program.boundary != Boundary::Periodic {
+        let wraps = |axis: usize| self.pipeline.wraps(tiles.axes.len(), axis);
+        if !(0..tiles.axes.len()).any(wraps) {
             return format!("{function}(self, tune_trailing(tile, {shifts}));");
         }
-
+        let lengths = self.nest_lengths(nest).into_iter().enumerate();
+        let periods = Vec::from_iter(
+            lengths.map(|(axis, length)| if wraps(axis) { length } else { "0".to_owned() }),
+        );
         format!(
             "tune_around(self, tile, {shifts}, (const long[]){}, 0, {function});",
-            self.per_axis(&self.nest_lengths(nest), "1".to_owned())
+            self.per_axis(&periods, "1".to_owned())
         )
     }
 

@@ -167,10 +167,13 @@ TUNE_INLINE tune_box tune_trailing(tune_box tile, const long shift[TUNE_RANK]) {
 }
 
 /* The same on a torus. The first cells along an axis need the last ones, so a stage starts `shift`
-   cells in, and does those it skipped after passing the end. */
+   cells in, and does those it skipped after passing the end. An axis that does not go round has an extent of 0. */
 static __attribute__((unused)) void tune_around(tune_thread *self, tune_box tile, const long shift[TUNE_RANK],
                                                 const long extent[TUNE_RANK], int axis, tune_kernel *stage) {
-    while (axis < TUNE_RANK && shift[axis] == 0) axis++;
+    for (; axis < TUNE_RANK && (shift[axis] == 0 || extent[axis] == 0); axis++) {
+        tile.lo[axis] -= shift[axis];
+        tile.hi[axis] -= shift[axis];
+    }
     if (axis == TUNE_RANK) {
         stage(self, tile);
         return;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use spaces::program::{Boundary, Role, Source};
+use spaces::program::{Role, Source};
 
 use super::{Chain, Form, Input, Link, Store, inputs, sums};
 use crate::Refusal;
@@ -26,7 +26,7 @@ pub struct Builder<'a> {
     form: Form,
     pub dag: Dag,
     pub links: Vec<Link>,
-    pub wraps: bool,
+    pub wraps: Vec<bool>,
     pub step: usize,
     /// By what a stage assigns, and the step.
     pub computed: HashMap<(Source, usize), usize>,
@@ -51,7 +51,10 @@ impl Chain {
             form,
             dag: graph.dag.clone(),
             links: Vec::new(),
-            wraps: pipeline.program.boundary == Boundary::Periodic && feeds_on_arrays,
+            wraps: Vec::from_iter(
+                (0..nest.bounds.len())
+                    .map(|axis| feeds_on_arrays && pipeline.wraps(nest.bounds.len(), axis)),
+            ),
             step: 0,
             computed: HashMap::new(),
             loaded: HashMap::new(),
@@ -136,7 +139,7 @@ impl Builder<'_> {
             element,
             value,
             is_load: false,
-            fallback: keeps.then_some((valid, output.kept)),
+            fallback: keeps.then(|| [valid, output.kept].map(|id| self.wrapped(body, id)).into()),
             inputs: Vec::new(),
             store: self.store(body, output, valid),
             extent: Some(body.domain.clone()),

@@ -32,8 +32,8 @@ pub struct Chain {
     pub links: Vec<Link>,
     /// Around the cells that are stored.
     pub bounds: Vec<Span>,
-    /// Whether a cell beyond an edge stands for one at the other side.
-    pub wraps: bool,
+    /// For each axis, whether a cell beyond an edge stands for one at the other side.
+    pub wraps: Vec<bool>,
 }
 
 #[derive(Clone, Debug)]
@@ -85,7 +85,7 @@ impl Chain {
     pub fn extent(&self, axis: usize) -> Span {
         let reached = self.links.iter().map(|link| {
             let wanted = self.bounds[axis].plus(link.needed[axis]);
-            let extent = link.extent.as_ref().filter(|_| !self.wraps);
+            let extent = link.extent.as_ref().filter(|_| !self.wraps[axis]);
             extent.map_or(wanted, |extent| {
                 super::subscripts::overlap(wanted, extent[axis])
             })

@@ -41,30 +41,45 @@ impl Builder<'_> {
                 _ => new,
             }
         })[0];
+        for axis in (0..body.rank()).filter(|axis| self.wraps[*axis]) {
+            let repeats = match role {
+                Some(Role::Recording { .. }) => true,
+                Some(_) => body.domain == self.period(),
+                None => !self.dag.depends(value, Var::Index(axis)),
+            };
+            if !repeats {
+                return Err(refusal!(
+                    "`{}` does not repeat with the arrays that wrap around it",
+                    body.name
+                ));
+            }
+        }
         // Links were read through corners, so that wrapping the indices leaves them alone.
         let mut moves = Vec::new();
-        for (axis, span) in body.domain.iter().enumerate() {
-            let (index, corner) = (
-                self.dag.var(Var::Index(axis)),
-                self.dag.var(Var::Corner(axis)),
-            );
+        for axis in 0..body.rank() {
+            let [index, corner] =
+                [Var::Index(axis), Var::Corner(axis)].map(|var| self.dag.var(var));
             moves.push((corner, index));
-            match role {
-                _ if !self.wraps => {}
-                Some(Role::Recording { .. }) => {}
-                Some(_) if body.domain == self.period() => {
-                    moves.push((index, self.dag.edge(Boundary::Periodic, index, span.len())))
-                }
-                None if !self.dag.depends(value, Var::Index(axis)) => {}
-                _ => {
-                    return Err(refusal!(
-                        "`{}` does not repeat with the arrays that wrap around it",
-                        body.name
-                    ));
-                }
+            if matches!(role, Some(Role::Field { .. } | Role::Output)) {
+                moves.push((index, self.wrapped(body, index)));
             }
         }
         Ok(self.dag.replace_all(&[value], &moves)[0])
+    }
+
+    /// An expression of an array's cell, for a cell that may lie past an edge that wraps.
+    pub fn wrapped(&mut self, body: &Body, id: Id) -> Id {
+        let mut moves = Vec::new();
+        for (axis, span) in body
+            .domain
+            .iter()
+            .enumerate()
+            .filter(|(axis, _)| self.wraps[*axis])
+        {
+            let index = self.dag.var(Var::Index(axis));
+            moves.push((index, self.dag.edge(Boundary::Periodic, index, span.len())));
+        }
+        self.dag.replace_all(&[id], &moves)[0]
     }
 
     /// The shape at which everything in a wrapping chain repeats.
@@ -135,16 +150,41 @@ impl Builder<'_> {
             ));
         }
         let global = Global::of(self.pipeline, self.graph, source);
-        let global =
-            global.filter(|global| !self.wraps || role.is_some() && global.cells == self.period());
+        let global = global.filter(|global| {
+            !self.wraps.contains(&true) || role.is_some() && global.cells == self.period()
+        });
         let Some((global, subscripts)) = global.zip(subscripts) else {
             return Ok(Reading::Memory(source));
         };
-        let input = Input {
-            link: self.load(source, global),
-            offsets: subscripts.iter().map(|subscript| subscript.0).collect(),
+        // The link goes on past its edges by one rule. A read under another has to choose among its cells.
+        let rules = self.continuation(source, subscripts.len());
+        let left = |(&(offset, rule), done): (&Offset, &Boundary)| {
+            (offset, rule.filter(|rule| rule.0 != *done))
         };
-        Ok(Reading::Link(input.read(&mut self.dag, ty, Var::Corner)))
+        let subscripts = Vec::from_iter(subscripts.iter().zip(&rules).map(left));
+        if subscripts
+            .iter()
+            .any(|(_, rule)| matches!(rule, Some((Boundary::Periodic, _))))
+        {
+            return Ok(Reading::Memory(source));
+        }
+        let mut input = Input {
+            link: self.load(source, global, &rules),
+            offsets: Vec::new(),
+        };
+        Ok(self
+            .through_rules(body, ty, &mut input, &subscripts)
+            .map_or(Reading::Memory(source), Reading::Link))
+    }
+
+    /// For each axis, the rule by which the link that loads a buffer goes on past its edges.
+    fn continuation(&self, source: Source, rank: usize) -> Vec<Boundary> {
+        let rule = |axis: usize| match source {
+            Source::Array { .. } if self.wraps[axis] => Boundary::Periodic,
+            Source::Array { array, .. } => self.pipeline.program.arrays[array].boundary[axis],
+            _ => Boundary::Fixed,
+        };
+        (0..rank).map(rule).collect()
     }
 
     fn offsets(&mut self, body: &Body, at: &[Id]) -> Option<Vec<Offset>> {
@@ -204,8 +244,8 @@ impl Builder<'_> {
         Some(value)
     }
 
-    /// The link that holds a buffer, continued past its edges by the boundary rule.
-    fn load(&mut self, source: Source, global: Global) -> usize {
+    /// The link that holds a buffer, continued past its edges by `rules`.
+    fn load(&mut self, source: Source, global: Global, rules: &[Boundary]) -> usize {
         let role = self.pipeline.role(source);
         let key = (
             source,
@@ -218,11 +258,14 @@ impl Builder<'_> {
         if let Some(link) = self.loaded.get(&key) {
             return *link;
         }
-        let rule = self.pipeline.program.boundary;
-        let continues = role.is_some() && !matches!(rule, Boundary::Fixed | Boundary::Zero);
+        let continues = rules.iter().any(|rule| rule.redirects());
         let mut at = self.dag.indices(global.cells.len());
-        for (subscript, span) in at.iter_mut().zip(&global.cells).filter(|_| continues) {
-            *subscript = self.dag.edge(rule, *subscript, span.len());
+        for (axis, rule) in rules
+            .iter()
+            .enumerate()
+            .filter(|(_, rule)| rule.redirects())
+        {
+            at[axis] = self.dag.edge(*rule, at[axis], global.cells[axis].len());
         }
         self.loaded.insert(key, self.links.len());
         self.links.push(Link {

@@ -246,9 +246,7 @@ impl Builder<'_> {
                 walk.nest(name, span.len() / stride)
                     .map(|place| (place, stride)),
             );
-            let rule = context
-                .redirection(operand.source)
-                .filter(|_| operand.is_redirected && axis < last);
+            let rule = operand.rules[axis];
             walk.addresses.push(match operand.subscripts[axis] {
                 Subscript::Fixed(subscript) => Address::Fixed(subscript),
                 _ => Address::Linear {

@@ -231,7 +231,9 @@ impl Emitter<'_> {
         task: &WindowTask,
         values: &[Id],
     ) -> Block {
-        let Grid { cells: grid, lanes } = &task.grid;
+        let Grid {
+            cells: grid, lanes, ..
+        } = &task.grid;
         let indices: Vec<String> = stage
             .indices
             .iter()

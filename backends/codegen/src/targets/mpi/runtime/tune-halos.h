@@ -38,12 +38,12 @@ static int tune_next_place(const tune_rank *self, int c, int side) {
     const tune_cut *cut = &self->scheme->cuts[c];
     const int place = self->place[c] + side;
     if (side != 0 && cut->halo == 0) return -1;
-    return self->scheme->wraps ? (place + cut->parts) % cut->parts : place < cut->parts ? place : -1;
+    return cut->wraps ? (place + cut->parts) % cut->parts : place < cut->parts ? place : -1;
 }
 
 /* Puts `cells` of a region from `lo` on, slid inward where they would pass an edge. */
 static void tune_place(const tune_scheme *scheme, tune_region *region, int c, long lo, long cells) {
-    region->lo[c] = scheme->wraps ? lo : tune_clamp(lo, scheme->cuts[c].extent - cells + 1);
+    region->lo[c] = scheme->cuts[c].wraps ? lo : tune_clamp(lo, scheme->cuts[c].extent - cells + 1);
     region->hi[c] = region->lo[c] + cells;
 }
 

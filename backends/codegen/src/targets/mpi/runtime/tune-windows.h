@@ -15,6 +15,7 @@ typedef struct {
     int parts;
     long extent;     /* of the shortest array */
     int has_surplus; /* whether some are longer; the last part gets those cells */
+    int wraps;       /* whether the last part is next to the first */
     long halo;
     long window, rim; /* the cells in a window around any part, and around one face of it */
 } tune_cut;
@@ -43,7 +44,7 @@ typedef struct {
     tune_cut cuts[TUNE_CUTS];
     tune_array arrays[TUNE_ARRAYS];
     const tune_shape *shapes;
-    int wraps, overlaps;
+    int overlaps;
     long depth;
 } tune_scheme;
 

@@ -109,10 +109,11 @@ impl NestWriter<'_> {
                 .map(|(id, by)| self.dag.offset(id, by));
             limits[axis][0] = self.dag.binary(BinaryOp::Max, newest, oldest);
         }
-        self.declare_box(&limits, (!own.wraps).then_some(&own.cells))
+        self.declare_box(&limits, &own.cells, &own.wraps)
     }
 
-    fn declare_box(&mut self, limits: &[[Id; 2]], within: Option<&Vec<Span>>) -> Block {
+    /// Clipped to `cells`, but along the axes on which it `wraps`.
+    fn declare_box(&mut self, limits: &[[Id; 2]], cells: &[Span], wraps: &[bool]) -> Block {
         let (mut code, ends) = self.scalars(&limits.concat());
         let side = |end: usize, padding: &str| {
             self.padded(ends.iter().skip(end).step_by(2).cloned(), padding)
@@ -123,7 +124,18 @@ impl NestWriter<'_> {
             side(1, "1")
         ));
         // Before a ring's first rows are wanted, even a box that wraps is empty.
-        let cells = within.map_or("box".to_owned(), |cells| self.range(cells));
+        let side = |name: &str, end: fn(&Span) -> i64, padding: &str| {
+            let own = |(axis, span)| match wraps.get(axis) {
+                Some(true) => format!("box.{name}[{axis}]"),
+                _ => end(span).to_string(),
+            };
+            self.padded(cells.iter().enumerate().map(own), padding)
+        };
+        let cells = format!(
+            "(tune_range){{{}, {}}}",
+            side("lo", |span| span.lo, "0"),
+            side("hi", |span| span.hi + 1, "1")
+        );
         code.line(format!("if (!tune_clip(&box, {cells})) return;"));
         code
     }
@@ -174,7 +186,11 @@ impl NestWriter<'_> {
     /// The body of a function that starts loading a buffer for `tile`.
     pub(super) fn load(&mut self, buffer: usize, home: Home) -> Block {
         let mut code = self.fresh_box(buffer);
-        code.append(self.pair(buffer, self.far(home), self.nest.buffers[buffer].wraps));
+        code.append(self.pair(
+            buffer,
+            self.far(home),
+            self.nest.buffers[buffer].wraps_anywhere(),
+        ));
         code.line("tune_move(&tune_self->gets, TUNE_GET, &pair, box);");
         code
     }
@@ -185,7 +201,7 @@ impl NestWriter<'_> {
         let own: Vec<[Id; 2]> = (0..self.nest.rank())
             .map(|axis| self.limits(&Follow::index(axis, axes)))
             .collect();
-        let mut code = self.declare_box(&own, Some(&self.nest.buffers[stage.buffer].cells));
+        let mut code = self.declare_box(&own, &self.nest.buffers[stage.buffer].cells, &[]);
         let far = match self.schedule.analysis.pipeline.role(home.holds) {
             Some(Role::Recording { time_axis }) => {
                 self.row_of_recording(stage, self.far(home), time_axis)

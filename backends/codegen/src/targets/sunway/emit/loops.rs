@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use spaces::program::{BinaryOp, Boundary, Source, Type};
 
 use super::nest::NestWriter;
-use crate::expr::{Id, Node, Regrouping, Span, Var, hull, regroup};
+use crate::expr::{Dag, Id, Node, Regrouping, Var, regroup};
 use crate::graph::{Body, Output, Piece, PieceKind, pieces};
 use crate::print::{Block, Buffer, Lanes, Loop, Printer, Symbols, c_type};
 use crate::targets::sunway::layout::Life;
@@ -29,7 +29,7 @@ impl<'a> NestWriter<'a> {
         );
         let body = self.body(stage);
         let mut code = self.fresh_box(stage.buffer);
-        if !own.wraps && own.cells != body.computed {
+        if own.cells != self.task(stage).body.computed {
             let kept = self.loops(stage, "kept", body.outputs[0].kept, false);
             code.line(format!(
                 "if (!tune_peel(&tile, &box, {}, {kept})) return;",
@@ -97,12 +97,16 @@ impl<'a> NestWriter<'a> {
         let homes: Vec<_> = self.fetchers.keys().copied().collect();
         let (extents, buffers) = (&task.body.domain, self.nest.buffers.len());
         let is_array = matches!(body.outputs[0].target, Source::Array { .. });
+        let goes_round = |dag: &Dag, id| {
+            let mut axes = own.wraps.iter().enumerate();
+            axes.any(|(axis, wraps)| *wraps && dag.depends(id, Var::Index(axis)))
+        };
         let linked = self.dag.rewrite(&[value, valid, kept], |dag, old, new| {
             match (links.get(&old), dag.node(old).clone()) {
                 (Some((Link::Local(buffer), bare)), Node::Read { at, .. }) => {
                     // A counter's limits may themselves have reads, which are linked by now.
                     let keeps_rule = |((bare, old), new): ((&Id, &Id), Id)| match dag.node(new) {
-                        _ if own.wraps => *bare,
+                        _ if goes_round(dag, *bare) => *bare,
                         Node::Edge { index, .. } if bare != old => *index,
                         _ => new,
                     };
@@ -124,7 +128,7 @@ impl<'a> NestWriter<'a> {
                     dag.read(dag.ty(old), Source::Temporary(buffers + place), at)
                 }
                 // Past the edge of a torus, a cell is the one on the other side.
-                (_, Node::Var(Var::Index(axis))) if own.wraps && is_array => {
+                (_, Node::Var(Var::Index(axis))) if own.wraps[axis] && is_array => {
                     dag.edge(Boundary::Periodic, old, extents[axis].len())
                 }
                 _ => new,
@@ -135,13 +139,9 @@ impl<'a> NestWriter<'a> {
         if let Kind::Terms { is_rebased } = task.kind {
             output.value = self.add_chunk(stage, output.value, is_rebased);
         }
-        if own.wraps {
-            let reached: Vec<Span> = own
-                .follows
-                .iter()
-                .map(|follow| follow.range(&self.nest.bounds))
-                .collect();
-            body.computed = hull(&body.domain, &reached);
+        for axis in (0..body.rank()).filter(|axis| own.wraps[*axis]) {
+            body.computed[axis] =
+                body.domain[axis].hull(own.follows[axis].range(&self.nest.bounds));
         }
         body
     }

@@ -125,7 +125,7 @@ impl Builder<'_> {
                 .unwrap_or(tasks.dag.ty(output.value).element()),
             follows: follows.to_vec(),
             cells: body.domain.clone(),
-            wraps: false,
+            wraps: vec![false; follows.len()],
             loaded_from: None,
             stored_to: None,
             readers: Vec::new(),
@@ -153,7 +153,12 @@ impl Builder<'_> {
             };
             let (tasks, is_array) = (self.setting.tasks, self.setting.is_array(task));
             let (task, own) = (&tasks.list[task], &mut self.nest.buffers[buffer]);
-            if own.wraps && !is_array && task.knows_its_place
+            // Past an edge, an array's cell is the one on the other side. A temporary has no edge to go by.
+            let can_wrap = |axis: usize| match is_array {
+                true => task.body.computed[axis] == task.body.domain[axis],
+                false => !task.knows_its_place[axis],
+            };
+            if (0..task.body.rank()).any(|axis| own.wraps[axis] && !can_wrap(axis))
                 || !own.follows.iter().all(Follow::is_moderate)
             {
                 return Err(refusal!(
@@ -181,8 +186,11 @@ impl Builder<'_> {
                 };
                 if matches!(link, Link::Cached(_))
                     && !is_array
-                    && self.nest.buffers[buffer].wraps
-                    && reads.turns_along
+                    && self.nest.buffers[buffer]
+                        .wraps
+                        .iter()
+                        .zip(&reads.turns_along)
+                        .any(|(wraps, turns)| *wraps && *turns)
                 {
                     return Err(refusal!(
                         "`{}` cannot be kept for each tile here; inline it",
@@ -209,14 +217,14 @@ impl Builder<'_> {
         let producer = self.producer(stage, reads)?;
         let mut indices = reader.follows.clone();
         indices.push(Follow::index(axes - 1, axes));
-        let follows = reads
-            .follows
-            .as_ref()
-            .filter(|_| !reader.wraps || self.turns_along(reads, producer.is_some()));
+        let follows = reads.follows.as_ref().filter(|_| {
+            !reader.wraps_anywhere() || self.turns_along(reads, &reader.wraps, producer.is_some())
+        });
         let follows: Option<Vec<Follow>> =
             follows.map(|own| own.iter().map(|own| own.after(&indices, axes)).collect());
         let follows = follows.filter(|follows| follows.iter().all(Follow::is_moderate));
-        let wraps = reads.wraps || reader.wraps;
+        let wraps = |(axis, own): (usize, &bool)| *own || reader.wraps.get(axis) == Some(&true);
+        let wraps = Vec::from_iter(reads.wraps.iter().enumerate().map(wraps));
         let home = || self.setting.memories.home(reads.source, stage.level as i64);
         let (buffer, follows) = match (producer, follows) {
             (None, None) => return Ok(Link::Cached(home())),
@@ -230,16 +238,19 @@ impl Builder<'_> {
             }
         };
         let read = &mut self.nest.buffers[buffer];
-        read.wraps |= wraps;
+        read.wraps
+            .iter_mut()
+            .zip(wraps)
+            .for_each(|(own, more)| *own |= more);
         read.readers.push((stage.buffer, follows));
         Ok(Link::Local(buffer))
     }
 
     /// Whether a stage that runs on past the edge of a torus can read on past it too.
-    fn turns_along(&self, reads: &Reads, is_computed_here: bool) -> bool {
+    fn turns_along(&self, reads: &Reads, wraps: &[bool], is_computed_here: bool) -> bool {
         let Source::Array { array, .. } = reads.source else {
             let is_fixed = reads.follows.iter().flatten().all(Follow::is_fixed);
-            return reads.turns_along && (is_computed_here || is_fixed);
+            return reads.turn_with(wraps) && (is_computed_here || is_fixed);
         };
         // Through a temporary it is not known which array went round, so all must be alike.
         let (shape, program) = (
@@ -262,8 +273,8 @@ impl Builder<'_> {
             .iter()
             .flatten()
             .enumerate()
-            .filter(|(_, follow)| !follow.is_fixed());
-        reads.turns_along
+            .filter(|(axis, follow)| !follow.is_fixed() && wraps.get(*axis) == Some(&true));
+        reads.turn_with(wraps)
             && moving.all(|(axis, _)| {
                 assigned
                     .clone()
@@ -329,7 +340,7 @@ impl Builder<'_> {
             element: memory.element,
             follows: follows.to_vec(),
             cells: memory.cells.clone(),
-            wraps: false,
+            wraps: vec![false; follows.len()],
             loaded_from: Some(home),
             stored_to: None,
             readers: Vec::new(),
@@ -344,7 +355,7 @@ impl Builder<'_> {
             || nest
                 .stages
                 .iter()
-                .any(|stage| nest.buffers[stage.buffer].wraps)
+                .any(|stage| nest.buffers[stage.buffer].wraps_anywhere())
         {
             return;
         }

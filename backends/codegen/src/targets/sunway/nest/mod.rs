@@ -39,9 +39,9 @@ pub struct Buffer {
     pub element: Element,
     /// For each of its axes.
     pub follows: Vec<Follow>,
-    /// It holds nothing outside these, unless it wraps.
+    /// It holds nothing outside these, but along the axes on which it wraps.
     pub cells: Vec<Span>,
-    pub wraps: bool,
+    pub wraps: Vec<bool>,
     pub loaded_from: Option<Home>,
     pub stored_to: Option<Home>,
     /// The buffer of each stage that reads it, and the cells that this reads.
@@ -104,6 +104,10 @@ impl NestContext<'_> {
 }
 
 impl Buffer {
+    pub fn wraps_anywhere(&self) -> bool {
+        self.wraps.contains(&true)
+    }
+
     /// Along each axis, for tiles of these sizes. Rows are whole words.
     pub fn lengths(&self, sizes: &[i64]) -> Vec<i64> {
         let mut lengths: Vec<i64> = self

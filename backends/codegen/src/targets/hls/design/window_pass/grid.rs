@@ -21,6 +21,8 @@ const LONGEST_IN_REGISTERS: i64 = 5;
 pub struct Grid {
     pub cells: Vec<Span>,
     pub lanes: i64,
+    /// Whether the rows past either end are those of the other.
+    pub wraps: bool,
 }
 
 /// The part of a stream that a task holds.
@@ -153,7 +155,8 @@ impl Builder<'_> {
                 widest.max(context.element(outlet.target).bytes())
             });
         }
-        if context.program.boundary == Boundary::Periodic && around.len() > 1 {
+        let wraps = instances.iter().any(|instance| instance.window.wraps_rows);
+        if wraps {
             around[0] = around[0].hull(self.periodic_rows(instances)?);
         }
         let row = around.last_mut().expect("a stage has an axis");
@@ -165,6 +168,7 @@ impl Builder<'_> {
         *row = Span::new(round_down(row.lo, lanes), round_up(row.hi + 1, lanes) - 1);
         Ok(Grid {
             cells: around,
+            wraps,
             lanes,
         })
     }

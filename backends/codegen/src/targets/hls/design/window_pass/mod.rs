@@ -132,6 +132,7 @@ impl<'a> Builder<'a> {
                 inputs,
                 outlets,
                 datapath,
+                ..
             },
             context,
         ) = (instance.window, &self.fusion_plan.context);
@@ -272,6 +273,7 @@ impl<'a> Builder<'a> {
             let whole = Grid {
                 cells: context.cells(input.source),
                 lanes: 1,
+                wraps: false,
             };
             let names: Vec<String> = (0..whole.cells.len())
                 .map(|axis| format!("axis{axis}"))
@@ -279,9 +281,7 @@ impl<'a> Builder<'a> {
             let view: Vec<Subscript> = (0..names.len()).map(Subscript::Axis).collect();
             return whole.walk(&whole.cells, &names, &view, None);
         };
-        let wraps = context
-            .redirection(input.source)
-            .filter(|rule| *rule == Boundary::Periodic);
+        let wraps = (grid.wraps && context.has_edges(input.source)).then_some(Boundary::Periodic);
         grid.walk(&grid.cells, &instance.stage.indices, view, wraps)
     }
 }
