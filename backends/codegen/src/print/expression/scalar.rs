@@ -18,9 +18,8 @@ impl Printer<'_> {
             Node::Var(var) => self.variable(var),
             Node::Counter { number, .. } => self.variable(Var::Counter(number)),
             Node::Linear { .. } if self.may_wrap(id) => {
-                let sum = self.linear(id, |this, term| {
-                    unsigned(this.dag.ty(term), this.text(term))
-                });
+                // A narrower term is extended by its sign on the way.
+                let sum = self.linear(id, |this, term| unsigned(ty, this.text(term)));
                 Text::cast(c_type(ty.element()), sum)
             }
             Node::Linear { .. } => self.linear(id, Self::text),
@@ -109,7 +108,7 @@ impl Printer<'_> {
     }
 
     /// An integer sum, added terms before subtracted ones.
-    pub(super) fn linear(&mut self, id: Id, print: fn(&mut Self, Id) -> Text) -> Text {
+    pub(super) fn linear(&mut self, id: Id, print: impl Fn(&mut Self, Id) -> Text) -> Text {
         let ty = self.dag.ty(id);
         let (mut terms, constant) = self.dag.linear_parts(id);
         terms.sort_by_key(|term| term.1 < 0);
