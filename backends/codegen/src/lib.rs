@@ -23,7 +23,7 @@ mod print;
 pub mod targets;
 mod transform;
 
-pub use expr::{BLOCK, longest_run};
+pub use expr::longest_run;
 pub use generator::{Estimate, Files, Generator, Library, Refusal, add_missing};
 pub use print::{c_type, list};
 

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use spaces::program::{BinaryOp, Boundary, Source};
+use spaces::program::Source;
 
-use crate::expr::{Dag, Id, Node, Region, Span, Var};
+use super::access::{AffineMap, Part, guarded_index};
+use crate::expr::{Dag, Id, Region, Span, Var};
 use crate::graph::{Body, Formula, Pipeline};
 
 /// Beyond this a scale is treated as no relation at all, which keeps the arithmetic far from overflow.
-const LARGEST_SCALE: i64 = 1 << 12;
+const LARGEST_SCALE: i64 = 1 << 24;
 
-/// How one subscript `y` follows one of the consumer's indices `x`: `divisor * y - factor * x` lies in `slack`.
+/// An [`AffineMap`] of one index, which is what tiles can follow. For a subscript `y` and that index `x`,
+/// `divisor * y - factor * x` lies in `slack`.
 ///
 /// A subscript that follows no index has no axis, and lies in `slack` itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,75 +45,53 @@ impl Reach {
 
     /// Of a subscript, anywhere in `region`.
     pub fn of(dag: &mut Dag, region: &mut Region, subscript: Id) -> Self {
-        let followed = match dag.node(subscript).clone() {
-            Node::Var(Var::Index(axis)) => Some(Self::identity(axis)),
-            // Where this clamp acts, the value read is never used.
-            Node::Edge {
-                rule: Boundary::Fixed | Boundary::Zero,
-                index,
-                ..
-            } => Some(Self::of(dag, region, index)),
-            Node::Binary(BinaryOp::FloorDiv, x, d) => {
-                dag.as_int(d).filter(|d| *d > 0).and_then(|d| {
-                    let step = Self {
-                        axis: Some(0),
-                        factor: 1,
-                        divisor: d,
-                        slack: Span::new(1 - d, 0),
-                    };
-                    step.after(Self::of(dag, region, x))
-                })
-            }
-            Node::Linear { .. } => Self::of_sum(dag, region, subscript),
+        let indices = dag.vars(subscript).iter().filter_map(|var| match var {
+            Var::Index(axis) => Some(axis + 1),
             _ => None,
-        };
-        followed
-            .filter(|reach| reach.axis.is_some())
+        });
+        let unguarded =
+            |dag: &Dag, part| guarded_index(dag, part).map_or(Part::Unknown, Part::Like);
+        let axes = indices.max().unwrap_or(0);
+        Self::along_one_axis(&AffineMap::of(dag, region, subscript, axes, &unguarded))
             .unwrap_or_else(|| Self::whole(region.range(dag, subscript)))
     }
 
-    fn of_sum(dag: &mut Dag, region: &mut Region, sum: Id) -> Option<Self> {
-        let (mut terms, _) = dag.linear_parts(sum);
-        let follows = |x: Id| dag.vars(x).iter().any(|var| matches!(var, Var::Index(_)));
-        // An offset that is looked up counts by its range, whichever index looks it up.
-        let is_offset =
-            |x: Id| dag.depends(x, Var::Data) || matches!(dag.node(x), Node::Counter { .. });
-        terms.retain(|term| follows(term.0) && !is_offset(term.0));
-        let [(term, factor @ 1..)] = terms[..] else {
+    /// The same, if it rises with one index and follows no other.
+    fn along_one_axis(map: &AffineMap) -> Option<Self> {
+        let mut moving = map
+            .factors
+            .iter()
+            .enumerate()
+            .filter(|(_, factor)| **factor != 0);
+        let (Some((axis, &factor @ 1..)), None) = (moving.next(), moving.next()) else {
             return None;
         };
-        let rest = dag.linear(dag.ty(sum), &[(sum, 1), (term, -factor)], 0);
-        let slack = region.range(dag, rest);
-        if dag.depends(rest, Var::Data) && slack.magnitude() > LARGEST_SCALE {
-            return None;
-        }
-        let step = Self {
-            axis: Some(0),
+        // An offset that may be any `i32` bounds nothing.
+        let is_modest =
+            factor.max(map.divisor) <= LARGEST_SCALE && map.slack.len() <= i32::MAX.into();
+        is_modest.then_some(Self {
+            axis: Some(axis),
             factor,
-            divisor: 1,
-            slack,
-        };
-        step.after(Self::of(dag, region, term))
+            divisor: map.divisor,
+            slack: map.slack,
+        })
+    }
+
+    /// As a map of the one index that it follows.
+    fn map(self) -> AffineMap {
+        AffineMap {
+            factors: vec![self.factor],
+            divisor: self.divisor,
+            slack: self.slack,
+        }
     }
 
     /// Relative to what `inner` follows, where `self` follows the subscript that `inner` describes.
     pub fn after(self, inner: Self) -> Option<Self> {
-        let scales = [self.factor, self.divisor, inner.factor, inner.divisor];
-        if scales.iter().any(|scale| *scale > LARGEST_SCALE) || inner.axis.is_none() {
-            return None;
-        }
-        let (factor, divisor) = (self.factor * inner.factor, self.divisor * inner.divisor);
-        let slack = inner
-            .slack
-            .times(self.factor)
-            .plus(self.slack.times(inner.divisor));
-        let common = gcd(factor, divisor);
-        let slack = Span::new(ceiling(slack.lo, common), slack.hi.div_euclid(common));
+        let composed = Self::along_one_axis(&self.map().after(&[inner.map()], 1))?;
         Some(Self {
-            axis: inner.axis,
-            factor: factor / common,
-            divisor: divisor / common,
-            slack,
+            axis: Some(inner.axis?),
+            ..composed
         })
     }
 
@@ -132,10 +112,8 @@ impl Reach {
 
     /// The most cells that a box with these lengths can need.
     pub fn length(self, lengths: &[i64]) -> i64 {
-        let followed = self
-            .axis
-            .map_or(0, |axis| self.factor * (lengths[axis] - 1));
-        (followed + self.slack.len() - 1) / self.divisor + 1
+        self.map()
+            .length(&[self.axis.map_or(1, |axis| lengths[axis])])
     }
 }
 
@@ -208,12 +186,4 @@ impl Need {
             needs.insert(number, Self { reach, oldest_row });
         }
     }
-}
-
-fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a } else { gcd(b, a % b) }
-}
-
-fn ceiling(a: i64, b: i64) -> i64 {
-    a.div_euclid(b) + i64::from(a.rem_euclid(b) != 0)
 }

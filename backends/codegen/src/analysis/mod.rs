@@ -1,5 +1,6 @@
 //! What can be known of a program without changing it.
 
+pub mod access;
 pub mod bounds;
 pub mod dependences;
 pub mod footprint;

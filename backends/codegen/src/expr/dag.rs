@@ -230,6 +230,14 @@ impl Dag {
         }
     }
 
+    /// A subscript without its boundary rule, if it has one.
+    pub fn before_edge(&self, id: Id) -> Id {
+        match *self.node(id) {
+            Node::Edge { index, .. } => index,
+            _ => id,
+        }
+    }
+
     /// The number, start and end of a [`Node::Counter`].
     pub fn counter_parts(&self, counter: Id) -> (usize, Id, Id) {
         match *self.node(counter) {

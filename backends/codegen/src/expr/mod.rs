@@ -16,5 +16,5 @@ pub use extreme::{Corners, Sweep};
 pub use range::Region;
 pub use regroup::{Regrouping, regroup, regroup_in_chains};
 pub use span::{Span, cells, hull};
-pub use summation::{BLOCK, longest_run};
+pub use summation::{BLOCK, carries, longest_run};
 pub use traversal::{Traversal, weights};

@@ -19,19 +19,17 @@ pub fn longest_run(ty: Type) -> i64 {
     }
 }
 
-impl Dag {
-    /// How many totals a reduction needs above its running one, if that would take `additions`.
-    pub fn carries(&self, reduction: Id, additions: i64) -> usize {
-        let is_sum = matches!(
-            self.node(reduction),
-            Node::Reduce {
-                reducer: Reducer::Sum,
-                ..
-            }
-        );
-        let levels = std::iter::successors(Some(additions), |n| Some((n - 1) / BLOCK + 1));
-        levels
-            .take_while(|n| is_sum && *n > longest_run(self.ty(reduction)))
-            .count()
-    }
+/// How many totals a reduction needs above its running one, if that would take `additions`.
+pub fn carries(dag: &Dag, reduction: Id, additions: i64) -> usize {
+    let is_sum = matches!(
+        dag.node(reduction),
+        Node::Reduce {
+            reducer: Reducer::Sum,
+            ..
+        }
+    );
+    let levels = std::iter::successors(Some(additions), |n| Some((n - 1) / BLOCK + 1));
+    levels
+        .take_while(|n| is_sum && *n > longest_run(dag.ty(reduction)))
+        .count()
 }

@@ -8,10 +8,8 @@ use super::storage::overwritten_too_early;
 use crate::Refusal;
 use crate::analysis::SymbolicBounds;
 use crate::analysis::dependences::{accesses, skews};
-use crate::expr::{Id, Node, Var, cells, hull};
-use crate::graph::{
-    Body, Choices, Formula, Fusion, Graph, Nest, Output, Pipeline, Stage, Storage, Temporary,
-};
+use crate::expr::{Id, Var, cells, hull};
+use crate::graph::{Body, Choices, Formula, Fusion, Graph, Nest, Output, Pipeline, Stage, Storage};
 use crate::transform::{hoist_invariants, inline, snapshot, split_reductions};
 
 /// A temporary with more cells than this many times the largest array's is never stored whole.
@@ -252,15 +250,22 @@ impl Assembly<'_> {
             .into_iter()
             .map(|group| self.nest(&storage, group, repeats))
             .collect::<Result<Vec<_>, _>>()?;
-        let temporaries = self.temporaries();
-        storage.place_temporaries(&temporaries, &prologue, &nests);
+        let Pipeline {
+            buffers,
+            dag,
+            formulas,
+            counters,
+            ..
+        } = self.pipeline;
+        let buffers = buffers.with_temporaries(&dag, &formulas);
+        storage.place_temporaries(&buffers, &prologue, &nests);
         Ok(Graph {
-            dag: self.pipeline.dag,
-            counters: self.pipeline.counters,
+            dag,
+            counters,
             prologue,
             nests,
             storage,
-            temporaries,
+            buffers,
         })
     }
 
@@ -341,34 +346,6 @@ impl Assembly<'_> {
                 _ => false,
             }
         })
-    }
-
-    fn temporaries(&self) -> BTreeMap<usize, Temporary> {
-        let describe = |formula: &Formula| {
-            let (Source::Temporary(number), Some(cells)) =
-                (formula.target, formula.computed.clone())
-            else {
-                return None;
-            };
-            // A plain copy of an array needs no wider cells than the array has.
-            let element = match *self.pipeline.dag.node(formula.value) {
-                Node::Read {
-                    source: Source::Array { array, .. },
-                    ..
-                } => self.pipeline.program.arrays[array].element,
-                _ => self.pipeline.dag.ty(formula.value).element(),
-            };
-            Some((
-                number,
-                Temporary {
-                    name: formula.name.clone(),
-                    element,
-                    cells,
-                    symbolic: formula.symbolic.clone(),
-                },
-            ))
-        };
-        self.pipeline.formulas.iter().filter_map(describe).collect()
     }
 
     fn is_recording(&self, target: Source) -> bool {

@@ -5,18 +5,18 @@
 //! a stage is one loop [`Body`] after the [`Local`] temporaries that it keeps per tile.
 
 mod assemble;
+mod buffers;
 mod lower;
 mod pieces;
 mod pipeline;
 mod stage;
 mod storage;
 
-use std::collections::BTreeMap;
-
-use spaces::program::{Element, Source};
+use spaces::program::Source;
 
 use crate::analysis::{Access, Reach, Skew, SymbolicBounds};
 use crate::expr::{Dag, Id, Span};
+pub use buffers::{Buffer, Buffers};
 pub use pieces::{Piece, PieceKind, pieces};
 pub use pipeline::{Formula, Pipeline};
 pub use storage::Storage;
@@ -56,19 +56,8 @@ pub struct Graph {
     /// One step, or all of a program without steps.
     pub nests: Vec<Nest>,
     pub storage: Storage,
-    /// The temporaries that are kept in memory, whole or per tile.
-    pub temporaries: BTreeMap<usize, Temporary>,
-}
-
-/// A temporary that is not inlined.
-#[derive(Clone, Debug)]
-pub struct Temporary {
-    pub name: String,
-    pub element: Element,
-    /// The cells that anything reads, which may lie beyond the arrays' edges.
-    pub cells: Vec<Span>,
-    /// See [`Body::symbolic`].
-    pub symbolic: Option<SymbolicBounds>,
+    /// With the temporaries that are kept in memory, whole or per tile.
+    pub buffers: Buffers,
 }
 
 /// Stages that share their tiles.

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use spaces::program::{BinaryOp, Boundary, Program, Role, Source, UnaryOp};
 
+use super::Buffers;
 use super::lower::Lowering;
 use super::pieces::valid_hull;
 use crate::analysis::SymbolicBounds;
@@ -47,6 +48,8 @@ pub struct Measures {
 pub struct Pipeline {
     pub program: Program,
     pub dag: Dag,
+    /// The arrays and the constant lists.
+    pub buffers: Buffers,
     /// In the order they run. As first made, one for each statement.
     pub formulas: Vec<Formula>,
     /// The user's name for each counter.
@@ -77,6 +80,7 @@ impl Pipeline {
         let limit = program.most_steps();
         let mut pipeline = Self {
             program: program.clone(),
+            buffers: Buffers::default(),
             dag,
             formulas,
             counters,
@@ -103,6 +107,7 @@ impl Pipeline {
         if let Some(control) = program.noise {
             perturb(&mut pipeline, control);
         }
+        pipeline.buffers = Buffers::of(program, &pipeline.dag, &pipeline.formulas);
         pipeline
     }
 
@@ -228,14 +233,7 @@ impl Pipeline {
             return;
         }
         let indices = self.dag.indices(formula.indices.len());
-        let unshifted = |dag: &Dag, x: Id| {
-            let inner = if let Node::Edge { index, .. } = dag.node(x) {
-                *index
-            } else {
-                x
-            };
-            dag.linear_parts(inner).0
-        };
+        let unshifted = |dag: &Dag, x: Id| dag.linear_parts(dag.before_edge(x)).0;
         let is_slice = |(source, at): &(Source, Vec<Id>)| {
             let moving = at.iter().flat_map(|x| unshifted(&self.dag, *x));
             let one_each = at.iter().all(|x| {

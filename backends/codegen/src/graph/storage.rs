@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use spaces::program::{Boundary, Role, Source};
+use spaces::program::{Role, Source};
 
+use crate::analysis::access::{Affine, Term};
 use crate::expr::{Dag, Id, Node, Var, cells};
-use crate::graph::{Nest, Pipeline, Stage, Temporary};
+use crate::graph::{Buffers, Nest, Pipeline, Stage};
 
 /// The memory that outlives a tile.
 #[derive(Clone, Debug, Default)]
@@ -43,7 +44,7 @@ impl Storage {
     /// Lets a temporary take the memory of one whose last reader has finished.
     pub(crate) fn place_temporaries(
         &mut self,
-        temporaries: &BTreeMap<usize, Temporary>,
+        buffers: &Buffers,
         prologue: &[Nest],
         nests: &[Nest],
     ) {
@@ -61,7 +62,7 @@ impl Storage {
                 };
                 let last = all.iter().rposition(reads_it).unwrap_or(now);
                 let every_step = now < prologue.len() && last >= prologue.len();
-                let temporary = &temporaries[&number];
+                let temporary = buffers.temporary(number);
                 let bytes = (cells(&temporary.cells) * temporary.element.bytes() as f64) as u64;
                 let free = (0..busy_until.len()).filter(|block| busy_until[*block] < now);
                 let block = free
@@ -119,16 +120,14 @@ fn is_read_too_late(dag: &Dag, stages: &[Stage], array: usize, age: usize) -> bo
 /// Whether a read of a recording is of an earlier or later step's row than the one being filled.
 fn in_another_row(dag: &Dag, read: &[Id], written: &[Id]) -> bool {
     let steps_from_now = |id: Id| {
-        let index = match *dag.node(id) {
-            Node::Edge {
-                rule: Boundary::Fixed | Boundary::Zero,
-                index,
-                ..
-            } => index,
-            _ => id,
-        };
-        let (terms, offset) = dag.linear_parts(index);
-        matches!(terms[..], [(t, 1)] if *dag.node(t) == Node::Var(Var::Step)).then_some(offset)
+        let Affine {
+            terms,
+            constant,
+            rule,
+        } = Affine::of(dag, id);
+        let is_t =
+            matches!(terms[..], [(Term::Other(t), 1)] if *dag.node(t) == Node::Var(Var::Step));
+        (is_t && rule.is_none()).then_some(constant)
     };
     read.iter().zip(written).any(|(read, written)| {
         steps_from_now(*written) == Some(0)

@@ -1,43 +1,18 @@
 //! Constant lists that are still subscripted at run time.
 
-use spaces::program::{Element, Source, TableValues, Type};
+use spaces::program::{Source, TableValues};
 
-use crate::expr::Node;
 use crate::graph::Pipeline;
 use crate::print::{Block, c_type, float_literal};
 
 const VALUES_PER_LINE: usize = 8;
 
-/// The widest type as which the program reads a table.
-pub fn element(pipeline: &Pipeline, table: usize) -> Element {
-    let dag = &pipeline.dag;
-    let roots: Vec<_> = pipeline
-        .formulas
-        .iter()
-        .flat_map(|formula| [formula.value, formula.valid])
-        .collect();
-    let is_read = |id: &_| matches!(dag.node(*id), Node::Read { source, .. } if *source == Source::Table(table));
-    let widest = dag
-        .reachable(&roots)
-        .into_iter()
-        .filter(is_read)
-        .map(|id| dag.ty(id))
-        .max();
-    match (&pipeline.program.tables[table].values, widest) {
-        (TableValues::Int(values), _)
-            if values.iter().all(|value| i32::try_from(*value).is_ok()) =>
-        {
-            Element::I32
-        }
-        (TableValues::Int(_), _) => Element::I64,
-        (TableValues::Float(_), Some(Type::F32)) => Element::F32,
-        (TableValues::Float(_), _) => Element::F64,
-    }
-}
-
 /// The table as a C array called `name`, after `qualifiers` such as `static const`.
 pub fn definition(pipeline: &Pipeline, table: usize, qualifiers: &str, name: &str) -> Block {
-    let (declared, element) = (&pipeline.program.tables[table], element(pipeline, table));
+    let (declared, element) = (
+        &pipeline.program.tables[table],
+        pipeline.buffers[Source::Table(table)].element,
+    );
     let values: Vec<String> = match &declared.values {
         TableValues::Int(values) => values
             .iter()

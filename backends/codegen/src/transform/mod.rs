@@ -7,6 +7,7 @@ mod perturb;
 mod snapshot;
 mod split;
 mod summation;
+mod unroll;
 
 pub use hoist::hoist_invariants;
 pub use inline::inline;
@@ -14,3 +15,4 @@ pub use perturb::perturb;
 pub use snapshot::snapshot;
 pub use split::split_reductions;
 pub use summation::{count_terms, widen_totals};
+pub use unroll::{Joining, tree, unroll_reductions};

@@ -6,6 +6,7 @@ use super::text::{Text, helper};
 use super::{Block, Id, Node, Printer, Scope, Var};
 use crate::expr::BLOCK;
 use crate::expr::algebra::combining;
+use crate::expr::carries;
 use crate::print::Loop;
 
 /// Enough independent chains of additions to hide the adder's latency.
@@ -62,7 +63,7 @@ impl Printer<'_> {
             false => 1,
         };
         let additions = terms / stride;
-        let carries = |total: &Accumulator| self.dag.carries(total.reduction, additions);
+        let levels = |total: &Accumulator| carries(self.dag, total.reduction, additions);
         // gcc warns falsely of a loop that never runs.
         let has_rest = limits.is_none_or(|(start, end)| stride == 1 || (end - start) % stride != 0);
         let run = Run {
@@ -72,7 +73,7 @@ impl Printer<'_> {
             end,
             has_rest,
         };
-        match totals.iter().map(carries).max().unwrap_or(0) {
+        match totals.iter().map(levels).max().unwrap_or(0) {
             0 => self.take_terms(&totals, run),
             levels => self.add_in_blocks(&totals, run, BLOCK * stride, levels),
         }

@@ -122,7 +122,7 @@ impl CpuGenerator {
             .body
             .outputs
             .iter()
-            .map(|output| self.name_of(schedule, output.target))
+            .map(|output| schedule.graph().buffers[output.target].name.as_str())
             .collect();
         let when = if stage.last_step_only {
             " at the last step only"
@@ -190,9 +190,9 @@ impl CpuGenerator {
                 lines.push(format!("{}: {place}", array.name));
             }
         }
-        for (number, temporary) in &graph.temporaries {
+        for (number, temporary) in graph.buffers.temporaries() {
             let size = bytes(cells(&temporary.cells) * temporary.element.bytes() as f64);
-            let place = match graph.storage.homes.get(number) {
+            let place = match graph.storage.homes.get(&number) {
                 Some(block) => format!("stored whole, {size} in buffer {}", block + 1),
                 None => "in each thread's scratch".to_owned(),
             };
@@ -200,7 +200,7 @@ impl CpuGenerator {
         }
         let statements = self.analysis.pipeline.program.statements.iter().enumerate();
         let inlined = statements.filter(|(number, statement)| {
-            statement.array.is_none() && !graph.temporaries.contains_key(number)
+            statement.array.is_none() && graph.buffers.get(Source::Temporary(*number)).is_none()
         });
         lines.extend(
             inlined.map(|(_, statement)| format!("{}: inlined, in registers", statement.name)),
@@ -209,14 +209,6 @@ impl CpuGenerator {
             lines.push("everything is in the caller's arrays".to_owned());
         }
         lines
-    }
-
-    fn name_of<'a>(&'a self, schedule: &'a Schedule, source: Source) -> &'a str {
-        match source {
-            Source::Array { array, .. } => &self.analysis.pipeline.program.arrays[array].name,
-            Source::Temporary(number) => &schedule.graph().temporaries[&number].name,
-            Source::Table(table) => &self.analysis.pipeline.program.tables[table].name,
-        }
     }
 }
 

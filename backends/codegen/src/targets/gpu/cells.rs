@@ -6,7 +6,7 @@ use super::geometry::{Axis, Geometry, Wish, product};
 use super::memory::{WIDEST, covering, power_dividing, round_down, round_up};
 use super::stage_analysis::{Operand, Reduction, StageAnalysis, Term};
 use crate::Refusal;
-use crate::expr::{Dag, Var, longest_run};
+use crate::expr::{Dag, Var, carries, longest_run};
 use crate::graph::{Graph, Stage};
 
 /// The most operations in the text of a thread's cells.
@@ -200,7 +200,7 @@ impl<'a> CellKernel<'a> {
         let levels = self.stage_analysis.reduction.iter().flat_map(|reduction| {
             let additions = covering(reduction.terms.len(), self.geometry.lanes);
             let nodes = reduction.nodes.iter();
-            nodes.map(move |id| dag.carries(*id, additions))
+            nodes.map(move |id| carries(dag, *id, additions))
         });
         levels.max().unwrap_or(0)
     }
@@ -226,7 +226,7 @@ impl<'a> CellKernel<'a> {
         for (local, lengths) in self.stage.locals.iter().zip(&self.locals) {
             arrays.extend(local.temporaries().map(|number| {
                 (
-                    graph.temporaries[&number].element,
+                    graph.buffers.temporary(number).element,
                     product(lengths.iter().copied()),
                 )
             }));

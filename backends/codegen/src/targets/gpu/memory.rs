@@ -28,48 +28,35 @@ pub struct Global {
 impl Global {
     /// `None` for a table. A field's new level, age 0, follows its newest old one.
     pub fn of(pipeline: &Pipeline, graph: &Graph, source: Source) -> Option<Self> {
-        match source {
-            Source::Array { array, age } => {
-                let declared = &pipeline.program.arrays[array];
-                let level = match declared.role {
-                    Role::Field { levels } => levels - age,
-                    _ => 0,
-                };
-                Some(Self {
-                    name: declared.name.clone(),
-                    element: declared.element,
-                    cells: declared
-                        .shape
-                        .iter()
-                        .map(|extent| Span::axis(*extent))
-                        .collect(),
-                    place: Slot { ring: array, level },
-                })
-            }
-            Source::Temporary(number) => {
-                let (temporary, home) = (
-                    graph.temporaries.get(&number)?,
-                    graph.storage.homes.get(&number)?,
-                );
-                let mut cells = temporary.cells.clone();
+        let buffer = graph.buffers.get(source)?;
+        let mut cells = buffer.cells.clone();
+        let place = match (source, pipeline.role(source)) {
+            (Source::Array { array, age }, Some(Role::Field { levels })) => Slot {
+                ring: array,
+                level: levels - age,
+            },
+            (Source::Array { array, .. }, _) => Slot {
+                ring: array,
+                level: 0,
+            },
+            (Source::Temporary(number), _) => {
                 if let Some(row) = cells.last_mut().filter(|row| row.len() >= PADDED_ROW) {
                     *row = Span::new(
                         round_down(row.lo, WIDEST),
                         round_down(row.hi, WIDEST) + WIDEST - 1,
                     );
                 }
-                Some(Self {
-                    name: temporary.name.clone(),
-                    element: temporary.element,
-                    cells,
-                    place: Slot {
-                        ring: pipeline.program.arrays.len() + home,
-                        level: 0,
-                    },
-                })
+                let ring = pipeline.program.arrays.len() + graph.storage.homes.get(&number)?;
+                Slot { ring, level: 0 }
             }
-            Source::Table(_) => None,
-        }
+            (Source::Table(_), _) => return None,
+        };
+        Some(Self {
+            name: buffer.name.clone(),
+            element: buffer.element,
+            cells,
+            place,
+        })
     }
 
     pub fn bytes(&self) -> f64 {

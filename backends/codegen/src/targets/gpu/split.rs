@@ -12,8 +12,8 @@ use super::memory::Global;
 use super::rows::RowKernel;
 use super::schedule::{Design, Schedule};
 use super::stage_analysis::{Operand, Term};
-use super::subscripts::{before_rule, offset_along};
 use super::tiles::TileKernel;
+use crate::analysis::access::Affine;
 use crate::expr::{Dag, Id, Span};
 use crate::targets::gpu::launch_plan::{Action, Ring, Slot};
 
@@ -51,18 +51,18 @@ impl PendingLaunch {
             offsets,
             written_by: None,
         };
-        let write = |dag: &mut Dag, global: Global, at: &[Id], domain: &[Span]| Touch {
+        let write = |dag: &Dag, global: Global, at: &[Id], domain: &[Span]| Touch {
             global,
             offsets: at
                 .first()
-                .and_then(|row| offset_along(dag, *row, 0))
+                .and_then(|row| Affine::of(dag, *row).offset_along(0))
                 .map(Span::point),
             written_by: Some(domain.first().copied().unwrap_or(Span::ALL)),
         };
         let bounds =
             match design {
                 Design::Cells(kernel) => {
-                    let (body, mut dag) = (&kernel.stage.body, graph.dag.clone());
+                    let (body, dag) = (&kernel.stage.body, &graph.dag);
                     let reaches = kernel
                         .stage
                         .locals
@@ -86,13 +86,13 @@ impl PendingLaunch {
                     for output in &body.outputs {
                         touches.extend(
                             Global::of(pipeline, graph, output.target)
-                                .map(|global| write(&mut dag, global, &output.at, &body.domain)),
+                                .map(|global| write(dag, global, &output.at, &body.domain)),
                         );
                     }
                     &body.domain
                 }
                 Design::Tiles(TileKernel { chain, .. }) | Design::Rows(RowKernel { chain, .. }) => {
-                    let mut dag = chain.dag.clone();
+                    let dag = &chain.dag;
                     for link in &chain.links {
                         let roots: Vec<Id> = [link.value]
                             .into_iter()
@@ -100,12 +100,11 @@ impl PendingLaunch {
                             .collect();
                         for (source, at) in dag.reads(&roots) {
                             let global = Global::of(pipeline, graph, source)
-                                .filter(|_| Input::of(&dag, source, &at).is_none());
+                                .filter(|_| Input::of(dag, source, &at).is_none());
                             let row = at
                                 .first()
-                                .filter(|_| link.is_load || !chain.wraps.contains(&true))
-                                .map(|row| before_rule(&mut dag, *row).0);
-                            let offset = row.and_then(|row| offset_along(&mut dag, row, 0));
+                                .filter(|_| link.is_load || !chain.wraps.contains(&true));
+                            let offset = row.and_then(|row| Affine::of(dag, *row).offset_along(0));
                             touches.extend(global.map(|global| {
                                 read(
                                     global,
@@ -114,7 +113,7 @@ impl PendingLaunch {
                             }));
                         }
                         touches.extend(link.store.iter().map(|store| {
-                            write(&mut dag, store.global.clone(), &store.at, &store.domain)
+                            write(dag, store.global.clone(), &store.at, &store.domain)
                         }));
                     }
                     &chain.bounds

@@ -3,7 +3,8 @@
 use spaces::program::{BinaryOp, Boundary, Element, Source, Type};
 
 use super::memory::Global;
-use super::subscripts::{before_rule, interior};
+use super::subscripts::interior;
+use crate::analysis::access::{self, Affine};
 use crate::analysis::main_reductions;
 use crate::analysis::{Work, trips};
 use crate::expr::{Dag, Id, Node, Region, Regrouping, Span, Var, regroup};
@@ -230,17 +231,20 @@ impl Summary {
 }
 
 impl Subscript {
-    fn of(dag: &mut Dag, subscript: Id, counters: &[Id]) -> Self {
-        let (index, rule) = before_rule(dag, subscript);
-        let (terms, offset) = dag.linear_parts(index);
-        let classify = |(id, factor): (Id, i64)| match *dag.node(id) {
-            Node::Var(Var::Index(axis)) => (Term::Index(axis), factor),
-            _ if counters.contains(&id) => (Term::Counter, factor),
-            _ => (Term::Other(id), factor),
+    fn of(dag: &Dag, subscript: Id, counters: &[Id]) -> Self {
+        let Affine {
+            terms,
+            constant,
+            rule,
+        } = Affine::of(dag, subscript);
+        let classify = |(term, factor)| match term {
+            access::Term::Index(axis) => (Term::Index(axis), factor),
+            access::Term::Counter(id) if counters.contains(&id) => (Term::Counter, factor),
+            access::Term::Counter(id) | access::Term::Other(id) => (Term::Other(id), factor),
         };
         Self {
             terms: terms.into_iter().map(classify).collect(),
-            offsets: Span::point(offset),
+            offsets: Span::point(constant),
             rule,
         }
     }

@@ -1,18 +1,15 @@
 //! Questions about subscripts and reductions that several kinds of kernel ask.
 
-use spaces::program::{BinaryOp, Boundary};
+use spaces::program::BinaryOp;
 
-use crate::expr::{Dag, Id, Node, Span, Var};
+use crate::analysis::access::guarded_index;
+use crate::expr::{Dag, Id, Node, Span};
 use crate::graph::{Body, Piece, PieceKind, pieces};
 
 /// A subscript without the clamps that only keep a read safe. Every read is clamped afresh as it is printed.
 pub fn unguarded(dag: &mut Dag, subscript: Id) -> Id {
     match *dag.node(subscript) {
-        Node::Edge {
-            rule: Boundary::Fixed | Boundary::Zero,
-            index,
-            ..
-        } if dag.ty(index) == dag.ty(subscript) => index,
+        _ if let Some(index) = guarded_index(dag, subscript) => index,
         Node::Linear { .. } => {
             let terms: Vec<Id> = dag
                 .node(subscript)
@@ -24,27 +21,6 @@ pub fn unguarded(dag: &mut Dag, subscript: Id) -> Id {
         }
         _ => subscript,
     }
-}
-
-/// A subscript before its boundary rule, and the rule with its extent if it moves any read that counts.
-pub fn before_rule(dag: &mut Dag, subscript: Id) -> (Id, Option<(Boundary, i64)>) {
-    let subscript = unguarded(dag, subscript);
-    match *dag.node(subscript) {
-        Node::Edge {
-            rule,
-            index,
-            extent,
-            ..
-        } => (index, Some((rule, extent))),
-        _ => (subscript, None),
-    }
-}
-
-/// How far a subscript lies from the cell along `axis`, if that is constant.
-pub fn offset_along(dag: &mut Dag, subscript: Id, axis: usize) -> Option<i64> {
-    let index = dag.var(Var::Index(axis));
-    let (terms, offset) = dag.linear_parts(subscript);
-    (terms == [(index, 1)]).then_some(offset)
 }
 
 /// Whether each of `at` lies in its span.

@@ -63,31 +63,15 @@ pub struct Context {
 impl Context {
     /// The cells that exist. A scalar has one axis of one cell.
     pub fn cells(&self, source: Source) -> Vec<Span> {
-        let axes = |shape: &[usize]| shape.iter().map(|extent| Span::axis(*extent)).collect();
-        at_least_one(
-            match source {
-                Source::Array { array, .. } => axes(&self.program.arrays[array].shape),
-                Source::Table(table) => axes(&self.program.tables[table].shape),
-                Source::Temporary(number) => self.graph.temporaries[&number].cells.clone(),
-            },
-            Span::point(0),
-        )
+        at_least_one(self.graph.buffers[source].cells.clone(), Span::point(0))
     }
 
     pub fn element(&self, source: Source) -> Element {
-        match source {
-            Source::Array { array, .. } => self.program.arrays[array].element,
-            Source::Temporary(number) => self.graph.temporaries[&number].element,
-            Source::Table(_) => unreachable!("tables are constants in the code"),
-        }
+        self.graph.buffers[source].element
     }
 
     pub fn name(&self, source: Source) -> &str {
-        match source {
-            Source::Array { array, .. } => &self.program.arrays[array].name,
-            Source::Temporary(number) => &self.graph.temporaries[&number].name,
-            Source::Table(table) => &self.program.tables[table].name,
-        }
+        &self.graph.buffers[source].name
     }
 
     pub fn role(&self, source: Source) -> Option<Role> {
@@ -272,16 +256,6 @@ pub fn counter_span(dag: &Dag, counter: Id) -> Span {
     let (_, start, end) = dag.counter_parts(counter);
     let limit = |id| dag.as_int(id).expect("a stage's limits are constant");
     Span::new(limit(start), limit(end) - 1)
-}
-
-/// Terms joined in a balanced tree, which is as shallow as a pipeline can be.
-pub fn tree(dag: &mut Dag, reducer: spaces::program::Reducer, terms: &[Id]) -> Id {
-    if let [only] = terms {
-        return *only;
-    }
-    let (left, right) = terms.split_at(terms.len() / 2);
-    let (left, right) = (tree(dag, reducer, left), tree(dag, reducer, right));
-    dag.combine(reducer, left, right)
 }
 
 fn at_least_one<T>(axes: Vec<T>, only: T) -> Vec<T> {

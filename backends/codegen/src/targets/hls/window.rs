@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use spaces::program::{BinaryOp, Boundary, Role, Source};
 
-use super::stage::{Context, Stage, counter_span, is_uniform, tree, unwrapped, within};
+use super::stage::{Context, Stage, is_uniform, within};
 use crate::analysis::Work;
-use crate::expr::{Dag, Id, Node, Region, Regrouping, Span, Var, cells, regroup};
+use crate::analysis::access::Affine;
+use crate::expr::{Dag, Id, Region, Regrouping, Span, Var, cells, regroup};
 use crate::targets::hls::Target;
 use crate::targets::hls::model::Datapath;
+use crate::transform::{Joining, unroll_reductions};
 
 /// Reductions are written out up to this many reads.
 const MOST_READS: f64 = 1100.0;
@@ -183,28 +185,10 @@ fn written_out(context: &mut Context, stage: &Stage, rules: Rules) -> Option<Vec
     {
         return None;
     }
-    let mut too_long = false;
-    let values = dag.rewrite(&values, |dag, _, id| {
-        let Node::Reduce {
-            reducer,
-            counter,
-            term,
-        } = *dag.node(id)
-        else {
-            return id;
-        };
-        let span = counter_span(dag, counter);
-        too_long |= span.len() as f64 > MOST_READS;
-        if too_long {
-            return id;
-        }
-        let at = |value| {
-            let value = dag.int(value);
-            dag.replace(term, counter, value)
-        };
-        let terms: Vec<Id> = (span.lo..=span.hi).map(at).collect();
-        tree(dag, reducer, &terms)
+    let values = unroll_reductions(dag, &values, Joining::Tree, |_, terms, _| {
+        terms as f64 <= MOST_READS
     });
+    let too_long = !dag.reductions(&values).is_empty();
     let values = context.specialise(&stage.domain, &values);
     let regrouping = Regrouping {
         rank: stage.rank(),
@@ -248,16 +232,12 @@ fn follows(dag: &Dag, at: &[Id], rank: usize) -> Option<(Vec<Subscript>, Vec<Off
             view.push(Subscript::Fixed(*subscript));
             continue;
         }
-        let (index, rule) = unwrapped(dag, *subscript);
-        let (terms, by) = dag.linear_parts(index);
-        let [(term, 1)] = terms[..] else { return None };
-        match *dag.node(term) {
-            Node::Var(Var::Index(axis)) if !view.contains(&Subscript::Axis(axis)) => {
-                view.push(Subscript::Axis(axis));
-                offsets.push((axis, by, rule));
-            }
-            _ => return None,
-        }
+        let affine = Affine::of(dag, *subscript);
+        let axis = affine
+            .axis()
+            .filter(|axis| !view.contains(&Subscript::Axis(*axis)))?;
+        view.push(Subscript::Axis(axis));
+        offsets.push((axis, affine.constant, affine.rule.map(|rule| rule.0)));
     }
     (view.last() == Some(&Subscript::Axis(rank - 1))).then_some((view, offsets))
 }

@@ -242,29 +242,28 @@ impl<'a> Walk<'a> {
     fn boxes(&self, place: usize) -> Boxes {
         let buffer = &self.nest.buffers[place];
         let length = |axis: usize| {
-            let follow = &buffer.follows[axis];
-            let spread = follow
+            let map = &buffer.maps[axis];
+            let spread = map
                 .factors
                 .iter()
                 .zip(&self.sizes)
                 .map(|(factor, size)| factor.abs() as f64 * (size - 1.0));
-            let length = (spread.sum::<f64>() + follow.slack.len() as f64 - 1.0)
-                / follow.divisor as f64
-                + 1.0;
+            let length =
+                (spread.sum::<f64>() + map.slack.len() as f64 - 1.0) / map.divisor as f64 + 1.0;
             if buffer.wraps[axis] {
                 length
             } else {
                 length.min(buffer.cells[axis].len() as f64)
             }
         };
-        let lengths: Vec<f64> = (0..buffer.follows.len()).map(length).collect();
+        let lengths: Vec<f64> = (0..buffer.maps.len()).map(length).collect();
         let (cells, row) = (lengths.iter().product::<f64>(), lengths[lengths.len() - 1]);
         let visited = self.tiles + self.runs * self.layout.warm_up as f64;
         let (count, cells) = match self.layout.places[place].life {
             Life::Tile => (visited, visited * cells),
             Life::Column => (self.runs, self.runs * cells),
             Life::Ring(axis) => {
-                let halo = (buffer.follows[axis].slack.len() - 1) as f64;
+                let halo = (buffer.maps[axis].slack.len() - 1) as f64;
                 let rows = self.tiles * self.sizes[self.layout.stream()] + self.runs * halo;
                 (visited, rows * cells / lengths[axis])
             }
@@ -279,14 +278,14 @@ impl<'a> Walk<'a> {
     /// The share of the tiles that meet a buffer at all. A recording's slice meets few.
     fn presence(&self, place: usize) -> f64 {
         let buffer = &self.nest.buffers[place];
-        let along =
-            |axis: usize| match axis < self.nest.rank() && buffer.follows[axis].is_along(axis) {
-                true => ((buffer.cells[axis].len() as f64).max(self.sizes[axis])
-                    / self.nest.bounds[axis].len() as f64)
-                    .min(1.0),
-                false => 1.0,
-            };
-        (0..buffer.follows.len()).map(along).product()
+        let along = |axis: usize| match axis < self.nest.rank() && buffer.maps[axis].is_along(axis)
+        {
+            true => ((buffer.cells[axis].len() as f64).max(self.sizes[axis])
+                / self.nest.bounds[axis].len() as f64)
+                .min(1.0),
+            false => 1.0,
+        };
+        (0..buffer.maps.len()).map(along).product()
     }
 
     fn stored(&self, place: usize) -> Boxes {

@@ -121,14 +121,14 @@ impl Layout {
         let stream = self.stream();
         let life = |buffer: &Buffer| {
             let mut moving = buffer
-                .follows
+                .maps
                 .iter()
                 .enumerate()
-                .filter(|(_, follow)| follow.factors[stream] != 0);
+                .filter(|(_, map)| map.factors[stream] != 0);
             match (moving.next(), moving.next()) {
                 (None, _) if reuses || nest.is_chunked => Life::Column,
-                (Some((axis, follow)), None)
-                    if follow.is_along(stream) && axis + 1 < buffer.follows.len() =>
+                (Some((axis, map)), None)
+                    if map.is_along(stream) && axis + 1 < buffer.maps.len() =>
                 {
                     Life::Ring(axis)
                 }
@@ -137,7 +137,7 @@ impl Layout {
         };
         let mut lives: Vec<Life> = nest.buffers.iter().map(life).collect();
         let spread = |(buffer, life): (&Buffer, &Life)| match life {
-            Life::Ring(axis) => buffer.follows[*axis].slack.len() - 1,
+            Life::Ring(axis) => buffer.maps[*axis].slack.len() - 1,
             _ => 0,
         };
         let widest = nest
@@ -169,13 +169,15 @@ impl Layout {
         if let Life::Ring(axis) = life {
             // A reader computes only its newest rows, so it no longer needs the oldest that it ever did.
             let oldest_read =
-                |(reader, follows): &(usize, Vec<super::follow::Follow>)| match lives[*reader] {
+                |(reader, maps): &(usize, Vec<crate::analysis::access::AffineMap>)| match lives
+                    [*reader]
+                {
                     Life::Ring(own) => {
-                        follows[axis].slack.lo + nest.buffers[*reader].follows[own].slack.len() - 1
+                        maps[axis].slack.lo + nest.buffers[*reader].maps[own].slack.len() - 1
                     }
-                    _ => follows[axis].slack.lo,
+                    _ => maps[axis].slack.lo,
                 };
-            let newest = buffer.follows[axis].slack.hi;
+            let newest = buffer.maps[axis].slack.hi;
             let oldest = buffer
                 .readers
                 .iter()

@@ -6,8 +6,7 @@ use spaces::program::{Element, Role, Source};
 
 use super::tasks::Tasks;
 use crate::expr::{Span, cells};
-use crate::graph::Pipeline;
-use crate::print::tables;
+use crate::graph::{Buffer, Pipeline};
 
 /// A block of main memory: what it holds, as if at age 0, and in which of its slots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,67 +31,30 @@ pub struct Memories(BTreeMap<Source, Memory>);
 impl Memories {
     /// For passes of up to `depth` steps.
     pub fn new(pipeline: &Pipeline, tasks: &Tasks, is_local: &[bool], depth: usize) -> Self {
-        let axes = |shape: &[usize]| shape.iter().map(|extent| Span::axis(*extent)).collect();
-        let mut all = BTreeMap::new();
-        let mut add = |source, name: &String, element, mut cells: Vec<Span>, levels, slots| {
+        let memory = |(source, buffer): (Source, &Buffer)| {
+            let is_stored = tasks
+                .writers
+                .get(&source)
+                .is_some_and(|task| !is_local[*task]);
+            let (levels, slots) = match pipeline.role(source) {
+                Some(Role::Field { levels }) => (levels, levels + levels.min(depth)),
+                Some(_) => (1, 1),
+                None => (1, usize::from(is_stored)),
+            };
+            let mut cells = buffer.cells.clone();
             cells.resize(cells.len().max(1), Span::point(0));
-            let name = name.clone();
-            all.insert(
+            (
                 source,
                 Memory {
-                    name,
-                    element,
+                    name: buffer.name.clone(),
+                    element: buffer.element,
                     cells,
                     levels,
                     slots,
                 },
-            );
+            )
         };
-        for (place, array) in pipeline.program.arrays.iter().enumerate() {
-            let (levels, slots) = match array.role {
-                Role::Field { levels } => (levels, levels + levels.min(depth)),
-                _ => (1, 1),
-            };
-            add(
-                Source::Array {
-                    array: place,
-                    age: 0,
-                },
-                &array.name,
-                array.element,
-                axes(&array.shape),
-                levels,
-                slots,
-            );
-        }
-        for (number, temporary) in &tasks.temporaries {
-            let source = Source::Temporary(*number);
-            let slots = usize::from(
-                tasks
-                    .writers
-                    .get(&source)
-                    .is_some_and(|task| !is_local[*task]),
-            );
-            add(
-                source,
-                &temporary.name,
-                temporary.element,
-                temporary.cells.clone(),
-                1,
-                slots,
-            );
-        }
-        for (place, table) in pipeline.program.tables.iter().enumerate() {
-            add(
-                Source::Table(place),
-                &table.name,
-                tables::element(pipeline, place),
-                axes(&table.shape),
-                1,
-                0,
-            );
-        }
-        Self(all)
+        Self(tasks.buffers.iter().map(memory).collect())
     }
 
     /// Where the step at `level` of a pass finds a source. A field's new levels follow its old ones.

@@ -5,7 +5,6 @@
 mod cost;
 mod emit;
 mod explain;
-mod follow;
 mod fusion_plan;
 mod knobs;
 mod layout;

@@ -2,7 +2,7 @@
 
 use spaces::program::{BinaryOp, Boundary, Program, Role, Source};
 
-use super::follow::Follow;
+use crate::analysis::access::{AffineMap, Part};
 use crate::expr::{Dag, Id, Node, Region, Span, Var};
 use crate::graph::Body;
 
@@ -16,7 +16,7 @@ pub struct Reads {
     /// Each read, with its subscripts in a buffer, where most boundary rules are not needed.
     pub members: Vec<(Id, Vec<Id>)>,
     /// For each axis of the source. `None` where the cells depend on data or on `t`.
-    pub follows: Option<Vec<Follow>>,
+    pub maps: Option<Vec<AffineMap>>,
     /// For each axis of the source, whether the box may pass the edge, and then holds the cells from the other side.
     pub wraps: Vec<bool>,
     /// For each axis of the reader, whether moving once around a torus moves these reads once around too.
@@ -32,7 +32,7 @@ pub struct Reader<'a> {
     pub body: &'a Body,
     pub region: Region,
     /// A counter that runs along one more axis, and where it starts.
-    pub chunked: Option<(Id, Follow)>,
+    pub chunked: Option<(Id, AffineMap)>,
 }
 
 impl Reader<'_> {
@@ -47,9 +47,9 @@ impl Reader<'_> {
             let alike = |known: &&mut Reads| {
                 (known.source, &known.turns_along) == (one.source, &one.turns_along)
                     && known
-                        .follows
+                        .maps
                         .as_deref()
-                        .zip(one.follows.as_deref())
+                        .zip(one.maps.as_deref())
                         .is_some_and(|(a, b)| are_near(a, b))
             };
             match found.iter_mut().find(alike) {
@@ -75,10 +75,10 @@ impl Reader<'_> {
         };
         let varies = |x: &Id| self.dag.depends(*x, Var::Data) || self.dag.depends(*x, Var::Step);
         let is_regular = !at.iter().any(varies);
-        let (mut follows, mut bare, mut wraps) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut maps, mut bare, mut wraps) = (Vec::new(), Vec::new(), Vec::new());
         let mut turns_along = vec![true; self.body.rank()];
         for (axis, subscript) in at.iter().enumerate() {
-            let (follow, inner) = self.subscript(*subscript);
+            let (map, inner) = self.subscript(*subscript);
             let is_periodic = matches!(
                 self.dag.node(*subscript),
                 Node::Edge {
@@ -87,23 +87,23 @@ impl Reader<'_> {
                 }
             );
             wraps.push(is_periodic && inner != *subscript);
-            let is_shifted = self.is_shifted_index(source, axis, inner, &follow);
+            let is_shifted = self.is_shifted_index(source, axis, inner, &map);
             for (index, turns) in turns_along.iter_mut().enumerate() {
                 *turns &=
                     !self.dag.depends(inner, Var::Index(index)) || index == axis && is_shifted;
             }
-            follows.push(self.placed(follow, axis, at.len()));
+            maps.push(self.placed(map, axis, at.len()));
             bare.push(inner);
         }
         if at.is_empty() {
-            follows.push(Follow::fixed(Span::point(0), self.axes()));
+            maps.push(AffineMap::fixed(Span::point(0), self.axes()));
             wraps.push(false);
         }
-        let is_regular = is_regular && follows.iter().all(Follow::is_moderate);
+        let is_regular = is_regular && maps.iter().all(AffineMap::is_moderate);
         Reads {
             source,
             members: vec![(id, bare)],
-            follows: is_regular.then_some(follows),
+            maps: is_regular.then_some(maps),
             wraps,
             turns_along: turns_along
                 .into_iter()
@@ -114,7 +114,7 @@ impl Reader<'_> {
     }
 
     /// How a subscript follows the cell, and what is left of it in a buffer that has room for any.
-    fn subscript(&mut self, id: Id) -> (Follow, Id) {
+    fn subscript(&mut self, id: Id) -> (AffineMap, Id) {
         let Node::Edge {
             rule,
             index,
@@ -122,79 +122,59 @@ impl Reader<'_> {
             ..
         } = *self.dag.node(id)
         else {
-            return (self.follow(id), id);
+            return (self.map(id), id);
         };
-        let (follow, range) = (self.follow(index), self.region.range(self.dag, index));
+        let (map, range) = (self.map(index), self.region.range(self.dag, index));
         let (below, above) = (
             range.lo.min(0).saturating_neg(),
             range.hi.saturating_sub(extent - 1).max(0),
         );
         let overshoot = Span::new(-above, below);
         match rule {
-            Boundary::Periodic | Boundary::Mirror if follow.is_fixed() => {
+            Boundary::Periodic | Boundary::Mirror if map.is_fixed() => {
                 (self.fixed(Span::new(0, extent - 1)), id)
             }
-            _ if follow.is_fixed() => {
+            _ if map.is_fixed() => {
                 let [lo, hi] = [range.lo, range.hi].map(|end| end.clamp(0, extent - 1));
                 (self.fixed(Span::new(lo, hi)), id)
             }
-            Boundary::Fixed | Boundary::Zero | Boundary::Periodic => (follow, index),
-            Boundary::Clamp => (follow.widened(overshoot), id),
-            Boundary::Mirror => (follow.widened(overshoot.times(2)), id),
+            Boundary::Fixed | Boundary::Zero | Boundary::Periodic => (map, index),
+            Boundary::Clamp => (map.widened(overshoot), id),
+            Boundary::Mirror => (map.widened(overshoot.times(2)), id),
         }
     }
 
-    fn follow(&mut self, id: Id) -> Follow {
-        let followed = match self.dag.node(id).clone() {
-            Node::Var(Var::Index(axis)) => Some(Follow::index(axis, self.axes())),
-            Node::Counter { .. } => self
-                .chunked
-                .clone()
-                .filter(|chunked| chunked.0 == id)
-                .map(|chunked| chunked.1),
-            Node::Linear { terms, constant } => {
-                let start = self.fixed(Span::point(constant));
-                Some(terms.iter().fold(start, |sum, (term, factor)| {
-                    sum.plus(*factor, &self.follow(*term))
-                }))
-            }
-            Node::Binary(BinaryOp::FloorDiv, x, by) => self
-                .dag
-                .as_int(by)
-                .filter(|by| *by > 0)
-                .map(|by| self.follow(x).divided(by)),
-            _ => None,
+    fn map(&mut self, id: Id) -> AffineMap {
+        let (axes, chunked) = (self.axes(), &self.chunked);
+        let known = |_: &Dag, part| match chunked {
+            Some((counter, map)) if *counter == part => Part::Map(map.clone()),
+            _ => Part::Unknown,
         };
-        followed
-            .filter(|follow| !follow.is_fixed())
-            .unwrap_or_else(|| {
-                let range = self.region.range(self.dag, id);
-                self.fixed(range)
-            })
+        AffineMap::of(self.dag, &mut self.region, id, axes, &known)
     }
 
     /// Where a counter that starts at `start` is, if the extra axis counts from there, provided
     /// that the cell says exactly where that is.
-    pub fn counted_from(&mut self, start: Id) -> Option<Follow> {
-        let start = Some(self.follow(start))
-            .filter(|start| start.divisor == 1 && start.slack.len() == 1)?;
-        Some(start.plus(1, &Follow::index(self.body.rank(), self.axes())))
+    pub fn counted_from(&mut self, start: Id) -> Option<AffineMap> {
+        let start =
+            Some(self.map(start)).filter(|start| start.divisor == 1 && start.slack.len() == 1)?;
+        Some(start.plus(1, &AffineMap::index(self.body.rank(), self.axes())))
     }
 
-    fn fixed(&self, span: Span) -> Follow {
-        Follow::fixed(span, self.axes())
+    fn fixed(&self, span: Span) -> AffineMap {
+        AffineMap::fixed(span, self.axes())
     }
 
     /// A recording of a slice has the field's axes, one cell thick, and so can share the field's tiles.
-    fn placed(&self, follow: Follow, axis: usize, rank: usize) -> Follow {
+    fn placed(&self, map: AffineMap, axis: usize, rank: usize) -> AffineMap {
         let is_recording = matches!(self.body.outputs[0].target, Source::Array { array, .. }
             if matches!(self.program.arrays[array].role, Role::Recording { .. }));
         let own = self.body.domain.get(axis).and_then(|span| span.single());
-        match own.filter(|_| is_recording && rank == self.body.rank() && follow.is_fixed()) {
+        match own.filter(|_| is_recording && rank == self.body.rank() && map.is_fixed()) {
             Some(own) => {
-                Follow::index(axis, self.axes()).widened(follow.slack.plus(Span::point(-own)))
+                AffineMap::index(axis, self.axes()).widened(map.slack.plus(Span::point(-own)))
             }
-            None => follow,
+            None => map,
         }
     }
 
@@ -204,10 +184,10 @@ impl Reader<'_> {
         source: Source,
         axis: usize,
         subscript: Id,
-        follow: &Follow,
+        map: &AffineMap,
     ) -> bool {
         let has_index = |dag: &Dag, id| dag.vars(id).iter().any(|var| matches!(var, Var::Index(_)));
-        if axis >= self.body.rank() || !follow.is_along(axis) {
+        if axis >= self.body.rank() || !map.is_along(axis) {
             return false;
         }
         let index = self.dag.var(Var::Index(axis));
@@ -232,10 +212,10 @@ impl Reads {
             .zip(other.wraps)
             .for_each(|(own, other)| *own |= other);
         for (own, other) in self
-            .follows
+            .maps
             .iter_mut()
             .flatten()
-            .zip(other.follows.iter().flatten())
+            .zip(other.maps.iter().flatten())
         {
             own.slack = own.slack.hull(other.slack);
         }
@@ -243,7 +223,7 @@ impl Reads {
 }
 
 /// Whether one box can serve for two without much waste.
-pub fn are_near(a: &[Follow], b: &[Follow]) -> bool {
+pub fn are_near(a: &[AffineMap], b: &[AffineMap]) -> bool {
     a.iter().zip(b).all(|(a, b)| {
         let gap = a.slack.hull(b.slack).len() - a.slack.len() - b.slack.len();
         a.keeps_pace_with(b) && gap <= WIDEST_GAP * a.divisor

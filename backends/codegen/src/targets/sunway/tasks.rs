@@ -1,16 +1,16 @@
 //! A program as loop bodies with known reads, for one choice of what is inlined.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use spaces::program::{BinaryOp, Source, Type, UnaryOp};
 
-use super::follow::Follow;
 use super::reads::{Reader, Reads};
 use crate::Refusal;
+use crate::analysis::access::AffineMap;
 use crate::analysis::main_reductions;
 use crate::analysis::{Work, trips};
 use crate::expr::{Dag, Id, Node, Region, Span, Var, cells};
-use crate::graph::{Body, Choices, Output, Pipeline, Temporary};
+use crate::graph::{Body, Buffers, Choices, Output, Pipeline};
 
 /// The numbers of the temporaries that hold a reduction's total so far start here.
 const FIRST_TOTAL: usize = 1 << 20;
@@ -22,7 +22,7 @@ pub struct Tasks {
     pub list: Vec<Task>,
     /// The task that computes each temporary, and each array's new cells.
     pub writers: HashMap<Source, usize>,
-    pub temporaries: BTreeMap<usize, Temporary>,
+    pub buffers: Buffers,
 }
 
 /// A loop body with one result. A scalar has one axis of one cell.
@@ -62,7 +62,7 @@ impl Tasks {
             counters: graph.counters,
             list: Vec::new(),
             writers: HashMap::new(),
-            temporaries: graph.temporaries,
+            buffers: graph.buffers,
         };
         for (nests, is_invariant) in [(graph.prologue, true), (graph.nests, false)] {
             for stage in nests.into_iter().flat_map(|nest| nest.stages) {
@@ -127,15 +127,15 @@ impl Tasks {
                 ..body.clone()
             };
             let counter = self.dag.node(reduction).operands()[0];
-            let (follow, is_rebased);
-            (follow, terms, is_rebased) = self.number_terms(pipeline, &own, counter);
+            let (map, is_rebased);
+            (map, terms, is_rebased) = self.number_terms(pipeline, &own, counter);
             self.writers.insert(target, self.list.len());
             self.add(
                 pipeline,
                 own,
                 Kind::Terms { is_rebased },
                 is_invariant,
-                Some((counter, follow)),
+                Some((counter, map)),
             );
         }
         if finish.is_some() {
@@ -150,15 +150,15 @@ impl Tasks {
         pipeline: &Pipeline,
         body: &Body,
         counter: Id,
-    ) -> (Follow, Span, bool) {
+    ) -> (AffineMap, Span, bool) {
         let (number, start, end) = self.dag.counter_parts(counter);
         let mut reader = self.reader(pipeline, body, None);
         let moving = reader
             .counted_from(start)
             .filter(|_| reader.dag.as_int(start).is_none());
-        let Some(follow) = moving else {
+        let Some(map) = moving else {
             let terms = reader.region.range(reader.dag, counter);
-            return (Follow::index(body.rank(), body.rank() + 1), terms, false);
+            return (AffineMap::index(body.rank(), body.rank() + 1), terms, false);
         };
         let ends = match *reader.dag.node(end) {
             Node::Binary(BinaryOp::Min, a, b) => vec![a, b],
@@ -168,14 +168,14 @@ impl Tasks {
             let counter = reader.dag.counter(number, start, end);
             trips(reader.dag, &mut reader.region, counter) as usize
         });
-        (follow, Span::axis(most.min().unwrap_or(1).max(1)), true)
+        (map, Span::axis(most.min().unwrap_or(1).max(1)), true)
     }
 
     fn reader<'a>(
         &'a mut self,
         pipeline: &'a Pipeline,
         body: &'a Body,
-        chunked: Option<(Id, Follow)>,
+        chunked: Option<(Id, AffineMap)>,
     ) -> Reader<'a> {
         Reader {
             dag: &mut self.dag,
@@ -192,7 +192,7 @@ impl Tasks {
         body: Body,
         kind: Kind,
         is_invariant: bool,
-        chunked: Option<(Id, Follow)>,
+        chunked: Option<(Id, AffineMap)>,
     ) {
         let Output {
             value, valid, kept, ..

@@ -50,7 +50,7 @@ impl CpuGenerator {
             let count: f64 = own_lengths.iter().map(|length| *length as f64).product();
             let elements = local
                 .temporaries()
-                .map(|number| schedule.graph().temporaries[&number].element);
+                .map(|number| schedule.graph().buffers.temporary(number).element);
             let bytes = count * elements.map(|element| element.bytes() as f64).sum::<f64>();
             let kept = strip.zip(local.history).map_or(1.0, |(rows, history)| {
                 (rows + history) as f64 / own_lengths[0] as f64

@@ -133,7 +133,7 @@ impl CpuGenerator {
                 )
             }
             Source::Temporary(number) => {
-                let temporary = &schedule.graph().temporaries[&number];
+                let temporary = schedule.graph().buffers.temporary(number);
                 (temporary.cells.clone(), temporary.element.bytes() as f64)
             }
             Source::Table(_) => (Vec::new(), 0.0),

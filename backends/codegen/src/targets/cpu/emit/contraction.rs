@@ -12,7 +12,7 @@ use super::body::{BodyPlan, Extras};
 use super::layout::{AxisMap, Layout, origin_text, padded_row};
 use super::loops::Vectors;
 use crate::analysis::main_reductions;
-use crate::expr::{Id, Node, Region, Span, Sweep, Var};
+use crate::expr::{Id, Node, Region, Span, Sweep, Var, carries};
 use crate::graph::{Body, Output, Piece, PieceKind};
 use crate::print::Block;
 use crate::targets::cpu::dynamic::LARGEST_SCRATCH;
@@ -189,7 +189,7 @@ impl Emitter<'_> {
         let mut totals = Vec::new();
         for reduction in reductions {
             let source = contraction.layout.new_source();
-            let ty = match self.dag.carries(*reduction, chunks) {
+            let ty = match carries(&self.dag, *reduction, chunks) {
                 0 => self.dag.ty(*reduction),
                 _ => Type::F64,
             };

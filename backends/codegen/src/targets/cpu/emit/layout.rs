@@ -139,7 +139,11 @@ impl Layout {
     ) -> (Self, Allocations) {
         let program = &pipeline.program;
         let mut layout = Self {
-            next_temporary: graph.temporaries.keys().max().map_or(0, |last| last + 1),
+            next_temporary: graph
+                .buffers
+                .temporaries()
+                .last()
+                .map_or(0, |last| last.0 + 1),
             ..Self::default()
         };
         let dense = |shape: &[usize]| {
@@ -159,9 +163,9 @@ impl Layout {
             .map(|table| names.claim(&table.name))
             .collect();
         let temporary_names: BTreeMap<usize, String> = graph
-            .temporaries
-            .iter()
-            .map(|(number, temporary)| (*number, names.claim(&temporary.name)))
+            .buffers
+            .temporaries()
+            .map(|(number, temporary)| (number, names.claim(&temporary.name)))
             .collect();
 
         for (array, (declared, own_name)) in program.arrays.iter().zip(&array_names).enumerate() {
@@ -195,7 +199,7 @@ impl Layout {
             }
         }
         for (table, (declared, name)) in program.tables.iter().zip(&table_names).enumerate() {
-            let element = crate::print::tables::element(pipeline, table);
+            let element = pipeline.buffers[Source::Table(table)].element;
             let memory = Memory {
                 name: name.clone(),
                 element,
@@ -208,7 +212,7 @@ impl Layout {
         }
         let mut blocks = vec![0; graph.storage.blocks.len()];
         for (number, block) in &graph.storage.homes {
-            let temporary = &graph.temporaries[number];
+            let temporary = graph.buffers.temporary(*number);
             // Blocks start on page boundaries, where their rows would all compete for the same cache sets.
             let stagger = (*block as i64 * 11 + 5) * CACHE_LINE % PAGE;
             let address = Some(format!("(self->arrays->stored[{block}] + {stagger})"));

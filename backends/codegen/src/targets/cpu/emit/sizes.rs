@@ -39,7 +39,7 @@ impl<'a> Emitter<'a> {
                 let mut length = self.dag.linear(Type::I32, &[(last, 1), (first, -1)], 1);
                 if let Source::Temporary(number) = source {
                     let line = cells_per_line(memory.element);
-                    let tuned = self.graph.temporaries[&number].symbolic.as_ref();
+                    let tuned = self.graph.buffers.temporary(number).symbolic.as_ref();
                     if axis + 1 == cells.len()
                         && tuned.is_some_and(|symbolic| symbolic.tuned[axis] >= 8 * line)
                     {
@@ -76,9 +76,14 @@ impl<'a> Emitter<'a> {
                 let extents = self.pipeline.measures.as_ref()?.shapes[array].iter();
                 Some(extents.map(|extent| self.dag.axis(*extent)).collect())
             }
-            Source::Temporary(number) if self.whole.memories.contains_key(&source) => {
-                Some(self.graph.temporaries[&number].symbolic.clone()?.domain)
-            }
+            Source::Temporary(number) if self.whole.memories.contains_key(&source) => Some(
+                self.graph
+                    .buffers
+                    .temporary(number)
+                    .symbolic
+                    .clone()?
+                    .domain,
+            ),
             _ => None,
         }
     }

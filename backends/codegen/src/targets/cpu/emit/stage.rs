@@ -83,7 +83,7 @@ impl Emitter<'_> {
     ) -> Producer<'a> {
         let elements: Vec<Element> = local
             .temporaries()
-            .map(|number| self.graph.temporaries[&number].element)
+            .map(|number| self.graph.buffers.temporary(number).element)
             .collect();
         let narrowest = elements
             .iter()

@@ -7,10 +7,11 @@ use spaces::program::{Role, Source};
 use super::{Chain, Form, Input, Link, Store, inputs, sums};
 use crate::Refusal;
 use crate::analysis::Work;
-use crate::expr::{Dag, Id, Node, Region, Regrouping, Span, Var, hull, regroup};
+use crate::expr::{Dag, Id, Region, Regrouping, Span, Var, hull, regroup};
 use crate::graph::{Body, Graph, Nest, Output, Pipeline, Stage};
 use crate::targets::gpu::memory::Global;
 use crate::targets::gpu::subscripts::{interior, within};
+use crate::transform::{Joining, unroll_reductions};
 
 /// No tile could hold a neighbour further away than this.
 pub const FARTHEST: i64 = 32;
@@ -118,17 +119,10 @@ impl Builder<'_> {
         let value = self.in_this_step(value);
         let value = self.linked(body, value, role)?;
         let valid = self.in_this_step(valid);
-        let (name, element) = match output.target {
-            Source::Array { array, .. } => {
-                let array = &self.pipeline.program.arrays[array];
-                (&array.name, array.element)
-            }
-            Source::Temporary(number) => {
-                let temporary = &self.graph.temporaries[&number];
-                (&temporary.name, temporary.element)
-            }
-            Source::Table(_) => unreachable!("a table is never assigned"),
-        };
+        let (name, element) = (
+            &self.graph.buffers[output.target].name,
+            self.graph.buffers[output.target].element,
+        );
         let keeps = role == Some(Role::Output) && self.dag.as_int(valid) != Some(1);
         let mut link = Link {
             name: if self.form.depth > 1 {
@@ -196,31 +190,11 @@ impl Builder<'_> {
 
     /// Registers cannot be subscripted at run time, so loops over neighbours are written out.
     fn unrolled(&mut self, value: Id, name: &str) -> Result<Id, Refusal> {
-        let value = self.dag.rewrite(&[value], |dag, _, id| {
-            let Node::Reduce {
-                reducer,
-                counter,
-                term,
-            } = *dag.node(id)
-            else {
-                return id;
-            };
-            let (_, start, end) = dag.counter_parts(counter);
-            let reads = dag.reads(&[term]).len().max(1);
-            match dag.as_int(start).zip(dag.as_int(end)) {
-                Some((start, end))
-                    if end - start <= 2 * FARTHEST
-                        && (end - start) as usize * reads <= MOST_UNROLLED_READS =>
-                {
-                    (start..end).fold(dag.identity(reducer, dag.ty(id)), |total, place| {
-                        let place = dag.int(place);
-                        let term = dag.replace(term, counter, place);
-                        dag.combine(reducer, total, term)
-                    })
-                }
-                _ => id,
-            }
-        })[0];
+        let fits = |dag: &Dag, terms: i64, term| {
+            terms <= 2 * FARTHEST
+                && terms.max(0) as usize * dag.reads(&[term]).len().max(1) <= MOST_UNROLLED_READS
+        };
+        let value = unroll_reductions(&mut self.dag, &[value], Joining::Chain, fits)[0];
         match self
             .dag
             .reductions(&[value])

@@ -8,10 +8,10 @@ use super::build::{Builder, FARTHEST};
 use super::{Input, Link};
 use crate::Refusal;
 use crate::analysis::Work;
+use crate::analysis::access::Affine;
 use crate::expr::{Id, Node, Span, Var};
 use crate::graph::{Body, Stage};
 use crate::targets::gpu::memory::Global;
-use crate::targets::gpu::subscripts::{before_rule, offset_along};
 
 /// A subscript's distance from the cell, and the rule and extent that it then meets.
 type Offset = (i64, Option<(Boundary, i64)>);
@@ -189,12 +189,14 @@ impl Builder<'_> {
 
     fn offsets(&mut self, body: &Body, at: &[Id]) -> Option<Vec<Offset>> {
         let subscript = |(axis, subscript): (usize, &Id)| {
-            let (index, rule) = before_rule(&mut self.dag, *subscript);
-            let in_a_slice = self.dag.as_int(index).zip(body.domain[axis].single());
-            let offset = in_a_slice
-                .map(|(cell, slice)| cell - slice)
-                .or_else(|| offset_along(&mut self.dag, index, axis))?;
-            (offset.abs() <= FARTHEST).then_some((offset, rule))
+            let affine = Affine::of(&self.dag, *subscript);
+            let slice = body.domain[axis]
+                .single()
+                .filter(|_| affine.terms.is_empty());
+            let offset = slice
+                .map(|slice| affine.constant - slice)
+                .or(affine.offset_along(axis))?;
+            (offset.abs() <= FARTHEST).then_some((offset, affine.rule))
         };
         (at.len() == body.rank()).then(|| at.iter().enumerate().map(subscript).collect())?
     }

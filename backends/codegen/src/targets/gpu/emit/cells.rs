@@ -118,7 +118,7 @@ fn fill(frame: &mut Frame, local: &Local, lengths: &[i64]) -> Block {
         .temporaries()
         .zip(regrouped(frame.pipeline, &mut frame.dag, body))
     {
-        let temporary = &frame.graph.temporaries[&number];
+        let temporary = frame.graph.buffers.temporary(number);
         let shared = frame.shared(&temporary.name, temporary.element, lengths);
         frame.keep_in(Source::Temporary(number), shared, starts.clone());
         batch.push(Assignment::new(

@@ -7,7 +7,6 @@ use spaces::program::{Element, Role, Source};
 use super::integers::{affine, digit};
 use crate::expr::{Dag, Id, Span, Var};
 use crate::graph::{Graph, Pipeline};
-use crate::print::tables;
 use crate::print::{Block, Buffer, Names, c_type};
 use crate::targets::gpu::SHARED_ALIGNMENT;
 use crate::targets::gpu::geometry::Geometry;
@@ -282,7 +281,7 @@ impl<'a> Frame<'a> {
                 let shape = &self.pipeline.program.tables[table].shape;
                 let mut buffer = buffer(
                     self.table_names[table].clone(),
-                    tables::element(self.pipeline, table),
+                    self.pipeline.buffers[Source::Table(table)].element,
                     &[],
                 );
                 buffer.lengths = shape.iter().map(|extent| *extent as i64).collect();

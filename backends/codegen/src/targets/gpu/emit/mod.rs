@@ -13,7 +13,7 @@ mod tiles;
 
 use std::collections::BTreeSet;
 
-use spaces::program::Role;
+use spaces::program::{Role, Source};
 
 use super::Kernels;
 use super::memory::{Global, rings};
@@ -242,8 +242,8 @@ impl Emitter<'_> {
         let (spelling, mut room) = (profile.language.spelling(), profile.constant_bytes);
         for table in self.tables {
             let declared = &pipeline.program.tables[table];
-            let bytes =
-                declared.shape.iter().product::<usize>() * tables::element(pipeline, table).bytes();
+            let bytes = declared.shape.iter().product::<usize>()
+                * pipeline.buffers[Source::Table(table)].element.bytes();
             let left = room.checked_sub(bytes.next_multiple_of(8));
             let qualifiers = left.map(|_| spelling.constant).or(spelling.large_constant);
             let qualifiers = qualifiers.ok_or_else(|| {

@@ -10,7 +10,7 @@ use crate::print::{Block, Loop};
 use crate::targets::gpu::cells::Staged;
 use crate::targets::gpu::memory::{WIDEST, covering, power_dividing, round_down};
 use crate::targets::gpu::stage_analysis::Term;
-use crate::targets::gpu::subscripts::{before_rule, unflatten};
+use crate::targets::gpu::subscripts::{unflatten, unguarded};
 
 /// The most operations in a chunk's unrolled text.
 const LONGEST_UNROLLED: i64 = 4096;
@@ -317,7 +317,8 @@ impl<'a> Staging<'a> {
         let redirect = |read: &Id| {
             let at = dag.node(*read).operands();
             let relative = |(subscript, origin): (Id, &Id)| {
-                let index = before_rule(dag, subscript).0;
+                let subscript = unguarded(dag, subscript);
+                let index = dag.before_edge(subscript);
                 dag.binary(BinaryOp::Sub, index, *origin)
             };
             let place: Vec<Id> = at.into_iter().zip(&origin).map(relative).collect();

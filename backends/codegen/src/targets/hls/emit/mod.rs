@@ -298,7 +298,7 @@ impl Emitter<'_> {
                     source,
                     buffer(
                         self.table_name(table),
-                        tables::element(self.pipeline, table),
+                        self.pipeline.buffers[Source::Table(table)].element,
                     ),
                 );
             }

@@ -3,17 +3,17 @@
 use spaces::program::{BinaryOp, Role, Source, Type};
 
 use super::nest::NestWriter;
+use crate::analysis::access::AffineMap;
 use crate::expr::{Id, Node, Span, Var};
 use crate::print::Block;
 use crate::print::list;
-use crate::targets::sunway::follow::Follow;
 use crate::targets::sunway::layout::Life;
 use crate::targets::sunway::memory::Home;
 use crate::targets::sunway::nest::{Link, Nest, Stage};
 
 /// A store may add an axis.
 pub fn most_axes(nest: &Nest) -> usize {
-    let buffers = nest.buffers.iter().map(|buffer| buffer.follows.len());
+    let buffers = nest.buffers.iter().map(|buffer| buffer.maps.len());
     buffers.fold(nest.rank() + 1, usize::max)
 }
 
@@ -42,18 +42,18 @@ struct Far {
 
 impl NestWriter<'_> {
     /// The subscript of a buffer's first cell along an axis. It does not depend on where a tile ends.
-    pub(super) fn origin(&mut self, follow: &Follow) -> Id {
-        let sizes = follow.factors.iter().zip(&self.layout.sizes);
+    pub(super) fn origin(&mut self, map: &AffineMap) -> Id {
+        let sizes = map.factors.iter().zip(&self.layout.sizes);
         let backwards: i64 = sizes
             .map(|(factor, size)| factor.min(&0) * (size - 1))
             .sum();
-        let constant = follow.slack.lo + backwards + follow.divisor - 1;
-        self.scaled(follow, |_| "lo", constant)
+        let constant = map.slack.lo + backwards + map.divisor - 1;
+        self.scaled(map, |_| "lo", constant)
     }
 
     /// `(factors · corner + constant) // divisor`, where `end` picks a corner of the tile by each factor.
-    fn scaled(&mut self, follow: &Follow, end: impl Fn(i64) -> &'static str, constant: i64) -> Id {
-        let moving = follow
+    fn scaled(&mut self, map: &AffineMap, end: impl Fn(i64) -> &'static str, constant: i64) -> Id {
+        let moving = map
             .factors
             .iter()
             .enumerate()
@@ -68,28 +68,26 @@ impl NestWriter<'_> {
             })
             .collect();
         let sum = self.dag.linear(Type::I32, &terms, constant);
-        self.dag
-            .binary_with(BinaryOp::FloorDiv, sum, follow.divisor)
+        self.dag.binary_with(BinaryOp::FloorDiv, sum, map.divisor)
     }
 
     /// The first subscript that a tile needs, and one past the last.
-    fn limits(&mut self, follow: &Follow) -> [Id; 2] {
+    fn limits(&mut self, map: &AffineMap) -> [Id; 2] {
         let sum = |sign: i64| {
-            follow
-                .factors
+            map.factors
                 .iter()
                 .filter(|factor| factor.signum() == sign)
                 .sum::<i64>()
         };
         let first = self.scaled(
-            follow,
+            map,
             |factor| if factor > 0 { "lo" } else { "hi" },
-            follow.slack.lo - sum(-1) + follow.divisor - 1,
+            map.slack.lo - sum(-1) + map.divisor - 1,
         );
         let last = self.scaled(
-            follow,
+            map,
             |factor| if factor > 0 { "hi" } else { "lo" },
-            follow.slack.hi - sum(1),
+            map.slack.hi - sum(1),
         );
         [first, self.dag.offset(last, 1)]
     }
@@ -97,13 +95,9 @@ impl NestWriter<'_> {
     /// Declares `box`, the cells that a tile adds to a buffer, and returns if there are none.
     pub(super) fn fresh_box(&mut self, buffer: usize) -> Block {
         let own = &self.nest.buffers[buffer];
-        let mut limits: Vec<[Id; 2]> = own
-            .follows
-            .iter()
-            .map(|follow| self.limits(follow))
-            .collect();
+        let mut limits: Vec<[Id; 2]> = own.maps.iter().map(|map| self.limits(map)).collect();
         if let Life::Ring(axis) = self.layout.places[buffer].life {
-            let slack = own.follows[axis].slack;
+            let slack = own.maps[axis].slack;
             let start = self.dag.parameter("tile.start");
             let [oldest, newest] = [(start, slack.lo), (limits[axis][0], slack.len() - 1)]
                 .map(|(id, by)| self.dag.offset(id, by));
@@ -199,7 +193,7 @@ impl NestWriter<'_> {
     pub(super) fn store(&mut self, stage: &Stage, home: Home) -> Block {
         let axes = self.nest.bounds.len();
         let own: Vec<[Id; 2]> = (0..self.nest.rank())
-            .map(|axis| self.limits(&Follow::index(axis, axes)))
+            .map(|axis| self.limits(&AffineMap::index(axis, axes)))
             .collect();
         let mut code = self.declare_box(&own, &self.nest.buffers[stage.buffer].cells, &[]);
         let far = match self.schedule.analysis.pipeline.role(home.holds) {
@@ -251,14 +245,14 @@ impl NestWriter<'_> {
         } else {
             -1
         };
-        let origin = |(axis, follow): (i64, &Follow)| {
+        let origin = |(axis, map): (i64, &AffineMap)| {
             if axis == ring {
                 self.dag.int(0)
             } else {
-                self.origin(follow)
+                self.origin(map)
             }
         };
-        let origins: Vec<Id> = (0..).zip(&own.follows).map(origin).collect();
+        let origins: Vec<Id> = (0..).zip(&own.maps).map(origin).collect();
         let (mut code, origins) = self.scalars(&origins);
         if far.pitches.last() != Some(&cell) {
             // Its cells are not side by side in main memory, so each is a row of its own.

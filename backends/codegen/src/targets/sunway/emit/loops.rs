@@ -140,8 +140,7 @@ impl<'a> NestWriter<'a> {
             output.value = self.add_chunk(stage, output.value, is_rebased);
         }
         for axis in (0..body.rank()).filter(|axis| own.wraps[*axis]) {
-            body.computed[axis] =
-                body.domain[axis].hull(own.follows[axis].range(&self.nest.bounds));
+            body.computed[axis] = body.domain[axis].hull(own.maps[axis].range(&self.nest.bounds));
         }
         body
     }
@@ -174,10 +173,7 @@ impl<'a> NestWriter<'a> {
 
     /// The place in a buffer of the cell with these subscripts.
     fn localise(&mut self, buffer: usize, at: &[Id]) -> Vec<Id> {
-        let (follows, place) = (
-            &self.nest.buffers[buffer].follows,
-            &self.layout.places[buffer],
-        );
+        let (maps, place) = (&self.nest.buffers[buffer].maps, &self.layout.places[buffer]);
         let local = |(axis, subscript): (usize, &Id)| match place.life {
             Life::Ring(ring) if ring == axis && place.lengths[axis] > 1 => {
                 self.dag
@@ -185,7 +181,7 @@ impl<'a> NestWriter<'a> {
             }
             Life::Ring(ring) if ring == axis => self.dag.int(0),
             _ => {
-                let origin = self.origin(&follows[axis]);
+                let origin = self.origin(&maps[axis]);
                 self.dag
                     .linear(Type::I32, &[(*subscript, 1), (origin, -1)], 0)
             }

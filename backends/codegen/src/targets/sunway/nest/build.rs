@@ -6,8 +6,8 @@ use spaces::program::{Role, Source};
 
 use super::{Buffer, Link, Nest, NestContext, SHORTEST_CHUNK, SHORTEST_ROW, Stage};
 use crate::Refusal;
+use crate::analysis::access::AffineMap;
 use crate::expr::hull;
-use crate::targets::sunway::follow::Follow;
 use crate::targets::sunway::memory::Home;
 use crate::targets::sunway::reads::{Reads, are_near};
 use crate::targets::sunway::tasks::{Kind, Task};
@@ -92,8 +92,8 @@ impl Builder<'_> {
             _ => 0,
         };
         let axes = self.nest.bounds.len();
-        let own: Vec<Follow> = (0..self.nest.rank())
-            .map(|axis| Follow::index(axis, axes))
+        let own: Vec<AffineMap> = (0..self.nest.rank())
+            .map(|axis| AffineMap::index(axis, axes))
             .collect();
         for level in first..depth {
             let buffer = self.want(level, task, &own);
@@ -102,9 +102,9 @@ impl Builder<'_> {
         }
     }
 
-    fn want(&mut self, level: usize, task: usize, follows: &[Follow]) -> usize {
+    fn want(&mut self, level: usize, task: usize, maps: &[AffineMap]) -> usize {
         if let Some(&known) = self.wanted.get(&(level, task)) {
-            self.widen(known, follows);
+            self.widen(known, maps);
             return known;
         }
         let (
@@ -123,9 +123,9 @@ impl Builder<'_> {
             element: memories
                 .element(output.target)
                 .unwrap_or(tasks.dag.ty(output.value).element()),
-            follows: follows.to_vec(),
+            maps: maps.to_vec(),
             cells: body.domain.clone(),
-            wraps: vec![false; follows.len()],
+            wraps: vec![false; maps.len()],
             loaded_from: None,
             stored_to: None,
             readers: Vec::new(),
@@ -136,8 +136,8 @@ impl Builder<'_> {
         self.nest.buffers.len() - 1
     }
 
-    fn widen(&mut self, buffer: usize, follows: &[Follow]) {
-        for (own, more) in self.nest.buffers[buffer].follows.iter_mut().zip(follows) {
+    fn widen(&mut self, buffer: usize, maps: &[AffineMap]) {
+        for (own, more) in self.nest.buffers[buffer].maps.iter_mut().zip(maps) {
             *own = own.union(more, &self.nest.bounds);
         }
     }
@@ -159,7 +159,7 @@ impl Builder<'_> {
                 false => !task.knows_its_place[axis],
             };
             if (0..task.body.rank()).any(|axis| own.wraps[axis] && !can_wrap(axis))
-                || !own.follows.iter().all(Follow::is_moderate)
+                || !own.maps.iter().all(AffineMap::is_moderate)
             {
                 return Err(refusal!(
                     "`{}` cannot be kept for each tile here; inline or store it",
@@ -215,21 +215,21 @@ impl Builder<'_> {
     fn link(&mut self, stage: &Stage, reads: &Reads) -> Result<Link, Refusal> {
         let (axes, reader) = (self.nest.bounds.len(), &self.nest.buffers[stage.buffer]);
         let producer = self.producer(stage, reads)?;
-        let mut indices = reader.follows.clone();
-        indices.push(Follow::index(axes - 1, axes));
-        let follows = reads.follows.as_ref().filter(|_| {
+        let mut indices = reader.maps.clone();
+        indices.push(AffineMap::index(axes - 1, axes));
+        let maps = reads.maps.as_ref().filter(|_| {
             !reader.wraps_anywhere() || self.turns_along(reads, &reader.wraps, producer.is_some())
         });
-        let follows: Option<Vec<Follow>> =
-            follows.map(|own| own.iter().map(|own| own.after(&indices, axes)).collect());
-        let follows = follows.filter(|follows| follows.iter().all(Follow::is_moderate));
+        let maps: Option<Vec<AffineMap>> =
+            maps.map(|own| own.iter().map(|own| own.after(&indices, axes)).collect());
+        let maps = maps.filter(|maps| maps.iter().all(AffineMap::is_moderate));
         let wraps = |(axis, own): (usize, &bool)| *own || reader.wraps.get(axis) == Some(&true);
         let wraps = Vec::from_iter(reads.wraps.iter().enumerate().map(wraps));
         let home = || self.setting.memories.home(reads.source, stage.level as i64);
-        let (buffer, follows) = match (producer, follows) {
+        let (buffer, maps) = match (producer, maps) {
             (None, None) => return Ok(Link::Cached(home())),
-            (None, Some(follows)) => (self.load(home(), &follows), follows),
-            (Some((level, task)), Some(follows)) => (self.want(level, task, &follows), follows),
+            (None, Some(maps)) => (self.load(home(), &maps), maps),
+            (Some((level, task)), Some(maps)) => (self.want(level, task, &maps), maps),
             (Some((_, task)), None) => {
                 let [reader, read] = [stage.task, task].map(|task| &self.task(task).body.name);
                 return Err(refusal!(
@@ -242,14 +242,14 @@ impl Builder<'_> {
             .iter_mut()
             .zip(wraps)
             .for_each(|(own, more)| *own |= more);
-        read.readers.push((stage.buffer, follows));
+        read.readers.push((stage.buffer, maps));
         Ok(Link::Local(buffer))
     }
 
     /// Whether a stage that runs on past the edge of a torus can read on past it too.
     fn turns_along(&self, reads: &Reads, wraps: &[bool], is_computed_here: bool) -> bool {
         let Source::Array { array, .. } = reads.source else {
-            let is_fixed = reads.follows.iter().flatten().all(Follow::is_fixed);
+            let is_fixed = reads.maps.iter().flatten().all(AffineMap::is_fixed);
             return reads.turn_with(wraps) && (is_computed_here || is_fixed);
         };
         // Through a temporary it is not known which array went round, so all must be alike.
@@ -269,11 +269,11 @@ impl Builder<'_> {
                     _ => None,
                 });
         let mut moving = reads
-            .follows
+            .maps
             .iter()
             .flatten()
             .enumerate()
-            .filter(|(axis, follow)| !follow.is_fixed() && wraps.get(*axis) == Some(&true));
+            .filter(|(axis, map)| !map.is_fixed() && wraps.get(*axis) == Some(&true));
         reads.turn_with(wraps)
             && moving.all(|(axis, _)| {
                 assigned
@@ -326,21 +326,20 @@ impl Builder<'_> {
             && self.nest.buffers[stage.buffer].readers.len() <= usize::from(self.nest.is_chunked)
     }
 
-    fn load(&mut self, home: Home, follows: &[Follow]) -> usize {
-        let serves = |buffer: &Buffer| {
-            buffer.loaded_from == Some(home) && are_near(&buffer.follows, follows)
-        };
+    fn load(&mut self, home: Home, maps: &[AffineMap]) -> usize {
+        let serves =
+            |buffer: &Buffer| buffer.loaded_from == Some(home) && are_near(&buffer.maps, maps);
         if let Some(known) = self.nest.buffers.iter().position(serves) {
-            self.widen(known, follows);
+            self.widen(known, maps);
             return known;
         }
         let memory = self.setting.memories.get(home);
         self.nest.buffers.push(Buffer {
             name: format!("{}_in", memory.name),
             element: memory.element,
-            follows: follows.to_vec(),
+            maps: maps.to_vec(),
             cells: memory.cells.clone(),
-            wraps: vec![false; follows.len()],
+            wraps: vec![false; maps.len()],
             loaded_from: Some(home),
             stored_to: None,
             readers: Vec::new(),

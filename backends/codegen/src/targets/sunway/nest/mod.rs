@@ -7,9 +7,9 @@ mod build;
 
 use spaces::program::{Element, Source};
 
-use super::follow::Follow;
 use super::memory::{Home, Memories};
 use super::tasks::Tasks;
+use crate::analysis::access::AffineMap;
 use crate::expr::Span;
 use crate::graph::Pipeline;
 
@@ -38,14 +38,14 @@ pub struct Buffer {
     pub name: String,
     pub element: Element,
     /// For each of its axes.
-    pub follows: Vec<Follow>,
+    pub maps: Vec<AffineMap>,
     /// It holds nothing outside these, but along the axes on which it wraps.
     pub cells: Vec<Span>,
     pub wraps: Vec<bool>,
     pub loaded_from: Option<Home>,
     pub stored_to: Option<Home>,
     /// The buffer of each stage that reads it, and the cells that this reads.
-    pub readers: Vec<(usize, Vec<Follow>)>,
+    pub readers: Vec<(usize, Vec<AffineMap>)>,
 }
 
 /// One task at one step.
@@ -110,11 +110,7 @@ impl Buffer {
 
     /// Along each axis, for tiles of these sizes. Rows are whole words.
     pub fn lengths(&self, sizes: &[i64]) -> Vec<i64> {
-        let mut lengths: Vec<i64> = self
-            .follows
-            .iter()
-            .map(|follow| follow.length(sizes))
-            .collect();
+        let mut lengths: Vec<i64> = self.maps.iter().map(|map| map.length(sizes)).collect();
         if let Some(row) = lengths.last_mut() {
             *row = row.saturating_add(self.word() - 1) / self.word() * self.word();
         }
@@ -139,9 +135,9 @@ impl Buffer {
     /// Makes the halo along a row whole words, so that rows of narrow cells can go by DMA as they are.
     fn align(&mut self) {
         let word = self.word();
-        if let Some(Follow {
+        if let Some(AffineMap {
             divisor: 1, slack, ..
-        }) = self.follows.last_mut().filter(|row| !row.is_fixed())
+        }) = self.maps.last_mut().filter(|row| !row.is_fixed())
         {
             *slack = Span::new(
                 slack.lo.div_euclid(word) * word,

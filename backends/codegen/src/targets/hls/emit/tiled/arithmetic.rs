@@ -6,8 +6,8 @@ use super::TaskWriter;
 use crate::expr::{Id, Span, Var};
 use crate::print::{Block, c_type};
 use crate::targets::hls::emit::{Emitter, call, nest, sum, unrolled, with_pragma};
-use crate::targets::hls::stage::tree;
 use crate::targets::hls::tiled::{FIRST_TOTAL, Subscript, Total};
+use crate::transform::tree;
 
 /// The loops that visit some variables within a tile.
 #[derive(Default)]
