@@ -21,6 +21,8 @@ mod graph;
 mod memo;
 mod print;
 pub mod targets;
+#[cfg(test)]
+mod testing;
 mod transform;
 
 pub use expr::longest_run;

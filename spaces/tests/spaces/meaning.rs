@@ -65,6 +65,38 @@ fn boundaries() {
 }
 
 #[test]
+fn a_boundary_for_each_axis_and_array() {
+    let cases = [
+        ("['clamp', 'periodic']", [20, 30, 10, 20, 30, 10]),
+        ("['fixed', 'zero']", [1, 2, 3, 20, 30, 0]),
+        ("{ a = ['zero', 'mirror'] }", [0, 0, 0, 20, 30, 20]),
+        ("{ b = 'periodic' }", [1, 2, 3, 20, 30, 6]),
+    ];
+    for (boundary, expected) in cases {
+        gives(
+            "a: i32[2, 3]; b: i32[2, 3]",
+            &format!("boundary = {boundary}"),
+            &[("b[y, x] = 10 * a[y-1, x+1]", &expected)],
+        );
+    }
+}
+
+#[test]
+fn computed_subscripts() {
+    gives(
+        "a: i32[N]; b: i32[N]",
+        "",
+        &[
+            ("b[i] = 10 * a[a[i]]", &[20, 30, 40, 50, 5]),
+            ("b[i] = 10 * a[i * i]", &[10, 20, 50, 4, 5]),
+            ("b[i] = 10 * b[5 - a[i]]", &[50, 40, 30, 20, 10]),
+            ("c[i] = 10 * a[i]\nb[i] = c[2 * a[i]]", &[30, 50, 3, 4, 5]),
+            ("b[i] = 10 * a[a[i+1] - 1]", &[20, 30, 40, 50, 50]),
+        ],
+    );
+}
+
+#[test]
 fn which_reads_count() {
     gives(
         "a: f32[N]; b: f32[N]",

@@ -98,8 +98,7 @@ fn subscripts_and_ranges() {
         "",
         &[
             ("b[i] = a[i / 2]", "`//`", "i / 2"),
-            ("b[i] = a[n[i]]", "set `boundary`", "n[i]]"),
-            ("b[i] = a[i * i]", "must be linear", "i * i"),
+            ("b[i] = w[n[i]]", "outside the list", "n[i]]"),
             ("b[i] = w[3]", "outside the list", "3]"),
             ("b[i] = w[-1]", "outside the list", "-1]"),
             ("b[i] = w[i]", "outside the list", "i]"),
@@ -150,14 +149,23 @@ fn subscripts_and_ranges() {
             ),
         ],
     );
-    refuses(
-        "boundary = 'clamp'",
-        &[
-            ("b[i] = b[n[i]]", "assigns `b`", "n[i]]"),
-            ("c[i] = a[i]\nb[i] = c[n[i]]", "is a temporary", "n[i]]"),
-            ("b[i] = w[n[i]]", "outside the list", "n[i]]"),
-        ],
-    );
+}
+
+#[test]
+fn boundaries() {
+    for (given, words, place) in [
+        ("['clamp', 'wrap']", "unknown boundary `wrap`", "'wrap"),
+        ("['zero', 'zero', 'zero']", "which no array has", "['zero"),
+        ("[]", "which no array has", "[]"),
+        ("{ rows = ['zero'] }", "`rows` has rank 2", "['zero"),
+        ("{ row = 'zero' }", "did you mean `rows`", "row ="),
+        ("{ c = 'zero' }", "only arrays have edges", "c ="),
+    ] {
+        refuses(
+            &format!("boundary = {given}"),
+            &[("c[i] = a[i]\nb[i] = c[i]", words, place)],
+        );
+    }
 }
 
 #[test]

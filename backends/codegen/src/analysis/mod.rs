@@ -6,6 +6,8 @@ pub mod dependences;
 pub mod footprint;
 mod groups;
 mod program;
+#[cfg(test)]
+mod tests;
 mod work;
 
 pub use bounds::SymbolicBounds;

@@ -7,6 +7,8 @@ mod perturb;
 mod snapshot;
 mod split;
 mod summation;
+#[cfg(test)]
+mod tests;
 mod unroll;
 
 pub use hoist::hoist_invariants;
