@@ -11,8 +11,8 @@ use super::rounding::Rounding;
 use crate::Error;
 use crate::host::memory::{self, Buffer, CHUNK_BYTES, human_bytes, total_bytes};
 
-/// The most that [`Arrays::nudge`] moves a value, in units of rounding.
-pub(super) const NUDGE_UNITS: f64 = 4.0;
+/// The most that [`Arrays::perturb`] moves a value, in units of rounding.
+pub(super) const PERTURBATION_UNITS: f64 = 4.0;
 
 /// A problem's arrays, twice over.
 #[derive(Debug)]
@@ -163,24 +163,24 @@ impl Arrays {
     }
 
     /// Moves every float by a rounding error or so. Opposite `direction`s make opposite moves.
-    pub(super) fn nudge(&mut self, direction: i64) {
+    pub(super) fn perturb(&mut self, direction: i64) {
         for (place, (argument, working)) in self.arguments.iter().zip(&mut self.working).enumerate()
         {
             let seed = direction.unsigned_abs() << 56 | (place as u64) << 40;
-            let units = NUDGE_UNITS * direction.signum() as f64;
-            for_element!(argument.element, nudge(working, seed, units));
+            let units = PERTURBATION_UNITS * direction.signum() as f64;
+            for_element!(argument.element, perturb(working, seed, units));
         }
     }
 }
 
-fn nudge<T: Cell>(bytes: &mut [u8], seed: u64, units: f64) {
+fn perturb<T: Cell>(bytes: &mut [u8], seed: u64, units: f64) {
     bytes
         .par_chunks_mut(CHUNK_BYTES)
         .enumerate()
         .for_each(|(number, chunk)| {
             let mut random = data::stream(seed + number as u64);
             for cell in bytemuck::cast_slice_mut::<u8, T>(chunk) {
-                *cell = cell.nudged(units * [-1.0, -0.5, 0.5, 1.0][random.usize(..4)]);
+                *cell = cell.perturbed(units * [-1.0, -0.5, 0.5, 1.0][random.usize(..4)]);
             }
         });
 }

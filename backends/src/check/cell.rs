@@ -20,7 +20,7 @@ pub(super) trait Cell: Pod + PartialEq + Send + Sync + std::fmt::Display {
     fn distance(self, other: Self) -> f64;
 
     /// Itself, off by this many units of rounding. Integers stay as they are.
-    fn nudged(self, _units: f64) -> Self {
+    fn perturbed(self, _units: f64) -> Self {
         self
     }
 }
@@ -59,7 +59,7 @@ macro_rules! float_cells {
                 if same { 0.0 } else { (self - other).abs().into() }
             }
 
-            fn nudged(self, units: f64) -> Self {
+            fn perturbed(self, units: f64) -> Self {
                 // A round value such as 1 is likely a label, which the program tests with `==`.
                 if self.to_bits() & 0xfff == 0 || !self.is_finite() {
                     return self;

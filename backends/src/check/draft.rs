@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use spaces::Argument;
 
 use super::allowance::Allowance;
-use super::arrays::NUDGE_UNITS;
+use super::arrays::PERTURBATION_UNITS;
 use super::cell::{BLOCK_CELLS, BLOCKS_PER_TASK, Cell, blocks, cell_name, for_element, greater};
 use super::expected::Expected;
 use super::rounding::Rounding;
@@ -162,25 +162,28 @@ impl Draft {
         }
     }
 
-    /// Learns from an answer that may be as right as the reference's. If its inputs `were_nudged`,
+    /// Learns from an answer that may be as right as the reference's. If its inputs `were_perturbed`,
     /// a cell that it has only kept has moved too, and that does not count.
-    pub fn observe(&mut self, other: &[u8], were_nudged: bool) {
-        fn observe<T: Cell>(draft: &mut Draft, other: &[u8], were_nudged: bool) {
-            let nudge = 2.0 * NUDGE_UNITS * draft.rounding.epsilon();
+    pub fn observe(&mut self, other: &[u8], were_perturbed: bool) {
+        fn observe<T: Cell>(draft: &mut Draft, other: &[u8], were_perturbed: bool) {
+            let perturbation = 2.0 * PERTURBATION_UNITS * draft.rounding.epsilon();
             let responses = draft.responses.par_chunks_mut(BLOCK_CELLS);
             let answers = blocks::<T>(&draft.cells).zip(blocks::<T>(other));
             let all = answers.zip(responses).zip(&draft.surveys);
             all.for_each(|(((right, other), responses), survey)| {
                 for (place, response) in responses.iter_mut().enumerate() {
                     let moved = right[place].distance(other[place]);
-                    let is_more_than_a_nudge = || moved > nudge * right[place].value().abs();
-                    if !were_nudged || survey.computed >> place & 1 == 1 || is_more_than_a_nudge() {
+                    let exceeds_perturbation = || moved > perturbation * right[place].value().abs();
+                    if !were_perturbed
+                        || survey.computed >> place & 1 == 1
+                        || exceeds_perturbation()
+                    {
                         *response = Allowance::at_least(moved).max(*response);
                     }
                 }
             });
         }
-        for_element!(self.argument.element, observe(self, other, were_nudged));
+        for_element!(self.argument.element, observe(self, other, were_perturbed));
     }
 
     pub fn has_moved(&self) -> bool {

@@ -30,14 +30,14 @@ pub struct Opaque<'a, 'r> {
 }
 
 impl Opaque<'_, '_> {
-    /// Its answers to some data, and with `nudges` how far slightly other inputs move them.
-    pub fn drafts(&mut self, data: &DataSet, nudges: bool) -> Result<Vec<(usize, Draft)>, Error> {
+    /// Its answers to some data, and with `perturbs` how far slightly other inputs move them.
+    pub fn drafts(&mut self, data: &DataSet, perturbs: bool) -> Result<Vec<(usize, Draft)>, Error> {
         self.arrays.load(data);
         let mut drafts = self.answers()?;
         let is_inexact = self.roundings.iter().any(|(_, one)| !one.is_exact());
-        for direction in [1, -1, 2].into_iter().filter(|_| nudges && is_inexact) {
+        for direction in [1, -1, 2].into_iter().filter(|_| perturbs && is_inexact) {
             self.arrays.load(data);
-            self.arrays.nudge(direction);
+            self.arrays.perturb(direction);
             (self.run)(&mut self.arrays.working)?;
             for (place, draft) in &mut drafts {
                 draft.observe(&self.arrays.working[*place], true);
@@ -120,7 +120,7 @@ impl Opaque<'_, '_> {
                 continue;
             };
             let mut far = host_array(&draft.argument, &draft.cells);
-            let share = STALL_MARGIN / draft.rounding.nudge_margin();
+            let share = STALL_MARGIN / draft.rounding.perturbation_margin();
             for cell in 0..far.len() {
                 far.set(
                     cell,
@@ -182,7 +182,7 @@ pub fn with_rules(drafts: Vec<(usize, Draft)>) -> Vec<(usize, Rule, Draft)> {
     )
 }
 
-/// `largest` is the largest value in any result. Where nudges have moved nothing, as in a simulation
+/// `largest` is the largest value in any result. Where perturbations have moved nothing, as in a simulation
 /// from rest, that is all that is known of what was added.
 pub fn rule(draft: &Draft, largest: Option<f64>) -> Rule {
     let rounding = &draft.rounding;
@@ -193,7 +193,7 @@ pub fn rule(draft: &Draft, largest: Option<f64>) -> Rule {
         relative: 0.0,
         nearby: rounding.relative(1, false),
         absolute: rounding.absolute(1) + largest.unwrap_or(0.0) * rounding.relative(1, false),
-        margin: rounding.nudge_margin(),
+        margin: rounding.perturbation_margin(),
     }
 }
 

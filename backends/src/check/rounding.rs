@@ -141,8 +141,8 @@ impl Rounding {
         Some(self.terms).filter(|terms| terms * terms * self.epsilon() > 1.0)
     }
 
-    /// How many times the effect of nudging the inputs is allowed.
-    pub fn nudge_margin(&self) -> f64 {
+    /// How many times the effect of perturbing the inputs is allowed.
+    pub fn perturbation_margin(&self) -> f64 {
         self.terms.sqrt().clamp(8.0, 64.0)
     }
 
@@ -166,7 +166,7 @@ impl Rounding {
         let noise = |seed: u8, direction: f32| {
             let push = |is_on: bool| if is_on { direction * strength } else { 0.0 };
             Noise {
-                lean: push(seed == 0),
+                bias: push(seed == 0),
                 scatter: push(seed > 0) * SCATTER,
                 gain: push(seed == 2),
                 seed: seed.into(),

@@ -82,7 +82,7 @@ fn agrees_with_evaluator(
     small: &SpaceFile,
     plain: &mut dyn Plain,
 ) -> Result<bool, Error> {
-    let program = small.program().expect("only a program has a twin");
+    let program = small.program().expect("only a program can be shrunk");
     let mut arrays = Arrays::new(&small.arguments)?;
     let reference = match Reference::learn(method, program, &mut arrays, plain) {
         Err(Error::Input(_)) => return Ok(false),

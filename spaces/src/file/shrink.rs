@@ -7,7 +7,7 @@ use crate::formula::Constants;
 
 /// Sizes up to this are taken to be part of the program, such as a radius or a channel count.
 const STRUCTURAL: i64 = 16;
-/// The most cells in a twin's arrays.
+/// The most cells in a small instance's arrays.
 const MOST_CELLS: usize = 1 << 20;
 /// Where the new sizes start, in order of preference. Many axes need less, and wide stencils more.
 const STARTS: [i64; 6] = [17, 7, 3, 41, 101, 301];
@@ -26,7 +26,7 @@ impl SpaceFile {
         let kept = std::iter::once(None)
             .chain(large.iter().map(Some))
             .take(STRUCTURAL as usize);
-        let mut twin = kept
+        let mut small = kept
             .flat_map(|kept| STARTS.map(|start| (kept, start)))
             .find_map(|(kept, start)| {
                 let changed = large
@@ -35,18 +35,18 @@ impl SpaceFile {
                     .zip((start..).step_by(2));
                 let overrides =
                     changed.map(|(name, size)| Override::new(*name, size.min(self.sizes[*name])));
-                let twin = self.resized(overrides).ok()?;
-                (twin.arguments.iter().map(Argument::cells).sum::<usize>() <= MOST_CELLS)
-                    .then_some(twin)
+                let small = self.resized(overrides).ok()?;
+                (small.arguments.iter().map(Argument::cells).sum::<usize>() <= MOST_CELLS)
+                    .then_some(small)
             })?;
-        for argument in twin
+        for argument in small
             .arguments
             .iter_mut()
             .filter(|argument| argument.input.file().is_some())
         {
             argument.input = Input::usual(argument.element);
         }
-        Some(twin)
+        Some(small)
     }
 
     /// Whether a size does not follow from other sizes.

@@ -6,7 +6,7 @@ use super::{Array, Element, Program};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Noise {
     /// The same in every cell.
-    pub lean: f32,
+    pub bias: f32,
     /// The most that falls at random.
     pub scatter: f32,
     /// A further error of sums, which has their own sign.
@@ -21,7 +21,7 @@ impl Noise {
 
     /// As a perturbed program takes it.
     pub fn cells(self) -> [f32; Self::CELLS] {
-        [self.lean, self.scatter, self.gain, self.seed]
+        [self.bias, self.scatter, self.gain, self.seed]
     }
 }
 

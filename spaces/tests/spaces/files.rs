@@ -10,19 +10,19 @@ use super::{assert_error, parse};
 fn every_example_loads_and_has_a_twin_that_runs() {
     assert!(examples().count() >= 13);
     for (name, text) in examples() {
-        let twin = parse(text)
+        let small = parse(text)
             .unwrap_or_else(|error| panic!("{name}: {error}"))
             .shrunk()
             .expect(name);
-        let program = twin.program().unwrap();
-        let before: Vec<_> = twin
+        let program = small.program().unwrap();
+        let before: Vec<_> = small
             .arguments
             .iter()
             .map(|argument| argument.data().unwrap())
             .collect();
         let mut after = before.clone();
         tune_spaces::evaluate(program, &mut after, 0, program.steps.unwrap_or(1).min(7));
-        for ((argument, before), after) in twin.arguments.iter().zip(&before).zip(&after) {
+        for ((argument, before), after) in small.arguments.iter().zip(&before).zip(&after) {
             assert_eq!(
                 before != after,
                 argument.written,
@@ -94,8 +94,8 @@ fn overrides_reach_derived_sizes() {
             .iter()
             .all(|set| with(set).is_err())
     );
-    let twin = parse(&text).unwrap().shrunk().unwrap();
-    assert_eq!((twin.sizes["M"], twin.sizes["N"]), (17, 34));
+    let small = parse(&text).unwrap().shrunk().unwrap();
+    assert_eq!((small.sizes["M"], small.sizes["N"]), (17, 34));
 }
 
 #[test]

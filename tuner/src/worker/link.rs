@@ -83,7 +83,7 @@ pub struct Link {
     group: Group,
     kind: Kind,
     /// How long it may take to give a first sign of life after a request.
-    pub patience: Option<Duration>,
+    pub timeout: Option<Duration>,
 }
 
 enum Kind {
@@ -142,7 +142,7 @@ impl Link {
             stderr,
             group,
             kind,
-            patience: None,
+            timeout: None,
         }
     }
 
@@ -159,7 +159,7 @@ impl Link {
             .for_each(|requests| drop(requests.send(json!(request))));
         let after =
             |within: Option<Duration>| Instant::now().checked_add(within?.saturating_add(GRACE));
-        let (mut due, mut weighed, mut died) = (after(self.patience), Instant::now(), None);
+        let (mut due, mut weighed, mut died) = (after(self.timeout), Instant::now(), None);
         loop {
             stop.check()?;
             match self.replies.recv_timeout(POLL) {
@@ -239,7 +239,7 @@ impl Link {
             Kind::Worker { .. } => self.linger(),
             // Killing `srun` outright would leave its job behind.
             Kind::Launcher => {
-                if self.patience.is_some() {
+                if self.timeout.is_some() {
                     self.linger();
                 }
                 self.group.terminate();

@@ -70,7 +70,7 @@ impl Supervisor {
             stop,
         };
         let version: String = supervisor.call(&Order::Hello)?;
-        supervisor.link.patience = Some(SILENCE);
+        supervisor.link.timeout = Some(SILENCE);
         match version == VERSION {
             true => Ok(supervisor),
             false => Err(Error::Input(format!(

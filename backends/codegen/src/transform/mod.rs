@@ -3,6 +3,7 @@
 pub mod decompose;
 mod hoist;
 mod inline;
+mod offset_lists;
 mod perturb;
 mod snapshot;
 mod split;
@@ -13,6 +14,7 @@ mod unroll;
 
 pub use hoist::hoist_invariants;
 pub use inline::inline;
+pub use offset_lists::inline_offset_lists;
 pub use perturb::perturb;
 pub use snapshot::snapshot;
 pub use split::split_reductions;

@@ -23,7 +23,7 @@ pub fn perturb(pipeline: &mut Pipeline, control: usize) {
         array: control,
         age: 0,
     };
-    let [lean, scatter, gain, seed] = std::array::from_fn::<_, { Noise::CELLS }, _>(|place| {
+    let [bias, scatter, gain, seed] = std::array::from_fn::<_, { Noise::CELLS }, _>(|place| {
         let at = vec![pipeline.dag.int(place as i64)];
         pipeline.dag.read(Type::F32, source, at)
     });
@@ -37,7 +37,7 @@ pub fn perturb(pipeline: &mut Pipeline, control: usize) {
         formula.value = Perturbation {
             hash: hash(&mut pipeline.dag, &place),
             dag: &mut pipeline.dag,
-            lean,
+            bias,
             scatter,
             gain,
             spares_whole_numbers: pipeline.is_strict || has_sums,
@@ -62,7 +62,7 @@ fn hash(dag: &mut Dag, integers: &[Id]) -> Id {
 #[derive(Clone, Copy)]
 struct Units {
     /// If all its roundings go one way, as they may on uniform data.
-    leaning: f64,
+    biased: f64,
     /// If they fall at random.
     scattered: f64,
 }
@@ -70,14 +70,14 @@ struct Units {
 impl Units {
     fn of_operation(units: f64) -> Self {
         Self {
-            leaning: units,
+            biased: units,
             scattered: units,
         }
     }
 
     fn of_sum(terms: f64) -> Self {
         Self {
-            leaning: terms.sqrt().max(terms / 8.0),
+            biased: terms.sqrt().max(terms / 8.0),
             scattered: terms.sqrt(),
         }
     }
@@ -89,7 +89,7 @@ struct Perturbation<'a> {
     /// Of the cell, the step and the seed.
     hash: Id,
     /// The members of a [`Noise`].
-    lean: Id,
+    bias: Id,
     scatter: Id,
     gain: Id,
     /// Sums and products of whole numbers are exact. Telling them takes time, and matters only for
@@ -223,7 +223,7 @@ impl Perturbation<'_> {
         self.dag.binary(Add, value, error)
     }
 
-    /// The errors of two operands may cancel, so a near tie is decided by the lean alone.
+    /// The errors of two operands may cancel, so a near tie is decided by the bias alone.
     fn comparison(&mut self, op: BinaryOp, old: [Id; 2], [a, b]: [Id; 2]) -> Id {
         use BinaryOp::*;
         let plain = self.dag.binary(op, a, b);
@@ -237,7 +237,7 @@ impl Perturbation<'_> {
         let (size, fraction) = (self.total(&sizes), self.fraction(&[a, b]));
         let largest = self.dag.float(ty, ty.largest());
         let size = self.dag.binary(Min, size, largest);
-        let share = self.control(self.lean, ty, TIE_UNITS * ty.epsilon());
+        let share = self.control(self.bias, ty, TIE_UNITS * ty.epsilon());
         let share = self.unless_exact(share, fraction, size);
         let margin = self.dag.binary(Mul, share, size);
         if !tests_equality {
@@ -276,8 +276,8 @@ impl Perturbation<'_> {
             units.scattered * epsilon / f64::from(1_u32 << 31),
         );
         let scattered = self.dag.binary(BinaryOp::Mul, width, draw);
-        let leaning = self.control(self.lean, ty, units.leaning * epsilon);
-        self.dag.binary(BinaryOp::Add, leaning, scattered)
+        let biased = self.control(self.bias, ty, units.biased * epsilon);
+        self.dag.binary(BinaryOp::Add, biased, scattered)
     }
 
     fn control(&mut self, member: Id, ty: Type, factor: f64) -> Id {

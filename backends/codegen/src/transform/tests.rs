@@ -119,3 +119,16 @@ fn unrolling_joins_in_a_chain_or_a_tree() {
     assert_snapshot!(unrolled(Joining::Tree, 4), @"s[] = ((a[0] + a[1]) + (a[2] + a[3]))");
     assert_snapshot!(unrolled(Joining::Tree, 3), @"s[] = sum(a[fixed(k)] for k in 0..4)");
 }
+
+#[test]
+fn a_list_of_offsets_becomes_a_choice() {
+    let inlined = |code| {
+        text(&inline_offset_lists(pipeline(
+            "a: f32[9]; n: i32[9]; b: f32[9, 3]",
+            "boundary = 'clamp'",
+            code,
+        )))
+    };
+    assert_snapshot!(inlined("b[i, q] = a[i + w[q]]"), @"b[i, q] = a[clamp(i+select(eq(fixed(q), 2), 2, select(eq(fixed(q), 1), 0, -1)))]");
+    assert_snapshot!(inlined("b[i, q] = a[w[n[i] % 3]]"), @"b[i, q] = a[clamp(w[fixed(mod(n[clamp(i)], 3))])]");
+}

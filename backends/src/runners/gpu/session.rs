@@ -257,7 +257,7 @@ impl Session for GpuSession {
         let headroom = Arrays::require_memory(&file.arguments, 0)?;
         let mut trust = Trust::new(self.problem.options.tolerance);
         if let Some(small) = file.shrunk() {
-            let plain = &mut PlainKernels::new(self, &small, &scratch.join("twin"))?;
+            let plain = &mut PlainKernels::new(self, &small, &scratch.join("small"))?;
             trust.confirm(&small, plain)?;
         }
         let (program, mut arrays) = (

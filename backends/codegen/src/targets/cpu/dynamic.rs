@@ -25,8 +25,8 @@ pub fn dynamic_kernel(
     tuned: &Config,
 ) -> Result<(Library, Config), Refusal> {
     let generator = CpuGenerator::new(program, machine)?;
-    generator.check_extents()?;
-    let mut tuned = generator.with_every_tile(tuned);
+    check_extents(&generator)?;
+    let mut tuned = with_every_tile(&generator, tuned);
     tuned
         .0
         .entry("pad".into())
@@ -68,14 +68,14 @@ fn store_temporaries(generator: &CpuGenerator, config: &mut Config) {
     let statements = &generator.analysis.pipeline.program.statements;
     for (number, statement) in statements.iter().enumerate() {
         if statement.array.is_none() && read_fusion(config, statement) == Some(Fusion::Tile) {
-            generator.leave_unfused(number, config);
+            leave_unfused(generator, number, config);
         }
     }
 }
 
 fn unfuse(generator: &CpuGenerator, config: &mut Config) {
     for number in 0..generator.fuse_knobs.len() {
-        generator.leave_unfused(number, config);
+        leave_unfused(generator, number, config);
     }
     for (knob, value) in &mut config.0 {
         if knob == "hoist" {
@@ -101,51 +101,49 @@ fn has_bounded_scratch(schedule: &Schedule) -> bool {
     })
 }
 
-impl CpuGenerator {
-    fn check_extents(&self) -> Result<(), Refusal> {
-        let pipeline = &self.analysis.pipeline;
-        let (mut dag, mut region) = (pipeline.dag.clone(), Region::of_sizes());
-        let shapes = pipeline
-            .measures
+fn check_extents(generator: &CpuGenerator) -> Result<(), Refusal> {
+    let pipeline = &generator.analysis.pipeline;
+    let (mut dag, mut region) = (pipeline.dag.clone(), Region::of_sizes());
+    let shapes = pipeline
+        .measures
+        .iter()
+        .flat_map(|measures| &measures.shapes);
+    for (array, shape) in pipeline.program.arrays.iter().zip(shapes) {
+        if shape
             .iter()
-            .flat_map(|measures| &measures.shapes);
-        for (array, shape) in pipeline.program.arrays.iter().zip(shapes) {
-            if shape
-                .iter()
-                .any(|extent| region.range(&mut dag, *extent).hi >= 1 << 30)
-            {
-                return Err(refusal!(
-                    "an extent of `{}` might overflow; leave fewer sizes to run time",
-                    array.name
-                ));
-            }
+            .any(|extent| region.range(&mut dag, *extent).hi >= 1 << 30)
+        {
+            return Err(refusal!(
+                "an extent of `{}` might overflow; leave fewer sizes to run time",
+                array.name
+            ));
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    /// A short reduction becomes a long one when its length is dynamic, and its statement's knobs get other names.
-    fn with_every_tile(&self, tuned: &Config) -> Config {
-        let mut config = tuned.clone();
-        for group in &self.analysis.groups {
-            for index in &group.indices {
-                let ending = format!("_{index}");
-                let is_alike = |knob: &String| knob.starts_with("tile") && knob.ends_with(&ending);
-                let alike = tuned.0.iter().find(|(knob, _)| is_alike(knob));
-                let size = alike.map_or(Value::Int(USUAL_TILE), |(_, size)| size.clone());
-                config
-                    .0
-                    .entry(group.knob(Kind::Tile, index))
-                    .or_insert(size);
-            }
+/// A short reduction becomes a long one when its length is dynamic, and its statement's knobs get other names.
+fn with_every_tile(generator: &CpuGenerator, tuned: &Config) -> Config {
+    let mut config = tuned.clone();
+    for group in &generator.analysis.groups {
+        for index in &group.indices {
+            let ending = format!("_{index}");
+            let is_alike = |knob: &String| knob.starts_with("tile") && knob.ends_with(&ending);
+            let alike = tuned.0.iter().find(|(knob, _)| is_alike(knob));
+            let size = alike.map_or(Value::Int(USUAL_TILE), |(_, size)| size.clone());
+            config
+                .0
+                .entry(group.knob(Kind::Tile, index))
+                .or_insert(size);
         }
-        config
     }
+    config
+}
 
-    fn leave_unfused(&self, number: usize, config: &mut Config) {
-        if let Some(value) = config.0.get_mut(&self.fuse_knobs[number]) {
-            *value = self
-                .spelling(number, self.analysis.unfused.fusion[number])
-                .into();
-        }
+fn leave_unfused(generator: &CpuGenerator, number: usize, config: &mut Config) {
+    if let Some(value) = config.0.get_mut(&generator.fuse_knobs[number]) {
+        *value = generator
+            .spelling(number, generator.analysis.unfused.fusion[number])
+            .into();
     }
 }

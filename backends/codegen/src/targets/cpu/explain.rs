@@ -1,215 +1,212 @@
 //! A configuration in the user's terms.
 
-use spaces::program::{Role, Source};
+use spaces::program::{Program, Role, Source};
 
 use super::CpuGenerator;
+use super::cost::CostModel;
 use super::schedule::{Pack, Schedule};
 use crate::expr::cells;
 use crate::graph::{Body, Nest, Stage};
 
-impl CpuGenerator {
-    pub(super) fn describe(&self, schedule: &Schedule) -> String {
-        let mut lines = Vec::new();
-        let graph = schedule.graph();
-        for (place, (nest, depth, steps)) in self.runs_of_nests(schedule).enumerate() {
-            let when = match self.analysis.pipeline.program.steps {
-                Some(_) if place < graph.prologue.len() => {
-                    ", once before the first step".to_owned()
-                }
-                Some(_) if depth > 1 => format!(", {depth} steps in each pass"),
-                Some(_) => ", at every step".to_owned(),
-                None => String::new(),
-            };
-            lines.push(format!("Loop nest {}{when}", place + 1));
-            lines.extend(
-                self.describe_nest(schedule, nest, depth, steps)
-                    .into_iter()
-                    .map(|line| format!("  {line}")),
-            );
-        }
-        lines.push("What lives where".to_owned());
+pub(super) fn describe(generator: &CpuGenerator, schedule: &Schedule) -> String {
+    let (model, program) = (generator.model(), &generator.analysis.pipeline.program);
+    let mut lines = Vec::new();
+    let graph = schedule.graph();
+    for (place, (nest, depth, steps)) in model.runs_of_nests(schedule).enumerate() {
+        let when = match program.steps {
+            Some(_) if place < graph.prologue.len() => ", once before the first step".to_owned(),
+            Some(_) if depth > 1 => format!(", {depth} steps in each pass"),
+            Some(_) => ", at every step".to_owned(),
+            None => String::new(),
+        };
+        lines.push(format!("Loop nest {}{when}", place + 1));
         lines.extend(
-            self.describe_storage(schedule)
+            describe_nest(&model, schedule, nest, depth, steps)
                 .into_iter()
                 .map(|line| format!("  {line}")),
         );
-        let (total, plain) = (self.cost(schedule), self.cost(&self.plain_schedule()));
-        lines.push("Estimated for one run, by a model and not by measurement".to_owned());
-        lines.push(format!(
-            "  bytes moved through memory: {} (the plain loops: {})",
-            bytes(total.memory_bytes),
-            bytes(plain.memory_bytes)
-        ));
-        let least = self
-            .cost(&Schedule::plain(self, self.least_fused.clone()))
-            .operations;
-        lines.push(format!(
-            "  work: {:.2} times that of computing every value once",
-            total.operations / least.max(1.0)
-        ));
-        lines.join("\n") + "\n"
     }
+    lines.push("What lives where".to_owned());
+    lines.extend(
+        describe_storage(program, schedule)
+            .into_iter()
+            .map(|line| format!("  {line}")),
+    );
+    let (total, plain) = (
+        model.cost(schedule),
+        model.cost(&generator.plain_schedule()),
+    );
+    lines.push("Estimated for one run, by a model and not by measurement".to_owned());
+    lines.push(format!(
+        "  bytes moved through memory: {} (the plain loops: {})",
+        bytes(total.memory_bytes),
+        bytes(plain.memory_bytes)
+    ));
+    let least = model
+        .cost(&Schedule::plain(generator, generator.least_fused.clone()))
+        .operations;
+    lines.push(format!(
+        "  work: {:.2} times that of computing every value once",
+        total.operations / least.max(1.0)
+    ));
+    lines.join("\n") + "\n"
+}
 
-    fn describe_nest(
-        &self,
-        schedule: &Schedule,
-        nest: &Nest,
-        depth: i64,
-        steps: f64,
-    ) -> Vec<String> {
-        let tiles = schedule.tiles(nest, depth);
-        let indices = &nest.stages[nest.stages.len() - 1].body.indices;
-        let mut lines = Vec::new();
-        for axis in tiles
-            .order
-            .iter()
-            .filter(|axis| tiles.axes[**axis].count > 1)
-        {
-            let tile = &tiles.axes[*axis];
-            let skew = if tile.trail > 0 {
-                format!(", skewed by up to {}", tile.trail)
-            } else {
-                String::new()
-            };
-            lines.push(format!(
-                "for each of {} tiles of {} along {}{skew}",
-                tile.count, tile.size, indices[*axis]
-            ));
-        }
-        let sharing = if tiles.is_pipelined() {
-            "take columns of tiles, each trailing the one before"
+fn describe_nest(
+    model: &CostModel,
+    schedule: &Schedule,
+    nest: &Nest,
+    depth: i64,
+    steps: f64,
+) -> Vec<String> {
+    let tiles = schedule.tiles(nest, depth);
+    let indices = &nest.stages[nest.stages.len() - 1].body.indices;
+    let mut lines = Vec::new();
+    for axis in tiles
+        .order
+        .iter()
+        .filter(|axis| tiles.axes[**axis].count > 1)
+    {
+        let tile = &tiles.axes[*axis];
+        let skew = if tile.trail > 0 {
+            format!(", skewed by up to {}", tile.trail)
         } else {
-            "take independent tiles"
-        };
-        lines.push(format!("{} thread(s) {sharing}", schedule.threads));
-        let lengths: Vec<i64> = tiles.axes.iter().map(|axis| axis.size).collect();
-        for stage in &nest.stages {
-            lines.extend(self.describe_stage(schedule, stage, &lengths));
-        }
-        let estimate = self.cost_of_nest(schedule, nest, depth, steps);
-        let repeated = estimate.operations / estimate.useful_operations.max(1.0) - 1.0;
-        lines.push(format!(
-            "each thread works in about {}; overlapping tiles repeat {:.0}% of the work",
-            bytes(estimate.working_set),
-            100.0 * repeated.max(0.0)
-        ));
-        lines
-    }
-
-    fn describe_stage(&self, schedule: &Schedule, stage: &Stage, lengths: &[i64]) -> Vec<String> {
-        let strip = schedule.strip(stage, lengths);
-        let mut lines = Vec::new();
-        for local in &stage.locals {
-            let shape: Vec<i64> = local
-                .reach
-                .iter()
-                .map(|reach| reach.length(lengths))
-                .collect();
-            let place = match strip.zip(local.history) {
-                Some((rows, history)) => {
-                    format!("sliding {rows} row(s) at a time and keeping {history} more")
-                }
-                None => "for the whole tile".to_owned(),
-            };
-            lines.push(format!(
-                "compute {} over {}, {place}{}",
-                local.body.name,
-                product(&shape),
-                self.describe_loops(schedule, &local.body)
-            ));
-        }
-        let outputs: Vec<&str> = stage
-            .body
-            .outputs
-            .iter()
-            .map(|output| schedule.graph().buffers[output.target].name.as_str())
-            .collect();
-        let when = if stage.last_step_only {
-            " at the last step only"
-        } else {
-            ""
-        };
-        lines.push(format!(
-            "compute {}{when}{}",
-            outputs.join(" and "),
-            self.describe_loops(schedule, &stage.body)
-        ));
-        lines
-    }
-
-    fn describe_loops(&self, schedule: &Schedule, body: &Body) -> String {
-        let (tiling, terms) = (
-            schedule.tiling(body),
-            schedule.fusion_plan.profile(body).terms,
-        );
-        let mut parts = Vec::new();
-        if tiling.block.iter().any(|copies| *copies > 1) {
-            parts.push(format!("register blocks of {}", product(&tiling.block)));
-        }
-        if !tiling.scalar {
-            let along = if tiling.along_reduction && terms > 1.0 {
-                "of terms"
-            } else {
-                "of cells"
-            };
-            parts.push(format!("{}-bit vectors {along}", 8 * schedule.vector_bytes));
-        }
-        if terms > 1.0 && (tiling.chunk as f64) < terms {
-            parts.push(format!("{} terms at a time", tiling.chunk));
-        }
-        if terms > 1.0 && tiling.pack != Pack::None {
-            parts.push("shared operands packed".to_owned());
-        }
-        if parts.is_empty() {
             String::new()
-        } else {
-            format!(": {}", parts.join(", "))
-        }
+        };
+        lines.push(format!(
+            "for each of {} tiles of {} along {}{skew}",
+            tile.count, tile.size, indices[*axis]
+        ));
     }
+    let sharing = if tiles.is_pipelined() {
+        "take columns of tiles, each trailing the one before"
+    } else {
+        "take independent tiles"
+    };
+    lines.push(format!("{} thread(s) {sharing}", schedule.threads));
+    let lengths: Vec<i64> = tiles.axes.iter().map(|axis| axis.size).collect();
+    for stage in &nest.stages {
+        lines.extend(describe_stage(schedule, stage, &lengths));
+    }
+    let estimate = model.cost_of_nest(schedule, nest, depth, steps);
+    let repeated = estimate.operations / estimate.useful_operations.max(1.0) - 1.0;
+    lines.push(format!(
+        "each thread works in about {}; overlapping tiles repeat {:.0}% of the work",
+        bytes(estimate.working_set),
+        100.0 * repeated.max(0.0)
+    ));
+    lines
+}
 
-    fn describe_storage(&self, schedule: &Schedule) -> Vec<String> {
-        let graph = schedule.graph();
-        let mut lines = Vec::new();
-        let (arrays, padded) = (
-            &self.analysis.pipeline.program.arrays,
-            schedule.padded_fields(),
-        );
-        for (place, (array, slots)) in arrays.iter().zip(&graph.storage.slots).enumerate() {
-            if let Role::Field { levels } = array.role {
-                let size =
-                    bytes((array.shape.iter().product::<usize>() * array.element.bytes()) as f64);
-                let place = if padded.contains(&place) {
-                    format!(
-                        "{slots} padded level(s) of about {size}, copied in by the first pass and out by the last"
-                    )
-                } else if *slots > levels {
-                    format!("the caller's array and a spare level of {size}, in turn")
-                } else {
-                    "updated in place".to_owned()
-                };
-                lines.push(format!("{}: {place}", array.name));
+fn describe_stage(schedule: &Schedule, stage: &Stage, lengths: &[i64]) -> Vec<String> {
+    let strip = schedule.strip(stage, lengths);
+    let mut lines = Vec::new();
+    for local in &stage.locals {
+        let shape: Vec<i64> = local
+            .reach
+            .iter()
+            .map(|reach| reach.length(lengths))
+            .collect();
+        let place = match strip.zip(local.history) {
+            Some((rows, history)) => {
+                format!("sliding {rows} row(s) at a time and keeping {history} more")
             }
-        }
-        for (number, temporary) in graph.buffers.temporaries() {
-            let size = bytes(cells(&temporary.cells) * temporary.element.bytes() as f64);
-            let place = match graph.storage.homes.get(&number) {
-                Some(block) => format!("stored whole, {size} in buffer {}", block + 1),
-                None => "in each thread's scratch".to_owned(),
-            };
-            lines.push(format!("{}: {place}", temporary.name));
-        }
-        let statements = self.analysis.pipeline.program.statements.iter().enumerate();
-        let inlined = statements.filter(|(number, statement)| {
-            statement.array.is_none() && graph.buffers.get(Source::Temporary(*number)).is_none()
-        });
-        lines.extend(
-            inlined.map(|(_, statement)| format!("{}: inlined, in registers", statement.name)),
-        );
-        if lines.is_empty() {
-            lines.push("everything is in the caller's arrays".to_owned());
-        }
-        lines
+            None => "for the whole tile".to_owned(),
+        };
+        lines.push(format!(
+            "compute {} over {}, {place}{}",
+            local.body.name,
+            product(&shape),
+            describe_loops(schedule, &local.body)
+        ));
     }
+    let outputs: Vec<&str> = stage
+        .body
+        .outputs
+        .iter()
+        .map(|output| schedule.graph().buffers[output.target].name.as_str())
+        .collect();
+    let when = if stage.last_step_only {
+        " at the last step only"
+    } else {
+        ""
+    };
+    lines.push(format!(
+        "compute {}{when}{}",
+        outputs.join(" and "),
+        describe_loops(schedule, &stage.body)
+    ));
+    lines
+}
+
+fn describe_loops(schedule: &Schedule, body: &Body) -> String {
+    let (tiling, terms) = (
+        schedule.tiling(body),
+        schedule.fusion_plan.profile(body).terms,
+    );
+    let mut parts = Vec::new();
+    if tiling.block.iter().any(|copies| *copies > 1) {
+        parts.push(format!("register blocks of {}", product(&tiling.block)));
+    }
+    if !tiling.scalar {
+        let along = if tiling.along_reduction && terms > 1.0 {
+            "of terms"
+        } else {
+            "of cells"
+        };
+        parts.push(format!("{}-bit vectors {along}", 8 * schedule.vector_bytes));
+    }
+    if terms > 1.0 && (tiling.chunk as f64) < terms {
+        parts.push(format!("{} terms at a time", tiling.chunk));
+    }
+    if terms > 1.0 && tiling.pack != Pack::None {
+        parts.push("shared operands packed".to_owned());
+    }
+    if parts.is_empty() {
+        String::new()
+    } else {
+        format!(": {}", parts.join(", "))
+    }
+}
+
+fn describe_storage(program: &Program, schedule: &Schedule) -> Vec<String> {
+    let graph = schedule.graph();
+    let mut lines = Vec::new();
+    let (arrays, padded) = (&program.arrays, schedule.padded_fields());
+    for (place, (array, slots)) in arrays.iter().zip(&graph.storage.slots).enumerate() {
+        if let Role::Field { levels } = array.role {
+            let size =
+                bytes((array.shape.iter().product::<usize>() * array.element.bytes()) as f64);
+            let place = if padded.contains(&place) {
+                format!(
+                    "{slots} padded level(s) of about {size}, copied in by the first pass and out by the last"
+                )
+            } else if *slots > levels {
+                format!("the caller's array and a spare level of {size}, in turn")
+            } else {
+                "updated in place".to_owned()
+            };
+            lines.push(format!("{}: {place}", array.name));
+        }
+    }
+    for (number, temporary) in graph.buffers.temporaries() {
+        let size = bytes(cells(&temporary.cells) * temporary.element.bytes() as f64);
+        let place = match graph.storage.homes.get(&number) {
+            Some(block) => format!("stored whole, {size} in buffer {}", block + 1),
+            None => "in each thread's scratch".to_owned(),
+        };
+        lines.push(format!("{}: {place}", temporary.name));
+    }
+    let statements = program.statements.iter().enumerate();
+    let inlined = statements.filter(|(number, statement)| {
+        statement.array.is_none() && graph.buffers.get(Source::Temporary(*number)).is_none()
+    });
+    lines
+        .extend(inlined.map(|(_, statement)| format!("{}: inlined, in registers", statement.name)));
+    if lines.is_empty() {
+        lines.push("everything is in the caller's arrays".to_owned());
+    }
+    lines
 }
 
 fn product(lengths: &[i64]) -> String {

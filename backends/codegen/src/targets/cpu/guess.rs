@@ -226,7 +226,10 @@ impl CpuGenerator {
     }
 
     fn rate(&self, config: Config) -> Option<Rated> {
-        let seconds = self.cost(&Schedule::read(self, &config).ok()?).seconds;
+        let seconds = self
+            .model()
+            .cost(&Schedule::read(self, &config).ok()?)
+            .seconds;
         Some((seconds, config))
     }
 }

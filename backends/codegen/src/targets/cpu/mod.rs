@@ -23,6 +23,7 @@ use crate::catalogue::{Catalogue, fuse_knob, spell_fusion};
 use crate::graph::{Choices, Fusion, Pipeline};
 use crate::memo::Memo;
 use crate::{Estimate, Generator, Library, Refusal, add_missing};
+use cost::CostModel;
 pub use dynamic::dynamic_kernel;
 use fusion_plan::FusionPlan;
 use schedule::Schedule;
@@ -137,6 +138,14 @@ impl CpuGenerator {
         Schedule::read(self, config)
     }
 
+    fn model(&self) -> CostModel<'_> {
+        CostModel {
+            analysis: &self.analysis,
+            machine: &self.machine,
+            footprint_bytes: self.footprint_bytes,
+        }
+    }
+
     fn plain_choices(&self) -> Choices {
         self.analysis
             .plain_choices(64.max(self.machine.threads as i64))
@@ -186,7 +195,7 @@ impl Generator for CpuGenerator {
     }
 
     fn estimate(&self, config: &Config) -> Option<Estimate> {
-        Some(self.estimate_of(&self.schedule(config).ok()?))
+        Some(self.model().estimate(&self.schedule(config).ok()?))
     }
 
     fn explain(&self, config: &Config) -> Result<String, Refusal> {
@@ -196,7 +205,7 @@ impl Generator for CpuGenerator {
         } else {
             ""
         };
-        Ok(heading.to_owned() + &self.describe(&schedule))
+        Ok(heading.to_owned() + &explain::describe(self, &schedule))
     }
 
     fn generate(&self, config: &Config) -> Result<Library, Refusal> {

@@ -25,7 +25,7 @@ use crate::catalogue::{Catalogue, read_fusion};
 use crate::catalogue::{Kind, time_depth};
 use crate::graph::{Choices, Fusion, Pipeline};
 use crate::memo::Memo;
-use crate::transform::widen_totals;
+use crate::transform::{inline_offset_lists, widen_totals};
 use crate::{Estimate, Generator, Library, Refusal};
 use cost::Cost;
 pub use emit::{SLAVE_FILE, shared_ldm};
@@ -67,7 +67,8 @@ struct Schedule<'a> {
 impl SunwayGenerator {
     /// Fails only for a program that can neither store nor inline one of its temporaries.
     pub fn new(program: &Program) -> Result<Self, Refusal> {
-        let analysis = ProgramAnalysis::new(widen_totals(Pipeline::new(program)));
+        let analysis =
+            ProgramAnalysis::new(inline_offset_lists(widen_totals(Pipeline::new(program))));
         Ok(Self {
             least_work: Tasks::new(&analysis.pipeline, &analysis.unfused)?.work(),
             catalogue: OnceLock::new(),

@@ -178,7 +178,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Whether a subscript is the index of its own axis, plus something that no index changes.
+    /// Whether a subscript is the index of its own axis, plus something that this index does not change.
     fn is_shifted_index(
         &mut self,
         source: Source,
@@ -186,13 +186,12 @@ impl Reader<'_> {
         subscript: Id,
         map: &AffineMap,
     ) -> bool {
-        let has_index = |dag: &Dag, id| dag.vars(id).iter().any(|var| matches!(var, Var::Index(_)));
         if axis >= self.body.rank() || !map.is_along(axis) {
             return false;
         }
         let index = self.dag.var(Var::Index(axis));
         let offset = self.dag.binary(BinaryOp::Sub, subscript, index);
-        !has_index(self.dag, offset) && !matches!(source, Source::Table(_))
+        !self.dag.depends(offset, Var::Index(axis)) && !matches!(source, Source::Table(_))
     }
 }
 

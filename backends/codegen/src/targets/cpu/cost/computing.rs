@@ -1,10 +1,10 @@
 //! The cycles that a core spends on one box, if its data is at hand.
 
 use super::CYCLES_PER_BOX;
+use super::CostModel;
 use crate::analysis::Work;
 use crate::expr::cells;
 use crate::graph::{Body, Stage};
-use crate::targets::cpu::CpuGenerator;
 use crate::targets::cpu::fusion_plan::Profile;
 use crate::targets::cpu::schedule::{Pack, Schedule, Tiling};
 
@@ -28,7 +28,7 @@ pub(super) struct BoxCost {
     pub scratch_traffic: f64,
 }
 
-impl CpuGenerator {
+impl CostModel<'_> {
     pub(super) fn stage_cost(
         &self,
         schedule: &Schedule,

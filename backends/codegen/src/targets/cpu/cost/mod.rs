@@ -3,8 +3,10 @@
 mod computing;
 mod traffic;
 
+use super::Machine;
 use super::schedule::{Schedule, Tiles};
-use super::{CpuGenerator, Estimate};
+use crate::Estimate;
+use crate::analysis::ProgramAnalysis;
 use crate::expr::cells;
 use crate::graph::Nest;
 use computing::BoxCost;
@@ -37,7 +39,15 @@ pub struct Cost {
     pub busy_threads: f64,
 }
 
-impl CpuGenerator {
+/// Of one program on one machine.
+pub struct CostModel<'a> {
+    pub analysis: &'a ProgramAnalysis,
+    pub machine: &'a Machine,
+    /// Of the caller's arrays.
+    pub footprint_bytes: f64,
+}
+
+impl CostModel<'_> {
     pub(super) fn cost(&self, schedule: &Schedule) -> Cost {
         let mut total = Cost {
             busy_threads: f64::MAX,
@@ -61,7 +71,7 @@ impl CpuGenerator {
         total
     }
 
-    pub(super) fn estimate_of(&self, schedule: &Schedule) -> Estimate {
+    pub(super) fn estimate(&self, schedule: &Schedule) -> Estimate {
         let estimate = self.cost(schedule);
         let crowding = estimate.working_set / self.machine.l2_bytes as f64;
         let features = vec![

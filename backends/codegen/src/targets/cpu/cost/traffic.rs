@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use spaces::program::Source;
 
+use super::CostModel;
 use crate::expr::{Span, cells};
 use crate::graph::Nest;
-use crate::targets::cpu::CpuGenerator;
 use crate::targets::cpu::schedule::{Schedule, Tiles};
 
 /// Planes a multiple of this apart crowd into a few sets of the second-level cache.
@@ -28,7 +28,7 @@ pub(super) struct Traffic {
     pub crowding: f64,
 }
 
-impl CpuGenerator {
+impl CostModel<'_> {
     pub(super) fn traffic(&self, schedule: &Schedule, nest: &Nest, tiles: &Tiles) -> Traffic {
         let graph = schedule.graph();
         // Buffers by their memory, with how far around the cell they are read and whether they are written.

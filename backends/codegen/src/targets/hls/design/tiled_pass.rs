@@ -79,7 +79,7 @@ impl Builder<'_> {
             else {
                 unreachable!("a pass has stages of one form");
             };
-            let tilings = self.tilings(stage, tiled, factors)?;
+            let tilings = super::tiling::tilings(self, stage, tiled, factors)?;
             let reads = |reader: usize, writer: usize| {
                 let sources = &self.fusion_plan.stages[reader].sources;
                 sources

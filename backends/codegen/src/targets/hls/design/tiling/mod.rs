@@ -78,101 +78,99 @@ impl Cut {
     }
 }
 
-impl Builder<'_> {
-    /// One for each copy, without its buffers.
-    pub(super) fn tilings(
-        &self,
-        stage: &Stage,
-        tiled: &Tiled,
-        factors: &Factors,
-    ) -> Result<Vec<Tiling>, Refusal> {
-        let (rank, context) = (stage.rank(), &self.fusion_plan.context);
-        let widest = stage
-            .outputs
-            .iter()
-            .map(|output| bits(context.element(output.target), 1) as i64)
-            .max();
-        let mut word = (self.schedule.burst_bits / widest.unwrap_or(8))
-            .clamp(1, power_above(stage.domain[rank - 1].len()));
-        if tiled.totals.is_empty() {
-            word = word.min(1 << factors.unrolls[rank - 1].ilog2());
-        }
-        let mut cuts = Vec::new();
-        for (variable, (_, span)) in tiled.variables.iter().enumerate() {
-            let is_last = variable == rank - 1;
-            let unroll = match tiled.totals.is_empty() {
-                true => {
-                    if is_last {
-                        word
-                    } else {
-                        1
-                    }
+/// One for each copy, without its buffers.
+pub(super) fn tilings(
+    builder: &Builder,
+    stage: &Stage,
+    tiled: &Tiled,
+    factors: &Factors,
+) -> Result<Vec<Tiling>, Refusal> {
+    let (rank, context) = (stage.rank(), &builder.fusion_plan.context);
+    let widest = stage
+        .outputs
+        .iter()
+        .map(|output| bits(context.element(output.target), 1) as i64)
+        .max();
+    let mut word = (builder.schedule.burst_bits / widest.unwrap_or(8))
+        .clamp(1, power_above(stage.domain[rank - 1].len()));
+    if tiled.totals.is_empty() {
+        word = word.min(1 << factors.unrolls[rank - 1].ilog2());
+    }
+    let mut cuts = Vec::new();
+    for (variable, (_, span)) in tiled.variables.iter().enumerate() {
+        let is_last = variable == rank - 1;
+        let unroll = match tiled.totals.is_empty() {
+            true => {
+                if is_last {
+                    word
+                } else {
+                    1
                 }
-                false => factors.unrolls[variable].min(span.len()),
-            };
-            let longest = round_up(span.len(), if is_last { lcm(unroll, word) } else { unroll });
-            let wanted = if variable > rank {
-                longest
-            } else {
-                factors.tiles[variable]
-            };
-            let tile = round_up(wanted, unroll).min(longest);
-            word = if is_last { gcd(word, tile) } else { word };
-            let first = round_down(span.lo, if is_last { word } else { 1 });
-            cuts.push(Cut {
-                first,
-                tile,
-                trips: round_up(span.hi + 1 - first, tile) / tile,
-                unroll,
-            });
-        }
-        let lanes = cuts
-            .iter()
-            .fold(1i64, |lanes, cut| lanes.saturating_mul(cut.unroll));
-        if lanes > MOST_LANES {
-            return Err(refusal!(
-                "`{}` is unrolled {lanes} times, and Vitis copes with {MOST_LANES}",
-                stage.name
-            ));
-        }
-        let shared = factors
+            }
+            false => factors.unrolls[variable].min(span.len()),
+        };
+        let longest = round_up(span.len(), if is_last { lcm(unroll, word) } else { unroll });
+        let wanted = if variable > rank {
+            longest
+        } else {
+            factors.tiles[variable]
+        };
+        let tile = round_up(wanted, unroll).min(longest);
+        word = if is_last { gcd(word, tile) } else { word };
+        let first = round_down(span.lo, if is_last { word } else { 1 });
+        cuts.push(Cut {
+            first,
+            tile,
+            trips: round_up(span.hi + 1 - first, tile) / tile,
+            unroll,
+        });
+    }
+    let lanes = cuts
+        .iter()
+        .fold(1i64, |lanes, cut| lanes.saturating_mul(cut.unroll));
+    if lanes > MOST_LANES {
+        return Err(refusal!(
+            "`{}` is unrolled {lanes} times, and Vitis copes with {MOST_LANES}",
+            stage.name
+        ));
+    }
+    let shared = factors
+        .order
+        .iter()
+        .copied()
+        .find(|index| cuts[*index].trips > 1)
+        .unwrap_or(0);
+    let whole = cuts[shared];
+    let each = round_up(whole.trips, factors.copies) / factors.copies;
+    let copy = |number: i64| {
+        cuts[shared] = Cut {
+            first: whole.first + number * each * whole.tile,
+            trips: each,
+            ..whole
+        };
+        let mut loops: Vec<usize> = factors
             .order
             .iter()
             .copied()
-            .find(|index| cuts[*index].trips > 1)
-            .unwrap_or(0);
-        let whole = cuts[shared];
-        let each = round_up(whole.trips, factors.copies) / factors.copies;
-        let copy = |number: i64| {
-            cuts[shared] = Cut {
-                first: whole.first + number * each * whole.tile,
-                trips: each,
-                ..whole
-            };
-            let mut loops: Vec<usize> = factors
-                .order
-                .iter()
-                .copied()
-                .filter(|index| cuts[*index].trips > 1)
-                .collect();
-            let outer = loops.len();
-            loops.extend(cuts.get(rank).filter(|cut| cut.trips > 1).map(|_| rank));
-            let mut tiling = Tiling {
-                cuts: cuts.clone(),
-                loops,
-                outer,
-                word,
-                ways: 1,
-                depth: self.schedule.buffers,
-                buffers: Vec::new(),
-                rank,
-            };
-            let wanted = (recurrence(tiled, self.target) / tiling.points() as f64).ceil() as i64;
-            tiling.ways = power_above(wanted).min(1 << tiling.steps().ilog2());
-            tiling
+            .filter(|index| cuts[*index].trips > 1)
+            .collect();
+        let outer = loops.len();
+        loops.extend(cuts.get(rank).filter(|cut| cut.trips > 1).map(|_| rank));
+        let mut tiling = Tiling {
+            cuts: cuts.clone(),
+            loops,
+            outer,
+            word,
+            ways: 1,
+            depth: builder.schedule.buffers,
+            buffers: Vec::new(),
+            rank,
         };
-        Ok((0..round_up(whole.trips, each) / each).map(copy).collect())
-    }
+        let wanted = (recurrence(tiled, builder.target) / tiling.points() as f64).ceil() as i64;
+        tiling.ways = power_above(wanted).min(1 << tiling.steps().ilog2());
+        tiling
+    };
+    Ok((0..round_up(whole.trips, each) / each).map(copy).collect())
 }
 
 impl Tiling {

@@ -131,105 +131,100 @@ impl Line {
     }
 }
 
-impl Builder<'_> {
-    /// Around every cell that is computed or read.
-    pub(super) fn grid(&self, instances: &[Instance]) -> Result<Grid, Refusal> {
-        let context = &self.fusion_plan.context;
-        let mut around = instances[0].stage.domain.clone();
-        let mut widest = 1;
-        for Instance { stage, window, .. } in instances.iter().filter(|instance| instance.step == 0)
-        {
-            around = hull(&around, &stage.domain);
-            for input in window.inputs.iter().filter(|input| input.view.is_some()) {
-                for (follow, exists) in input.view.iter().flatten().zip(context.cells(input.source))
-                {
-                    if let Subscript::Axis(axis) = *follow {
-                        let read = stage.domain[axis].plus(input.offsets(axis));
-                        let ends = [read.lo, read.hi].map(|end| end.clamp(exists.lo, exists.hi));
-                        around[axis] = around[axis].hull(Span::new(ends[0], ends[1]));
-                    }
+/// Around every cell that is computed or read.
+pub(super) fn grid(builder: &Builder, instances: &[Instance]) -> Result<Grid, Refusal> {
+    let context = &builder.fusion_plan.context;
+    let mut around = instances[0].stage.domain.clone();
+    let mut widest = 1;
+    for Instance { stage, window, .. } in instances.iter().filter(|instance| instance.step == 0) {
+        around = hull(&around, &stage.domain);
+        for input in window.inputs.iter().filter(|input| input.view.is_some()) {
+            for (follow, exists) in input.view.iter().flatten().zip(context.cells(input.source)) {
+                if let Subscript::Axis(axis) = *follow {
+                    let read = stage.domain[axis].plus(input.offsets(axis));
+                    let ends = [read.lo, read.hi].map(|end| end.clamp(exists.lo, exists.hi));
+                    around[axis] = around[axis].hull(Span::new(ends[0], ends[1]));
                 }
-                widest = widest.max(context.element(input.source).bytes());
             }
-            widest = window.outlets.iter().fold(widest, |widest, outlet| {
-                widest.max(context.element(outlet.target).bytes())
-            });
+            widest = widest.max(context.element(input.source).bytes());
         }
-        let wraps = instances.iter().any(|instance| instance.window.wraps_rows);
-        if wraps {
-            around[0] = around[0].hull(self.periodic_rows(instances)?);
-        }
-        let row = around.last_mut().expect("a stage has an axis");
-        let lanes = self
-            .schedule
-            .lanes
-            .min(WIDEST_WORD_BITS / (8 * widest as i64))
-            .min(power_above(row.len()));
-        *row = Span::new(round_down(row.lo, lanes), round_up(row.hi + 1, lanes) - 1);
-        Ok(Grid {
-            cells: around,
-            wraps,
-            lanes,
-        })
+        widest = window.outlets.iter().fold(widest, |widest, outlet| {
+            widest.max(context.element(outlet.target).bytes())
+        });
     }
+    let wraps = instances.iter().any(|instance| instance.window.wraps_rows);
+    if wraps {
+        around[0] = around[0].hull(periodic_rows(builder, instances)?);
+    }
+    let row = around.last_mut().expect("a stage has an axis");
+    let lanes = builder
+        .schedule
+        .lanes
+        .min(WIDEST_WORD_BITS / (8 * widest as i64))
+        .min(power_above(row.len()));
+    *row = Span::new(round_down(row.lo, lanes), round_up(row.hi + 1, lanes) - 1);
+    Ok(Grid {
+        cells: around,
+        wraps,
+        lanes,
+    })
+}
 
-    /// On a torus, the first row needs the last, which a stream has not brought yet. So the grid
-    /// runs on past both ends, and the rows there are computed a second time.
-    fn periodic_rows(&self, instances: &[Instance]) -> Result<Span, Refusal> {
-        let context = &self.fusion_plan.context;
-        let mut needed: Vec<Span> = instances
-            .iter()
-            .map(|instance| instance.stage.domain[0])
-            .collect();
-        let (mut rows, mut repeats, mut period) = (needed[0], vec![false; instances.len()], None);
-        for (
-            number,
-            Instance {
-                stage,
-                window,
-                producers,
-                ..
-            },
-        ) in instances.iter().enumerate().rev()
-        {
-            let repeated = repeats[number] || !stage.domain[0].covers(needed[number]);
-            let mut has_period = |source: Source, axis: usize| {
-                let extent = context.cells(source)[axis].len();
-                context.role(source).is_some() && *period.get_or_insert(extent) == extent
+/// On a torus, the first row needs the last, which a stream has not brought yet. So the grid
+/// runs on past both ends, and the rows there are computed a second time.
+fn periodic_rows(builder: &Builder, instances: &[Instance]) -> Result<Span, Refusal> {
+    let context = &builder.fusion_plan.context;
+    let mut needed: Vec<Span> = instances
+        .iter()
+        .map(|instance| instance.stage.domain[0])
+        .collect();
+    let (mut rows, mut repeats, mut period) = (needed[0], vec![false; instances.len()], None);
+    for (
+        number,
+        Instance {
+            stage,
+            window,
+            producers,
+            ..
+        },
+    ) in instances.iter().enumerate().rev()
+    {
+        let repeated = repeats[number] || !stage.domain[0].covers(needed[number]);
+        let mut has_period = |source: Source, axis: usize| {
+            let extent = context.cells(source)[axis].len();
+            context.role(source).is_some() && *period.get_or_insert(extent) == extent
+        };
+        let mut can_repeat = !repeated
+            || window.outlets.iter().all(|outlet| {
+                !context.graph.dag.depends(outlet.value, Var::Index(0))
+                    && (context.role(outlet.target).is_none() || has_period(outlet.target, 0))
+            });
+        for (input, producer) in window.inputs.iter().zip(producers) {
+            let Some(axis) = input
+                .view
+                .iter()
+                .flatten()
+                .position(|follow| *follow == Subscript::Axis(0))
+            else {
+                continue;
             };
-            let mut can_repeat = !repeated
-                || window.outlets.iter().all(|outlet| {
-                    !context.graph.dag.depends(outlet.value, Var::Index(0))
-                        && (context.role(outlet.target).is_none() || has_period(outlet.target, 0))
-                });
-            for (input, producer) in window.inputs.iter().zip(producers) {
-                let Some(axis) = input
-                    .view
-                    .iter()
-                    .flatten()
-                    .position(|follow| *follow == Subscript::Axis(0))
-                else {
-                    continue;
-                };
-                let read = needed[number].plus(input.offsets(0));
-                rows = rows.hull(read).hull(needed[number]);
-                let is_temporary = context.role(input.source).is_none();
-                if let Some((producer, _)) = *producer {
-                    needed[producer] = needed[producer].hull(read);
-                    repeats[producer] |= repeated && is_temporary;
-                }
-                can_repeat &= !repeated
-                    || is_temporary && producer.is_some()
-                    || has_period(input.source, axis);
+            let read = needed[number].plus(input.offsets(0));
+            rows = rows.hull(read).hull(needed[number]);
+            let is_temporary = context.role(input.source).is_none();
+            if let Some((producer, _)) = *producer {
+                needed[producer] = needed[producer].hull(read);
+                repeats[producer] |= repeated && is_temporary;
             }
-            if !can_repeat {
-                return Err(refusal!(
-                    "`{}` cannot stream to its readers under periodic boundaries, since its rows past the edge are not \
-                     those of the other end: store it, with `time_depth` 1",
-                    stage.name
-                ));
-            }
+            can_repeat &=
+                !repeated || is_temporary && producer.is_some() || has_period(input.source, axis);
         }
-        Ok(rows)
+        if !can_repeat {
+            return Err(refusal!(
+                "`{}` cannot stream to its readers under periodic boundaries, since its rows past the edge are not \
+                     those of the other end: store it, with `time_depth` 1",
+                stage.name
+            ));
+        }
     }
+    Ok(rows)
 }

@@ -76,7 +76,7 @@ impl<'a> Builder<'a> {
             self.schedule.time_depth
         };
         let instances = instances(self.fusion_plan, group, depth);
-        let grid = self.grid(&instances)?;
+        let grid = grid::grid(self, &instances)?;
         let mut tails = BTreeMap::new();
         let (mut end, mut interval) = (0, 1);
         for instance in &instances {
