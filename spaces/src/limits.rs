@@ -20,6 +20,8 @@ pub const RANK: usize = 16;
 pub const LEVELS: usize = 64;
 /// An extent, a step count or a reduction's bound, so that each fits an `i32`.
 pub const EXTENT: i64 = i32::MAX as i64;
+/// How far from 0 data can take a subscript of a temporary.
+pub const FARTHEST_READ: i64 = 1 << 30;
 /// The steps that a kernel which uses `t` may take, over all its runs.
 pub const STEPS: u64 = i32::MAX as u64 / 2;
 /// A size or an extent that is left to run time. Sums of a few still fit an `i32`.

@@ -91,7 +91,7 @@ fn refusals_say_why() {
         let why = refusal(2, "cg", "");
         assert!(
             why.contains("halos cannot serve")
-                && why.contains("`rr` does not read `r` at a constant offset"),
+                && why.contains("`rr` does not read `r` at a bounded offset"),
             "{why}"
         );
         let why = refusal(7, "star2d", "N = 9");

@@ -194,6 +194,9 @@ impl Author<'_> {
             format!("{index} + d[{given} % 3]"),
             format!("{given} % 11 - 1"),
             format!("min({index} + 1, 6)"),
+            format!("{index} - {given}"),
+            given.clone(),
+            format!("({given} - 1) * 700000001"),
         ])
     }
 

@@ -125,6 +125,23 @@ fn on_emulated_neon() {
 }
 
 #[test]
+fn no_loop_is_dropped_by_the_compiler() {
+    let problem = Problem::new(parse(include_str!("null-base.toml")).unwrap(), NATIVE);
+    let mut config = problem.generator.guesses()[0].clone();
+    let given = r#"{
+        "fuse_p00": "inline", "fuse_p01": "tile", "fuse_p20": "tile", "fuse_p21": "inline", "fuse_p22": "inline",
+        "fuse_u1": "cell", "fuse_u2": "separate", "hoist": false, "slide": 4, "tile_i": 7, "tile_j": 7,
+        "time_depth": 1, "unroll_i": 1, "unroll_j": 1, "vector_bits": 0
+    }"#;
+    config
+        .0
+        .extend(serde_json::from_str::<Config>(given).unwrap().0);
+    problem
+        .verify(&problem.generator.generate(&config).unwrap(), 0, 1)
+        .unwrap();
+}
+
+#[test]
 fn bundled_examples() {
     for (name, text) in spaces::examples() {
         let file = SpaceFile::parse(name.as_ref(), text, &[] as &[Override]).unwrap();

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::audit::{Claim, Site};
 use super::interval::Interval;
-use super::region::{Frame, Linear, Ranges};
+use super::region::{Frame, Linear, Ranges, Region};
 use super::typing::{self, integer};
 use super::{Draft, names_any};
 use crate::error::{Result, Span};
@@ -306,6 +306,37 @@ impl<'a> Lowering<'a> {
         if let Some(constant) = sum.as_constant() {
             return constant;
         }
+        let (ranges, region) = self.ranges();
+        let frames = Vec::from_iter(self.frames.iter().map(Rc::as_ref));
+        ranges
+            .enter(&frames, region)
+            .map_or(0, |region| ranges.least(sum, &frames, &region))
+    }
+
+    /// A subscript of a temporary, which becomes its 32-bit index, held within [`limits::FARTHEST_READ`] if data could
+    /// take it further. That is far outside every array, or else nothing is done and the read is refused later.
+    pub fn saturated(&self, subscript: Expr) -> Result<Expr> {
+        let farthest = limits::FARTHEST_READ;
+        let mut extents = self.draft.arrays.iter().flat_map(|array| &array.shape);
+        if !subscript.reads_data() || extents.any(|extent| *extent as i64 > farthest / 2) {
+            return Ok(subscript);
+        }
+        // Only the data's part counts. Where a temporary's own indices lie is not known yet.
+        let (ranges, mut region) = self.ranges();
+        for variable in subscript.variables() {
+            if let Var::Index(_) | Var::Reduction(_) | Var::Step = variable {
+                region[variable] = Interval::point(1);
+            }
+        }
+        if ranges.of(&subscript, &region).absolute().high <= farthest.into() {
+            return Ok(subscript);
+        }
+        let raised = typing::binary(BinaryOp::Max, subscript, integer(-farthest))?;
+        typing::binary(BinaryOp::Min, raised, integer(farthest))
+    }
+
+    /// What is known so far, and the cells of the statement at hand.
+    fn ranges(&self) -> (Ranges<'_>, Region) {
         let program = &*self.program;
         let assignment = &self.draft.assignments[program.statements.len()];
         let indices = assignment.indices.iter().filter(|index| index.text != "t");
@@ -318,10 +349,8 @@ impl<'a> Lowering<'a> {
         };
         let any_size = Interval::new(1, limits::DYNAMIC_SIZE);
         let ranges = Ranges::at_sizes(program, vec![any_size; self.draft.unknowns.sizes.len()]);
-        let frames = Vec::from_iter(self.frames.iter().map(Rc::as_ref));
-        ranges
-            .enter(&frames, ranges.region(&statement, limits::STEPS))
-            .map_or(0, |region| ranges.least(sum, &frames, &region))
+        let region = ranges.region(&statement, limits::STEPS);
+        (ranges, region)
     }
 
     fn comparisons(&mut self, first: &'a Node, links: &'a [(Comparison, Node)]) -> Result<Expr> {

@@ -54,10 +54,9 @@ pub fn check(mut draft: Draft) -> Result<(Program, Vec<Error>)> {
     program.step_limit = rows.chain(audit::audit(program, sites)?).min();
     if let Some(number) = widths::temporary_out_of_reach(program, sites) {
         let target = &draft.assignments[number].target;
-        let message = format!("`{}` is read at subscripts beyond 2^31", target.text);
-        return Err(
-            Error::at(&target.span, message).with_help("write its formula where it is read")
-        );
+        let message = format!("`{}` may be read at subscripts beyond 2^31", target.text);
+        return Err(Error::at(&target.span, message)
+            .with_help("bound them with `min` and `max`, or write its formula where it is read"));
     }
     if let Some(number) = coverage::statement_without_cells(program) {
         let target = &draft.assignments[number].target;

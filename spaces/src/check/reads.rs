@@ -117,7 +117,11 @@ impl<'a> Lowering<'a> {
         let temporary = &self.program.statements[number];
         let (name, ty) = (&temporary.name, temporary.value.ty);
         check_rank(name, temporary.indices.len(), None, nodes.len())?;
-        let subscripts = self.subscripts(nodes)?;
+        let subscripts = self
+            .subscripts(nodes)?
+            .into_iter()
+            .map(|subscript| self.saturated(subscript));
+        let subscripts = subscripts.collect::<Result<Vec<_>>>()?;
         self.refuse_negative(&subscripts, nodes);
         self.claim(
             span,

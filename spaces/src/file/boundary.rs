@@ -25,7 +25,10 @@ pub fn apply(item: &Item, arrays: &mut [Array]) -> Result<()> {
                 "`{}` is not in [arrays], and only arrays have edges",
                 key.text.escape_debug()
             );
-            return Err(Error::at(&key.span, message).with_help(hint));
+            let help = format!(
+                "{hint}\nfor a rule along each axis, write a list: [\"zero\", \"periodic\"]"
+            );
+            return Err(Error::at(&key.span, message).with_help(help));
         };
         cover(rules, &mut arrays[place..=place])?;
     }
@@ -42,13 +45,14 @@ fn cover(item: &Item, arrays: &mut [Array]) -> Result<()> {
     };
     let rules = items.iter().map(rule).collect::<Result<Vec<_>>>()?;
     let rank = rules.len();
-    if arrays.iter().all(|array| array.shape.len() != rank) {
+    if rank == 0 || arrays.iter().all(|array| array.shape.len() != rank) {
         let message = match arrays {
             [only] => format!(
                 "`{}` has rank {}, and this list has rules for rank {rank}",
                 only.name,
                 only.shape.len()
             ),
+            _ if rank == 0 => "this list has no rule".to_owned(),
             _ => format!("this list has rules for rank {rank}, which no array has"),
         };
         return Err(item
@@ -62,13 +66,21 @@ fn cover(item: &Item, arrays: &mut [Array]) -> Result<()> {
 }
 
 fn rule(item: &Item) -> Result<Boundary> {
-    let given = item.text()?.trim();
+    let example = "write a rule such as \"clamp\", or one for each axis: [\"clamp\", \"periodic\"]";
+    let given = item
+        .text()
+        .map_err(|error| error.with_help(example))?
+        .trim();
     let known = RULES
         .iter()
         .find(|(name, _)| name.eq_ignore_ascii_case(given));
     known.map(|known| known.1).ok_or_else(|| {
+        let help = match given.contains(',') {
+            true => example.to_owned(),
+            false => suggest(given, RULES.map(|known| known.0)),
+        };
         item.error(format!("unknown boundary `{given}`"))
-            .with_help(suggest(given, RULES.map(|known| known.0)))
+            .with_help(help)
     })
 }
 

@@ -156,7 +156,8 @@ fn boundaries() {
     for (given, words, place) in [
         ("['clamp', 'wrap']", "unknown boundary `wrap`", "'wrap"),
         ("['zero', 'zero', 'zero']", "which no array has", "['zero"),
-        ("[]", "which no array has", "[]"),
+        ("[]", "has no rule", "[]"),
+        ("'clamp, zero'", "one for each axis", "'clamp"),
         ("{ rows = ['zero'] }", "`rows` has rank 2", "['zero"),
         ("{ row = 'zero' }", "did you mean `rows`", "row ="),
         ("{ c = 'zero' }", "only arrays have edges", "c ="),

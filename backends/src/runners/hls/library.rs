@@ -15,8 +15,15 @@ use crate::host::toolchain::LIBRARY;
 use crate::{Error, Failure, Fault};
 use codegen::abi::fill_in;
 
-/// Integers may overflow in the padding, whose results nobody uses.
-pub const FLAGS: [&str; 4] = ["-std=c++14", "-O2", "-fwrapv", "-fPIC"];
+/// Integers may overflow in the padding, whose results nobody uses. gcc 12 may address a loop's
+/// cells from a null base, and must not conclude that the loop never runs.
+pub const FLAGS: [&str; 5] = [
+    "-std=c++14",
+    "-O2",
+    "-fwrapv",
+    "-fno-delete-null-pointer-checks",
+    "-fPIC",
+];
 /// No design's file has this name, since it is not a C identifier.
 const ADAPTER: &str = "tune-adapter.cpp";
 const BUILD_DEADLINE: Duration = Duration::from_secs(600);

@@ -28,7 +28,7 @@ const FLAGS: [&str; 4] = [
 /// For the emulator, whose speed is no result: quick to build, and rounding as the evaluator does.
 const HOST_FLAGS: [&str; 8] = [
     "-O1",
-    // With this pass, gcc 12 at -O1 drops the stores of some long loops.
+    // This pass of gcc 12 may address cells from a null base, and later ones then drop the loop.
     "-fno-ivopts",
     "-std=gnu99",
     "-fno-strict-aliasing",

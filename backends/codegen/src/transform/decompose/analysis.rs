@@ -143,9 +143,10 @@ impl<'a> Analysis<'a> {
                 continue;
             }
             let why = format!(
-                "`{}` does not read `{}` at a constant offset from its own cell",
+                "`{}` does not read `{}` at a bounded offset from its own cell, in subscript {}",
                 self.program.statements[statement].name,
-                self.name(holder)
+                self.name(holder),
+                axis + 1
             );
             // Every part can have all of an input, and find its own place in it.
             if !is_input {

@@ -93,7 +93,7 @@ impl Emulator {
                 "-O1"
             },
         );
-        // With this pass, gcc 12 at -O1 drops the stores of some long loops.
+        // This pass of gcc 12 may address cells from a null base, and later ones then drop the loop.
         command.arg("-fno-ivopts");
         command.args(if self.checks_races {
             &["-fsanitize=thread", "-g1"][..]

@@ -8,7 +8,13 @@
 #include "tune-math.h"
 #include "tune-threads.h"
 
+/* gcc 12 may address a loop's cells from a null base, conclude that its function does nothing, and drop the calls.
+   With `noipa`, callers conclude nothing. */
+#if __has_attribute(noipa)
+#define TUNE_LOOPS static __attribute__((noipa))
+#else
 #define TUNE_LOOPS static __attribute__((noinline))
+#endif
 #define TUNE_EACH_AXIS(axis) for (int axis = 0; axis < TUNE_RANK; axis++)
 #define TUNE_ROWS_AHEAD 1024
 
