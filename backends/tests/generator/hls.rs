@@ -85,10 +85,17 @@ fn every_example_has_a_design_at_full_size() {
     for (name, _) in spaces::examples().filter(|(_, text)| text.contains("\n[program]")) {
         let subject = hls().example(name, &[]);
         let explanation = subject.plan.explain(&subject.config("")).unwrap();
-        assert!(
-            !explanation.contains("plain loops"),
-            "{name}: {explanation}"
-        );
+        let lines = explanation
+            .lines()
+            .filter(|line| line.contains("plain loops"));
+        let plain = Vec::from_iter(lines.filter_map(|line| line.trim().split(':').next()));
+        // A gather from a whole field has no line buffer or tile.
+        let gathers: &[&str] = match name {
+            "lattice.toml" => &["s"],
+            "receivers.toml" => &["trace"],
+            _ => &[],
+        };
+        assert_eq!(plain, gathers, "{name}: {explanation}");
     }
 }
 
