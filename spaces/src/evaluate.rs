@@ -143,8 +143,9 @@ fn assign(
         .len()
         .div_ceil(rayon::current_num_threads())
         .max(LEAST_SHARE);
+    let has_fixed_axis = program.arrays.iter().any(Array::has_fixed_axis);
     cells.par_chunks_mut(share).enumerate().for_each(|(part, cells)| {
-        let mut machine = Machine { program, state, t, is_in_subscript: false, remembered: HashMap::default() };
+        let mut machine = Machine { program, state, t, has_fixed_axis, is_in_subscript: false, remembered: HashMap::default() };
         for (place, cell) in (part * share..).zip(cells) {
             let mut indices = subscripts_of(place, &array.shape);
             if matches!(array.role, Role::Recording { time_axis } if indices.remove(time_axis) != t) {
@@ -203,6 +204,7 @@ struct Machine<'a> {
     program: &'a Program,
     state: &'a [History],
     t: i64,
+    has_fixed_axis: bool,
     is_in_subscript: bool,
     /// Cells of temporaries, without which a pipeline would take exponential time.
     remembered: HashMap<(usize, Subscripts, bool), Option<Number>>,
@@ -256,7 +258,7 @@ impl Machine<'_> {
                 } else {
                     (otherwise, then)
                 };
-                if self.program.arrays.iter().any(Array::has_fixed_axis) && condition.reads_data() {
+                if self.has_fixed_axis && condition.reads_data() {
                     self.value(other, variables)?;
                 }
                 self.value(taken, variables)?

@@ -18,6 +18,7 @@ pub mod catalogue;
 mod expr;
 mod generator;
 mod graph;
+mod integers;
 mod memo;
 mod print;
 pub mod targets;

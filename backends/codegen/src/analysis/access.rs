@@ -3,6 +3,7 @@
 use spaces::program::{BinaryOp, Boundary};
 
 use crate::expr::{Dag, Id, Node, Region, Span, Var};
+use crate::integers::gcd;
 
 /// Beyond this a scale could overflow, and nothing that has it fits local memory anyway.
 const LARGEST: i64 = 1 << 36;
@@ -265,8 +266,4 @@ impl AffineMap {
 fn shrunk(span: Span, by: i64) -> Span {
     let lo = span.lo.div_euclid(by) + i64::from(span.lo.rem_euclid(by) != 0);
     Span::new(lo, span.hi.div_euclid(by))
-}
-
-fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -221,5 +221,5 @@ fn product(lengths: &[i64]) -> String {
 }
 
 fn bytes(count: f64) -> String {
-    bytesize::ByteSize(count as u64).to_string()
+    crate::human_bytes(count as u64)
 }

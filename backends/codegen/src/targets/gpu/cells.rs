@@ -3,11 +3,12 @@
 use spaces::program::{Element, Type};
 
 use super::geometry::{Axis, Geometry, Wish, product};
-use super::memory::{WIDEST, covering, power_dividing, round_down, round_up};
+use super::memory::{WIDEST, covering, power_dividing};
 use super::stage_analysis::{Operand, Reduction, StageAnalysis, Term};
 use crate::Refusal;
 use crate::expr::{Dag, Var, carries, longest_run};
 use crate::graph::{Graph, Stage};
+use crate::integers::{round_down, round_up};
 
 /// The most operations in the text of a thread's cells.
 const LONGEST_TEXT: i64 = 6000;

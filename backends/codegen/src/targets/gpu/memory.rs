@@ -6,6 +6,7 @@ use spaces::program::{Element, Role, Source};
 
 use crate::expr::{Span, cells};
 use crate::graph::{Graph, Pipeline};
+use crate::integers::{round_down, round_up};
 use crate::targets::gpu::launch_plan::{Ring, Slot};
 
 /// The most cells, and the most bytes, that one load or store moves.
@@ -133,14 +134,6 @@ pub fn power_dividing(numbers: &[i64]) -> i64 {
         .iter()
         .fold(0, |all, number| all | number)
         .trailing_zeros()
-}
-
-pub fn round_down(value: i64, unit: i64) -> i64 {
-    value.div_euclid(unit) * unit
-}
-
-pub fn round_up(value: i64, unit: i64) -> i64 {
-    -round_down(-value, unit)
 }
 
 /// How many `unit`s cover `value`.

@@ -31,6 +31,7 @@ use crate::analysis::limit_repeated_work;
 use crate::analysis::{ProgramAnalysis, TilingGroup};
 use crate::catalogue::Catalogue;
 use crate::graph::{Choices, Pipeline};
+use crate::integers::round_up;
 use crate::memo::Memo;
 use crate::{Estimate, Generator, Library, Refusal};
 pub use emit::DEVICE_HEADER;
@@ -168,7 +169,7 @@ impl Generator for GpuGenerator {
 /// The room that arrays of these types and numbers of cells take in shared memory.
 fn shared_bytes(arrays: impl IntoIterator<Item = (Element, i64)>) -> i64 {
     let bytes = |(element, cells): (Element, i64)| {
-        memory::round_up(
+        round_up(
             cells.min(1 << 40) * element.bytes() as i64,
             SHARED_ALIGNMENT,
         )

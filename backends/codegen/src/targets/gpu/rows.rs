@@ -9,11 +9,12 @@ use spaces::program::Element;
 
 use super::chain::{Chain, Link};
 use super::geometry::{Axis, Geometry, Wish, product};
-use super::memory::{covering, round_up};
+use super::memory::covering;
 use super::subscripts::overlap;
 use super::tiles::check_overlap;
 use crate::Refusal;
 use crate::expr::Span;
+use crate::integers::round_up;
 
 /// Long rows of a tile, and all rows of a queue, are whole multiples of this many cells.
 const ROW_UNIT: i64 = 16;

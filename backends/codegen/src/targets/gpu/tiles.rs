@@ -6,10 +6,11 @@ use spaces::program::Element;
 
 use super::chain::{Chain, Input, Timing};
 use super::geometry::{Axis, Geometry, Wish};
-use super::memory::{WIDEST, covering, power_dividing, round_down, round_up};
+use super::memory::{WIDEST, covering, power_dividing};
 use super::subscripts::{overlap, positions};
 use crate::Refusal;
 use crate::expr::Span;
+use crate::integers::{round_down, round_up};
 
 /// Overlap may repeat the work this many times over.
 const MOST_REPEATED: f64 = 16.0;

@@ -6,6 +6,7 @@ use spaces::program::{BinaryOp, Element, Role, Source};
 
 use crate::expr::{Dag, Id, Span};
 use crate::graph::{Graph, Pipeline};
+use crate::integers::round_up;
 use crate::print::{Buffer, Names, c_type};
 
 pub const CACHE_LINE: i64 = 64;
@@ -315,10 +316,6 @@ pub fn cells_per_line(element: Element) -> i64 {
 pub fn padded_row(cells: i64, element: Element) -> i64 {
     let line = cells_per_line(element);
     ((round_up(cells, line) / line) | 1) * line
-}
-
-pub fn round_up(value: i64, multiple: i64) -> i64 {
-    (value + multiple - 1) / multiple * multiple
 }
 
 /// Long rows start on a cache line at subscript zero, as the caller's are likely to.

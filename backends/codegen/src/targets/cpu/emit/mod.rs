@@ -22,6 +22,7 @@ use super::schedule::{Pack, Schedule};
 use crate::abi::Abi;
 use crate::expr::{Dag, Id, Span, Var};
 use crate::graph::{Graph, Pipeline};
+use crate::integers::round_up;
 use crate::print::tables;
 use crate::print::{Block, Lanes, Loop, Names, Printer, Symbols, VectorCall, c_type, vector_type};
 use crate::{Library, add_missing};
@@ -246,7 +247,7 @@ impl Emitter<'_> {
     }
 
     fn scratch_per_thread(&self) -> i64 {
-        layout::round_up(self.scratch_bytes.min(1 << 60), 128)
+        round_up(self.scratch_bytes.min(1 << 60), 128)
     }
 
     /// Defines the function that runs `loops` over boxes within `bounds`.

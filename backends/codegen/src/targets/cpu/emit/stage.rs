@@ -4,9 +4,10 @@ use spaces::program::{Element, Source};
 
 use super::Emitter;
 use super::body::{BodyPlan, Extras};
-use super::layout::{AxisMap, Layout, cells_per_line, origin_text, padded_row, round_up};
+use super::layout::{AxisMap, Layout, cells_per_line, origin_text, padded_row};
 use crate::analysis::Reach;
 use crate::graph::{Local, Stage};
+use crate::integers::round_up;
 use crate::print::{Block, Loop};
 
 /// A local, and the function that computes a box of it.

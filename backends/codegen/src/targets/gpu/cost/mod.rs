@@ -6,9 +6,10 @@ mod effort;
 mod processor;
 
 use crate::Refusal;
+use crate::integers::round_up;
 use spaces::program::Role;
 
-use super::memory::{covering, round_up};
+use super::memory::covering;
 use super::profile::{MOST_REGISTERS, Profile, UNIT_REGISTERS, WARP};
 use super::schedule::{Design, Schedule};
 use effort::{Effort, of_cells, of_tiles};

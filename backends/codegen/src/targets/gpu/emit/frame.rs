@@ -7,11 +7,12 @@ use spaces::program::{Element, Role, Source};
 use super::integers::{affine, digit};
 use crate::expr::{Dag, Id, Span, Var};
 use crate::graph::{Graph, Pipeline};
+use crate::integers::round_up;
 use crate::print::{Block, Buffer, Names, c_type};
 use crate::targets::gpu::SHARED_ALIGNMENT;
 use crate::targets::gpu::geometry::Geometry;
 use crate::targets::gpu::launch_plan::Slot;
-use crate::targets::gpu::memory::{Global, round_up};
+use crate::targets::gpu::memory::Global;
 use crate::targets::gpu::profile::Language;
 use crate::targets::gpu::schedule::Schedule;
 

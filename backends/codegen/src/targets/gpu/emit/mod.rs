@@ -21,6 +21,7 @@ use super::profile::{Language, UNIT_REGISTERS};
 use super::schedule::{Design, Schedule};
 use super::split::{PendingLaunch, Split};
 use crate::Refusal;
+use crate::integers::round_up;
 use crate::print::tables;
 use crate::print::{Block, Names};
 use crate::targets::gpu::launch_plan::{Kernel, LaunchPlan, Pass};
@@ -198,7 +199,7 @@ impl Emitter<'_> {
     fn resident(&self, threads: i64) -> i64 {
         let (cap, threads) = (
             self.schedule.int("registers").filter(|cap| *cap > 0),
-            super::memory::round_up(threads, super::profile::WARP),
+            round_up(threads, super::profile::WARP),
         );
         let most = MOST_RESIDENT.min(self.schedule.generator.profile.unit_threads / threads);
         cap.map_or(1, |cap| (UNIT_REGISTERS / (cap * threads)).min(most).max(1))

@@ -7,8 +7,9 @@ use super::frame::Frame;
 use super::integers::{affine, plus};
 use super::section::{Assignment, Batch};
 use super::{rows, staging};
+use crate::integers::round_up;
 use crate::targets::gpu::cells::CellKernel;
-use crate::targets::gpu::memory::{WIDEST, covering, power_dividing, round_up};
+use crate::targets::gpu::memory::{WIDEST, covering, power_dividing};
 use crate::targets::gpu::stage_analysis::Reduction;
 
 use crate::expr::{BLOCK, Id, Node, Span};

@@ -7,8 +7,9 @@ use spaces::program::{Boundary, Source};
 use super::frame::{Frame, Memory};
 use super::spelling::vector_type;
 use crate::expr::{Id, Node, Region, Span, Var};
+use crate::integers::round_down;
 use crate::print::{Block, Printer, Subscripts, Symbols, c_type};
-use crate::targets::gpu::memory::{WIDEST, power_dividing, round_down};
+use crate::targets::gpu::memory::{WIDEST, power_dividing};
 use crate::targets::gpu::subscripts::unguarded;
 
 const LANES: [&str; WIDEST as usize] = ["x", "y", "z", "w"];

@@ -6,9 +6,10 @@ use super::frame::Frame;
 use super::reduction::Totals;
 use super::section::{Assignment, Batch};
 use crate::expr::{Id, Node, Span, Var};
+use crate::integers::round_down;
 use crate::print::{Block, Loop};
 use crate::targets::gpu::cells::Staged;
-use crate::targets::gpu::memory::{WIDEST, covering, power_dividing, round_down};
+use crate::targets::gpu::memory::{WIDEST, covering, power_dividing};
 use crate::targets::gpu::stage_analysis::Term;
 use crate::targets::gpu::subscripts::{unflatten, unguarded};
 

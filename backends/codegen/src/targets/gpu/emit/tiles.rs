@@ -6,9 +6,9 @@ use super::frame::Frame;
 use super::integers::{plus, test};
 use super::section::{Assignment, Batch};
 use crate::expr::{Id, Span, Var};
+use crate::integers::round_down;
 use crate::print::{Block, Loop};
 use crate::targets::gpu::chain::{Input, Store};
-use crate::targets::gpu::memory::round_down;
 use crate::targets::gpu::subscripts::{positions, within};
 use crate::targets::gpu::tiles::TileKernel;
 

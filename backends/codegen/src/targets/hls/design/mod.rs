@@ -354,14 +354,6 @@ fn port_area(context: &Context, port: &Port) -> Resources {
     model::port(bits(context.element(port.home), port.word))
 }
 
-fn round_up(number: i64, step: i64) -> i64 {
-    (number + step - 1).div_euclid(step) * step
-}
-
-fn round_down(number: i64, step: i64) -> i64 {
-    number.div_euclid(step) * step
-}
-
 /// The least power of two that is not below a number.
 fn power_above(number: i64) -> i64 {
     (number.max(1) as u64).next_power_of_two() as i64

@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use spaces::program::Source;
 
-use super::{Design, Mover, Port, port_area, round_down, round_up, slots};
+use super::{Design, Mover, Port, port_area, slots};
 use crate::Refusal;
 use crate::expr::{Span, cells};
 use crate::human_bytes;
+use crate::integers::{round_down, round_up};
 use crate::targets::hls::model::MEMORY_LATENCY;
 use crate::targets::hls::stage::Context;
 use crate::targets::hls::{Resources, Target};

@@ -1,12 +1,10 @@
 //! A pass of tiled tasks, which get their operands from device memory or from one another.
 
-use super::tiling::{Pace, gcd};
-use super::{
-    Address, Buffer, Builder, Mover, Pass, Task, Tiling, Unit, Walk, bits, power_above, round_down,
-    round_up,
-};
+use super::tiling::Pace;
+use super::{Address, Buffer, Builder, Mover, Pass, Task, Tiling, Unit, Walk, bits, power_above};
 use crate::Refusal;
 use crate::expr::Span;
+use crate::integers::{gcd, round_down, round_up};
 use crate::targets::hls::Target;
 use crate::targets::hls::fusion_plan::{FusionPlan, Group};
 use crate::targets::hls::model::Activity;

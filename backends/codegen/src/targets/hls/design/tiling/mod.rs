@@ -4,9 +4,10 @@ mod timing;
 
 pub use self::timing::Pace;
 use self::timing::recurrence;
-use super::{Address, Builder, Walk, bits, power_above, round_down, round_up};
+use super::{Address, Builder, Walk, bits, power_above};
 use crate::Refusal;
 use crate::expr::Span;
+use crate::integers::{gcd, round_down, round_up};
 use crate::targets::hls::model::Memory;
 use crate::targets::hls::stage::Stage;
 use crate::targets::hls::tiled::{MOST_BANKS, Operand, Subscript, Tiled};
@@ -375,10 +376,6 @@ impl Tiling {
         }
         walk
     }
-}
-
-pub fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a.abs() } else { gcd(b, a % b) }
 }
 
 fn lcm(a: i64, b: i64) -> i64 {

@@ -7,7 +7,8 @@ use spaces::program::{Boundary, Source};
 use super::Instance;
 use crate::Refusal;
 use crate::expr::{Span, Var, hull};
-use crate::targets::hls::design::{Address, Builder, Walk, power_above, round_down, round_up};
+use crate::integers::{round_down, round_up};
+use crate::targets::hls::design::{Address, Builder, Walk, power_above};
 use crate::targets::hls::model::Memory;
 use crate::targets::hls::window::{Input, Subscript};
 
