@@ -120,6 +120,14 @@ pub trait Plan: Send + Sync {
     /// What a configuration does, in the user's terms.
     fn explain(&self, config: &Config) -> Result<String, Refusal>;
 
+    /// A configuration's statements, as text.
+    fn ir(&self, _config: &Config) -> Result<String, Refusal> {
+        Err(Refusal(
+            "only a [program] has an IR: tune does not compile a [kernel] or a [command] itself"
+                .into(),
+        ))
+    }
+
     /// The source for a configuration.
     fn generate(&self, config: &Config) -> Result<Candidate, Refusal>;
 

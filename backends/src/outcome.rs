@@ -55,7 +55,7 @@ pub struct Job {
     /// The longest that one run may take.
     pub deadline: Option<Duration>,
     /// Where nothing has worked and there is no baseline, the longest to wait for one run.
-    pub patience: Option<Duration>,
+    pub timeout: Option<Duration>,
     /// Whether a backend that predicts its figures may leave the answer unchecked for now.
     /// Finalists are evaluated again without this.
     pub screening: bool,
@@ -112,7 +112,7 @@ impl Job {
             cutoff: None,
             record: None,
             deadline: None,
-            patience: None,
+            timeout: None,
             screening: false,
             short_run: None,
         }

@@ -123,6 +123,10 @@ impl<G: Generator, P: Packager<G>> Plan for ProgramPlan<G, P> {
         self.generator.explain(config)
     }
 
+    fn ir(&self, config: &Config) -> Result<String, Refusal> {
+        Ok(self.generator.lower(config)?.to_string())
+    }
+
     fn generate(&self, config: &Config) -> Result<Candidate, Refusal> {
         self.candidate(self.generator.generate(config)?, || {
             Some(self.estimate(config)?.seconds)

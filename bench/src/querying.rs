@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use results::{Attempt, Evidence, Run, Setting, Status, Store};
+use results::{Attempt, Evidence, ResultKey, Run, Status, Store};
 use serde_json::json;
 
 use crate::median;
@@ -90,7 +90,7 @@ fn timed(work: impl Fn() -> Result<()>) -> Result<f64> {
 fn fill(db: &Path, flags: &Flags) -> Result<()> {
     let (store, mut random) = (Store::open(db)?, Xoshiro256PlusPlus::seed_from_u64(0));
     for problem in 0..flags.problems {
-        let setting = Setting {
+        let setting = ResultKey {
             file: None,
             name: "invented".into(),
             backend: "cpu".into(),

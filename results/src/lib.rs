@@ -21,6 +21,6 @@ pub use merge::Merged;
 pub use open::Store;
 pub use read::{Filter, Overview};
 pub use records::{
-    Attempt, Coverage, Evidence, Facts, Final, Object, Placing, Run, RunId, Setting, SettingId,
+    Attempt, Coverage, Evidence, Facts, Final, Object, Placing, ResultKey, Run, RunId, SettingId,
     Status, Trial, TrialId,
 };

@@ -5,7 +5,7 @@ use rusqlite::{OptionalExtension, params};
 use crate::key::SUPERSEDED;
 use crate::records::Json;
 use crate::write::{begin_run, enter, record};
-use crate::{Attempt, Error, Facts, Run, Setting, SettingId, Store, TrialId};
+use crate::{Attempt, Error, Facts, ResultKey, Run, SettingId, Store, TrialId};
 
 /// Trials that a new setting starts with.
 pub struct Bequest<'a> {
@@ -21,7 +21,7 @@ pub struct Bequest<'a> {
 
 impl Store {
     /// Enters a setting afresh, with copies of some trials. The old setting stays whole.
-    pub fn inherit(&self, setting: &Setting, bequest: &Bequest) -> Result<SettingId, Error> {
+    pub fn inherit(&self, setting: &ResultKey, bequest: &Bequest) -> Result<SettingId, Error> {
         self.write(|db| {
             if let Some(old) = bequest.supersedes {
                 let now: String = db.query_row("SELECT strftime('%Y-%m-%dT%H:%M:%fZ')", [], |row| row.get(0))?;

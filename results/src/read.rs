@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use crate::records::Json;
 use crate::{
-    Attempt, Error, Final, Object, Run, RunId, Setting, SettingId, Status, Store, Trial, TrialId,
+    Attempt, Error, Final, Object, ResultKey, Run, RunId, SettingId, Status, Store, Trial, TrialId,
 };
 
 /// Which trials a query is about. The default is all of them.
@@ -88,7 +88,7 @@ pub struct Overview {
     pub winner: Option<TrialId>,
     /// Which one.
     #[serde(flatten)]
-    pub setting: Setting,
+    pub setting: ResultKey,
     /// How many trials it has.
     pub trials: i64,
     /// How many of them are `ok`.
@@ -223,7 +223,7 @@ impl Store {
     }
 
     /// The settings with trials that differ from this one in their facts at most, most recently used first.
-    pub fn relatives(&self, of: &Setting) -> Result<Vec<(SettingId, Setting)>, Error> {
+    pub fn relatives(&self, of: &ResultKey) -> Result<Vec<(SettingId, ResultKey)>, Error> {
         self.rows(
             "SELECT * FROM settings WHERE (name, backend, sizes, device, evidence) = (?, ?, ?, ?, ?)
              AND EXISTS (SELECT 1 FROM attempts WHERE setting = settings.id)
@@ -351,8 +351,8 @@ fn optional_json<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Resu
     Ok(row.get::<_, Option<_>>(column)?.map(|Json(value)| value))
 }
 
-fn setting(row: &Row) -> rusqlite::Result<Setting> {
-    Ok(Setting {
+fn setting(row: &Row) -> rusqlite::Result<ResultKey> {
+    Ok(ResultKey {
         name: row.get("name")?,
         backend: row.get("backend")?,
         device: row.get("device")?,

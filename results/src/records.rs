@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub type Object = BTreeMap<String, serde_json::Value>;
 /// Named pieces of text, such as `compiler` and its version.
 pub type Facts = BTreeMap<String, String>;
-/// The row of a [`Setting`].
+/// The row of a [`ResultKey`].
 pub type SettingId = i64;
 /// The row of a [`Run`].
 pub type RunId = i64;
@@ -96,7 +96,7 @@ words! {
 
 /// The key of a result, but for its configuration.
 #[derive(Clone, Debug, Serialize)]
-pub struct Setting {
+pub struct ResultKey {
     /// The problem's name.
     pub name: String,
     /// The backend's name.
@@ -113,7 +113,7 @@ pub struct Setting {
     pub file: Option<String>,
 }
 
-impl PartialEq for Setting {
+impl PartialEq for ResultKey {
     fn eq(&self, other: &Self) -> bool {
         (&self.name, &self.backend, &self.device, self.evidence)
             == (&other.name, &other.backend, &other.device, other.evidence)
@@ -219,7 +219,7 @@ pub struct Trial {
     pub id: TrialId,
     /// Where it was tried.
     #[serde(flatten)]
-    pub setting: Setting,
+    pub setting: ResultKey,
     /// What came of it.
     #[serde(flatten)]
     pub attempt: Attempt,

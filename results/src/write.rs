@@ -6,12 +6,13 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::records::Json;
 use crate::{
-    Attempt, Coverage, Error, Final, Object, Run, RunId, Setting, SettingId, Status, Store, TrialId,
+    Attempt, Coverage, Error, Final, Object, ResultKey, Run, RunId, SettingId, Status, Store,
+    TrialId,
 };
 
 impl Store {
     /// Finds or adds a setting, and makes it the one that `best` shows for its problem and device.
-    pub fn enter(&self, setting: &Setting) -> Result<SettingId, Error> {
+    pub fn enter(&self, setting: &ResultKey) -> Result<SettingId, Error> {
         self.write(|db| enter(db, setting))
     }
 
@@ -23,7 +24,7 @@ impl Store {
     /// Stores another tuner's trials, all or none, and counts the new ones.
     pub fn import(
         &self,
-        setting: &Setting,
+        setting: &ResultKey,
         run: &Run,
         attempts: &[Attempt],
     ) -> Result<usize, Error> {
@@ -129,8 +130,8 @@ impl Store {
     }
 }
 
-pub(crate) fn enter(db: &Connection, setting: &Setting) -> rusqlite::Result<SettingId> {
-    let Setting {
+pub(crate) fn enter(db: &Connection, setting: &ResultKey) -> rusqlite::Result<SettingId> {
+    let ResultKey {
         name,
         backend,
         device,

@@ -14,7 +14,7 @@ fn scratch() -> (TempDir, PathBuf) {
 }
 
 fn begin(store: &Store, compiler: &str) -> RunId {
-    let setting = Setting {
+    let setting = ResultKey {
         file: None,
         name: "it's; --".into(),
         backend: "cpu".into(),

@@ -11,10 +11,10 @@ use rayon::prelude::*;
 use smallvec::SmallVec;
 
 use crate::HostArray;
-use crate::arithmetic::{float_binary, float_unary, holds, integer_binary};
+use crate::arithmetic::{Number, binary, cast, cell_of, rounded, unary};
 use crate::program::{
-    Array, BinaryOp, Boundary, Element, Expr, ExprKind, Program, Reducer, Role, Source, Statement,
-    TableValues, Type, UnaryOp, Var,
+    Array, BinaryOp, Boundary, Expr, ExprKind, Program, Reducer, Role, Source, Statement,
+    TableValues, Type, Var,
 };
 
 /// Evaluation recurses through temporaries, further than a thread's usual stack allows.
@@ -60,12 +60,6 @@ pub fn evaluate(program: &Program, arrays: &mut [HostArray], first_step: u64, st
             history.store(data);
         }
     }
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Number {
-    Int(i64),
-    Float(f64),
 }
 
 /// An array's contents by age, newest first. During a step, an assigned array has one more level.
@@ -166,19 +160,6 @@ fn subscripts_of(mut place: usize, shape: &[usize]) -> Subscripts {
         (*subscript, place) = ((place % extent) as i64, place / extent);
     }
     subscripts
-}
-
-/// The cell that a subscript finds along an axis, or `None` if it is outside and the rule leads nowhere.
-fn cell_of(at: i64, extent: usize, rule: Boundary) -> Option<usize> {
-    let last = extent as i64 - 1;
-    let at = match rule {
-        _ if (0..=last).contains(&at) => at,
-        Boundary::Fixed | Boundary::Zero => return None,
-        Boundary::Periodic => at.rem_euclid(last + 1),
-        Boundary::Clamp => at.clamp(0, last),
-        Boundary::Mirror => last - (at.rem_euclid((2 * last).max(1)) - last).abs(),
-    };
-    Some(at as usize)
 }
 
 /// The place in memory that a read finds, if it finds a cell along every axis.
@@ -349,62 +330,5 @@ fn zero(ty: Type) -> Number {
         Number::Float(0.0)
     } else {
         Number::Int(0)
-    }
-}
-
-fn unary(op: UnaryOp, a: Number, ty: Type) -> Number {
-    match (op, a) {
-        (_, Number::Float(x)) => Number::Float(float_unary(op, x)),
-        (UnaryOp::Neg, Number::Int(n)) => Number::Int(ty.element().wrap(n.wrapping_neg())),
-        (UnaryOp::Abs, Number::Int(n)) => Number::Int(ty.element().wrap(n.wrapping_abs())),
-        (UnaryOp::Not, Number::Int(n)) => Number::Int((n == 0).into()),
-        _ => unreachable!("{op:?} takes a float"),
-    }
-}
-
-fn binary(op: BinaryOp, a: Number, b: Number, ty: Type) -> Number {
-    match (a, b) {
-        (Number::Float(a), Number::Float(b)) => float_binary(op, a, b).map_or_else(
-            || Number::Int(holds(op, a.partial_cmp(&b)).into()),
-            Number::Float,
-        ),
-        (Number::Int(a), Number::Int(b)) => {
-            Number::Int(ty.element().wrap(wrapping_binary(op, a, b)))
-        }
-        _ => unreachable!("the operands of {op:?} share a type"),
-    }
-}
-
-/// Defined for all operands, as [`BinaryOp`] describes.
-fn wrapping_binary(op: BinaryOp, a: i64, b: i64) -> i64 {
-    match op {
-        BinaryOp::Add => a.wrapping_add(b),
-        BinaryOp::Sub => a.wrapping_sub(b),
-        BinaryOp::Mul => a.wrapping_mul(b),
-        BinaryOp::FloorDiv if b == -1 => a.wrapping_neg(),
-        BinaryOp::Pow if b >= 0 => a.wrapping_pow(b.min(u32::MAX.into()) as u32),
-        BinaryOp::Shl => a.unbounded_shl(b.try_into().unwrap_or(u32::MAX)),
-        BinaryOp::Shr => a.unbounded_shr(b.try_into().unwrap_or(u32::MAX)),
-        _ => integer_binary(op, a, b).unwrap_or(0),
-    }
-}
-
-/// Constants and conversions are the same in every kernel, so a test such as `x == 0.1` can be too.
-fn rounded(x: f64, ty: Type) -> f64 {
-    if ty == Type::F32 {
-        (x as f32).into()
-    } else {
-        x
-    }
-}
-
-fn cast(element: Element, a: Number) -> Number {
-    let (real, integer) = match a {
-        Number::Int(n) => (n as f64, n),
-        Number::Float(x) => (x, x as i64),
-    };
-    match element {
-        Element::F32 | Element::F64 => Number::Float(rounded(real, element.promoted())),
-        _ => Number::Int(element.wrap(integer)),
     }
 }

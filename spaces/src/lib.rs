@@ -2,7 +2,8 @@
 //!
 //! Internal to `tune`, with no promise of stability. Knows no device, process or database.
 
-mod arithmetic;
+#[allow(missing_docs)]
+pub mod arithmetic;
 mod check;
 mod data;
 mod error;

@@ -1,7 +1,7 @@
 //! Which configuration `tune run` and `tune export` take, and which they refuse.
 
 use results::key::{CHECK_RULES, OWN_TOLERANCE, PROGRAM, SUPERSEDED, TOLERANCE};
-use results::{Setting, SettingId, Store, Trial};
+use results::{ResultKey, SettingId, Store, Trial};
 use spaces::Config;
 
 use crate::cli::Common;
@@ -13,15 +13,15 @@ use crate::task::Task;
 /// The stored results of one program, at one size and on one device.
 pub struct History<'a> {
     task: &'a Task,
-    current: Setting,
+    current: ResultKey,
     /// `None` if there is no database.
     store: Option<Store>,
     /// The most recently used first.
-    settings: Vec<(SettingId, Setting)>,
+    settings: Vec<(SettingId, ResultKey)>,
 }
 
 /// Whether a setting's verdicts were given by an earlier version of the check.
-pub fn has_old_verdicts(setting: &Setting) -> bool {
+pub fn has_old_verdicts(setting: &ResultKey) -> bool {
     let version = setting
         .facts
         .get(CHECK_RULES)
@@ -30,7 +30,7 @@ pub fn has_old_verdicts(setting: &Setting) -> bool {
 }
 
 /// Why results under a tolerance that was not asked for are not handed out.
-pub fn only_tolerated(setting: &Setting) -> Error {
+pub fn only_tolerated(setting: &ResultKey) -> Error {
     let tolerance = &setting.facts[TOLERANCE];
     Error::Failed(format!(
         "{} has a winner only under --tolerance {tolerance}; give that flag to take it, or search without it",
@@ -51,7 +51,7 @@ pub fn adopt(task: &Task, trial: &Trial) -> Option<Config> {
 
 impl<'a> History<'a> {
     /// `current` is the task's own setting, as far as that is known.
-    pub fn of(task: &'a Task, current: Setting, flags: &Common) -> Result<Self> {
+    pub fn of(task: &'a Task, current: ResultKey, flags: &Common) -> Result<Self> {
         let store = match Store::open_to_read(&flags.db) {
             Err(results::Error::Missing(_)) => None,
             opened => Some(opened?),
@@ -93,8 +93,8 @@ impl<'a> History<'a> {
         let (Some(store), Ok(candidate)) = (&self.store, self.task.plan.generate(config)) else {
             return Ok(());
         };
-        let tolerance = |setting: &Setting| setting.facts.get(TOLERANCE)?.parse::<f64>().ok();
-        let verdict = |is_judge: &dyn Fn(&Setting) -> bool| {
+        let tolerance = |setting: &ResultKey| setting.facts.get(TOLERANCE)?.parse::<f64>().ok();
+        let verdict = |is_judge: &dyn Fn(&ResultKey) -> bool| {
             let judges = self.settings.iter().filter(|(_, other)| {
                 is_judge(other) && other.facts.get("source") == self.current.facts.get("source")
             });
@@ -154,7 +154,7 @@ impl<'a> History<'a> {
     }
 
     /// A fact that today's probe did not ask for is no change.
-    fn changes_since<'b>(&'b self, old: &'b Setting) -> Vec<&'b str> {
+    fn changes_since<'b>(&'b self, old: &'b ResultKey) -> Vec<&'b str> {
         let mut changes = changes(&old.facts, &self.current.facts);
         changes.retain(|name| {
             self.current.facts.contains_key(*name) || [SUPERSEDED, "objective"].contains(name)

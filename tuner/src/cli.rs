@@ -181,6 +181,9 @@ pub enum Command {
         /// Explain this configuration, given as a=1,b=2 or as a JSON object
         #[arg(long)]
         config: Option<Config>,
+        /// Print that configuration's loop IR in place of the explanation
+        #[arg(long, requires = "config")]
+        ir: bool,
     },
     /// Run one configuration once
     #[command(after_help = help::RUN)]

@@ -12,7 +12,8 @@ Examples:
 pub const SPACE: &str = "\
 Examples:
   tune space --space stencil3d.toml --sample 5
-  tune space --space stencil3d.toml --config time_depth=4";
+  tune space --space stencil3d.toml --config time_depth=4
+  tune space --space stencil3d.toml --config time_depth=4 --ir";
 
 pub const RUN: &str = "\
 Examples:

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use results::{Attempt, Filter, Setting, Store, Trial, key};
+use results::{Attempt, Filter, ResultKey, Store, Trial, key};
 
 use crate::choice::has_old_verdicts;
 use crate::cli::Common;
@@ -82,7 +82,7 @@ pub fn config_text(trial: &Trial) -> String {
 }
 
 /// Such as "stencil3d (N=256 T=32) on cpu (AMD EPYC, 2 threads)".
-pub fn title(setting: &Setting) -> String {
+pub fn title(setting: &ResultKey) -> String {
     let sizes = match setting.sizes.is_empty() {
         true => String::new(),
         false => format!(" ({})", assignments(&setting.sizes)),
@@ -94,7 +94,7 @@ pub fn title(setting: &Setting) -> String {
 }
 
 /// Its space file, from the current folder if it lies there.
-pub fn file_name(setting: &Setting) -> String {
+pub fn file_name(setting: &ResultKey) -> String {
     let (file, here) = (
         Path::new(setting.file.as_deref().unwrap_or("imported")),
         std::env::current_dir().unwrap_or_default(),
@@ -106,7 +106,7 @@ pub fn file_name(setting: &Setting) -> String {
 }
 
 /// Under an objective or a tolerance the winner is not the usual one, so whatever shows it has to say so.
-pub fn objective(setting: &Setting) -> String {
+pub fn objective(setting: &ResultKey) -> String {
     let tolerance = setting
         .facts
         .get(key::TOLERANCE)
@@ -143,7 +143,7 @@ pub fn standing(trial: &Trial) -> String {
 }
 
 /// What a speed-up is over. Spread over ranks, the plain loop pays for its messages too.
-pub fn baseline_name(setting: &Setting) -> &'static str {
+pub fn baseline_name(setting: &ResultKey) -> &'static str {
     match setting.device.contains(" MPI ranks") {
         true => "the plain loop on the same ranks",
         false => "the plain parallel loop",

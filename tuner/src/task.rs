@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use backends::host::process::Scratch;
 use backends::host::sources::hash_file;
 use backends::{Backend, Device, Features, Options, Plan, fingerprint, rules};
-use results::{Evidence, Facts, Setting, key};
+use results::{Evidence, Facts, ResultKey, key};
 use serde_json::json;
 use spaces::{Config, Input, Offer, SearchDefaults, SearchSpace, SpaceFile};
 
@@ -253,7 +253,7 @@ impl Task {
     }
 
     /// The key under which results are stored. The lists of values to try are no part of it.
-    pub fn setting(&self) -> Result<Setting> {
+    pub fn setting(&self) -> Result<ResultKey> {
         let inputs = self
             .file
             .arguments
@@ -268,7 +268,7 @@ impl Task {
     }
 
     /// The same without what takes reading the input files, which need not be here.
-    pub fn setting_without_data(&self) -> Setting {
+    pub fn setting_without_data(&self) -> ResultKey {
         let device = &self.device;
         let mut facts: Facts = device.facts.clone();
         facts.extend(key::facts_of(&self.file));
@@ -284,7 +284,7 @@ impl Task {
         );
 
         facts.extend(self.objective.fact());
-        Setting {
+        ResultKey {
             name: self.file.name.clone(),
             backend: self.backend.to_owned(),
             device: self.device_name(),

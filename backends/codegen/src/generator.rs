@@ -6,6 +6,7 @@ use spaces::Config;
 
 use crate::abi::Abi;
 use crate::catalogue::Catalogue;
+use crate::ir::Lowered;
 
 /// Why a program or a configuration has no code on a target, in the user's terms.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -69,6 +70,9 @@ pub trait Generator: Send + Sync {
 
     /// The loop nests, what lives where, the bytes moved and the work repeated.
     fn explain(&self, config: &Config) -> Result<String, Refusal>;
+
+    /// The statements that [`Self::generate`] prints.
+    fn lower(&self, config: &Config) -> Result<Box<dyn Lowered>, Refusal>;
 
     /// Configurations that differ in nothing that matters give the same text.
     fn generate(&self, config: &Config) -> Result<Self::Code, Refusal>;

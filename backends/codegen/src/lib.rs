@@ -19,6 +19,8 @@ mod expr;
 mod generator;
 mod graph;
 mod integers;
+pub mod ir;
+mod lower;
 mod memo;
 mod print;
 pub mod targets;

@@ -6,6 +6,7 @@ mod dynamic;
 mod gpu;
 mod harness;
 mod hls;
+mod interpreted;
 mod mpi;
 mod planted;
 mod programs;

@@ -35,7 +35,7 @@ const ONE_RUN: Job = Job {
     cutoff: None,
     record: None,
     deadline: None,
-    patience: None,
+    timeout: None,
     screening: false,
     short_run: None,
 };

@@ -2,7 +2,6 @@
 //!
 //! `TUNE_TEST_SEED` picks the first program, and `TUNE_TEST_SCALE` multiplies how many are drawn.
 
-use codegen::targets::cpu::CpuGenerator;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -19,7 +18,7 @@ pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
-pub fn random_config(rng: &mut StdRng, generator: &CpuGenerator) -> Config {
+pub fn random_config(rng: &mut StdRng, generator: &impl Generator) -> Config {
     let knobs = generator.catalogue().knobs.clone();
     let mut config = generator.guesses().choose(rng).unwrap().clone();
     for knob in knobs.iter().chain(&knobs) {

@@ -116,8 +116,8 @@ fn with_fault(right: &str, wrong: &str) -> String {
 #[test]
 fn a_missing_wait_gives_a_wrong_answer() {
     for wait in [
-        "tune_await(&tune_self->gets);\n            if",
-        "tune_await(&tune_self->puts[tile.twin]);",
+        "tune_await(&tune_self->gets);\n                if",
+        "tune_await(&tune_self->puts[twin]);",
     ] {
         let fault = with_fault(wait, if wait.ends_with("if") { "if" } else { "" });
         assert!(fault.starts_with("`u`[100, 100]"), "{fault}");

@@ -18,7 +18,7 @@ pub use self::csv::{Layout, Sheet};
 use self::figures::{Goal, number};
 pub use self::kernel_tuner::write as write_kernel_tuner;
 pub use self::t4::write as write_t4;
-use crate::{Attempt, Evidence, Facts, Object, Setting, Trial};
+use crate::{Attempt, Evidence, Facts, Object, ResultKey, Trial};
 
 const FORMATS: &str = "a Kernel Tuner cache, a T4 file or KTT's JSON";
 /// The fact that keeps the knobs in the order of the file, as a JSON list.
@@ -39,7 +39,7 @@ pub struct Hints {
 #[derive(Debug)]
 pub struct Imported {
     /// As far as the file tells. Its name and device fall back on the file's name.
-    pub setting: Setting,
+    pub setting: ResultKey,
     /// In the file's order. Of a repeated configuration, only the best.
     pub attempts: Vec<Attempt>,
     /// Whether its writer was stopped before it closed the file.
@@ -140,7 +140,7 @@ fn parse(text: &str, stem: &str, hints: &Hints) -> Result<Imported, String> {
     );
     facts.extend(goal.fact().map(|goal| ("objective".into(), goal)));
     let given = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
-    let setting = Setting {
+    let setting = ResultKey {
         file: None,
         name: given(contents.name).unwrap_or_else(|| stem.into()),
         backend: given(contents.backend)
@@ -197,8 +197,8 @@ fn whole(size: &Value) -> Option<i64> {
 }
 
 /// The one setting of some trials, for a format that can hold no more, and only measurements.
-fn only_setting(trials: &[Trial]) -> Result<&Setting, String> {
-    let mut settings: Vec<&Setting> = Vec::new();
+fn only_setting(trials: &[Trial]) -> Result<&ResultKey, String> {
+    let mut settings: Vec<&ResultKey> = Vec::new();
     for trial in trials {
         if !settings.contains(&&trial.setting) {
             settings.push(&trial.setting);
@@ -211,7 +211,7 @@ fn only_setting(trials: &[Trial]) -> Result<&Setting, String> {
             only.evidence
         )),
         _ => {
-            let line = |setting: &&Setting| {
+            let line = |setting: &&ResultKey| {
                 format!(
                     "\n  {} {} on {} ({}), from {}",
                     setting.name,

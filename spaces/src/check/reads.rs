@@ -4,7 +4,7 @@ use super::audit::Claim;
 use super::lower::Lowering;
 use super::region::Linear;
 use super::typing::{self, INTEGER, REAL};
-use super::{counted, no_steps, spelt};
+use super::{Derived, Unknowns, counted, no_steps, spelt};
 use crate::error::{Result, Span};
 use crate::program::{BinaryOp, Expr, ExprKind, Role, Source, Table, TableValues, UnaryOp, Var};
 use crate::syntax::{Node, named_number};
@@ -67,6 +67,38 @@ impl<'a> Lowering<'a> {
             (None, None) if let Some(x) = named_number(name).filter(|_| subscripts.is_empty()) => Ok(typing::real(x)),
             (None, None) if name == "t" => Err(no_steps(span)),
             (None, None) => Err(self.unknown(name, subscripts.is_empty()).or_at(&(span.start..span.start + name.len()))),
+        }
+    }
+
+    /// The value of a name that is left to run time, if it is one.
+    fn unknown_value(&mut self, name: &str) -> Result<Option<Expr>> {
+        let Unknowns { sizes, derived } = self.draft.unknowns;
+        if let Some(size) = sizes.iter().position(|size| size.name == name) {
+            return Ok(Some(typing::variable(Var::Size(size))));
+        }
+        let (node, is_size) = match derived.get(name) {
+            None => return Ok(None),
+            Some(Derived::Size(node)) => (node, true),
+            Some(Derived::Constant(node)) => (node, false),
+            Some(Derived::List) => {
+                return Err(Error::new(format!("the list `{name}` is compiled in, so it cannot depend on a size that is left to run time"))
+                    .with_help("take the size out of the list, and apply it in the code"));
+            }
+        };
+        // The statement's indices mean nothing in a definition.
+        let variables = std::mem::take(&mut self.variables);
+        let widens = self.widens;
+        let value = self.lower(node).map_err(|error| {
+            error.reworded(|cause| format!("{cause} (`{name}` follows from a size that is left to run time, so it must be valid as code)"))
+        });
+        (self.variables, self.widens) = (variables, widens);
+        match value? {
+            value if is_size && value.ty.is_float() => Err(Error::at(
+                &node.span,
+                format!("`{name}` follows from a size that is left to run time, so it needs integer arithmetic"),
+            )
+            .with_help("divide with `//`")),
+            value => Ok(Some(value)),
         }
     }
 

@@ -5,7 +5,7 @@ use super::{Override, SpaceFile};
 use crate::check::{Derived, Draft, Unknowns, lower_dynamic, names_any};
 use crate::error::Result;
 use crate::formula::Constants;
-use crate::program::{DynamicSize, Expr, ExprKind, Program, Var};
+use crate::program::{DynamicSize, Expr, ExprKind, Program, Var, dynamic_divisors};
 use crate::syntax::{Node, Syntax, parse_assignments, parse_expression};
 use crate::{Error, Value, limits, suggest};
 
@@ -85,7 +85,7 @@ impl SpaceFile {
 
     /// Stretches the sizes as far as the file passes every check. They take turns, so that none takes all the room.
     fn find_ranges(&self, program: &mut Program) -> Result<()> {
-        let divisors = Vec::from_iter(program.dynamic_divisors().into_iter().cloned());
+        let divisors = Vec::from_iter(dynamic_divisors(program).into_iter().cloned());
         let mut dynamic = program.dynamic.take().expect("it was just lowered so");
         let mut lengths: Vec<&Expr> = dynamic.shapes.iter().flatten().collect();
         let mut variables = Vec::from_iter(lengths.iter().flat_map(|extent| extent.variables()));

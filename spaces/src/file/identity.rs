@@ -19,15 +19,10 @@ pub struct Identity {
     pub reference: Option<String>,
 }
 
-impl SpaceFile {
-    /// Equal for files that ask for the same work, at whatever sizes.
-    pub fn identity(&self) -> Identity {
-        self.spell().expect("the file has been checked")
-    }
-
-    fn spell(&self) -> Result<Identity> {
+impl Identity {
+    pub(super) fn of(file: &SpaceFile) -> Result<Self> {
         let (mut speller, mut lines) = (Speller::default(), vec![VERSION.to_owned()]);
-        for (argument, (_, item)) in self.arguments.iter().zip(self.document.section("arrays")?) {
+        for (argument, (_, item)) in file.arguments.iter().zip(file.document.section("arrays")?) {
             if let Syntax::Subscript(_, extents) = parse_expression(item.snippet()?)?.syntax {
                 let (name, element) = (&argument.name, argument.element.name());
                 lines.push(format!(
@@ -37,7 +32,7 @@ impl SpaceFile {
             }
         }
         let mut checks = Vec::new();
-        if let Some((program, table)) = self.program().zip(self.document.get("program")) {
+        if let Some((program, table)) = file.program().zip(file.document.get("program")) {
             lines.push(format!(
                 "boundary {}",
                 boundary::spell(table.get("boundary"), &program.arrays)
@@ -50,7 +45,7 @@ impl SpaceFile {
             lines.extend(assignments.iter().map(|line| speller.assignment(line)));
         }
         for table in ["kernel", "command"] {
-            let mut entries = Vec::from_iter(self.document.section(table)?);
+            let mut entries = Vec::from_iter(file.document.section(table)?);
             entries.sort_by_key(|(key, _)| &key.text);
             for (key, item) in entries {
                 let is_check = CHECK_KEYS.contains(&key.text.as_str());
@@ -60,8 +55,8 @@ impl SpaceFile {
         }
         // A constant names only earlier ones. Any may be a macro, or a command's placeholder.
         let mut constants = Vec::new();
-        for (key, item) in self.document.section("constants")?.iter().rev() {
-            if self.program().is_none() || speller.names.contains(&key.text) {
+        for (key, item) in file.document.section("constants")?.iter().rev() {
+            if file.program().is_none() || speller.names.contains(&key.text) {
                 constants.push(format!(
                     "constant {} = {}",
                     key.text,
@@ -70,7 +65,7 @@ impl SpaceFile {
             }
         }
         constants.sort();
-        Ok(Identity {
+        Ok(Self {
             program: [lines, constants].concat().join("\n"),
             reference: (!checks.is_empty()).then(|| format!("{VERSION}\n{}", checks.join("\n"))),
         })

@@ -355,6 +355,11 @@ impl SpaceFile {
         };
         build().map_err(|error| error.within(&self.origin))
     }
+
+    /// Equal for files that ask for the same work, at whatever sizes.
+    pub fn identity(&self) -> Identity {
+        Identity::of(self).expect("the file has been checked")
+    }
 }
 
 fn workload_table(document: &Item) -> Result<(&str, &Item)> {

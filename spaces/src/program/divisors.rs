@@ -8,39 +8,37 @@ const MOST_BOXES: usize = 4000;
 /// The least and the greatest value.
 type Bounds = (f64, f64);
 
-impl Program {
-    /// Those that depend on dynamic sizes alone, unless a test of the sizes guards them.
-    pub(crate) fn dynamic_divisors(&self) -> Vec<&Expr> {
-        fn visit<'a>(expr: &'a Expr, found: &mut Vec<&'a Expr>) {
-            use BinaryOp::{Div, FloorDiv, Mod, Pow};
-            match &expr.kind {
-                ExprKind::Select { condition, .. } if condition.follows_sizes() => {
-                    return visit(condition, found);
-                }
-                ExprKind::Binary(Div | FloorDiv | Mod, _, divisor) if divisor.follows_sizes() => {
-                    found.push(divisor)
-                }
-                ExprKind::Binary(Pow, base, exponent)
-                    if base.follows_sizes()
-                        && bounds(exponent, &[]).is_some_and(|(_, most)| most < 0.0) =>
-                {
-                    found.push(base)
-                }
-                _ => {}
+/// Those that depend on dynamic sizes alone, unless a test of the sizes guards them.
+pub(crate) fn dynamic_divisors(program: &Program) -> Vec<&Expr> {
+    fn visit<'a>(expr: &'a Expr, found: &mut Vec<&'a Expr>) {
+        use BinaryOp::{Div, FloorDiv, Mod, Pow};
+        match &expr.kind {
+            ExprKind::Select { condition, .. } if condition.follows_sizes() => {
+                return visit(condition, found);
             }
-            expr.operands().for_each(|operand| visit(operand, found));
+            ExprKind::Binary(Div | FloorDiv | Mod, _, divisor) if divisor.follows_sizes() => {
+                found.push(divisor)
+            }
+            ExprKind::Binary(Pow, base, exponent)
+                if base.follows_sizes()
+                    && bounds(exponent, &[]).is_some_and(|(_, most)| most < 0.0) =>
+            {
+                found.push(base)
+            }
+            _ => {}
         }
-        let mut found = Vec::new();
-        let extents = self
-            .dynamic
-            .iter()
-            .flat_map(|dynamic| dynamic.shapes.iter().flatten());
-        let values = self.statements.iter().map(|statement| &statement.value);
-        values
-            .chain(extents)
-            .for_each(|expr| visit(expr, &mut found));
-        found
+        expr.operands().for_each(|operand| visit(operand, found));
     }
+    let mut found = Vec::new();
+    let extents = program
+        .dynamic
+        .iter()
+        .flat_map(|dynamic| dynamic.shapes.iter().flatten());
+    let values = program.statements.iter().map(|statement| &statement.value);
+    values
+        .chain(extents)
+        .for_each(|expr| visit(expr, &mut found));
+    found
 }
 
 impl Expr {

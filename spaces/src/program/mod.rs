@@ -6,6 +6,7 @@ mod expr;
 mod noise;
 mod types;
 
+pub(crate) use divisors::dynamic_divisors;
 pub use dynamic::{Dynamic, DynamicSize};
 pub use expr::{BinaryOp, Expr, ExprKind, Reducer, Source, UnaryOp, Var};
 pub use noise::Noise;

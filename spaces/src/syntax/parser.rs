@@ -4,7 +4,7 @@ use super::lexer::{Token, tokens};
 use super::{Assignment, Comparison, Loop, Node, Snippet, Syntax, Word};
 use crate::error::{Result, Span};
 use crate::program::{BinaryOp, UnaryOp};
-use crate::{Error, limits};
+use crate::{Error, Value, limits};
 
 /// How tightly an operator binds, loosest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -161,6 +161,10 @@ impl Parser {
             Vec::new()
         };
         let index = |node: &Node| {
+            if let Syntax::Literal(Value::Bool(_)) = node.syntax {
+                let cause = "this word is a truth value, so it cannot name an index";
+                return Err(Error::at(&node.span, cause));
+            }
             node.as_word().ok_or_else(|| {
                 Error::at(&node.span, "the left side takes a plain index name for each axis").with_help(
                     "a statement defines every cell: shift the reads instead, or pick cells with `a if i == 0 else b`; to scatter, use a [kernel]",

@@ -53,6 +53,7 @@ fn names_and_ranks() {
             ("b[i] = a", "takes 1 subscript", "a"),
             ("b[i] = a[j]", "left side", "j]"),
             ("b[i+1] = 1", "plain index", "i+1"),
+            ("b[false] = 1", "truth value", "false"),
             ("rows[i, i] = 1", "repeated", "i] ="),
             ("N = 1", "cannot be assigned", "N = 1"),
             ("b[t, i] = 1", "no `steps`", "t, i"),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use results::{Evidence, Facts, Run, Setting, SettingId, Status, Store};
+use results::{Evidence, Facts, ResultKey, Run, SettingId, Status, Store};
 use spaces::{SearchDefaults, SpaceFile, Workload};
 
 use crate::cli::{Common, SearchFlags};
@@ -29,7 +29,7 @@ pub struct Prepared {
     pub limits: Limits,
     assignment: Assignment,
 
-    setting: Setting,
+    setting: ResultKey,
     strategy: Kind,
     flags: Common,
     retry_failed: bool,

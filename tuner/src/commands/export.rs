@@ -4,7 +4,7 @@ use std::path::Path;
 
 use backends::Files;
 use results::key::{PROGRAM, TOLERANCE};
-use results::{Filter, Setting, Store, Trial};
+use results::{Filter, ResultKey, Store, Trial};
 use serde_json::{Value, json};
 use spaces::Config;
 
@@ -24,7 +24,7 @@ const MOST_LISTED: usize = 12;
 
 /// What is about to be written.
 struct Export {
-    problem: Setting,
+    problem: ResultKey,
     files: Files,
     manifest: Value,
     /// The first lines of what the user is told.
@@ -136,7 +136,7 @@ fn dynamic(task: &Task, tuned: &Config, own: &ExportFlags) -> Result<Export> {
     Ok(export)
 }
 
-fn described(setting: &Setting, config: &Config, files: Files, own: &ExportFlags) -> Export {
+fn described(setting: &ResultKey, config: &Config, files: Files, own: &ExportFlags) -> Export {
     Export {
         problem: setting.clone(),
         manifest: json!({

@@ -37,7 +37,9 @@ pub fn dispatch(cli: Cli) -> Result<()> {
         Some(_) if flags.spaces.len() > 1 || flags.backends.len() > 1 => Err(Error::Input(
             "only the search takes more than one --space or --backend".into(),
         )),
-        Some(Command::Space { sample, config }) => space::space(flags, *sample, config.as_ref()),
+        Some(Command::Space { sample, config, ir }) => {
+            space::space(flags, *sample, config.as_ref(), *ir)
+        }
         Some(Command::Run(own)) => run::run(flags, own),
         Some(Command::Export(own)) => export::export(flags, own),
         Some(Command::Best {

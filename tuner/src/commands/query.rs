@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use results::exchange::{Layout, Sheet};
-use results::{Filter, Overview, Setting, Store, Trial, exchange};
+use results::{Filter, Overview, ResultKey, Store, Trial, exchange};
 use serde::Serialize;
 use serde_json::{Value, json};
 use spaces::SpaceFile;
@@ -58,7 +58,7 @@ impl<'a> Query<'a> {
         })
     }
 
-    pub fn problem_cells(&self, setting: &Setting) -> Vec<String> {
+    pub fn problem_cells(&self, setting: &ResultKey) -> Vec<String> {
         let name = match self.shared_names.contains(&setting.name) {
             true => format!("{} ({})", setting.name, stored::file_name(setting)),
             false => setting.name.clone(),

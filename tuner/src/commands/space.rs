@@ -8,13 +8,18 @@ use crate::error::Result;
 use crate::output::{print, print_json, table};
 use crate::task::{self, Task};
 
-pub fn space(flags: &Common, sample: usize, config: Option<&Config>) -> Result<()> {
+pub fn space(flags: &Common, sample: usize, config: Option<&Config>, shows_ir: bool) -> Result<()> {
     let task = Task::looked_at(task::load(flags)?, flags)?;
     let space = &task.space;
     let config = config.map(|partial| task.complete(partial)).transpose()?;
     let explanation = config
         .as_ref()
         .map(|config| task.plan.explain(config))
+        .transpose()?;
+    let ir = config
+        .as_ref()
+        .filter(|_| shows_ir)
+        .map(|config| task.plan.ir(config))
         .transpose()?;
     let sample = space.sample(sample, flags.seed.or(task.file.search.seed).unwrap_or(0));
     if flags.json {
@@ -35,10 +40,11 @@ pub fn space(flags: &Common, sample: usize, config: Option<&Config>) -> Result<(
             sample,
             config,
             explanation,
+            ir,
         });
     }
     let mut sections = vec![task.title()];
-    if let (Some(config), Some(explanation)) = (config, explanation) {
+    if let (Some(config), Some(explanation)) = (config, ir.or(explanation)) {
         sections.push(format!("{config}\n\n{}", explanation.trim_end()));
     } else {
         sections.push(table(space.knobs().iter().map(knob_row)));
@@ -67,6 +73,7 @@ struct Document<'a> {
     sample: Vec<Config>,
     config: Option<Config>,
     explanation: Option<String>,
+    ir: Option<String>,
 }
 
 fn knob_row(knob: &Knob) -> [String; 2] {

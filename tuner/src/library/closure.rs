@@ -10,7 +10,7 @@ use backends::{
     Candidate, Capabilities, Failure, Fault, Job, Measurement, Outcome, Plan, Preparation,
 };
 use results::key::PROGRAM;
-use results::{Evidence, Run, Setting, Store};
+use results::{Evidence, ResultKey, Run, Store};
 use spaces::{Knob, Offer, SearchSpace};
 
 use super::{Config, Tuner, Value};
@@ -44,7 +44,7 @@ pub fn search(tuner: &Tuner, name: &str, run: Closure) -> Result<Report> {
         .clone()
         .map_or_else(|| hash_file(Path::new("/proc/self/exe")), Ok)?;
     let store = Store::open(&tuner.path())?;
-    let setting = store.enter(&Setting {
+    let setting = store.enter(&ResultKey {
         file: None,
         name: name.into(),
         backend: "closure".into(),

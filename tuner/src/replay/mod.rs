@@ -4,7 +4,7 @@ mod landscape;
 mod table;
 
 use backends::{Candidate, Capabilities, Failure, Job, Outcome, Plan, Preparation};
-use results::{Attempt, Run, Setting, Store};
+use results::{Attempt, ResultKey, Run, Store};
 use spaces::{Config, Knob};
 
 pub use landscape::Landscape;
@@ -59,7 +59,7 @@ impl Replay<'_> {
     ) -> Result<(Report, Vec<usize>)> {
         let landscape = self.landscape;
         let recording = ("recording".into(), landscape.fingerprint.clone());
-        let setting = store.enter(&Setting {
+        let setting = store.enter(&ResultKey {
             file: None,
             name: name.into(),
             backend: "replay".into(),

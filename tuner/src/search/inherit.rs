@@ -5,7 +5,9 @@ use std::path::Path;
 use backends::host::sources::hash_file;
 use backends::{Plan, fingerprint};
 use results::key::{CHECK_RULES, PROGRAM, SUPERSEDED, TIMING_RULES};
-use results::{Attempt, Bequest, Evidence, Facts, Run, Setting, SettingId, Status, Store, TrialId};
+use results::{
+    Attempt, Bequest, Evidence, Facts, ResultKey, Run, SettingId, Status, Store, TrialId,
+};
 use spaces::{Config, SearchSpace};
 
 use super::history::{config_of, object_of};
@@ -26,7 +28,7 @@ const WORTH_ANOTHER_TRY: f64 = 2.0;
 /// A problem as it is today, before its search starts.
 pub struct Heir<'a> {
     pub store: &'a Store,
-    pub setting: &'a Setting,
+    pub setting: &'a ResultKey,
     pub plan: &'a dyn Plan,
     pub space: &'a SearchSpace,
     pub run: &'a Run,
@@ -142,7 +144,7 @@ impl Heir<'_> {
         Ok(())
     }
 
-    fn differs_only_in(&self, other: &Setting, more: &[&str]) -> bool {
+    fn differs_only_in(&self, other: &ResultKey, more: &[&str]) -> bool {
         let changes = changes(&other.facts, &self.setting.facts);
         changes
             .iter()
@@ -180,7 +182,7 @@ impl Heir<'_> {
     fn start_afresh(
         &self,
         own: Option<SettingId>,
-        relatives: &[(SettingId, Setting)],
+        relatives: &[(SettingId, ResultKey)],
     ) -> Result<(SettingId, Option<String>)> {
         let Some((latest, _)) = relatives.first() else {
             return Ok((self.store.enter(self.setting)?, None));
@@ -206,7 +208,7 @@ impl Heir<'_> {
     }
 
     /// Another text may be the same program, as its generated code shows.
-    fn may_give(&self, id: SettingId, other: &Setting) -> Result<bool> {
+    fn may_give(&self, id: SettingId, other: &ResultKey) -> Result<bool> {
         let is_generated = !self.plan.knobs().is_empty();
         let is_alike = self.differs_only_in(other, &[])
             || is_generated
@@ -219,7 +221,7 @@ impl Heir<'_> {
     }
 
     /// A trial of another setting as it counts in this one, if it does.
-    fn carried(&self, attempt: &Attempt, from: &Setting) -> Option<Attempt> {
+    fn carried(&self, attempt: &Attempt, from: &ResultKey) -> Option<Attempt> {
         let (changes, mut copy) = (changes(&from.facts, &self.setting.facts), attempt.clone());
         if changes.contains(&TIMING_RULES) && from.evidence == Evidence::Measured {
             return None;
@@ -250,7 +252,7 @@ impl Heir<'_> {
     fn explain(
         &self,
         from: SettingId,
-        relatives: &[(SettingId, Setting)],
+        relatives: &[(SettingId, ResultKey)],
         kept: &[(TrialId, Attempt)],
     ) -> Result<Option<String>> {
         let mut stored = 0;

@@ -183,7 +183,7 @@ impl Limits {
                 .into_iter()
                 .chain(self.timeout)
                 .min(),
-            patience: None,
+            timeout: None,
             screening: false,
             short_run: None,
         }
@@ -191,7 +191,7 @@ impl Limits {
 
     /// How long to wait for a run while nothing is known to work, so that a hang cannot take all the
     /// time. It doubles with each timeout, in case every candidate is slow.
-    pub fn patience(&self, timeouts: usize) -> Option<Duration> {
+    pub fn timeout(&self, timeouts: usize) -> Option<Duration> {
         let first = self
             .time
             .filter(|_| self.timeout.is_none())?
@@ -225,7 +225,7 @@ impl Limits {
             cutoff: None,
             record: None,
             deadline,
-            patience: None,
+            timeout: None,
             screening: false,
             short_run: None,
         }

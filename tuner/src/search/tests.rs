@@ -7,7 +7,7 @@ use std::path::Path;
 use backends::{Candidate, Capabilities, Fault, Job, Measurement, Outcome, Preparation, ShortRun};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use results::{Evidence, Filter, Setting};
+use results::{Evidence, Filter, ResultKey};
 use spaces::{Knob, Offer, SpaceFile};
 use statrs::distribution::{ContinuousCDF, Normal};
 
@@ -157,7 +157,7 @@ impl Bench {
                 ..Offer::default()
             })
             .unwrap();
-        let setting = Setting {
+        let setting = ResultKey {
             file: None,
             name: "line".into(),
             backend: "invented".into(),

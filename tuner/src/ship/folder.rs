@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use backends::Files;
-use results::Setting;
+use results::ResultKey;
 use results::key::PROGRAM;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -32,7 +32,7 @@ struct Written {
 /// One export, and where it goes.
 pub struct Delivery<'a> {
     pub folder: &'a Path,
-    pub problem: &'a Setting,
+    pub problem: &'a ResultKey,
     pub is_lookup: bool,
     /// Whether to replace what is not ours.
     pub force: bool,
@@ -130,7 +130,7 @@ impl Delivery<'_> {
     }
 
     fn origin(&self) -> [String; 2] {
-        let Setting { facts, file, .. } = self.problem;
+        let ResultKey { facts, file, .. } = self.problem;
         [facts.get(PROGRAM), file.as_ref()].map(|text| hash(text.map_or(&[], String::as_bytes)))
     }
 

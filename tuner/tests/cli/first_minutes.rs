@@ -120,3 +120,29 @@ fn a_file_as_people_save_it_is_the_same_problem() {
         "tune {export} --space heat.toml --out clean; tune {export} --space 'mes données/été 1.toml' --backend CPU --out 'à part'; diff -r -x tune-export.json clean 'à part'"
     ));
 }
+
+#[test]
+fn a_configuration_shows_its_ir_on_every_backend() {
+    let project = Project::new();
+    for (backend, mark) in [
+        ("cpu", "tiles of"),
+        ("cuda --emulate", "kernel heat_"),
+        ("hls --emulate", "pipelined(1)"),
+        ("sunway --emulate", "await loads"),
+    ] {
+        let words = format!("space --space heat.toml --backend {backend} --config time_depth=2");
+        let shown = project.json(&format!("{words} --ir"));
+        let ir = shown["ir"].as_str().unwrap();
+        assert!(ir.starts_with("ring u: ") && ir.contains(mark), "{ir}");
+        assert_eq!(project.json(&words)["ir"], Value::Null);
+    }
+    let refusal = finish(
+        &mut project.command("space --space gauss_seidel.toml --config {} --ir"),
+        2,
+    );
+    assert!(
+        refusal.stderr.contains("only a [program] has an IR"),
+        "{}",
+        refusal.stderr
+    );
+}

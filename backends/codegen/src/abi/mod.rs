@@ -4,9 +4,9 @@
 
 mod dispatcher;
 mod header;
-pub(crate) mod host;
 mod template;
 
+use minijinja::{Value, context};
 use spaces::program::{Program, Role};
 
 pub use self::dispatcher::{Variant, dispatcher};
@@ -131,7 +131,7 @@ impl Abi {
             "plan options create run seek box destroy error queue offchip_bytes stamp refuse";
         let mut names = Names::new(reserved);
         names.reserve(
-            "plan options steps t arrays free calloc"
+            "plan options step steps t arrays free calloc"
                 .split(' ')
                 .map(String::from),
         );
@@ -158,6 +158,36 @@ impl Abi {
 
     pub fn is_on_gpu(&self) -> bool {
         matches!(self.residence, Residence::Cuda | Residence::OpenCl)
+    }
+
+    /// What the templates `host` and `header` need. `step_limit` is what `t` may not pass, in C, if only a run can tell.
+    pub(crate) fn context(&self, step_limit: Option<String>) -> Value {
+        let limit = self.step_limit;
+        let (step_limit, end_of_time) = match (step_limit, self.program.step_limit) {
+            (Some(limit), _) => (limit, "the end of an array that it indexes".into()),
+            (None, _) if limit == ENDLESS => {
+                ("(1L << 62)".into(), "the most that it can count".into())
+            }
+            (None, Some(_)) => (
+                limit.to_string(),
+                format!("{limit}, where an array that it indexes ends"),
+            ),
+            (None, None) => (
+                limit.to_string(),
+                format!("{limit}, the most that it can count"),
+            ),
+        };
+        let extra = |extra: &Extra| context! { signature => self.extra_signature(extra), about => extra.about, value => extra.value };
+        context! {
+            name => self.name(),
+            array_names => self.array_names.clone(),
+            has_steps => self.program.steps.is_some(),
+            has_boxes => self.has_boxes,
+            run_signature => self.run_signature(),
+            extras => Vec::from_iter(self.extras.iter().map(extra)),
+            step_limit,
+            end_of_time,
+        }
     }
 
     fn run_signature(&self) -> String {

@@ -226,7 +226,7 @@ fn settling_forms(dag: &mut Dag, id: Id) -> Vec<Id> {
 
 fn length_at(dag: &mut Dag, (first, last): (Id, Id), sizes: &[i64]) -> i64 {
     let length = dag.linear(Type::I32, &[(last, 1), (first, -1)], 1);
-    let value = |(place, size): (usize, &i64)| (dag.var(Var::Parameter(place)), dag.int(*size));
+    let value = |(place, size): (usize, &i64)| (dag.var(Var::Symbol(place)), dag.int(*size));
     let values: Vec<_> = sizes.iter().enumerate().map(value).collect();
     let length = dag.replace_all(&[length], &values)[0];
     Region::of_sizes().range(dag, length).hi.max(0)

@@ -5,7 +5,7 @@
 
 use spaces::program::{BinaryOp, Boundary, Role, Source};
 
-use crate::analysis::{Reach, SymbolicBounds};
+use crate::analysis::{Footprint, SymbolicBounds};
 use crate::expr::{Id, Node, Span};
 use crate::graph::{Body, Pipeline, Stage, Storage};
 
@@ -45,7 +45,7 @@ struct Dependence {
 pub(crate) fn accesses(pipeline: &mut Pipeline, stages: &[Stage]) -> Vec<Access> {
     let mut found: Vec<Access> = Vec::new();
     for (place, stage) in stages.iter().enumerate() {
-        let own: Vec<Reach> = (0..stage.body.rank()).map(Reach::identity).collect();
+        let own: Vec<Footprint> = (0..stage.body.rank()).map(Footprint::identity).collect();
         // A cell that is kept takes its value from the field's last level.
         let kept = stage
             .body
@@ -97,7 +97,7 @@ pub(crate) fn accesses(pipeline: &mut Pipeline, stages: &[Stage]) -> Vec<Access>
 fn offsets(
     pipeline: &mut Pipeline,
     stage: &Body,
-    (body, reach): (&Body, &[Reach]),
+    (body, reach): (&Body, &[Footprint]),
     axis: usize,
     subscript: Id,
 ) -> Option<Span> {
@@ -112,7 +112,7 @@ fn offsets(
         _ => (subscript, None),
     };
     let mut region = pipeline.region(&body.computed);
-    let own = Reach::of(&mut pipeline.dag, &mut region, index);
+    let own = Footprint::of(&mut pipeline.dag, &mut region, index);
     let offsets = match (own.axis, domain.single()) {
         (Some(followed), _) => own.after(reach[followed])?.offsets(axis)?,
         (None, Some(cell)) => own.slack.plus(Span::point(-cell)),

@@ -16,14 +16,14 @@ const LARGEST_SCALE: i64 = 1 << 24;
 ///
 /// A subscript that follows no index has no axis, and lies in `slack` itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reach {
+pub struct Footprint {
     pub axis: Option<usize>,
     pub factor: i64,
     pub divisor: i64,
     pub slack: Span,
 }
 
-impl Reach {
+impl Footprint {
     pub fn whole(span: Span) -> Self {
         Self {
             axis: None,
@@ -120,7 +120,7 @@ impl Reach {
 /// What a cell of a stage needs of one body.
 #[derive(Clone, Debug)]
 pub(crate) struct Need {
-    pub reach: Vec<Reach>,
+    pub reach: Vec<Footprint>,
     /// If the body and its readers all advance a row at a time: the earliest row, relative to the
     /// stage's, that any reader's newest row reads.
     oldest_row: Option<i64>,
@@ -132,7 +132,7 @@ pub(crate) type Needs = BTreeMap<usize, Need>;
 impl Need {
     pub fn of_cell(rank: usize) -> Self {
         Self {
-            reach: (0..rank).map(Reach::identity).collect(),
+            reach: (0..rank).map(Footprint::identity).collect(),
             oldest_row: Some(0),
         }
     }
@@ -162,7 +162,10 @@ impl Need {
                 continue;
             };
             let known = needs.get(&number);
-            let own: Vec<Reach> = at.iter().map(|x| Reach::of(dag, &mut region, *x)).collect();
+            let own: Vec<Footprint> = at
+                .iter()
+                .map(|x| Footprint::of(dag, &mut region, *x))
+                .collect();
             let mut reach = Vec::new();
             for (axis, own) in own.iter().enumerate() {
                 let known = known.map(|known| known.reach[axis]);
@@ -173,8 +176,8 @@ impl Need {
                     followed.and_then(|new| known.map_or(Some(new), |known| known.union(new)));
                 let read = region.range(dag, at[axis]).hull(formula.domain[axis]);
                 let whole = known
-                    .and_then(|known| known.union(Reach::whole(read)))
-                    .unwrap_or(Reach::whole(read));
+                    .and_then(|known| known.union(Footprint::whole(read)))
+                    .unwrap_or(Footprint::whole(read));
                 reach.push(followed.unwrap_or(whole));
             }
             let newest = self.reach.first().and_then(|rows| rows.offsets(0));

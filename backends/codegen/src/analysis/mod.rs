@@ -12,7 +12,7 @@ mod work;
 
 pub use bounds::SymbolicBounds;
 pub use dependences::{Access, Skew};
-pub use footprint::Reach;
+pub use footprint::Footprint;
 pub use groups::TilingGroup;
 pub use program::ProgramAnalysis;
 pub use work::{Work, constant_limits, limit_repeated_work, main_reductions, trips};

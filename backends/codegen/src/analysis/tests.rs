@@ -1,6 +1,6 @@
 //! What the analyses find in small programs.
 
-use super::Reach;
+use super::Footprint;
 use crate::expr::{Node, Span};
 use crate::graph::{Choices, Fusion};
 use crate::testing::pipeline;
@@ -18,12 +18,12 @@ fn followed(subscript: &str) -> (Option<usize>, i64, i64, [i64; 2]) {
         panic!("the formula is one read");
     };
     let mut region = pipeline.region(&formula.domain);
-    let Reach {
+    let Footprint {
         axis,
         factor,
         divisor,
         slack: Span { lo, hi },
-    } = Reach::of(&mut pipeline.dag, &mut region, at[0]);
+    } = Footprint::of(&mut pipeline.dag, &mut region, at[0]);
     (axis, factor, divisor, [lo, hi])
 }
 

@@ -4,12 +4,60 @@ use std::collections::BTreeMap;
 
 use spaces::program::{BinaryOp, Boundary, Element, Reducer, Source, TableValues, Type, UnaryOp};
 
-use super::{Dag, Id, Node, Region, Var};
+use super::{Dag, Id, Node, Region, Span, Var};
 
 impl Dag {
     /// An `I32` constant, the type of subscripts and truth values.
     pub fn int(&mut self, value: i64) -> Id {
         self.typed_int(Type::I32, value)
+    }
+
+    /// A count, of 64 bits only if it needs them.
+    pub fn count(&mut self, value: i64) -> Id {
+        let fits = i32::try_from(value).is_ok();
+        self.typed_int(if fits { Type::I32 } else { Type::I64 }, value)
+    }
+
+    pub fn counts(&mut self, values: impl IntoIterator<Item = i64>) -> Vec<Id> {
+        values.into_iter().map(|value| self.count(value)).collect()
+    }
+
+    /// An `I32` sum.
+    pub fn sum(&mut self, terms: &[(Id, i64)], constant: i64) -> Id {
+        self.linear(Type::I32, terms, constant)
+    }
+
+    /// The subscripts of the cell with this number, in a box with these lengths.
+    pub fn unflatten(&mut self, number: Id, lengths: &[i64]) -> Vec<Id> {
+        let subscript = |axis: usize| {
+            let inner = lengths[axis + 1..].iter().product();
+            let outer = self.binary_with(BinaryOp::FloorDiv, number, inner);
+            match lengths[axis] {
+                1 => self.int(0),
+                _ if lengths[..axis].iter().all(|length| *length == 1) => outer,
+                length => self.binary_with(BinaryOp::Mod, outer, length),
+            }
+        };
+        (0..lengths.len()).map(subscript).collect()
+    }
+
+    /// Whether each of `at` lies in its span.
+    pub fn within(&mut self, at: &[Id], bounds: &[Span]) -> Id {
+        self.within_given(at, &vec![Span::ALL; at.len()], bounds)
+    }
+
+    /// The same, with no test of what follows from their lying in `known`.
+    pub fn within_given(&mut self, at: &[Id], known: &[Span], bounds: &[Span]) -> Id {
+        let mut tests = Vec::new();
+        for ((x, known), wanted) in at.iter().zip(known).zip(bounds) {
+            tests.extend(
+                (known.lo < wanted.lo).then(|| self.binary_with(BinaryOp::Ge, *x, wanted.lo)),
+            );
+            tests.extend(
+                (known.hi > wanted.hi).then(|| self.binary_with(BinaryOp::Le, *x, wanted.hi)),
+            );
+        }
+        self.all(&tests)
     }
 
     pub fn typed_int(&mut self, ty: Type, value: i64) -> Id {

@@ -7,9 +7,18 @@ use spaces::program::{
     BinaryOp, Boundary, DynamicSize, Element, Reducer, Source, Table, Type, UnaryOp,
 };
 
+use super::{Span, Symbol};
+
 /// A node of a [`Dag`]. Operands have smaller ids than their users.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Id(u32);
+
+impl Id {
+    /// Nodes are numbered from 0, without gaps.
+    pub fn number(self) -> usize {
+        self.0 as usize
+    }
+}
 
 /// Something that an expression's value depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,8 +31,8 @@ pub enum Var {
     Step,
     /// A reduction's variable. Only [`Node::Counter`] stands for it.
     Counter(usize),
-    /// A run-time integer that is fixed while a loop nest runs, by its place in the graph's parameters.
-    Parameter(usize),
+    /// A [`Symbol`], by its place among the graph's.
+    Symbol(usize),
     /// The variable of a vector loop: one more in each lane than in the lane before.
     Lanes,
     /// The value of [`Var::Lanes`] in the first lane.
@@ -110,9 +119,33 @@ impl Node {
             } => vec![*condition, *then, *otherwise],
         }
     }
+
+    fn operands_mut(&mut self) -> Vec<&mut Id> {
+        match self {
+            Self::Int(_) | Self::Float(_) | Self::Var(_) => Vec::new(),
+            Self::Linear { terms, .. } => terms.iter_mut().map(|term| &mut term.0).collect(),
+            Self::Read { at, .. } => at.iter_mut().collect(),
+            Self::Edge { index, actual, .. } => [index].into_iter().chain(actual).collect(),
+            Self::Unary(_, x) | Self::Cast(_, x) | Self::Shifted { value: x, .. } => vec![x],
+            Self::Counter {
+                start: a, end: b, ..
+            }
+            | Self::Binary(_, a, b)
+            | Self::Reduce {
+                counter: a,
+                term: b,
+                ..
+            } => vec![a, b],
+            Self::Select {
+                condition,
+                then,
+                otherwise,
+            } => vec![condition, then, otherwise],
+        }
+    }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 struct Entry {
     node: Node,
     ty: Type,
@@ -122,34 +155,44 @@ struct Entry {
 }
 
 /// Owns nodes. They are made through the simplifying constructors in `algebra`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Dag {
     entries: Vec<Entry>,
     ids: HashMap<(Type, Node), Id>,
-    parameters: Vec<String>,
-    /// The first parameters.
+    /// With the values that each may take. One may be here several times, as different places know it.
+    symbols: Vec<(Symbol, Span)>,
+    /// The first symbols.
     sizes: Vec<DynamicSize>,
     tables: Arc<[Table]>,
     /// By a counter's number.
     most_terms: HashMap<usize, i64>,
 }
 
+impl PartialEq for Dag {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.entries, &self.symbols, &self.most_terms)
+            == (&other.entries, &other.symbols, &other.most_terms)
+    }
+}
+
 impl Dag {
     pub fn new(tables: &[Table]) -> Self {
         Self {
-            entries: Vec::new(),
-            ids: HashMap::new(),
-            parameters: Vec::new(),
-            sizes: Vec::new(),
             tables: tables.into(),
-            most_terms: HashMap::new(),
+            ..Self::default()
         }
     }
 
-    /// Makes the sizes that are left to run time the first parameters.
+    /// Makes the sizes that are left to run time the first symbols.
     pub fn with_sizes(self, sizes: &[DynamicSize]) -> Self {
+        let symbol = |size: &DynamicSize| {
+            (
+                Symbol::Size(size.name.clone()),
+                Span::new(size.least, size.most),
+            )
+        };
         Self {
-            parameters: sizes.iter().map(|size| size.name.clone()).collect(),
+            symbols: sizes.iter().map(symbol).collect(),
             sizes: sizes.into(),
             ..self
         }
@@ -163,13 +206,13 @@ impl Dag {
     /// The size that a variable is, if it is one.
     pub fn size(&self, var: Var) -> Option<&DynamicSize> {
         match var {
-            Var::Parameter(place) => self.sizes.get(place),
+            Var::Symbol(place) => self.sizes.get(place),
             _ => None,
         }
     }
 
-    pub fn rename_parameter(&mut self, place: usize, text: &str) {
-        text.clone_into(&mut self.parameters[place]);
+    pub fn rename_size(&mut self, place: usize, name: String) {
+        self.symbols[place].0 = Symbol::Size(name);
     }
 
     pub fn node(&self, id: Id) -> &Node {
@@ -202,18 +245,70 @@ impl Dag {
         &self.tables[table]
     }
 
-    /// A run-time integer, spelled as `text` in the generated code.
-    pub fn parameter(&mut self, text: &str) -> Id {
-        let known = self.parameters.iter().position(|known| known == text);
+    /// A symbol, as seen where it lies in `range`.
+    pub fn bounded(&mut self, symbol: Symbol, range: Span) -> Id {
+        let entry = (symbol, range);
+        let known = self.symbols.iter().position(|known| *known == entry);
         let place = known.unwrap_or_else(|| {
-            self.parameters.push(text.to_owned());
-            self.parameters.len() - 1
+            self.symbols.push(entry);
+            self.symbols.len() - 1
         });
-        self.var(Var::Parameter(place))
+        self.var(Var::Symbol(place))
     }
 
-    pub fn parameter_text(&self, place: usize) -> &str {
-        &self.parameters[place]
+    pub fn symbol(&mut self, symbol: Symbol) -> Id {
+        self.bounded(symbol, Span::ALL)
+    }
+
+    pub fn named(&mut self, name: &str) -> Id {
+        self.symbol(Symbol::named(name))
+    }
+
+    pub fn symbols(&self) -> &[(Symbol, Span)] {
+        &self.symbols
+    }
+
+    /// The symbols that a value depends on.
+    pub fn symbols_of(&self, id: Id) -> impl Iterator<Item = &Symbol> {
+        self.vars(id).iter().filter_map(|var| match var {
+            Var::Symbol(place) => Some(&self.symbols[*place].0),
+            _ => None,
+        })
+    }
+
+    /// A graph of the roots alone, in which the variables that `symbol_for` knows are symbols. Nothing
+    /// is simplified or reordered. The roots become those of the new graph.
+    pub fn extract(&self, roots: Vec<&mut Id>, symbol_for: impl Fn(Var) -> Option<Symbol>) -> Self {
+        let (mut own, mut new) = (
+            Self {
+                tables: self.tables.clone(),
+                ..Self::default()
+            },
+            HashMap::new(),
+        );
+        for old in self.reachable(&Vec::from_iter(roots.iter().map(|root| **root))) {
+            let mut node = self.node(old).clone();
+            node.operands_mut().into_iter().for_each(|x| *x = new[x]);
+            if let Node::Counter { number, .. } = node {
+                own.most_terms.insert(number, self.most_terms(old));
+            }
+            let id = match node {
+                Node::Var(Var::Symbol(place)) => {
+                    let (symbol, range) = self.symbols[place].clone();
+                    own.bounded(symbol, range)
+                }
+                Node::Var(var) if let Some(symbol) = symbol_for(var) => own.symbol(symbol),
+                node => own.intern(self.ty(old), node),
+            };
+            new.insert(old, id);
+        }
+        roots.into_iter().for_each(|root| *root = new[root]);
+        own
+    }
+
+    /// Every node from the one of this number on.
+    pub fn ids_from(&self, number: usize) -> impl Iterator<Item = Id> + use<> {
+        (number as u32..self.len() as u32).map(Id)
     }
 
     pub fn as_int(&self, id: Id) -> Option<i64> {

@@ -29,7 +29,7 @@ impl<'a> Sweep<'a> {
     pub fn of_run(corners: &'a [(Id, Id)]) -> Self {
         Self {
             corners,
-            moves: |var| !matches!(var, Var::Parameter(_)),
+            moves: |var| !matches!(var, Var::Symbol(_)),
         }
     }
 }

@@ -3,12 +3,14 @@
 pub mod algebra;
 mod dag;
 mod extreme;
+pub mod notation;
 pub mod pressure;
 pub mod range;
 mod regroup;
 mod rewrite;
 mod span;
 mod summation;
+mod symbol;
 mod traversal;
 
 pub use dag::{Dag, Id, Node, Var};
@@ -17,4 +19,5 @@ pub use range::Region;
 pub use regroup::{Regrouping, regroup, regroup_in_chains};
 pub use span::{Span, cells, hull};
 pub use summation::{BLOCK, carries, longest_run};
+pub use symbol::{Area, Symbol};
 pub use traversal::{Traversal, weights};

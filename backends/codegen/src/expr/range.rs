@@ -110,7 +110,7 @@ impl Region {
                 Some(Span::new(lo, self.range(dag, last).hi.clamp(lo, span.hi)))
             }
             Node::Var(Var::Step) => Some(self.steps),
-            Node::Var(var) => dag.size(var).map(|size| Span::new(size.least, size.most)),
+            Node::Var(Var::Symbol(place)) => Some(dag.symbols()[place].1),
             Node::Counter { start, end, .. } => {
                 let lo = self.range(dag, start).lo;
                 Some(Span::new(

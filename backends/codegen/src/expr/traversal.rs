@@ -7,7 +7,7 @@ use spaces::program::BinaryOp;
 use super::{Dag, Id, Node, Var};
 
 /// An order of offsets from a block's first cell.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Traversal {
     /// The slowest first.
     axes: Vec<usize>,

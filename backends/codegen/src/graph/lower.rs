@@ -165,7 +165,7 @@ impl<'a> Lowering<'a> {
                 };
                 return self.read(statement, Type::I32, source, &[]);
             }
-            ExprKind::Var(SourceVar::Size(size)) => (self.dag.var(Var::Parameter(*size)), always),
+            ExprKind::Var(SourceVar::Size(size)) => (self.dag.var(Var::Symbol(*size)), always),
             ExprKind::Var(SourceVar::Step) => (self.dag.var(Var::Step), always),
             ExprKind::Var(SourceVar::Reduction(variable)) => (self.open[variable], always),
             ExprKind::Read(source, subscripts) => {

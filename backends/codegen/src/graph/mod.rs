@@ -14,7 +14,7 @@ mod storage;
 
 use spaces::program::Source;
 
-use crate::analysis::{Access, Reach, Skew, SymbolicBounds};
+use crate::analysis::{Access, Footprint, Skew, SymbolicBounds};
 use crate::expr::{Dag, Id, Span};
 pub use buffers::{Buffer, Buffers};
 pub use pieces::{Piece, PieceKind, pieces};
@@ -89,7 +89,7 @@ pub struct Stage {
 pub struct Local {
     pub body: Body,
     /// For each of its axes, the cells that a cell of the stage needs.
-    pub reach: Vec<Reach>,
+    pub reach: Vec<Footprint>,
     /// If it can slide along the first axis: how many rows behind its newest are still wanted.
     pub history: Option<i64>,
 }

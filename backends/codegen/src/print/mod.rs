@@ -1,12 +1,32 @@
-//! C as text: blocks of statements, identifiers, and the one printer of expressions.
+//! The one printer of C and its relatives. A target's [`Dialect`] spells only what C has no form for.
 
-mod block;
 mod expression;
 mod names;
-pub mod tables;
+mod scopes;
+mod statement;
+pub mod stores;
+mod template;
+#[cfg(test)]
+mod tests;
 
-pub use block::{Block, Loop, list};
+use itertools::Itertools;
+
 pub use expression::{
-    Buffer, Lanes, Printer, Subscripts, Symbols, VectorCall, c_type, float_literal, vector_type,
+    Access, Printer, VectorCall, address, c_type, float_literal, in_one_piece, vector_type,
 };
 pub use names::Names;
+pub use statement::{Dialect, body, call, definition, heading, loop_heading};
+pub use template::{render, tables};
+
+/// A C initialiser.
+pub fn list(values: impl IntoIterator<Item: std::fmt::Display>) -> String {
+    format!("{{{}}}", values.into_iter().join(", "))
+}
+
+/// Such as `[4][8]`.
+pub fn brackets(values: impl IntoIterator<Item: std::fmt::Display>) -> String {
+    values
+        .into_iter()
+        .map(|value| format!("[{value}]"))
+        .collect()
+}

@@ -7,9 +7,11 @@ mod offset_lists;
 mod perturb;
 mod snapshot;
 mod split;
+mod steps;
 mod summation;
 #[cfg(test)]
 mod tests;
+mod totals;
 mod unroll;
 
 pub use hoist::hoist_invariants;
@@ -18,5 +20,7 @@ pub use offset_lists::inline_offset_lists;
 pub use perturb::perturb;
 pub use snapshot::snapshot;
 pub use split::split_reductions;
+pub use steps::{Version, stored_steps};
 pub use summation::{count_terms, widen_totals};
+pub use totals::Totals;
 pub use unroll::{Joining, tree, unroll_reductions};

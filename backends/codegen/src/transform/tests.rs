@@ -17,8 +17,8 @@ fn lowering_writes_out_the_rule_of_each_axis() {
             code,
         ))
     };
-    assert_snapshot!(under("['clamp', 'periodic']"), @"b[y, x] = (a[clamp(y-1), periodic(x+1)] + a[clamp(y), periodic(x)])");
-    assert_snapshot!(under("['mirror', 'zero']"), @"b[y, x] = (select(and(le(x, 6), ge(x, -1)), a[mirror(y-1), zero(x+1)], 0.0) + select(and(le(x, 7), ge(x, 0)), a[mirror(y), zero(x)], 0.0))");
+    assert_snapshot!(under("['clamp', 'periodic']"), @"b[y, x] = (a[clamp(y-1, 8), periodic(x+1, 8)] + a[clamp(y, 8), periodic(x, 8)])");
+    assert_snapshot!(under("['mirror', 'zero']"), @"b[y, x] = (select(((x <= 6) and (x >= -1)), a[mirror(y-1, 8), zero(x+1, 8)], 0.0) + select(((x <= 7) and (x >= 0)), a[mirror(y, 8), zero(x, 8)], 0.0))");
 }
 
 #[test]
@@ -27,7 +27,7 @@ fn inlining_shifts_a_formula_to_each_read() {
     let mut pipeline = pipeline(VECTORS, "boundary = 'clamp'", code);
     inline(&mut pipeline, |number| number == 1).unwrap();
     assert_snapshot!(text(&pipeline), @"
-    d[i] = (a[clamp(i)] * a[clamp(i)])
+    d[i] = (a[clamp(i, 100)] * a[clamp(i, 100)])
     e[i] = (d[i+1] - d[i])
     b[i] = ((d[i+1] - d[i]) + (d[i] - d[i-1]))
     ");
@@ -55,16 +55,16 @@ fn hoisting_takes_what_is_costly_and_the_same_at_every_step() {
         text(&pipeline)
     };
     assert_snapshot!(hoisted("b[t, i] = b[t-1, i] * exp(a[i])"), @"
-    b_constant[i] = exp(a[fixed(i)])
-    b[i] = (b'[fixed(i)] * b_constant[i])
+    b_constant[i] = exp(a[fixed(i, 100)])
+    b[i] = (b'[fixed(i, 100)] * b_constant[i])
     ");
     assert_snapshot!(hoisted("b[t, i] = b[t-1, i] / a[i]"), @"
-    b_constant[i] = (1.0 / a[fixed(i)])
-    b[i] = (b'[fixed(i)] * b_constant[i])
+    b_constant[i] = (1.0 / a[fixed(i, 100)])
+    b[i] = (b'[fixed(i, 100)] * b_constant[i])
     ");
-    assert_snapshot!(hoisted("b[t, i] = b[t-1, i] * (a[i] + 1)"), @"b[i] = (b'[fixed(i)] * (a[fixed(i)] + 1.0))");
+    assert_snapshot!(hoisted("b[t, i] = b[t-1, i] * (a[i] + 1)"), @"b[i] = (b'[fixed(i, 100)] * (a[fixed(i, 100)] + 1.0))");
     // A reciprocal rounds differently, which could move a cell across the step of `floor`.
-    assert_snapshot!(hoisted("b[t, i] = floor(b[t-1, i] / a[i])"), @"b[i] = floor((b'[fixed(i)] / a[fixed(i)]))");
+    assert_snapshot!(hoisted("b[t, i] = floor(b[t-1, i] / a[i])"), @"b[i] = floor((b'[fixed(i, 100)] / a[fixed(i, 100)]))");
 }
 
 #[test]
@@ -73,8 +73,8 @@ fn a_snapshot_takes_the_reads_of_old_cells_only() {
     snapshot(&mut pipeline, 0);
     assert_snapshot!(text(&pipeline), @"
     a_before[axis0] = a'[axis0]
-    a[i] = a_before[clamp(i-1)]
-    b[i] = a[clamp(i)]
+    a[i] = a_before[clamp(i-1, 100)]
+    b[i] = a[clamp(i, 100)]
     ");
 }
 
@@ -87,7 +87,7 @@ fn splitting_covers_terms_that_the_parts_do_not_divide() {
     );
     split_reductions(&mut pipeline, &[3]);
     assert_snapshot!(text(&pipeline), @"
-    s_parts[part] = sum(a[fixed(k)] for k in 334*part..min(334*part+334, 1000))
+    s_parts[part] = sum(a[fixed(k, 1000)] for k in 334*part..min(334*part+334, 1000))
     s[] = sum(s_parts[part] for part in 0..3)
     ");
 }
@@ -95,7 +95,7 @@ fn splitting_covers_terms_that_the_parts_do_not_divide() {
 #[test]
 fn only_long_sums_get_wide_totals() {
     let code = "s = sum(a[k] for k in range(5000)) + sum(a[m] for m in range(100))";
-    assert_snapshot!(text(&widen_totals(pipeline("a: f32[5000]; s: f32[]", "", code))), @"s[] = (sum(a[fixed(m)] for m in 0..100) + f32(sum(f64(a[fixed(k)]) for k in 0..5000)))");
+    assert_snapshot!(text(&widen_totals(pipeline("a: f32[5000]; s: f32[]", "", code))), @"s[] = (sum(a[fixed(m, 5000)] for m in 0..100) + f32(sum(f64(a[fixed(k, 5000)]) for k in 0..5000)))");
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn unrolling_joins_in_a_chain_or_a_tree() {
     };
     assert_snapshot!(unrolled(Joining::Chain, 4), @"s[] = (((a[0] + a[1]) + a[2]) + a[3])");
     assert_snapshot!(unrolled(Joining::Tree, 4), @"s[] = ((a[0] + a[1]) + (a[2] + a[3]))");
-    assert_snapshot!(unrolled(Joining::Tree, 3), @"s[] = sum(a[fixed(k)] for k in 0..4)");
+    assert_snapshot!(unrolled(Joining::Tree, 3), @"s[] = sum(a[fixed(k, 99)] for k in 0..4)");
 }
 
 #[test]
@@ -129,6 +129,48 @@ fn a_list_of_offsets_becomes_a_choice() {
             code,
         )))
     };
-    assert_snapshot!(inlined("b[i, q] = a[i + w[q]]"), @"b[i, q] = a[clamp(i+select(eq(fixed(q), 2), 2, select(eq(fixed(q), 1), 0, -1)))]");
-    assert_snapshot!(inlined("b[i, q] = a[w[n[i] % 3]]"), @"b[i, q] = a[clamp(w[fixed(mod(n[clamp(i)], 3))])]");
+    assert_snapshot!(inlined("b[i, q] = a[i + w[q]]"), @"b[i, q] = a[clamp(i+select((fixed(q, 3) == 2), 2, select((fixed(q, 3) == 1), 0, -1)), 9)]");
+    assert_snapshot!(inlined("b[i, q] = a[w[n[i] % 3]]"), @"b[i, q] = a[clamp(w[fixed(mod(n[clamp(i, 9)], 3), 3)], 9)]");
+}
+
+#[test]
+fn an_unrolled_step_reads_earlier_steps_before_it_reads_memory() {
+    use spaces::program::{Role, Source};
+    let (role, u) = (Some(Role::Field { levels: 2 }), |age| Source::Array {
+        array: 0,
+        age,
+    });
+    assert_eq!(
+        Version::of(u(2), role, 1),
+        Version {
+            made_by: None,
+            at_start: u(1)
+        }
+    );
+    assert_eq!(Version::of(u(2), role, 3).made_by, Some((u(0), 1)));
+    assert_eq!(
+        [0, 3].map(|step| Version::handed_on(u(2), role, step)),
+        [None, Some((u(1), 2))]
+    );
+    assert_eq!([1, 5].map(|depth| stored_steps(role, depth)), [0..1, 3..5]);
+}
+
+#[test]
+fn the_finish_of_a_triangular_product_reads_its_totals() {
+    let code = "b[i, j] = 2 * sum(a[i, k] * a[j, k] for k in range(99)) if j <= i else 0";
+    let mut pipeline = pipeline("a: f32[9, 99]; b: f32[9, 9]", "", code);
+    let mut region = pipeline.region(&pipeline.formulas[0].domain);
+    let (dag, formula) = (&mut pipeline.dag, &mut pipeline.formulas[0]);
+    let (totals, at) = (
+        Totals::of(dag, &mut region, &[formula.value]),
+        dag.indices(2),
+    );
+    let (wanted, total) = (
+        totals.wanted(dag).unwrap(),
+        dag.read(dag.ty(formula.value), formula.target, at),
+    );
+    formula.value = totals.finish(dag, [total])[0];
+    assert_snapshot!(text(&pipeline), @"b[i, j] = select((j-i <= 0), (2.0 * b[i, j]), 0.0)");
+    pipeline.formulas[0].value = wanted;
+    assert_snapshot!(text(&pipeline), @"b[i, j] = (j-i <= 0)");
 }

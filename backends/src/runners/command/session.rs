@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Without `--timeout`, for a build, and for a run until one has worked.
-const PATIENCE: Duration = Duration::from_secs(3600);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 /// After that, a run may take this many times the longest that worked,
 const DEADLINE_OVER_LONGEST: u32 = 20;
 /// and at least this long.
@@ -109,8 +109,8 @@ impl CommandSession {
         let longest = *self.longest_run.lock().expect("no holder panics");
         let learnt = longest.map(|longest| (DEADLINE_OVER_LONGEST * longest).max(LEAST_DEADLINE));
         self.problem.options.timeout.or(learnt).unwrap_or(
-            job.patience
-                .map_or(PATIENCE, |patience| patience.min(PATIENCE)),
+            job.timeout
+                .map_or(LONGEST_TIMEOUT, |timeout| timeout.min(LONGEST_TIMEOUT)),
         )
     }
 
@@ -152,7 +152,7 @@ impl CommandSession {
     fn check(&self, check: &[Template], place: &WorkDir, run: &Finished) -> Result<(), Failure> {
         std::fs::write(place.output(), &run.stdout)
             .map_err(|cause| Fault::Run.because(format!("cannot keep the output: {cause}")))?;
-        let deadline = self.problem.options.timeout.unwrap_or(PATIENCE);
+        let deadline = self.problem.options.timeout.unwrap_or(LONGEST_TIMEOUT);
         self.step(check, place, deadline, Fault::Wrong).map(drop)
     }
 
@@ -201,7 +201,7 @@ impl Session for CommandSession {
         let place = self.place(build_dir);
         std::fs::create_dir(&place.folder)
             .map_err(|cause| Fault::Build.because(format!("cannot make a folder: {cause}")))?;
-        let deadline = self.problem.options.timeout.unwrap_or(PATIENCE);
+        let deadline = self.problem.options.timeout.unwrap_or(LONGEST_TIMEOUT);
         self.commands
             .build
             .iter()
@@ -215,7 +215,7 @@ impl Session for CommandSession {
     fn evaluate(&mut self, jobs: &[(&BuildDir, &Job)], _: &mut dyn Watch) -> Vec<Outcome> {
         let measure = |&(build_dir, job): &(&BuildDir, &Job)| {
             let job = self.commands.repeats.map_or(*job, |repeats| Job {
-                patience: job.patience,
+                timeout: job.timeout,
                 ..Job::exactly(repeats)
             });
             self.measure(build_dir, &job, self.commands.check.as_deref())

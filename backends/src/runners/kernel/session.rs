@@ -182,8 +182,8 @@ impl KernelSession {
             options,
         ) = (kernel_of(&self.problem), &self.problem.options);
         let usual = job
-            .patience
-            .map_or(DEFAULT_TIMEOUT, |patience| patience.min(DEFAULT_TIMEOUT));
+            .timeout
+            .map_or(DEFAULT_TIMEOUT, |timeout| timeout.min(DEFAULT_TIMEOUT));
         let deadline = job.deadline.or(options.timeout).unwrap_or(usual);
         let mut timeout = Timeout::new(Some(deadline), &self.problem.file.arguments);
         // An OpenCL driver compiles during the load and the first launch.

@@ -325,11 +325,11 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
                 ..search.limits.check_job()
             },
             false => Job {
-                patience: (history.fastest.is_none() && rough_baseline.is_none())
+                timeout: (history.fastest.is_none() && rough_baseline.is_none())
                     .then(|| {
                         search
                             .limits
-                            .patience(history.statuses.get(&Status::Timeout).copied().unwrap_or(0))
+                            .timeout(history.statuses.get(&Status::Timeout).copied().unwrap_or(0))
                     })
                     .flatten(),
                 ..search.limits.search_job(to_beat, *rough_baseline)
@@ -422,7 +422,7 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             .judge(self.state.search.plan, config, &mut attempt);
         let timeout = self.state.search.limits.timeout;
         attempt.cut_short |= attempt.status == Status::Timeout
-            && job.is_some_and(|job| job.deadline.or(job.patience) != timeout);
+            && job.is_some_and(|job| job.deadline.or(job.timeout) != timeout);
         self.record(config, attempt)
     }
 

@@ -1,5 +1,6 @@
 //! The maths functions that glibc has for whole vectors.
 
+use minijinja::{Value, context};
 use spaces::program::{BinaryOp, Element, UnaryOp};
 
 use super::Node;
@@ -40,8 +41,8 @@ impl VectorCall {
         self.for_type(&vector_type(self.element, self.lanes))
     }
 
-    /// Defines that function: by the library's, or lane by lane where there is none.
-    pub fn definition(&self) -> String {
+    /// For a template that defines that function: by the library's, or lane by lane where there is none.
+    pub fn description(&self) -> Value {
         let Self {
             name,
             operands,
@@ -62,10 +63,7 @@ impl VectorCall {
             "v".repeat(*operands)
         );
         let scalar = self.for_type(element.name());
-        format!(
-            "#if TUNE_LIBRARY_HAS({bytes}, {since})\nTUNE_CALL_{operands}({vector}, {function}, {symbol})\n\
-             #else\nTUNE_EACH_LANE_{operands}({vector}, {function}, {scalar}, {lanes})\n#endif"
-        )
+        context! { bytes, since => *since, operands => *operands, lanes => *lanes, vector, function, symbol, scalar }
     }
 
     fn for_type(&self, type_name: &str) -> String {

@@ -1,10 +1,9 @@
-//! The one printer of expressions for C and its relatives.
+//! The one printer of expressions.
 //!
-//! Each value is placed in the outermost loop that fixes everything it depends on, and is named if
-//! it is used twice. A value is a vector exactly when it depends on [`Var::Lanes`]. Operations that
-//! C lacks are calls named `tune_OPERATION_TYPE`, which each target's runtime header defines.
+//! A value is named if it is used twice. It is a vector exactly when it depends on [`Var::Lanes`]. Operations
+//! that C lacks are calls named `tune_OPERATION_TYPE`, which each target's runtime header defines.
 
-mod address;
+mod addresses;
 mod library;
 mod narrow;
 mod reduction;
@@ -12,211 +11,139 @@ mod scalar;
 mod text;
 mod vector;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use spaces::program::{Element, Source, Type};
 
-use crate::expr::{Dag, Id, Node, Span, Traversal, Var};
-use crate::print::{Block, Names};
+use super::scopes::Scopes;
+use super::{Names, brackets, list};
+use crate::expr::{Dag, Id, Node, Region, Symbol, Var};
+use crate::ir::{Argument, Buffer, Call, Cells, Function, Space};
+pub use addresses::address;
 pub use library::VectorCall;
+use narrow::DataRanges;
 use text::Text;
 pub use text::{c_type, float_literal, vector_type};
 
 /// Longer expressions get a name, which keeps lines readable.
 const LONGEST_INLINE: usize = 56;
+/// An integer of no greater depth is written out whole, however much of it repeats.
+const DEEPEST_PLAIN: usize = 8;
 
-/// Memory as the generated code sees it: a C array with one subscript per axis.
-#[derive(Clone, Debug)]
-pub struct Buffer {
-    pub name: String,
-    pub element: Element,
-    /// Along each axis.
-    pub lengths: Vec<i64>,
-    /// If it is in the one block that several buffers share: how many bytes in.
-    pub block_offset: Option<i64>,
-}
-
-/// What things are called in one function.
-pub struct Symbols {
-    pub names: Names,
-    pub indices: Vec<String>,
-    /// The user's name for each counter, by number.
-    pub counters: Vec<String>,
-    pub buffers: HashMap<Source, Buffer>,
-}
-
-/// How vectors are used.
-#[derive(Clone, Copy, Debug)]
-pub struct Lanes {
-    pub count: i64,
-    /// Whether innermost reductions take a vector of terms at a time.
-    pub along_reductions: bool,
-    /// How many the processor has registers for.
-    pub registers: usize,
-}
-
-/// How subscripts are written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Subscripts {
-    /// In `long`, and one to each axis.
+/// How a buffer's cells are reached.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Access {
     PerAxis,
-    /// In `int`, and added up into one for any buffer that has lengths.
+    /// By one subscript, into which all are added up.
     Flat,
+    /// As the members `x`, `y`, `z` and `w`.
+    Members,
+    /// By a function, whose last argument is that one subscript. This is the text before it.
+    Call(String),
 }
 
-/// The body of one loop, or of the function.
-#[derive(Default)]
-struct Scope {
-    /// The variables that it fixes, with their names.
-    binds: Vec<(Var, String)>,
-    code: Block,
-    values: HashMap<Id, String>,
-    /// The vectors that hold weights.
-    weights: HashMap<Id, String>,
-    /// Row pointers, with how far into their block their buffer is.
-    rows: HashMap<address::RowKey, (String, i64)>,
+/// What a dialect decides for one function.
+pub(super) struct Spelling {
+    pub index: &'static str,
+    pub symbol: fn(&Symbol) -> String,
+    pub accesses: BTreeMap<Source, Access>,
 }
 
-/// Writes the body of one function.
+/// Writes the expressions of one function.
 pub struct Printer<'a> {
-    pub dag: &'a mut Dag,
-    symbols: Symbols,
-    lanes: Lanes,
-    subscripts: Subscripts,
-    scopes: Vec<Scope>,
+    pub function: &'a Function,
+    /// The function's, and what printing adds.
+    pub dag: Dag,
+    pub code: Scopes,
+    /// Of the vectors at hand.
+    pub lanes: i64,
+    /// What the file has to define for the code so far.
+    pub vector_types: BTreeSet<(Element, i64)>,
+    pub vector_calls: BTreeSet<VectorCall>,
+    /// The buffers that the code uses by their names, and not only through another's row.
+    pub mentioned: BTreeSet<String>,
+    counters: &'a [String],
+    rank: usize,
+    names: Names,
+    spelling: Spelling,
+    /// Whether innermost reductions take a vector of terms at a time.
+    along_reductions: bool,
     /// For the expressions now being printed.
     uses: HashMap<Id, usize>,
     counter_names: HashMap<usize, String>,
     next_value: usize,
     /// Whether loads that are used again should stay in registers.
     has_registers_to_spare: bool,
-    vector_types: BTreeSet<(Element, i64)>,
-    mentioned: BTreeSet<String>,
-    /// The functions that stand in for some buffers.
-    fetchers: HashMap<Source, String>,
-    /// The lengths of the buffers that have any left to run time.
-    dynamic_lengths: HashMap<Source, Vec<Id>>,
     /// Whether it declares nothing, however long an expression gets.
     names_nothing: bool,
-    /// If weights are loaded as they are wanted: the order of the work.
-    by_weights: Option<Traversal>,
-    /// Whether integers are declared with the narrowest type that holds them.
-    narrows_integers: bool,
-    /// The bounds found so far.
-    data_ranges: HashMap<Id, Option<Span>>,
-    /// The library's vector functions that the code calls, if it may call any.
-    pub vector_calls: Option<BTreeSet<VectorCall>>,
+    index_ranges: Region,
+    data_ranges: DataRanges,
+}
+
+/// An expression of sizes alone, in C.
+pub fn in_one_piece(dag: &Dag, mut id: Id) -> String {
+    let function = Function {
+        dag: dag.extract(vec![&mut id], |_| None),
+        ..Function::default()
+    };
+    let spelling = Spelling {
+        index: "long",
+        symbol: Symbol::to_string,
+        accesses: BTreeMap::new(),
+    };
+    Printer::new(&function, &[], 0, Names::new([]), spelling).inline(id)
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(dag: &'a mut Dag, symbols: Symbols, lanes: Lanes) -> Self {
+    pub(super) fn new(
+        function: &'a Function,
+        counters: &'a [String],
+        rank: usize,
+        names: Names,
+        spelling: Spelling,
+    ) -> Self {
         Self {
-            dag,
-            symbols,
-            lanes,
-            subscripts: Subscripts::PerAxis,
-            scopes: vec![Scope::default()],
+            dag: function.dag.clone(),
+            code: Scopes::new(function),
+            lanes: function.vectors.along_reductions.unwrap_or(1),
+            along_reductions: function.vectors.along_reductions.is_some(),
+            vector_types: BTreeSet::new(),
+            vector_calls: BTreeSet::new(),
+            mentioned: BTreeSet::new(),
             uses: HashMap::new(),
             counter_names: HashMap::new(),
             next_value: 0,
             has_registers_to_spare: true,
-            vector_types: BTreeSet::new(),
-            mentioned: BTreeSet::new(),
-            fetchers: HashMap::new(),
-            dynamic_lengths: HashMap::new(),
             names_nothing: false,
-            by_weights: None,
-            narrows_integers: false,
-            data_ranges: HashMap::new(),
-            vector_calls: None,
+            index_ranges: Region::of_sizes(),
+            data_ranges: DataRanges::default(),
+            function,
+            counters,
+            rank,
+            names,
+            spelling,
         }
     }
 
-    /// One that makes no vectors.
-    pub fn of_scalars(dag: &'a mut Dag, symbols: Symbols, subscripts: Subscripts) -> Self {
-        let lanes = Lanes {
-            count: 1,
-            along_reductions: false,
-            registers: 0,
-        };
-        Self {
-            subscripts,
-            ..Self::new(dag, symbols, lanes)
-        }
-    }
-
-    /// An expression of parameters alone, with no declarations before it.
-    pub fn in_one_piece(dag: &'a mut Dag, id: Id) -> String {
-        let symbols = Symbols {
-            names: Names::new([]),
-            indices: Vec::new(),
-            counters: Vec::new(),
-            buffers: HashMap::new(),
-        };
-        let mut printer = Self {
-            names_nothing: true,
-            ..Self::of_scalars(dag, symbols, Subscripts::PerAxis)
-        };
-        printer.text(id).code
-    }
-
-    /// For more weights than registers: has each loaded once for all the vectors that it multiplies.
-    pub fn load_weights_in_turn(&mut self, traversal: Traversal) {
-        self.by_weights = Some(traversal);
-    }
-
-    /// Gives a buffer lengths that are expressions, in place of those that it came with.
-    pub fn vary_lengths(&mut self, source: Source, lengths: Vec<Id>) {
-        self.dynamic_lengths.insert(source, lengths);
-    }
-
-    /// Says that `var` is called `name`, and is fixed throughout the innermost body.
-    pub fn fix(&mut self, var: Var, name: &str) {
-        self.innermost().binds.push((var, name.to_owned()));
-    }
-
-    /// The function's body, and the vector types that it needs defined.
-    pub fn finish(mut self) -> (Block, BTreeSet<(Element, i64)>) {
-        (self.close(), self.vector_types)
-    }
-
-    /// Starts the body of a loop over `var`, which the code calls `name`.
-    pub fn open(&mut self, var: Var, name: &str) {
-        let mut binds = vec![(var, name.to_owned())];
-        if var == Var::Lanes {
-            binds.push((Var::FirstLane, name.to_owned()));
-        }
-        self.scopes.push(Scope {
-            binds,
-            ..Scope::default()
-        });
-    }
-
-    /// Ends the innermost body and hands it over, to be put in its loop.
-    pub fn close(&mut self) -> Block {
-        self.scopes
-            .pop()
-            .map(|scope| scope.code)
-            .unwrap_or_default()
-    }
-
-    /// The innermost body so far.
-    pub fn code(&mut self) -> &mut Block {
-        &mut self.innermost().code
-    }
-
-    pub fn index_name(&self, axis: usize) -> String {
-        self.symbols.indices[axis].clone()
+    pub fn buffer(&self, source: Source) -> &'a Buffer {
+        &self.function.buffers[&source]
     }
 
     /// A name for a value that nothing else has.
     pub fn fresh(&mut self, stem: &str) -> String {
-        self.symbols.names.numbered(stem, &mut self.next_value)
+        self.names.numbered(stem, &mut self.next_value)
     }
 
-    /// Says that a variable in the innermost body holds `id`.
+    /// Says that a variable in the innermost scope holds `id`.
     pub fn bind(&mut self, id: Id, name: &str) {
-        self.innermost().values.insert(id, name.to_owned());
+        self.code.innermost().values.insert(id, name.to_owned());
+    }
+
+    /// Declares a constant in the innermost scope.
+    pub fn declare(&mut self, c_type: &str, value: &str) -> String {
+        let name = self.fresh("v");
+        self.code.define(&format!("const {c_type}"), &name, value);
+        name
     }
 
     /// Prints expressions that may share work. With `as_vectors`, those that are the same in all lanes
@@ -227,7 +154,7 @@ impl<'a> Printer<'a> {
         // Loops go first, so that no other value takes up a register while they run.
         for reduction in self.dag.reductions(roots) {
             let is_inner =
-                |var: &Var| matches!(var, Var::Counter(_)) && self.name_of(*var).is_none();
+                |var: &Var| matches!(var, Var::Counter(_)) && self.code.name_of(*var).is_none();
             if !self.dag.vars(reduction).iter().any(is_inner) {
                 self.text(reduction);
             }
@@ -247,125 +174,167 @@ impl<'a> Printer<'a> {
         values
     }
 
-    /// Has single cells of a source read by calling a function on their subscripts.
-    pub fn read_by_calling(&mut self, source: Source, function: &str) {
-        self.fetchers.insert(source, function.to_owned());
+    /// Whether it is printed with no declaration before it.
+    pub(super) fn is_plain(&self, id: Id) -> bool {
+        !self.dag.depends(id, Var::Data)
+            && self.dag.depth(id) <= DEEPEST_PLAIN
+            && self.dag.reductions(&[id]).is_empty()
     }
 
-    /// The C lvalue of a cell.
+    /// An integer that steers the code.
+    pub fn value(&mut self, id: Id) -> String {
+        self.steering(id).code
+    }
+
+    /// The same, to stand beside `<` or `+`.
+    pub fn operand_of_test(&mut self, id: Id) -> String {
+        self.steering(id).into_term()
+    }
+
+    pub(super) fn condition(&mut self, id: Id) -> String {
+        match &self.dag.conjuncts(id)[..] {
+            [only] => self.value(*only),
+            all => {
+                Vec::from_iter(all.iter().map(|test| self.steering(*test).into_test())).join(" && ")
+            }
+        }
+    }
+
+    /// In one piece, however long that gets.
+    pub fn inline(&mut self, id: Id) -> String {
+        self.unnamed(id).code
+    }
+
+    /// A box, as a `tune_box`.
+    pub fn cells(&mut self, cells: &Cells) -> String {
+        match cells {
+            Cells::Area(area) => area.to_string(),
+            Cells::Between(limits) => {
+                let sides = [0, 1].map(|side| {
+                    self.per_axis(limits.iter().map(|limits| limits[side]), side as i64)
+                });
+                format!("(tune_box){}", list(sides))
+            }
+        }
+    }
+
+    /// An initialiser with a value for every axis of a box.
+    pub fn per_axis(&mut self, values: impl IntoIterator<Item = Id>, padding: i64) -> String {
+        let mut values = Vec::from_iter(values.into_iter().map(|id| self.value(id)));
+        values.resize(self.rank, padding.to_string());
+        list(values)
+    }
+
+    pub fn arguments(&mut self, call: &Call) -> Vec<String> {
+        let argument = |argument: &Argument| match argument {
+            Argument::Integer(id) => self.value(*id),
+            Argument::Cells(cells) => self.cells(cells),
+            Argument::Buffer(buffer) => self.buffer(*buffer).name.clone(),
+        };
+        call.arguments.iter().map(argument).collect()
+    }
+
+    /// The C lvalue of a cell, or with one subscript fewer, of a word.
     pub fn cell(&mut self, source: Source, at: &[Id]) -> String {
-        if let Some(function) = self.fetchers.get(&source).cloned() {
-            let subscripts: Vec<Text> = at.iter().map(|subscript| self.text(*subscript)).collect();
-            return Text::call(&function, &subscripts).code;
+        let name = &self.buffer(source).name;
+        self.mentioned.insert(name.clone());
+        match self.spelling.accesses[&source].clone() {
+            Access::PerAxis if self.buffer(source).shape.is_empty() => format!("{name}[0]"),
+            Access::PerAxis => format!(
+                "{name}{}",
+                brackets(at.iter().map(|subscript| self.text(*subscript).code))
+            ),
+            Access::Flat => format!("{name}[{}]", self.flat_subscript(source, at)),
+            Access::Members => format!(
+                "{name}.{}",
+                ["x", "y", "z", "w"][self.dag.linear_parts(at[0]).1 as usize]
+            ),
+            Access::Call(start) => format!("{start}{})", self.flat_subscript(source, at)),
         }
-        let mut cell = self.symbols.buffers[&source].name.clone();
-        self.mentioned.insert(cell.clone());
-        if self.subscripts == Subscripts::Flat && !self.symbols.buffers[&source].lengths.is_empty()
-        {
-            return format!("{cell}[{}]", self.flat_subscript(source, at));
+    }
+
+    /// How many cells into its buffer a cell is, or with one subscript fewer, how many words.
+    pub fn flat_subscript(&mut self, source: Source, at: &[Id]) -> String {
+        addresses::flat(self, source, at)
+    }
+
+    fn steering(&mut self, id: Id) -> Text {
+        if self.is_plain(id) {
+            return self.unnamed(id);
         }
-        for subscript in at {
-            cell += &format!("[{}]", self.text(*subscript).code);
-        }
-        if at.is_empty() { cell + "[0]" } else { cell }
+        let outer = std::mem::replace(&mut self.uses, self.dag.uses(&[id]));
+        let text = self.text(id);
+        self.uses = outer;
+        text
     }
 
-    /// Whether the code so far uses a buffer by its name, and not only through another's row.
-    pub fn mentions(&self, buffer: &str) -> bool {
-        self.mentioned.contains(buffer)
-    }
-
-    pub fn buffer_name(&self, source: Source) -> String {
-        self.symbols.buffers[&source].name.clone()
-    }
-
-    /// Those taken so far, for code that goes on in the same braces.
-    pub fn names(&self) -> &Names {
-        &self.symbols.names
-    }
-
-    pub fn element(&self, source: Source) -> Element {
-        self.symbols.buffers[&source].element
-    }
-
-    /// Declares a constant in the innermost body.
-    pub fn declare(&mut self, c_type: &str, value: &str) -> String {
-        let name = self.fresh("v");
-        self.code()
-            .line(format!("const {c_type} {name} = {value};"));
-        name
+    fn unnamed(&mut self, id: Id) -> Text {
+        let outer = std::mem::replace(&mut self.names_nothing, true);
+        let text = self.text(id);
+        self.names_nothing = outer;
+        text
     }
 
     fn text(&mut self, id: Id) -> Text {
-        if let Some(name) = self
-            .scopes
-            .iter()
-            .rev()
-            .find_map(|scope| scope.values.get(&id))
-        {
+        if let Some(name) = self.code.holder(id) {
             return Text::atom(name.clone());
         }
         if self.names_nothing || self.is_cheap(id) {
             return self.compute(id);
         }
-        let inner = self.scopes.split_off(self.home(id) + 1);
-        let text = self.compute(id);
-        let shared = self.uses.get(&id).is_some_and(|uses| *uses > 1);
-        let needs_name = shared || !inner.is_empty() || self.is_narrow_sum(id);
-        let text = if needs_name || text.is_name() || text.code.len() > LONGEST_INLINE {
+        let left = self.code.rise(self.code.home(&self.dag, id));
+        let mut text = self.compute(id);
+        let is_shared = self.uses.get(&id).is_some_and(|uses| *uses > 1);
+        // Compilers keep a sum narrow only if a variable holds it.
+        let is_narrow_sum =
+            matches!(self.dag.node(id), Node::Linear { .. }) && self.narrow_type(id).is_some();
+        if is_shared
+            || left > 0
+            || is_narrow_sum
+            || text.is_name()
+            || text.code.len() > LONGEST_INLINE
+        {
             let name = if text.is_name() {
                 text.code
             } else {
                 self.declare_value(id, &text.code)
             };
             self.bind(id, &name);
-            Text::atom(name)
-        } else {
-            text
-        };
-        self.scopes.extend(inner);
+            text = Text::atom(name);
+        }
+        self.code.descend(left);
         text
     }
 
     fn compute(&mut self, id: Id) -> Text {
         match self.dag.node(id) {
-            Node::Reduce { counter, .. } if !self.is_vector(*counter) => self.reduction(id),
+            Node::Reduce { counter, .. } if !self.is_vector(*counter) => reduction::print(self, id),
             _ if self.is_vector(id) => self.vector(id),
             _ => self.scalar(id),
         }
     }
 
-    /// Constants and plain subscripts, which read better written out each time.
+    /// Constants, plain subscripts and registers, which read better written out each time.
     fn is_cheap(&self, id: Id) -> bool {
-        let leaf = |id| match self.dag.node(id) {
-            Node::Var(var) => !matches!(var, Var::Lanes | Var::Parameter(_)),
-            node => matches!(node, Node::Int(_) | Node::Float(_) | Node::Counter { .. }),
+        let is_leaf = |id| {
+            matches!(
+                self.dag.node(id),
+                Node::Int(_) | Node::Float(_) | Node::Counter { .. } | Node::Var(_)
+            ) && *self.dag.node(id) != Node::Var(Var::Lanes)
         };
-        let parameter = |id| matches!(self.dag.node(id), Node::Var(Var::Parameter(_)));
         match self.dag.node(id) {
-            Node::Linear { terms, .. } => {
-                terms.iter().all(|term| leaf(term.0) || parameter(term.0))
+            Node::Linear { terms, .. } => terms.iter().all(|term| is_leaf(term.0)),
+            // The others are in memory, where a compiler would load them again after each store.
+            Node::Var(Var::Symbol(place)) => matches!(
+                self.dag.symbols()[*place].0,
+                Symbol::Named(_) | Symbol::Size(_)
+            ),
+            Node::Read { source, at } => {
+                self.buffer(*source).space == Space::Private
+                    && at.iter().all(|x| self.dag.as_int(*x).is_some())
             }
-            _ => leaf(id),
+            _ => is_leaf(id),
         }
-    }
-
-    /// The outermost scope in which `id` can be computed.
-    fn home(&self, id: Id) -> usize {
-        let fixes = |scope: &Scope| {
-            scope
-                .binds
-                .iter()
-                .any(|bound| self.dag.depends(id, bound.0))
-        };
-        self.scopes.iter().rposition(fixes).unwrap_or(0)
-    }
-
-    fn name_of(&self, var: Var) -> Option<&str> {
-        let mut binds = self.scopes.iter().rev().flat_map(|scope| &scope.binds);
-        binds
-            .find(|bound| bound.0 == var)
-            .map(|bound| bound.1.as_str())
     }
 
     fn declare_value(&mut self, id: Id, value: &str) -> String {
@@ -377,32 +346,27 @@ impl<'a> Printer<'a> {
         let ty = self.dag.ty(id);
         if self.is_vector(id) {
             self.vector_of(ty.element())
-        } else if self.is_long(id) {
-            self.subscript_type().to_owned()
+        } else if self.is_index(id) {
+            self.spelling.index.to_owned()
         } else {
             c_type(self.narrow_type(id).unwrap_or(ty.element())).to_owned()
         }
     }
 
-    fn subscript_type(&self) -> &'static str {
-        match self.subscripts {
-            Subscripts::PerAxis => "long",
-            Subscripts::Flat => "int",
-        }
+    /// The type for a scalar of the data, if one of fewer than 32 bits is wanted and serves.
+    fn narrow_type(&mut self, id: Id) -> Option<Element> {
+        let is_data = self.function.vectors.narrows_integers
+            && self.dag.depends(id, Var::Data)
+            && !self.is_vector(id);
+        is_data.then(|| narrow::narrowest(self.data_ranges.of(self.function, &self.dag, id)?))?
     }
 
-    /// Subscripts are as wide as addresses, which spares the compiler a widening at every use.
-    fn is_long(&self, id: Id) -> bool {
+    /// On a processor these are as wide as addresses, which spares the compiler a widening at every use.
+    fn is_index(&self, id: Id) -> bool {
         self.dag.ty(id) == Type::I32 && !self.dag.depends(id, Var::Data)
     }
 
     fn is_vector(&self, id: Id) -> bool {
         self.dag.depends(id, Var::Lanes)
-    }
-
-    fn innermost(&mut self) -> &mut Scope {
-        self.scopes
-            .last_mut()
-            .expect("the function's own scope stays open")
     }
 }

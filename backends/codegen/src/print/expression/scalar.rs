@@ -2,8 +2,11 @@
 
 use spaces::program::{BinaryOp, Boundary, Element, Type, UnaryOp};
 
+use super::narrow::{narrowest, stored};
 use super::text::{Text, c_type, float_literal, helper, int_literal, operator};
-use super::{Id, Node, Printer, Subscripts, Var};
+use super::{Id, Node, Printer, Var};
+use crate::expr::Span;
+use crate::expr::algebra::is_comparison;
 
 impl Printer<'_> {
     pub(super) fn scalar(&mut self, id: Id) -> Text {
@@ -11,9 +14,9 @@ impl Printer<'_> {
         match self.dag.node(id).clone() {
             Node::Int(value) => Text::number(int_literal(ty, value)),
             Node::Float(bits) => Text::number(float_literal(ty, f64::from_bits(bits))),
-            Node::Var(Var::Step) => Text::atom("t".to_owned()),
-            Node::Var(Var::Parameter(place)) => {
-                Text::atom(self.dag.parameter_text(place).to_owned())
+            Node::Var(Var::Symbol(place)) => {
+                let spelt = (self.spelling.symbol)(&self.dag.symbols()[place].0);
+                Text::atom(spelt)
             }
             Node::Var(var) => self.variable(var),
             Node::Counter { number, .. } => self.variable(Var::Counter(number)),
@@ -25,7 +28,7 @@ impl Printer<'_> {
             Node::Linear { .. } => self.linear(id, Self::text),
             Node::Read { source, at } => {
                 let cell = Text::atom(self.cell(source, &at));
-                if self.element(source) == ty.element() {
+                if self.buffer(source).element == ty.element() {
                     cell
                 } else {
                     Text::cast(c_type(ty.element()), cell)
@@ -37,6 +40,20 @@ impl Printer<'_> {
                 otherwise,
             } => Text::choice(self.text(condition), self.text(then), self.text(otherwise)),
             _ if let Some(text) = self.narrow_operation(id) => text,
+            _ if let Some(text) = self.balanced_test(id) => text,
+            // C's division is the language's where nothing is negative.
+            Node::Binary(op @ (BinaryOp::FloorDiv | BinaryOp::Mod), a, b)
+                if self.is_index(id)
+                    && self.infix_form(op, b).is_none()
+                    && self.dag.as_int(b) > Some(0)
+                    && self.index_ranges.range(&mut self.dag, a).lo >= 0 =>
+            {
+                Text::infix(
+                    self.text(a),
+                    if op == BinaryOp::Mod { "%" } else { "/" },
+                    self.text(b),
+                )
+            }
             Node::Binary(op @ (BinaryOp::Mul | BinaryOp::Shl), a, b)
                 if self.may_wrap(id)
                     && let Some((symbol, _)) = self.infix_form(op, b) =>
@@ -80,8 +97,8 @@ impl Printer<'_> {
                 Some((symbol, replacement)) => {
                     Text::infix(first, symbol, replacement.unwrap_or(second))
                 }
-                None if self.subscripts == Subscripts::PerAxis
-                    && self.is_long(id)
+                None if self.spelling.index == "long"
+                    && self.is_index(id)
                     && matches!(op, BinaryOp::Min | BinaryOp::Max) =>
                 {
                     Text::call(&helper(op, "i64"), &[first, second])
@@ -153,8 +170,80 @@ impl Printer<'_> {
         })
     }
 
+    /// Operations that compilers would do in 32 bits, even on narrow variables.
+    fn narrow_operation(&mut self, id: Id) -> Option<Text> {
+        self.narrow_type(id)?;
+        match self.dag.node(id).clone() {
+            Node::Binary(op @ (BinaryOp::Min | BinaryOp::Max), a, b) => {
+                let element = narrowest(self.data_range(a)?.hull(self.data_range(b)?))?;
+                Some(Text::call(
+                    &helper(op, element),
+                    &[self.text(a), self.text(b)],
+                ))
+            }
+            Node::Unary(op @ UnaryOp::Abs, x)
+                if self.data_range(x)?.magnitude() <= i16::MAX.into() =>
+            {
+                Some(Text::call(&helper(op, Element::I16), &[self.text(x)]))
+            }
+            Node::Binary(op @ (BinaryOp::FloorDiv | BinaryOp::Mod), a, b)
+                if self.dag.as_int(b)? > 0 && stored(Element::U16).covers(self.data_range(a)?) =>
+            {
+                let symbol = if op == BinaryOp::Mod { "%" } else { "/" };
+                Some(Text::infix(
+                    Text::cast("uint16_t", self.text(a)),
+                    symbol,
+                    self.text(b),
+                ))
+            }
+            _ => None,
+        }
+    }
+
+    /// A test of indices as a person would write it: `i < j`, where the graph has `i - j <= -1`.
+    fn balanced_test(&mut self, id: Id) -> Option<Text> {
+        let Node::Binary(op, sum, limit) = *self.dag.node(id) else {
+            return None;
+        };
+        let limit = self
+            .dag
+            .as_int(limit)
+            .filter(|limit| limit.abs() < 1 << 20 && is_comparison(op) && self.is_index(sum))?;
+        let (left, right): (Vec<_>, Vec<_>) = self
+            .dag
+            .linear_parts(sum)
+            .0
+            .into_iter()
+            .partition(|term| term.1 > 0);
+        if right.is_empty() || self.dag.linear_parts(sum).1 != 0 || !self.is_cheap(sum) {
+            return None;
+        }
+        let (op, limit) = match (op, limit) {
+            (BinaryOp::Le, ..0) => (BinaryOp::Lt, limit + 1),
+            (BinaryOp::Ge, 1..) => (BinaryOp::Gt, limit - 1),
+            _ => (op, limit),
+        };
+        let right = Vec::from_iter(right.into_iter().map(|(term, factor)| (term, -factor)));
+        let [left, right] =
+            [self.dag.sum(&left, 0), self.dag.sum(&right, limit)].map(|side| self.text(side));
+        Some(Text::infix(left, operator(op)?, right))
+    }
+
+    fn data_range(&mut self, id: Id) -> Option<Span> {
+        self.data_ranges.of(self.function, &self.dag, id)
+    }
+
+    /// Whether an integer may leave its type. The language lets 32 bits wrap only in values of the data.
+    fn may_wrap(&mut self, id: Id) -> bool {
+        match self.dag.ty(id) {
+            Type::I32 => self.dag.depends(id, Var::Data) && self.data_range(id).is_none(),
+            ty => ty == Type::I64,
+        }
+    }
+
     fn variable(&self, var: Var) -> Text {
         let name = self
+            .code
             .name_of(var)
             .unwrap_or_else(|| unreachable!("{var:?} is used outside its loop"));
         Text::atom(name.to_owned())

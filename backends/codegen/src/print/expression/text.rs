@@ -6,6 +6,7 @@ use spaces::program::{BinaryOp, Element, Type};
 enum Binding {
     /// Anything that readers, and compilers' warnings, prefer in parentheses.
     Loose,
+    Comparison,
     Sum,
     Product,
     Prefix,
@@ -56,9 +57,9 @@ impl Text {
     pub fn infix(left: Self, operator: &str, right: Self) -> Self {
         let (binding, left_needs, right_needs) = match operator {
             "+" | "-" => (Binding::Sum, Binding::Sum, Binding::Product),
-            "*" | "/" => (Binding::Product, Binding::Product, Binding::Prefix),
+            "*" | "/" | "%" => (Binding::Product, Binding::Product, Binding::Prefix),
             "&" | "|" | "^" | "<<" | ">>" => (Binding::Loose, Binding::Prefix, Binding::Prefix),
-            _ => (Binding::Loose, Binding::Sum, Binding::Sum),
+            _ => (Binding::Comparison, Binding::Sum, Binding::Sum),
         };
         Self {
             code: format!(
@@ -83,6 +84,16 @@ impl Text {
         self.code
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || c == '_')
+    }
+
+    /// To stand beside a comparison.
+    pub fn into_term(self) -> String {
+        self.within(Binding::Sum)
+    }
+
+    /// To stand beside `&&`.
+    pub fn into_test(self) -> String {
+        self.within(Binding::Comparison)
     }
 
     fn within(self, needed: Binding) -> String {

@@ -3,11 +3,11 @@
 use spaces::program::{BinaryOp, Element, Type, UnaryOp};
 
 use super::text::{Text, helper, operator, vector_type};
-use super::{Id, Node, Printer, Var, VectorCall};
+use super::{Id, Node, Printer, Var, VectorCall, address};
 use crate::expr::Traversal;
 use crate::expr::algebra::is_comparison;
 use crate::expr::pressure::{load_by_load, result_by_result};
-use crate::print::{Block, Loop};
+use crate::print::loop_heading;
 
 /// Registers left for weights, and for the operation under way.
 const REGISTERS_FOR_CONSTANTS: usize = 3;
@@ -21,8 +21,8 @@ impl Printer<'_> {
             Element::I32
         };
         self.vector_types
-            .extend([(mask, self.lanes.count), (element, self.lanes.count)]);
-        vector_type(element, self.lanes.count)
+            .extend([(mask, self.lanes), (element, self.lanes)]);
+        vector_type(element, self.lanes)
     }
 
     /// A vector of `from` as one of `to`.
@@ -33,7 +33,7 @@ impl Printer<'_> {
         // gcc makes one instruction of a widening only if it is written lane by lane, and narrows well only by halves.
         if to.bytes() > from.bytes() {
             let wider = self.vector_of(to);
-            return format!("tune_widen_{}({vector}, {wider})", self.lanes.count);
+            return format!("tune_widen_{}({vector}, {wider})", self.lanes);
         }
         let half = match from {
             Element::I64 | Element::U64 if to.bytes() < 4 => Element::U32,
@@ -46,9 +46,7 @@ impl Printer<'_> {
 
     /// The vector that starts `by` lanes into `low` and carries on into `high`.
     pub fn window(&mut self, ty: Type, low: &str, high: &str, by: i64) -> String {
-        let lanes: Vec<String> = (by..by + self.lanes.count)
-            .map(|lane| lane.to_string())
-            .collect();
+        let lanes: Vec<String> = (by..by + self.lanes).map(|lane| lane.to_string()).collect();
         format!(
             "tune_window({}, {low}, {high}, {})",
             self.vector_of(mask_element(ty)),
@@ -58,12 +56,16 @@ impl Printer<'_> {
 
     /// Computes the roots' sums ahead, in another order, if printing them one by one would spill more.
     pub(super) fn relieve_pressure(&mut self, roots: &[Id]) {
-        let room = self.lanes.registers.saturating_sub(REGISTERS_FOR_CONSTANTS);
-        let usual = result_by_result(self.dag, roots);
-        let better = match &self.by_weights {
-            Some(traversal) => Some(load_by_load(self.dag, roots, &usual, traversal)),
+        let room = self
+            .function
+            .vectors
+            .registers
+            .saturating_sub(REGISTERS_FOR_CONSTANTS);
+        let usual = result_by_result(&self.dag, roots);
+        let better = match &self.function.vectors.by_weights {
+            Some(traversal) => Some(load_by_load(&self.dag, roots, &usual, traversal)),
             None => (usual.pressure > room)
-                .then(|| load_by_load(self.dag, roots, &usual, &Traversal::IN_MEMORY))
+                .then(|| load_by_load(&self.dag, roots, &usual, &Traversal::IN_MEMORY))
                 .filter(|other| other.pressure < usual.pressure),
         };
         self.has_registers_to_spare = better.as_ref().unwrap_or(&usual).pressure <= room;
@@ -91,15 +93,15 @@ impl Printer<'_> {
             }
             Node::Linear { .. } => self.linear(id, Self::spread),
             Node::Read { source, at } if self.is_contiguous(&at) => {
-                let stored = self.vector_of(self.element(source));
-                let load = format!("tune_load_{stored}({})", self.address(source, &at));
+                let stored = self.vector_of(self.buffer(source).element);
+                let load = format!("tune_load_{stored}({})", address(self, source, &at));
                 let shared = self.uses.get(&id).is_some_and(|uses| *uses > 1);
                 let load = if shared && self.has_registers_to_spare {
                     format!("tune_hold({load})")
                 } else {
                     load
                 };
-                Text::atom(self.converted(load, self.element(source), ty.element()))
+                Text::atom(self.converted(load, self.buffer(source).element, ty.element()))
             }
             Node::Read { .. } | Node::Reduce { .. } => self.rerun_in_each_lane(id),
             Node::Select {
@@ -129,7 +131,9 @@ impl Printer<'_> {
             Node::Binary(op @ (BinaryOp::Min | BinaryOp::Max), a, b) => {
                 Text::call(&helper(op, &vector), &[self.spread(a), self.spread(b)])
             }
-            Node::Binary(BinaryOp::Mul, a, b) if self.by_weights.is_some() && ty.is_float() => {
+            Node::Binary(BinaryOp::Mul, a, b)
+                if self.function.vectors.by_weights.is_some() && ty.is_float() =>
+            {
                 Text::infix(self.factor(a), "*", self.factor(b))
             }
             Node::Binary(op, a, b) if let Some((symbol, replacement)) = self.infix_form(op, b) => {
@@ -149,14 +153,12 @@ impl Printer<'_> {
                 let narrowed = self.converted(value, self.dag.ty(x).element(), element);
                 Text::atom(self.converted(narrowed, element, ty.element()))
             }
-            node => match self.vector_calls.as_mut().zip(VectorCall::of(
-                &node,
-                ty.element(),
-                self.lanes.count,
-            )) {
-                Some((calls, call)) => {
+            node => match VectorCall::of(&node, ty.element(), self.lanes)
+                .filter(|_| self.function.vectors.calls_library)
+            {
+                Some(call) => {
                     let function = call.function();
-                    calls.insert(call);
+                    self.vector_calls.insert(call);
                     Text::call(
                         &function,
                         &Vec::from_iter(node.operands().into_iter().map(|x| self.spread(x))),
@@ -191,15 +193,15 @@ impl Printer<'_> {
         if self.is_vector(id) || self.uses.get(&id).is_none_or(|uses| *uses == 1) {
             return self.text(id);
         }
-        if !self.innermost().weights.contains_key(&id) {
+        if !self.code.innermost().weights.contains_key(&id) {
             let (vector, spread) = (
                 self.vector_of(self.dag.ty(id).element()),
                 self.spread(id).code,
             );
             let name = self.declare(&vector, &format!("tune_weight({spread})"));
-            self.innermost().weights.insert(id, name);
+            self.code.innermost().weights.insert(id, name);
         }
-        Text::atom(self.innermost().weights[&id].clone())
+        Text::atom(self.code.innermost().weights[&id].clone())
     }
 
     /// C spreads a scalar beside a vector by itself, but not a `long` into narrower lanes.
@@ -280,9 +282,9 @@ impl Printer<'_> {
             [Var::Lanes, Var::FirstLane, Var::Lane].map(|var| self.dag.var(var));
         let here = self.dag.binary(BinaryOp::Add, first, lane);
         let scalar = self.dag.replace(id, lanes, here);
-        let along_reductions = std::mem::replace(&mut self.lanes.along_reductions, false);
+        let along_reductions = std::mem::replace(&mut self.along_reductions, false);
         let filled = self.fill_lanes(id, |this| this.values(&[scalar], false).remove(0));
-        self.lanes.along_reductions = along_reductions;
+        self.along_reductions = along_reductions;
         filled
     }
 
@@ -305,15 +307,26 @@ impl Printer<'_> {
         self.fill_lanes(id, |this| this.operation(id, operands).code)
     }
 
+    /// A loop over `lane`.
+    pub(super) fn each_lane(&mut self, body: impl FnOnce(&mut Self)) {
+        self.code.open_loop(Var::Lane, "lane");
+        body(self);
+        self.code.close_under(&loop_heading(
+            "lane",
+            Some(("long", "0")),
+            &self.lanes.to_string(),
+            1,
+            1,
+        ));
+    }
+
     fn fill_lanes(&mut self, id: Id, lane_value: impl FnOnce(&mut Self) -> String) -> Text {
         let (vector, name) = (self.type_of(id), self.fresh("v"));
-        self.open(Var::Lane, "lane");
-        let value = lane_value(self);
-        let mut body: Block = self.close();
-        body.line(format!("{name}[lane] = {value};"));
-        let header = Loop::new("lane", "0", self.lanes.count.to_string());
-        self.code().line(format!("{vector} {name} = {{0}};"));
-        self.code().repeat(header, body);
+        self.code.define(&vector, &name, "{0}");
+        self.each_lane(|this| {
+            let value = lane_value(this);
+            this.code.assign(&format!("{name}[lane]"), &value);
+        });
         Text::atom(name)
     }
 }

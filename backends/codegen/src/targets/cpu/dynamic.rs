@@ -3,7 +3,6 @@
 use spaces::program::Program;
 use spaces::{Config, Value};
 
-use super::emit;
 use super::schedule::Schedule;
 use super::{CpuGenerator, Machine};
 use crate::catalogue::read_fusion;
@@ -46,7 +45,7 @@ pub fn dynamic_kernel(
         }
         match Schedule::read(&generator, &config) {
             Ok(schedule) if has_bounded_scratch(&schedule) => {
-                let kernel = emit::library(&generator.analysis.pipeline, &schedule);
+                let kernel = generator.library(&schedule);
                 return Ok((kernel, config));
             }
             Ok(_) => {}

@@ -60,7 +60,7 @@ fn describe_nest(
     steps: f64,
 ) -> Vec<String> {
     let tiles = schedule.tiles(nest, depth);
-    let indices = &nest.stages[nest.stages.len() - 1].body.indices;
+    let indices = &nest.stages[0].body.indices;
     let mut lines = Vec::new();
     for axis in tiles
         .order

@@ -2,12 +2,13 @@
 
 mod cost;
 mod dynamic;
-mod emit;
 mod explain;
 mod fusion_plan;
 mod guess;
 mod knobs;
+mod lower;
 mod schedule;
+mod source;
 
 use std::sync::{Arc, OnceLock};
 
@@ -21,11 +22,13 @@ use crate::analysis::ProgramAnalysis;
 use crate::analysis::limit_repeated_work;
 use crate::catalogue::{Catalogue, fuse_knob, spell_fusion};
 use crate::graph::{Choices, Fusion, Pipeline};
+use crate::ir::Lowered;
 use crate::memo::Memo;
 use crate::{Estimate, Generator, Library, Refusal, add_missing};
 use cost::CostModel;
 pub use dynamic::dynamic_kernel;
 use fusion_plan::FusionPlan;
+use lower::Form;
 use schedule::Schedule;
 
 /// What every kernel must be compiled with. Integers wrap, as in the evaluator; the other two let
@@ -138,6 +141,16 @@ impl CpuGenerator {
         Schedule::read(self, config)
     }
 
+    fn library(&self, schedule: &Schedule) -> Library {
+        let pipeline = &self.analysis.pipeline;
+        source::library(
+            pipeline,
+            schedule,
+            &lower::kernel(pipeline, schedule, Form::Library),
+            Form::Library,
+        )
+    }
+
     fn model(&self) -> CostModel<'_> {
         CostModel {
             analysis: &self.analysis,
@@ -208,18 +221,23 @@ impl Generator for CpuGenerator {
         Ok(heading.to_owned() + &explain::describe(self, &schedule))
     }
 
-    fn generate(&self, config: &Config) -> Result<Library, Refusal> {
-        Ok(emit::library(
-            &self.analysis.pipeline,
-            &self.schedule(config)?,
+    fn lower(&self, config: &Config) -> Result<Box<dyn Lowered>, Refusal> {
+        Ok(Box::new(
+            lower::kernel(
+                &self.analysis.pipeline,
+                &self.schedule(config)?,
+                Form::Library,
+            )
+            .module,
         ))
     }
 
+    fn generate(&self, config: &Config) -> Result<Library, Refusal> {
+        Ok(self.library(&self.schedule(config)?))
+    }
+
     fn plain(&self) -> Result<Library, Refusal> {
-        Ok(emit::library(
-            &self.analysis.pipeline,
-            &self.plain_schedule(),
-        ))
+        Ok(self.library(&self.plain_schedule()))
     }
 }
 
@@ -233,6 +251,7 @@ impl Local for CpuGenerator {
             host_file: format!("{}.c", self.analysis.pipeline.program.name),
             preamble: "#ifndef _DEFAULT_SOURCE\n#define _DEFAULT_SOURCE\n#endif\n#include \"tune-stepper.h\"\n#include \"tune-threads.h\"\n\n".to_owned(),
             files: Vec::new(),
+            modules: Vec::new(),
             extra_bytes: 0,
             member: Member::new("threads", MemberType::Int, "of each rank"),
             option: threads.clone(),
@@ -243,7 +262,10 @@ impl Local for CpuGenerator {
             // A part whose shape does not allow the configuration, as a thin one may not, gets the plain loops.
             let schedule = config.and_then(|config| Schedule::read(&generator, config).ok());
             let schedule = schedule.unwrap_or_else(|| generator.plain_schedule());
-            let stepper = emit::stepper(&generator.analysis.pipeline, &schedule);
+            let pipeline = &generator.analysis.pipeline;
+            let kernel = lower::kernel(pipeline, &schedule, Form::Stepper);
+            let stepper = source::library(pipeline, &schedule, &kernel, Form::Stepper);
+            steppers.modules.push(kernel.module);
             steppers.preamble += &format!("extern const tune_stepper {}_stepper;\n", window.name);
             steppers.extra_bytes = steppers.extra_bytes.saturating_add(stepper.extra_bytes);
             add_missing(&mut steppers.files, stepper.files);

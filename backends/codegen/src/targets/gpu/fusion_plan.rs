@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::chain::{Chain, Form};
 use super::stage_analysis::StageAnalysis;
+use super::unrolled::{Form, UnrolledGraph};
 use crate::Refusal;
 use crate::expr::cells;
 use crate::graph::{Choices, Graph, Nest, Pipeline};
@@ -13,7 +13,7 @@ pub struct FusionPlan {
     pub graph: Graph,
     /// For each nest, the prologue's first: an analysis of each stage.
     pub stage_analyses: Vec<Vec<StageAnalysis>>,
-    chains: Memo<(usize, Form), Chain>,
+    unrolled_graphs: Memo<(usize, Form), UnrolledGraph>,
 }
 
 impl FusionPlan {
@@ -31,7 +31,7 @@ impl FusionPlan {
         Ok(Self {
             graph,
             stage_analyses,
-            chains: Memo::new(256),
+            unrolled_graphs: Memo::new(256),
         })
     }
 
@@ -48,9 +48,9 @@ impl FusionPlan {
         pipeline: &Pipeline,
         nest: usize,
         form: Form,
-    ) -> Result<Arc<Chain>, Refusal> {
-        self.chains.get((nest, form), || {
-            Chain::new(pipeline, &self.graph, self.nest(nest), form)
+    ) -> Result<Arc<UnrolledGraph>, Refusal> {
+        self.unrolled_graphs.get((nest, form), || {
+            UnrolledGraph::new(pipeline, &self.graph, self.nest(nest), form)
         })
     }
 

@@ -1,8 +1,8 @@
 //! The knobs of one program, with default values that follow from its sizes.
 
 use super::GpuGenerator;
-use super::chain::{Form, Sharing};
 use super::profile::{Language, MOST_REGISTERS};
+use super::unrolled::{Form, Sharing};
 use crate::analysis::TilingGroup;
 use crate::catalogue::Kind;
 use crate::catalogue::{Catalogue, ladder};

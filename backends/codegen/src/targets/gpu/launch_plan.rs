@@ -1,8 +1,10 @@
-//! What the host does in one run, as data. The tuner plays it, and an export holds it as C.
+//! What the host does in one run, as data. The tuner plays it, and it becomes the driver of an export.
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+
+pub use crate::ir::Ring;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct LaunchPlan {
@@ -24,16 +26,6 @@ pub struct Kernel {
     pub name: String,
     pub block: [usize; 3],
     pub shared_bytes: usize,
-}
-
-/// Slots of one size, through which a field's levels move. Anything else has one slot.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ring {
-    pub name: String,
-    pub bytes: usize,
-    pub slots: usize,
-    /// How many of the first slots are the caller's array.
-    pub given: usize,
 }
 
 /// A slot, counted from the one that holds the ring's oldest level.

@@ -3,9 +3,7 @@
 //! Each nest becomes one kernel, of [`cells`], of overlapping [`tiles`], or on a processor of [`rows`].
 
 mod cells;
-mod chain;
 mod cost;
-mod emit;
 mod explain;
 mod fusion_plan;
 mod geometry;
@@ -13,14 +11,17 @@ mod guess;
 mod knobs;
 pub mod launch_plan;
 mod limits;
+mod lower;
 mod memory;
 mod profile;
 mod rows;
 mod schedule;
+mod source;
 mod split;
 mod stage_analysis;
 mod subscripts;
 mod tiles;
+mod unrolled;
 
 use std::sync::{Arc, OnceLock};
 
@@ -32,14 +33,15 @@ use crate::analysis::{ProgramAnalysis, TilingGroup};
 use crate::catalogue::Catalogue;
 use crate::graph::{Choices, Pipeline};
 use crate::integers::round_up;
+use crate::ir::Lowered;
 use crate::memo::Memo;
 use crate::{Estimate, Generator, Library, Refusal};
-pub use emit::DEVICE_HEADER;
 use fusion_plan::FusionPlan;
 use launch_plan::LaunchPlan;
 pub use limits::{Launch, Limits};
 pub use profile::{Language, Profile};
 use schedule::Schedule;
+pub use source::DEVICE_HEADER;
 
 /// This many operations take no time, however often they are repeated.
 const NEGLIGIBLE_WORK: f64 = 2e7;
@@ -106,12 +108,31 @@ impl GpuGenerator {
 
     /// Host code that launches the kernels, without them. `flags` are the user's, for an OpenCL driver.
     pub fn host(&self, launch_plan: &LaunchPlan, flags: &[String]) -> Library {
-        emit::host::library(self, launch_plan, flags)
+        source::library(self, launch_plan, flags)
     }
 
     fn schedule<'a>(&'a self, config: &'a Config) -> Result<Schedule<'a>, Refusal> {
         self.catalogue().check_all(config)?;
         Schedule::read(self, config)
+    }
+
+    fn kernels(&self, schedule: &Schedule) -> Result<Kernels, Refusal> {
+        let lower::Lowering {
+            module,
+            launch_plan,
+            names,
+            places,
+        } = lower::kernels(schedule)?;
+        Ok(Kernels {
+            source: source::source(
+                &module,
+                &names,
+                &places,
+                &self.profile,
+                self.analysis.pipeline.is_strict,
+            )?,
+            launch_plan,
+        })
     }
 
     fn group(&self, statement: usize) -> Option<&TilingGroup> {
@@ -153,12 +174,16 @@ impl Generator for GpuGenerator {
         self.schedule(config)?.explain()
     }
 
+    fn lower(&self, config: &Config) -> Result<Box<dyn Lowered>, Refusal> {
+        Ok(Box::new(lower::kernels(&self.schedule(config)?)?.module))
+    }
+
     fn generate(&self, config: &Config) -> Result<Kernels, Refusal> {
-        emit::kernels(&self.schedule(config)?)
+        self.kernels(&self.schedule(config)?)
     }
 
     fn plain(&self) -> Result<Kernels, Refusal> {
-        emit::kernels(&Schedule::plain(self))
+        self.kernels(&Schedule::plain(self))
     }
 
     fn plain_seconds(&self) -> Option<f64> {

@@ -6,13 +6,13 @@ use spaces::{Config, Value};
 
 use super::GpuGenerator;
 use super::cells::{CellKernel, Terms};
-use super::chain::{Form, Sharing, Timing};
 use super::fusion_plan::FusionPlan;
 use super::geometry::{Geometry, Wish};
 use super::knobs::{MOST_CELLS, SHARINGS};
 use super::memory::covering;
 use super::rows::RowKernel;
 use super::tiles::TileKernel;
+use super::unrolled::{Form, Sharing, Timing};
 use crate::Refusal;
 use crate::analysis::TilingGroup;
 use crate::catalogue::read_fusion;
@@ -131,19 +131,23 @@ impl<'a> Schedule<'a> {
             depth,
             carries_sums: streams && !self.is_on("rows") && sharing == Sharing::Sums,
         };
-        let chain = (must_overlap || streams && stage_analysis.reduction.is_none())
+        let unrolled = (must_overlap || streams && stage_analysis.reduction.is_none())
             .then(|| fusion_plan.chain(&self.generator.analysis.pipeline, number, form));
         let body = self.lead_body(number);
         let admit = |geometry: &Geometry| self.admit(geometry, 0);
-        let design = match chain {
-            Some(Ok(chain)) if self.is_on("rows") => {
-                Design::Rows(RowKernel::new(chain, streams, &self.wishes(body))?)
+        let design = match unrolled {
+            Some(Ok(unrolled)) if self.is_on("rows") => {
+                Design::Rows(RowKernel::new(unrolled, streams, &self.wishes(body))?)
             }
-            Some(Ok(chain)) => {
-                let timing =
-                    Timing::new(&chain, streams, sharing, self.int("prefetch").unwrap_or(0))?;
+            Some(Ok(unrolled)) => {
+                let timing = Timing::new(
+                    &unrolled,
+                    streams,
+                    sharing,
+                    self.int("prefetch").unwrap_or(0),
+                )?;
                 Design::Tiles(TileKernel::new(
-                    chain,
+                    unrolled,
                     timing,
                     &self.wishes(body),
                     self.is_on("split_edges"),

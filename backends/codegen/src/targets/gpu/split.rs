@@ -6,13 +6,13 @@ use std::ops::Range;
 
 use spaces::program::Boundary;
 
-use super::chain::Input;
 use super::geometry::{Axis, product};
 use super::memory::Global;
 use super::rows::RowKernel;
 use super::schedule::{Design, Schedule};
 use super::stage_analysis::{Operand, Term};
 use super::tiles::TileKernel;
+use super::unrolled::Input;
 use crate::analysis::access::Affine;
 use crate::expr::{Dag, Id, Span};
 use crate::targets::gpu::launch_plan::{Action, Ring, Slot};
@@ -91,32 +91,33 @@ impl PendingLaunch {
                     }
                     &body.domain
                 }
-                Design::Tiles(TileKernel { chain, .. }) | Design::Rows(RowKernel { chain, .. }) => {
-                    let dag = &chain.dag;
-                    for link in &chain.links {
-                        let roots: Vec<Id> = [link.value]
+                Design::Tiles(TileKernel { unrolled, .. })
+                | Design::Rows(RowKernel { unrolled, .. }) => {
+                    let dag = &unrolled.dag;
+                    for stage in &unrolled.stages {
+                        let roots: Vec<Id> = [stage.value]
                             .into_iter()
-                            .chain(link.fallback.map(|fallback| fallback.1))
+                            .chain(stage.fallback.map(|fallback| fallback.1))
                             .collect();
                         for (source, at) in dag.reads(&roots) {
                             let global = Global::of(pipeline, graph, source)
                                 .filter(|_| Input::of(dag, source, &at).is_none());
                             let row = at
                                 .first()
-                                .filter(|_| link.is_load || !chain.wraps.contains(&true));
+                                .filter(|_| stage.is_load || !unrolled.wraps.contains(&true));
                             let offset = row.and_then(|row| Affine::of(dag, *row).offset_along(0));
                             touches.extend(global.map(|global| {
                                 read(
                                     global,
-                                    offset.map(|by| link.needed[0].plus(Span::point(by))),
+                                    offset.map(|by| stage.needed[0].plus(Span::point(by))),
                                 )
                             }));
                         }
-                        touches.extend(link.store.iter().map(|store| {
+                        touches.extend(stage.store.iter().map(|store| {
                             write(dag, store.global.clone(), &store.at, &store.domain)
                         }));
                     }
-                    &chain.bounds
+                    &unrolled.bounds
                 }
             };
         let mut rules = pipeline

@@ -5,10 +5,10 @@ use spaces::program::{BinaryOp, Boundary, Element, Source, Type};
 use super::memory::Global;
 use super::subscripts::interior;
 use crate::analysis::access::{self, Affine};
-use crate::analysis::main_reductions;
 use crate::analysis::{Work, trips};
 use crate::expr::{Dag, Id, Node, Region, Regrouping, Span, Var, regroup};
 use crate::graph::{Body, Graph, Pipeline, Stage};
+use crate::transform::Totals;
 
 pub struct StageAnalysis {
     /// What each output's cell holds afterwards.
@@ -121,36 +121,20 @@ pub fn regrouped(pipeline: &Pipeline, dag: &mut Dag, body: &Body) -> Vec<Id> {
 
 impl Reduction {
     fn of(dag: &mut Dag, region: &mut Region, results: &[Id], names: &[String]) -> Option<Self> {
-        let mut nodes = main_reductions(dag, region, results);
-        nodes.retain(|id| dag.depends(*id, Var::Data));
-        let counter = dag.node(*nodes.first()?).operands()[0];
+        let mut totals = Totals::of(dag, region, results);
+        totals.reductions.retain(|id| dag.depends(*id, Var::Data));
+        let counter = totals.counter(dag)?;
         let (number, start, end) = dag.counter_parts(counter);
-        let has_totals = |dag: &Dag, id: Id| {
-            dag.reductions(&[id])
-                .iter()
-                .any(|found| nodes.contains(found))
-        };
-        let wanted = match results {
-            [only]
-                if let Node::Select {
-                    condition,
-                    otherwise,
-                    ..
-                } = *dag.node(*only) =>
-            {
-                let is_bound = matches!(
-                    dag.node(condition),
-                    Node::Binary(BinaryOp::Ge | BinaryOp::Le, ..)
-                );
-                (is_bound && !dag.depends(condition, Var::Data) && !has_totals(dag, otherwise))
-                    .then_some(condition)
-            }
-            _ => None,
-        };
+        let wanted = totals.wanted(dag).filter(|test| {
+            matches!(
+                dag.node(*test),
+                Node::Binary(BinaryOp::Ge | BinaryOp::Le, ..)
+            )
+        });
         Some(Self {
             name: names[number].clone(),
             terms: region.range(dag, counter),
-            nodes,
+            nodes: totals.reductions,
             start,
             end,
             wanted,

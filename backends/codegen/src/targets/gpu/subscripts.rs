@@ -1,7 +1,5 @@
 //! Questions about subscripts and reductions that several kinds of kernel ask.
 
-use spaces::program::BinaryOp;
-
 use crate::analysis::access::guarded_index;
 use crate::expr::{Dag, Id, Node, Span};
 use crate::graph::{Body, Piece, PieceKind, pieces};
@@ -21,18 +19,6 @@ pub fn unguarded(dag: &mut Dag, subscript: Id) -> Id {
         }
         _ => subscript,
     }
-}
-
-/// Whether each of `at` lies in its span.
-pub fn within(dag: &mut Dag, at: &[Id], bounds: &[Span]) -> Id {
-    let sides = at
-        .iter()
-        .zip(bounds)
-        .flat_map(|(x, span)| [(*x, BinaryOp::Ge, span.lo), (*x, BinaryOp::Le, span.hi)]);
-    let tests: Vec<Id> = sides
-        .map(|(x, op, limit)| dag.binary_with(op, x, limit))
-        .collect();
-    dag.all(&tests)
 }
 
 /// The largest box of a body's cells in which no test of indices is left to settle.
@@ -56,21 +42,4 @@ pub fn positions(lengths: &[i64]) -> Vec<Vec<i64>> {
         };
         outer.iter().flat_map(extend).collect()
     })
-}
-
-/// The subscripts of the cell with this number, in a box with these lengths.
-pub fn unflatten(dag: &mut Dag, number: Id, lengths: &[i64]) -> Vec<Id> {
-    let subscript = |axis: usize| {
-        let outer = dag.binary_with(
-            BinaryOp::FloorDiv,
-            number,
-            lengths[axis + 1..].iter().product(),
-        );
-        match lengths[axis] {
-            1 => dag.int(0),
-            _ if lengths[..axis].iter().all(|length| *length == 1) => outer,
-            length => dag.binary_with(BinaryOp::Mod, outer, length),
-        }
-    };
-    (0..lengths.len()).map(subscript).collect()
 }

@@ -1,13 +1,13 @@
-//! Kernels of overlapping tiles, which carry a chain of stages and steps through registers and shared memory.
+//! Kernels of overlapping tiles, which carry an unrolled graph of stages and steps through registers and shared memory.
 
 use std::sync::Arc;
 
 use spaces::program::Element;
 
-use super::chain::{Chain, Input, Timing};
 use super::geometry::{Axis, Geometry, Wish};
 use super::memory::{WIDEST, covering, power_dividing};
 use super::subscripts::{overlap, positions};
+use super::unrolled::{Input, Timing, UnrolledGraph};
 use crate::Refusal;
 use crate::expr::Span;
 use crate::integers::{round_down, round_up};
@@ -16,19 +16,19 @@ use crate::integers::{round_down, round_up};
 const MOST_REPEATED: f64 = 16.0;
 
 pub struct TileKernel {
-    pub chain: Arc<Chain>,
+    pub unrolled: Arc<UnrolledGraph>,
     pub timing: Timing,
     /// A streamed axis has one thread with one cell, and tiles that do not overlap.
     pub geometry: Geometry,
-    /// For each link that other threads read.
+    /// For each stage that other threads read.
     pub shared_buffers: Vec<Option<SharedBuffer>>,
     /// The type and the cells of each array in shared memory.
     pub shared: Vec<(Element, i64)>,
-    /// The places of the front and of a tile's cells at which no link meets an edge, if that gets code of its own.
+    /// The places of the front and of a tile's cells at which no stage meets an edge, if that gets code of its own.
     pub interior: Option<Vec<Span>>,
 }
 
-/// Where a link's cells are in shared memory: in each slot, a row for each cell with an entry for
+/// Where a stage's cells are in shared memory: in each slot, a row for each cell with an entry for
 /// each thread. Neighbouring threads then use neighbouring banks, however many cells each has.
 #[derive(Clone, Debug)]
 pub struct SharedBuffer {
@@ -51,7 +51,7 @@ pub struct Owner {
 impl TileKernel {
     /// `admit` sees the shape of the launch before anything is worked out for each of its cells.
     pub fn new(
-        chain: Arc<Chain>,
+        unrolled: Arc<UnrolledGraph>,
         timing: Timing,
         wishes: &[Wish],
         splits_edges: bool,
@@ -62,8 +62,8 @@ impl TileKernel {
             .iter()
             .enumerate()
             .map(|(axis, wish)| match axis < timing.streamed {
-                true => Ok(streamed_axis(chain.bounds[axis], *wish)),
-                false => overlapped_axis(&chain, axis, *wish),
+                true => Ok(streamed_axis(unrolled.bounds[axis], *wish)),
+                false => overlapped_axis(&unrolled, axis, *wish),
             });
         let geometry = Geometry {
             axes: axes.collect::<Result<_, _>>()?,
@@ -73,7 +73,7 @@ impl TileKernel {
         };
         admit(&geometry)?;
         let mut kernel = Self {
-            chain,
+            unrolled,
             timing,
             geometry,
             shared_buffers: Vec::new(),
@@ -83,10 +83,10 @@ impl TileKernel {
         check_overlap(kernel.overlap())?;
         kernel.interior = kernel.find_interior().filter(|_| splits_edges);
         let operations: f64 = kernel
-            .chain
-            .links
+            .unrolled
+            .stages
             .iter()
-            .map(|link| 1.0 + link.work.total())
+            .map(|stage| 1.0 + stage.work.total())
             .sum();
         let copies = kernel.timing.period
             * kernel.geometry.cells_per_thread()
@@ -107,7 +107,7 @@ impl TileKernel {
             .filter(|axis| axis.tiles > 1);
         let along = match self.timing.streamed {
             0 => 1.0,
-            _ => 1.0 + (self.chain.halo(0).len() - 1) as f64 / self.geometry.axes[0].step as f64,
+            _ => 1.0 + (self.unrolled.halo(0).len() - 1) as f64 / self.geometry.axes[0].step as f64,
         };
         across
             .map(|axis| axis.tile() as f64 / axis.step as f64)
@@ -117,13 +117,13 @@ impl TileKernel {
 
     /// The first and last place of the front, from a tile's first and last plane.
     pub fn lead(&self) -> Span {
-        let links = self.chain.links.iter().zip(&self.timing.lags);
-        let fronts = links.map(|(link, lag)| link.needed[0].plus(Span::point(*lag)));
+        let stages = self.unrolled.stages.iter().zip(&self.timing.lags);
+        let fronts = stages.map(|(stage, lag)| stage.needed[0].plus(Span::point(*lag)));
         fronts.reduce(Span::hull).unwrap_or(Span::point(0))
     }
 
-    /// The beats of one block.
-    pub fn beats(&self) -> i64 {
+    /// The iterations of one block.
+    pub fn iterations(&self) -> i64 {
         match self.timing.streamed {
             0 => self.timing.lags.iter().max().map_or(1, |last| last + 1),
             _ => round_up(
@@ -160,22 +160,22 @@ impl TileKernel {
 
     /// Whether a read goes through shared memory.
     pub fn is_shared(&self, reader: usize, input: &Input, owner: &Owner) -> bool {
-        let queue = self.timing.queues[input.link];
+        let queue = self.timing.queues[input.stage];
         owner.is_another
             || queue.is_some_and(|queue| self.timing.age(reader, input) >= queue.own_from)
     }
 
     fn lay_out_shared_memory(&mut self) {
-        let (links, cells) = (&self.chain.links, positions(&self.geometry.cells()));
-        // For each link: which cells are read, the furthest thread, and the last beat.
-        let mut wanted = vec![(vec![false; cells.len()], 0, 0); links.len()];
-        for (reader, link) in links.iter().enumerate() {
-            for input in link
+        let (stages, cells) = (&self.unrolled.stages, positions(&self.geometry.cells()));
+        // For each stage: which cells are read, the furthest thread, and the last iteration.
+        let mut wanted = vec![(vec![false; cells.len()], 0, 0); stages.len()];
+        for (reader, stage) in stages.iter().enumerate() {
+            for input in stage
                 .inputs
                 .iter()
-                .filter(|input| self.timing.queues[input.link].is_some())
+                .filter(|input| self.timing.queues[input.stage].is_some())
             {
-                let (is_read, margin, last) = &mut wanted[input.link];
+                let (is_read, margin, last) = &mut wanted[input.stage];
                 for owner in cells.iter().map(|cell| self.owner(cell, input)) {
                     if self.is_shared(reader, input, &owner) {
                         is_read[owner.cell] = true;
@@ -186,8 +186,8 @@ impl TileKernel {
             }
         }
         let mut busy_until: Vec<i64> = Vec::new();
-        self.shared_buffers = vec![None; links.len()];
-        let mut order: Vec<usize> = (0..links.len()).collect();
+        self.shared_buffers = vec![None; stages.len()];
+        let mut order: Vec<usize> = (0..stages.len()).collect();
         order.sort_by_key(|number| self.timing.lags[*number]);
         for number in order {
             let (Some(queue), (is_read, margin, last)) =
@@ -197,17 +197,17 @@ impl TileKernel {
             };
             let cells: Vec<usize> = (0..cells.len()).filter(|cell| is_read[*cell]).collect();
             let pitch = cells.len() as i64 * self.geometry.threads() + 2 * margin;
-            // Without streaming, a link is done with once its last reader has passed a barrier.
+            // Without streaming, a stage is done with once its last reader has passed a barrier.
             let is_free = |array: &usize| {
                 self.timing.streamed == 0
                     && busy_until[*array] < self.timing.lags[number]
-                    && self.shared[*array].0 == links[number].element
+                    && self.shared[*array].0 == stages[number].element
             };
             let array = (0..self.shared.len())
                 .find(is_free)
                 .unwrap_or(self.shared.len());
             if array == self.shared.len() {
-                self.shared.push((links[number].element, 0));
+                self.shared.push((stages[number].element, 0));
                 busy_until.push(0);
             }
             self.shared[array].1 = self.shared[array].1.max(queue.slots * pitch);
@@ -224,13 +224,13 @@ impl TileKernel {
     fn find_interior(&self) -> Option<Vec<Span>> {
         let interior = |(number, axis): (usize, &Axis)| {
             let is_streamed = number < self.timing.streamed;
-            let links = self.chain.links.iter().zip(&self.timing.lags);
+            let stages = self.unrolled.stages.iter().zip(&self.timing.lags);
             // A small one, such as a recorded slice, keeps its tests.
-            let large = links.filter(|(link, _)| {
-                2 * link.interior[number].len() >= self.chain.bounds[number].len()
+            let large = stages.filter(|(stage, _)| {
+                2 * stage.interior[number].len() >= self.unrolled.bounds[number].len()
             });
-            let spans = large.map(|(link, lag)| {
-                link.interior[number].plus(Span::point(if is_streamed { *lag } else { 0 }))
+            let spans = large.map(|(stage, lag)| {
+                stage.interior[number].plus(Span::point(if is_streamed { *lag } else { 0 }))
             });
             let span = spans.reduce(overlap)?;
             let first = axis.start + round_up((span.lo - axis.start).max(0), axis.step);
@@ -266,15 +266,18 @@ pub fn check_overlap(repeats: f64) -> Result<(), Refusal> {
 }
 
 fn overlapped_axis(
-    chain: &Chain,
+    unrolled: &UnrolledGraph,
     axis: usize,
     Wish { tile, cells }: Wish,
 ) -> Result<Axis, Refusal> {
-    let (halo, extent) = (chain.halo(axis), chain.extent(axis));
+    let (halo, extent) = (unrolled.halo(axis), unrolled.extent(axis));
     // Rows start and overlap by whole vectors, where their length lets vectors be used at all.
-    let vector = match axis + 1 == chain.bounds.len() {
+    let vector = match axis + 1 == unrolled.bounds.len() {
         true => {
-            let stores = chain.links.iter().filter_map(|link| link.store.as_ref());
+            let stores = unrolled
+                .stages
+                .iter()
+                .filter_map(|stage| stage.store.as_ref());
             power_dividing(&[
                 WIDEST,
                 cells,

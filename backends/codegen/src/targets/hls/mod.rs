@@ -4,13 +4,14 @@
 //! The other knobs make that a [`Design`], which the model rates and `emit` writes.
 
 mod design;
-mod emit;
 mod explain;
 mod fusion_plan;
 mod guess;
 mod knobs;
+mod lower;
 pub mod model;
 mod part;
+mod source;
 mod stage;
 mod tiled;
 mod window;
@@ -22,11 +23,11 @@ use spaces::Config;
 use spaces::program::Program;
 
 use self::design::Design;
-pub use self::emit::{RUNTIME, Sources, Top};
 use self::fusion_plan::{Fusing, FusionPlan};
 use self::knobs::Spelling;
 use self::model::Correction;
 pub use self::part::{Resources, Target};
+pub use self::source::{RUNTIME, Sources, Top};
 use crate::analysis::ProgramAnalysis;
 use crate::catalogue::TIME_DEPTH;
 use crate::catalogue::{Catalogue, read_fusion};
@@ -160,7 +161,7 @@ impl HlsGenerator {
         })?;
         let schedule = self.spelling.read(&Config::default(), &arranged);
         let design = Design::new(arranged.into(), &schedule, &self.target)?;
-        Ok(emit::sources(&pipeline, &design, &self.target))
+        Ok(source::sources(&pipeline, &design, &self.target))
     }
 }
 
@@ -216,8 +217,14 @@ impl Generator for HlsGenerator {
         Ok(self.design(config)?.explain(&self.target))
     }
 
+    fn lower(&self, config: &Config) -> Result<Box<dyn crate::ir::Lowered>, Refusal> {
+        Ok(Box::new(
+            lower::design(&self.analysis.pipeline, &self.design(config)?, &self.target).module,
+        ))
+    }
+
     fn generate(&self, config: &Config) -> Result<Sources, Refusal> {
-        Ok(emit::sources(
+        Ok(source::sources(
             &self.analysis.pipeline,
             &self.design(config)?,
             &self.target,

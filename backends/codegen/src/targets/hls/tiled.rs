@@ -92,7 +92,8 @@ impl Tiled {
             .zip(stage.domain.iter().copied())
             .collect();
         let (mut totals, mut placeholders) = (Vec::new(), Vec::new());
-        for (number, reduction) in main_reductions(context, stage).into_iter().enumerate() {
+        let split = crate::transform::Totals::at(&stage.values(), heaviest_nests(context, stage));
+        for (number, &reduction) in split.reductions.iter().enumerate() {
             let dag = &mut context.graph.dag;
             let (reducer, counters, term) = nest(dag, reduction);
             let indices = dag.indices(stage.rank() + counters.len());
@@ -114,15 +115,9 @@ impl Tiled {
                 ty,
                 term: dag.replace_all(&[term], &pairs)[0],
             });
-            placeholders.push((
-                reduction,
-                dag.read(ty, Source::Temporary(FIRST_TOTAL + number), Vec::new()),
-            ));
+            placeholders.push(dag.read(ty, Source::Temporary(FIRST_TOTAL + number), Vec::new()));
         }
-        let results = context
-            .graph
-            .dag
-            .replace_all(&stage.values(), &placeholders);
+        let results = split.finish(&mut context.graph.dag, placeholders);
         let mut operands = Vec::new();
         let mut buffered = |roots: &[Id], in_terms| {
             context.replace_reads(roots, |context, read, source, at| match source {
@@ -210,7 +205,7 @@ fn nest(dag: &Dag, reduction: Id) -> (Reducer, Vec<Id>, Id) {
 }
 
 /// The outermost reduction that does the most work, with all that have its limits.
-fn main_reductions(context: &mut Context, stage: &Stage) -> Vec<Id> {
+fn heaviest_nests(context: &mut Context, stage: &Stage) -> Vec<Id> {
     let (dag, mut region) = (
         &mut context.graph.dag,
         Region::new(&stage.domain, context.steps),

@@ -205,7 +205,7 @@ fn bypassed(context: &mut Context, newest: Outlet, levels: usize) -> Vec<Outlet>
     };
     let dag = &mut context.graph.dag;
     let (active, ty, at) = (
-        dag.parameter(ACTIVE),
+        dag.named(ACTIVE),
         dag.ty(newest.value),
         dag.indices(newest.at.len()),
     );

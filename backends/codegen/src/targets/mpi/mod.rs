@@ -3,8 +3,9 @@
 //! The generator compiles *steppers* for the windows of [`crate::transform::decompose`], and the C in
 //! `runtime` moves the halos between them.
 
-mod emit;
+mod lowered;
 mod scheme;
+mod source;
 
 use std::collections::HashSet;
 use std::sync::OnceLock;
@@ -12,11 +13,11 @@ use std::sync::OnceLock;
 use spaces::program::Program;
 use spaces::{Config, Value};
 
-pub(crate) use self::emit::stepping_host;
 use self::scheme::Scheme;
 use crate::abi::Member;
 use crate::catalogue::{Allowed, Catalogue};
 use crate::catalogue::{TIME_DEPTH, time_depth};
+use crate::ir::{Lowered, Module};
 use crate::transform::decompose::Decomposition;
 use crate::{Estimate, Files, Generator, Library, Refusal, human_bytes};
 
@@ -39,6 +40,8 @@ pub trait Local: Generator {
 
 /// The kernels of a rank, and what the exported functions have to know of them.
 pub struct Steppers {
+    /// For each window.
+    pub(crate) modules: Vec<Module>,
     /// The file for the exported functions, and the text that it starts with.
     pub host_file: String,
     pub preamble: String,
@@ -131,17 +134,22 @@ impl<L: Local> Spread<L> {
         Ok((scheme, rest))
     }
 
-    fn library(&self, scheme: &Scheme, config: Option<&Config>) -> Result<Library, Refusal> {
-        let shapes = scheme.shapes();
+    /// The program of each.
+    fn windows(&self, shapes: &[crate::transform::decompose::Shape]) -> Vec<Program> {
         let window = |(number, shape): (usize, &Vec<_>)| Program {
             name: format!("{}_window{number}", self.whole.program.name),
             ..self.whole.windowed(shape)
         };
-        let windows: Vec<Program> = shapes.iter().enumerate().map(window).collect();
+        shapes.iter().enumerate().map(window).collect()
+    }
+
+    fn library(&self, scheme: &Scheme, config: Option<&Config>) -> Result<Library, Refusal> {
+        let shapes = scheme.shapes();
+        let windows = self.windows(&shapes);
         let steppers = self.local.steppers(&windows, config)?;
         let (all, assigned) = scheme.own_bytes();
         let held = scheme.growth() * (all + assigned) - if scheme.overlaps { all } else { 0.0 };
-        let mut library = emit::library(scheme, &shapes, &windows, steppers);
+        let mut library = source::library(scheme, &shapes, &windows, steppers);
         library.extra_bytes = library.extra_bytes.saturating_add(held as u64);
         Ok(library)
     }
@@ -245,6 +253,30 @@ impl<L: Local> Generator for Spread<L> {
             scheme.growth()
         );
         Ok(text + "Each rank does its share of this:\n" + &self.local.explain(&rest)?)
+    }
+
+    fn lower(&self, config: &Config) -> Result<Box<dyn Lowered>, Refusal> {
+        let (scheme, rest) = self.read(config)?;
+        let (
+            shapes,
+            Scheme {
+                grid,
+                depth,
+                overlaps,
+                ..
+            },
+        ) = (scheme.shapes(), scheme);
+        let modules = self
+            .local
+            .steppers(&self.windows(&shapes), Some(&rest))?
+            .modules;
+        Ok(Box::new(lowered::Windows {
+            whole: self.whole.clone(),
+            grid,
+            depth,
+            overlaps,
+            modules: shapes.into_iter().zip(modules).collect(),
+        }))
     }
 
     fn generate(&self, config: &Config) -> Result<Library, Refusal> {

@@ -7,6 +7,8 @@ use crate::human_bytes;
 
 /// What `tune-core.h` keeps at the start of local memory, before the pointers to main memory.
 const CORE_BYTES: i64 = 384;
+/// Cores number their tiles as subscripts are numbered.
+const MOST_TILES: i64 = 1 << 30;
 /// The size of its `tune_cache`.
 pub const CACHE_BYTES: i64 = 64 * (8 + 128);
 
@@ -64,6 +66,14 @@ impl Layout {
         share_out(nest, &mut sizes);
         loop {
             let layout = Self::with_sizes(nest, wishes, sizes, pointers);
+            let shared_out = layout.columns().saturating_mul(if nest.is_chunked {
+                1
+            } else {
+                layout.counts[layout.stream()]
+            });
+            if shared_out > MOST_TILES {
+                return Err(refusal!("`{name}` would have over {MOST_TILES} tiles"));
+            }
             if layout.bytes <= LOCAL_BYTES {
                 return Ok(layout);
             }
@@ -83,6 +93,13 @@ impl Layout {
     /// The axis along which a column runs.
     pub fn stream(&self) -> usize {
         self.order[self.order.len() - 1]
+    }
+
+    pub fn columns(&self) -> i64 {
+        let outer = &self.order[..self.order.len() - 1];
+        outer.iter().fold(1, |columns: i64, axis| {
+            columns.saturating_mul(self.counts[*axis])
+        })
     }
 
     fn with_sizes(nest: &Nest, wishes: &Wishes, sizes: Vec<i64>, pointers: usize) -> Self {

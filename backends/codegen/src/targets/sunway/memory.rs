@@ -86,13 +86,12 @@ impl Memories {
         self.0.get(&target).map(|memory| memory.element)
     }
 
-    /// The place of a block among the pointers that the host hands to the cores.
-    pub fn pointer(&self, home: Home) -> usize {
+    /// The place of a home's memory among the [`Self::blocks`].
+    pub fn block(&self, home: Home) -> usize {
         self.0
             .range(..home.holds)
-            .map(|(_, memory)| memory.slots)
-            .sum::<usize>()
-            + home.slot
+            .filter(|(_, memory)| memory.slots > 0)
+            .count()
     }
 
     pub fn pointers(&self) -> usize {
@@ -109,12 +108,5 @@ impl Memory {
     /// Of one slot.
     pub fn bytes(&self) -> u64 {
         cells(&self.cells) as u64 * self.element.bytes() as u64
-    }
-
-    /// The bytes from one cell to the next along each axis.
-    pub fn pitches(&self) -> Vec<i64> {
-        let pitch =
-            |axis: usize| cells(&self.cells[axis + 1..]) as i64 * self.element.bytes() as i64;
-        (0..self.cells.len()).map(pitch).collect()
     }
 }

@@ -3,14 +3,15 @@
 //! Fusion choices give [`tasks`], a depth makes them into nests, and tile sizes give each nest a [`layout`].
 
 mod cost;
-mod emit;
 mod explain;
 mod fusion_plan;
 mod knobs;
 mod layout;
+mod lower;
 mod memory;
 mod nest;
 mod reads;
+mod source;
 mod tasks;
 
 use std::sync::{Arc, OnceLock};
@@ -28,10 +29,10 @@ use crate::memo::Memo;
 use crate::transform::{inline_offset_lists, widen_totals};
 use crate::{Estimate, Generator, Library, Refusal};
 use cost::Cost;
-pub use emit::{SLAVE_FILE, shared_ldm};
 use fusion_plan::FusionPlan;
 use layout::{Layout, Wishes};
 use nest::Nest;
+pub use source::{SLAVE_FILE, shared_ldm};
 use tasks::Tasks;
 
 /// The compute cores of a group.
@@ -249,8 +250,13 @@ impl Generator for SunwayGenerator {
         Ok(self.schedule(config)?.explain())
     }
 
+    fn lower(&self, config: &Config) -> Result<Box<dyn crate::ir::Lowered>, Refusal> {
+        let names = &mut crate::print::Names::new(lower::RESERVED.split_whitespace());
+        Ok(Box::new(lower::module(&self.schedule(config)?, names)))
+    }
+
     fn generate(&self, config: &Config) -> Result<Library, Refusal> {
-        Ok(emit::library(&self.schedule(config)?))
+        Ok(source::library(&self.schedule(config)?))
     }
 
     fn plain(&self) -> Result<Library, Refusal> {
@@ -273,7 +279,7 @@ impl Local for SunwayGenerator {
             .iter()
             .map(|generator| generator.adapted(&config));
         let schedules = schedules.collect::<Result<Vec<_>, _>>()?;
-        Ok(emit::steppers(
+        Ok(source::steppers(
             &self.analysis.pipeline.program.name,
             &schedules,
         ))

@@ -7,10 +7,10 @@ use spaces::program::{BinaryOp, Source, Type, UnaryOp};
 use super::reads::{Reader, Reads};
 use crate::Refusal;
 use crate::analysis::access::AffineMap;
-use crate::analysis::main_reductions;
 use crate::analysis::{Work, trips};
 use crate::expr::{Dag, Id, Node, Region, Span, Var, cells};
 use crate::graph::{Body, Buffers, Choices, Output, Pipeline};
+use crate::transform::Totals;
 
 /// The numbers of the temporaries that hold a reduction's total so far start here.
 const FIRST_TOTAL: usize = 1 << 20;
@@ -85,11 +85,12 @@ impl Tasks {
 
     fn add_statement(&mut self, pipeline: &Pipeline, mut body: Body, is_invariant: bool) {
         let rank = body.rank();
-        let reductions = main_reductions(
+        let split = Totals::of(
             &mut self.dag,
             &mut pipeline.region(&body.computed),
             &[body.outputs[0].value],
         );
+        let reductions = split.reductions.clone();
         if rank == 0 {
             (body.domain, body.computed) = (vec![Span::point(0)], vec![Span::point(0)]);
             body.indices = vec!["only".to_owned()];
@@ -109,10 +110,7 @@ impl Tasks {
                 Source::Temporary(FIRST_TOTAL + self.list.len()),
                 self.dag.indices(rank),
             );
-            totals.push((
-                reduction,
-                self.dag.read(self.dag.ty(reduction), target, at.clone()),
-            ));
+            totals.push(self.dag.read(self.dag.ty(reduction), target, at.clone()));
             let output = Output {
                 target,
                 at,
@@ -139,7 +137,7 @@ impl Tasks {
             );
         }
         if finish.is_some() {
-            body.outputs[0].value = self.dag.replace_all(&[body.outputs[0].value], &totals)[0];
+            body.outputs[0].value = split.finish(&mut self.dag, totals)[0];
             self.add(pipeline, body, Kind::Finish { terms }, is_invariant, None);
         }
     }
@@ -210,7 +208,7 @@ impl Tasks {
         let counted = match (&kind, self.dag.node(typical)) {
             (Kind::Terms { .. }, Node::Reduce { counter, term, .. }) => {
                 let (counter, term) = (*counter, *term);
-                let one = self.dag.parameter("term");
+                let one = self.dag.named("term");
                 self.dag.replace(term, counter, one)
             }
             _ => typical,

@@ -9,13 +9,6 @@
 
 #include "tune-tiles.h"
 
-/* As tune_trailing, for a shift that may be negative: the first tile also takes what lies before it. */
-TUNE_INLINE tune_box tune_leading(tune_box tile, const long shift[TUNE_RANK]) {
-    tune_box cells = tune_trailing(tile, shift);
-    TUNE_EACH_AXIS(axis) if (tile.lo[axis] <= 0) cells.lo[axis] = 0;
-    return cells;
-}
-
 /* As memcpy, with whole lines going past the caches. That spares reading what they replace. */
 TUNE_INLINE void tune_stream_bytes(char *to, const char *from, size_t bytes) {
     size_t at = 0;
@@ -28,14 +21,11 @@ TUNE_INLINE void tune_stream_bytes(char *to, const char *from, size_t bytes) {
     memcpy(to + at, from + at, bytes - at);
 }
 
-/* Copies the cells of a box that lie within `shape`. The two memories have the lengths that follow them. */
-static __attribute__((noinline, unused)) void tune_copy(tune_box box, const long shape[TUNE_RANK], int rank,
-                                                        long cell_bytes, void *to, const long to_lengths[TUNE_RANK],
-                                                        const void *from, const long from_lengths[TUNE_RANK],
-                                                        int streams) {
-    tune_box whole = {{0}, {0}};
-    TUNE_EACH_AXIS(axis) whole.hi[axis] = shape[axis];
-    if (!tune_clip(&box, whole)) return;
+/* Copies the cells of a box. The two memories have the lengths that follow them. */
+static __attribute__((noinline, unused)) void tune_copy(tune_box box, int rank, long cell_bytes, int streams, void *to,
+                                                        const long to_lengths[TUNE_RANK], const void *from,
+                                                        const long from_lengths[TUNE_RANK]) {
+    if (tune_is_empty(&box)) return;
     const size_t row_bytes = (box.hi[rank - 1] - box.lo[rank - 1]) * cell_bytes;
     tune_box at = box;
     do {

@@ -1,11 +1,11 @@
-/* Boxes of cells, and the order in which threads take a loop nest's tiles. Needs TUNE_RANK and TUNE_ORIGINS. */
+/* How threads take a loop nest's tiles, and cover their boxes. Needs TUNE_RANK and TUNE_ORIGINS. */
 #ifndef TUNE_TILES_H
 #define TUNE_TILES_H
 
 #include <omp.h>
 #include <sched.h>
 
-#include "tune-math.h"
+#include "tune-boxes.h"
 #include "tune-threads.h"
 
 /* gcc 12 may address a loop's cells from a null base, conclude that its function does nothing, and drop the calls.
@@ -15,13 +15,7 @@
 #else
 #define TUNE_LOOPS static __attribute__((noinline))
 #endif
-#define TUNE_EACH_AXIS(axis) for (int axis = 0; axis < TUNE_RANK; axis++)
 #define TUNE_ROWS_AHEAD 1024
-
-/* The cells from lo up to, but without, hi. Axes that a nest lacks run from 0 to 1. */
-typedef struct {
-    long lo[TUNE_RANK], hi[TUNE_RANK];
-} tune_box;
 
 /* How many tiles a thread has finished, on cache lines of its own. */
 typedef struct {
@@ -56,21 +50,6 @@ TUNE_INLINE void tune_begin(tune_thread *self, const tune_arrays *arrays, tune_p
     self->step = self->tiles_before = 0;
     self->rows_queued = self->rows_taken = 0;
     self->rows[0] = (uintptr_t)self;
-}
-
-TUNE_INLINE int tune_is_empty(const tune_box *box) {
-    int empty = 0;
-    TUNE_EACH_AXIS(axis) empty |= box->lo[axis] >= box->hi[axis];
-    return empty;
-}
-
-/* Cuts a box down to what lies within limits, and says whether anything is left. */
-TUNE_INLINE int tune_clip(tune_box *box, tune_box limits) {
-    TUNE_EACH_AXIS(axis) {
-        box->lo[axis] = tune_max_i64(box->lo[axis], limits.lo[axis]);
-        box->hi[axis] = tune_min_i64(box->hi[axis], limits.hi[axis]);
-    }
-    return !tune_is_empty(box);
 }
 
 TUNE_INLINE void tune_within(tune_thread *self, tune_box box, tune_box limits, tune_kernel *kernel) {
@@ -163,17 +142,8 @@ TUNE_INLINE uintptr_t tune_next_row(tune_thread *self) {
 
 #define tune_prefetch(address) __builtin_prefetch((const void *)(address), 0, 2)
 
-/* A stage's share of a tile: each stage trails the tile by `shift`, so that what it reads is ready. */
-TUNE_INLINE tune_box tune_trailing(tune_box tile, const long shift[TUNE_RANK]) {
-    TUNE_EACH_AXIS(axis) {
-        tile.lo[axis] -= shift[axis];
-        tile.hi[axis] -= shift[axis];
-    }
-    return tile;
-}
-
-/* The same on a torus. The first cells along an axis need the last ones, so a stage starts `shift`
-   cells in, and does those it skipped after passing the end. An axis that does not go round has an extent of 0. */
+/* A stage trails its tile by `shift`. On a torus the first cells along an axis need the last ones, so it starts that
+   far in, and does those it skipped after passing the end. An axis that does not go round has an extent of 0. */
 static __attribute__((unused)) void tune_around(tune_thread *self, tune_box tile, const long shift[TUNE_RANK],
                                                 const long extent[TUNE_RANK], int axis, tune_kernel *stage) {
     for (; axis < TUNE_RANK && (shift[axis] == 0 || extent[axis] == 0); axis++) {

@@ -55,12 +55,12 @@ pub fn of_tiles(kernel: &TileKernel) -> Effort {
         geometry.axes[geometry.axes.len() - 1],
     );
     let count = own.len() as f64;
-    let beats = if timing.streamed == 1 {
-        kernel.beats() as f64
+    let iterations = if timing.streamed == 1 {
+        kernel.iterations() as f64
     } else {
         1.0
     };
-    let all = beats * (geometry.threads() * geometry.blocks()) as f64;
+    let all = iterations * (geometry.threads() * geometry.blocks()) as f64;
     let at_edges = geometry.axes[timing.streamed..]
         .iter()
         .map(|axis| (1.0 - 2.0 / axis.tiles as f64).max(0.0));
@@ -69,39 +69,39 @@ pub fn of_tiles(kernel: &TileKernel) -> Effort {
     } else {
         1.0
     };
-    let mut beat = Effort {
+    let mut iteration = Effort {
         instructions: 8.0,
         registers: SPARE_REGISTERS,
         ..Effort::default()
     };
     let mut shared_reads = Vec::new();
-    for (number, link) in kernel.chain.links.iter().enumerate() {
-        let (operations, words) = (count * arithmetic(link.work), words(link.element));
-        beat.instructions += operations
-            + if link.is_load {
+    for (number, stage) in kernel.unrolled.stages.iter().enumerate() {
+        let (operations, words) = (count * arithmetic(stage.work), words(stage.element));
+        iteration.instructions += operations
+            + if stage.is_load {
                 0.0
             } else {
                 tested * count * (1.0 + words)
             };
-        beat.doubles += if link.element == Element::F64 {
+        iteration.doubles += if stage.element == Element::F64 {
             operations
         } else {
             0.0
         };
-        let passing = if link.is_load && timing.lead > 0 {
+        let passing = if stage.is_load && timing.lead > 0 {
             0.0
         } else {
             1.0
         };
-        beat.registers += count * words * (timing.held[number] as f64 - passing).max(0.25);
-        for input in &link.inputs {
+        iteration.registers += count * words * (timing.held[number] as f64 - passing).max(0.25);
+        for input in &stage.inputs {
             let owners = own
                 .iter()
                 .map(|cell| kernel.owner(cell, input))
                 .filter(|owner| kernel.is_shared(number, input, owner));
             shared_reads.extend(owners.map(|owner| {
                 (
-                    input.link,
+                    input.stage,
                     timing.age(number, input),
                     owner.thread,
                     owner.cell,
@@ -111,69 +111,69 @@ pub fn of_tiles(kernel: &TileKernel) -> Effort {
         let published = kernel.shared_buffers[number]
             .as_ref()
             .map_or(0.0, |shared_buffer| shared_buffer.cells.len() as f64);
-        let direct = if link.is_load {
+        let direct = if stage.is_load {
             0.0
         } else {
-            count * (link.work.reads - link.inputs.len() as f64).max(0.0)
+            count * (stage.work.reads - stage.inputs.len() as f64).max(0.0)
         };
-        beat.instructions += published + 3.0 * direct;
-        beat.accesses += (published + direct) * words;
+        iteration.instructions += published + 3.0 * direct;
+        iteration.accesses += (published + direct) * words;
 
         let (bytes, tile_bytes) = (
-            count * link.element.bytes() as f64,
-            (row.tile() * link.element.bytes() as i64) as f64,
+            count * stage.element.bytes() as f64,
+            (row.tile() * stage.element.bytes() as i64) as f64,
         );
-        let length = link
+        let length = stage
             .extent
             .as_ref()
-            .unwrap_or(&kernel.chain.bounds)
+            .unwrap_or(&kernel.unrolled.bounds)
             .last()
             .map_or(1, |span| span.len());
         let width = power_dividing(&[row.alignment(), length]) as f64;
         for is_store in [
-            link.is_load.then_some(false),
-            link.store.as_ref().map(|_| true),
+            stage.is_load.then_some(false),
+            stage.store.as_ref().map(|_| true),
         ]
         .into_iter()
         .flatten()
         {
             let scattered = row.cells as f64 / width;
-            beat.instructions += count / width * 4.0;
-            beat.accesses += count * words * scattered;
-            let moved = match &link.store {
-                Some(store) if is_store => cells(&store.domain) * link.element.bytes() as f64,
+            iteration.instructions += count / width * 4.0;
+            iteration.accesses += count * words * scattered;
+            let moved = match &stage.store {
+                Some(store) if is_store => cells(&store.domain) * stage.element.bytes() as f64,
                 _ => all * bytes,
             };
-            beat.memory_bytes += moved * sector_waste(tile_bytes);
-            beat.cache_bytes += moved * if is_store { scattered } else { 1.0 };
+            iteration.memory_bytes += moved * sector_waste(tile_bytes);
+            iteration.cache_bytes += moved * if is_store { scattered } else { 1.0 };
         }
-        if link.is_load {
-            beat.bytes_in_flight += bytes * (timing.lead as f64).max(0.5);
+        if stage.is_load {
+            iteration.bytes_in_flight += bytes * (timing.lead as f64).max(0.5);
         }
     }
     shared_reads.sort_unstable();
     shared_reads.dedup();
-    beat.instructions += shared_reads.len() as f64;
-    beat.accesses += shared_reads
+    iteration.instructions += shared_reads.len() as f64;
+    iteration.accesses += shared_reads
         .iter()
-        .map(|read| words(kernel.chain.links[read.0].element))
+        .map(|read| words(kernel.unrolled.stages[read.0].element))
         .sum::<f64>();
     Effort {
-        instructions: 40.0 + beats * beat.instructions,
-        doubles: beats * beat.doubles,
-        accesses: beats * beat.accesses,
+        instructions: 40.0 + iterations * iteration.instructions,
+        doubles: iterations * iteration.doubles,
+        accesses: iterations * iteration.accesses,
         barriers: if kernel.shared.is_empty() {
             0.0
         } else {
-            kernel.beats() as f64
+            kernel.iterations() as f64
         },
-        registers: (beat.registers + 2.0 * count)
+        registers: (iteration.registers + 2.0 * count)
             * if kernel.interior.is_some() {
                 TWO_PATHS_FACTOR
             } else {
                 1.0
             },
-        ..beat
+        ..iteration
     }
 }
 

@@ -99,9 +99,9 @@ pub fn of_totals(kernel: &CellKernel) -> Effort {
     effort
 }
 
-/// A chain that is swept row by row. Its instructions are a block's cycles.
+/// An unrolled graph that is swept row by row. Its instructions are a block's cycles.
 pub fn of_rows(kernel: &RowKernel) -> Effort {
-    let (links, axes) = (&kernel.chain.links, &kernel.geometry.axes);
+    let (stages, axes) = (&kernel.unrolled.stages, &kernel.geometry.axes);
     let length = |(axis, needed): (&Axis, &Span)| {
         (axis.step + if axis.tiles > 1 { needed.len() - 1 } else { 0 }) as f64
     };
@@ -111,38 +111,38 @@ pub fn of_rows(kernel: &RowKernel) -> Effort {
     for sweep in &kernel.sweeps {
         for chore in &sweep.chores {
             let (Chore::Keep(number) | Chore::Store(number)) = *chore;
-            let (link, is_copy) = (
-                &links[number],
+            let (stage, is_copy) = (
+                &stages[number],
                 *chore != Chore::Keep(number) && kernel.queues[number].is_some(),
             );
             let cycles = if is_copy {
                 1.0
             } else {
-                1.0 + (link.work.reads / 2.0).max(arithmetic(link.work) / 2.5)
+                1.0 + (stage.work.reads / 2.0).max(arithmetic(stage.work) / 2.5)
             };
-            let vectors = link.element.bytes().max(4) as f64 / VECTOR_BYTES + ROW_VECTORS / row;
+            let vectors = stage.element.bytes().max(4) as f64 / VECTOR_BYTES + ROW_VECTORS / row;
             effort.instructions += swept(&sweep.needed) * vectors * cycles;
         }
     }
-    for (number, link) in links.iter().enumerate() {
-        let bytes = link.element.bytes() as f64;
+    for (number, stage) in stages.iter().enumerate() {
+        let bytes = stage.element.bytes() as f64;
         let moved = bytes + PREFETCH_BYTES / row;
         // A cache reads a line before it writes it.
-        effort.memory_bytes += link
+        effort.memory_bytes += stage
             .store
             .as_ref()
             .map_or(0.0, |store| 2.0 * cells(&store.domain) * moved);
-        if link.is_load {
-            effort.memory_bytes += swept(&link.needed) * kernel.geometry.blocks() as f64 * moved;
-            let inputs = links
+        if stage.is_load {
+            effort.memory_bytes += swept(&stage.needed) * kernel.geometry.blocks() as f64 * moved;
+            let inputs = stages
                 .iter()
                 .flat_map(|reader| &reader.inputs)
-                .filter(|input| input.link == number);
+                .filter(|input| input.stage == number);
             let planes = inputs
                 .map(|input| Span::point(input.offsets[0]))
                 .reduce(Span::hull);
-            cached += planes.map_or(1, Span::len) as f64 * swept(&link.needed)
-                / length((&axes[0], &link.needed[0]))
+            cached += planes.map_or(1, Span::len) as f64 * swept(&stage.needed)
+                / length((&axes[0], &stage.needed[0]))
                 * bytes;
         }
     }

@@ -18,58 +18,6 @@ template <class T> using tune_port = T *;
 #define TUNE_JOIN
 #endif
 
-/* Gives what went into a line buffer LENGTH calls ago. */
-template <int LENGTH, class Word> inline Word tune_delay(Word line[LENGTH], int &at, const Word &newest) {
-#pragma HLS inline
-    const Word oldest = line[at];
-    line[at] = newest;
-    at = at == LENGTH - 1 ? 0 : at + 1;
-    return oldest;
-}
-
-/* In hardware this is only wires. */
-template <int WORDS, int LANES, class Word, class Cell> inline void tune_unpack(const Word words[WORDS], Cell cells[WORDS * LANES]) {
-#pragma HLS inline
-    for (int word = 0; word < WORDS; word++) {
-#pragma HLS unroll
-        for (int lane = 0; lane < LANES; lane++) {
-#pragma HLS unroll
-            cells[word * LANES + lane] = words[word][lane];
-        }
-    }
-}
-
-struct tune_sum {
-    template <class T> static T of(T a, T b) { return a + b; }
-};
-/* A NaN passes through both. */
-struct tune_least {
-    template <class T> static T of(T a, T b) { return a < b || a != a ? a : b; }
-};
-struct tune_most {
-    template <class T> static T of(T a, T b) { return a > b || a != a ? a : b; }
-};
-
-/* Vitis keeps the order of floating-point sums, so a balanced tree has to be written as one. */
-template <class Join, int FIRST, int COUNT> struct tune_tree {
-    template <class T> static T of(const T terms[]) {
-#pragma HLS inline
-        return Join::of(tune_tree<Join, FIRST, COUNT / 2>::of(terms), tune_tree<Join, FIRST + COUNT / 2, COUNT - COUNT / 2>::of(terms));
-    }
-};
-template <class Join, int FIRST> struct tune_tree<Join, FIRST, 1> {
-    template <class T> static T of(const T terms[]) {
-#pragma HLS inline
-        return terms[FIRST];
-    }
-};
-
-template <class Join, int COUNT, class T> inline void tune_accumulate(T &total, bool first, const T terms[COUNT]) {
-#pragma HLS inline
-    const T part = tune_tree<Join, 0, COUNT>::of(terms);
-    total = first ? part : Join::of(total, part);
-}
-
 /* The operations of tune's language that C++ lacks. None traps, since padding is computed too. */
 
 #define TUNE_INFINITY INFINITY
@@ -87,6 +35,10 @@ inline long tune_reflect(long i, long n) {
     return place < n ? place : period - place;
 }
 
+/* A NaN passes through both. */
+template <class T> inline T tune_least(T a, T b) { return a < b || a != a ? a : b; }
+template <class T> inline T tune_most(T a, T b) { return a > b || a != a ? a : b; }
+
 template <class T> inline T tune_toward_floor(T rest, T b) { return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest; }
 
 template <class U, class T> inline T tune_power(T base, T exponent) {
@@ -101,8 +53,8 @@ template <class U, class T> inline T tune_power(T base, T exponent) {
 
 #define TUNE_INTEGER(name, T, U)                                                                     \
     TUNE_ONE(abs, name, T, a < 0 ? 0 - (U)a : a)                                                     \
-    TUNE_TWO(min, name, T, tune_least::of(a, b))                                                     \
-    TUNE_TWO(max, name, T, tune_most::of(a, b))                                                      \
+    TUNE_TWO(min, name, T, tune_least(a, b))                                                     \
+    TUNE_TWO(max, name, T, tune_most(a, b))                                                      \
     TUNE_TWO(mod, name, T, b == 0 || b == -1 ? 0 : tune_toward_floor<T>(a % b, b))                   \
     TUNE_TWO(floordiv, name, T, b == 0 || b == -1 ? (T)((U)a * b) : a / b - (tune_mod_##name(a, b) != a % b)) \
     TUNE_TWO(shl, name, T, (U)b < 8 * sizeof(T) ? (U)a << b : 0)                                     \
@@ -119,8 +71,8 @@ template <class U, class T> inline T tune_power(T base, T exponent) {
     TUNE_SAME(trunc, name, T, f)                                                                     \
     TUNE_ONE(abs, name, T, fabs##f(a))                                                               \
     TUNE_ONE(round, name, T, rint##f(a))                                                             \
-    TUNE_TWO(min, name, T, tune_least::of(a, b))                                                     \
-    TUNE_TWO(max, name, T, tune_most::of(a, b))                                                      \
+    TUNE_TWO(min, name, T, tune_least(a, b))                                                     \
+    TUNE_TWO(max, name, T, tune_most(a, b))                                                      \
     TUNE_TWO(pow, name, T, pow##f(a, b))                                                             \
     TUNE_TWO(atan2, name, T, atan2##f(a, b))                                                         \
     TUNE_TWO(mod, name, T, tune_toward_floor<T>(fmod##f(a, b), b))                                   \

@@ -1,4 +1,4 @@
-/* Runs a design: pads the caller's arrays into device buffers, and launches its passes step after step.
+/* A design's device: its padded buffers, and launches of its passes.
  * With TUNE_XRT the device is a card. Otherwise the kernels are called as functions. */
 #ifndef TUNE_HOST_H
 #define TUNE_HOST_H
@@ -36,11 +36,9 @@ enum { MOST_AXES = 32 };
 /* An array or a temporary in device memory. */
 struct Store {
     const char *name;
-    int argument; /* its place among the caller's arrays, or -1 */
-    bool is_written;
     size_t cell_bytes;
-    int old_slots, new_slots; /* the buffers that a launch finds, oldest first, and those that it fills */
-    int first_bank;           /* of one for each buffer, or -1 for wherever its ports reach */
+    int slots;      /* the buffers that a launch finds, oldest first, and then those that it fills */
+    int first_bank; /* of one for each buffer, or -1 for wherever its ports reach */
     int rank;
     struct {
         size_t cells, padded, start;
@@ -68,8 +66,7 @@ struct Design {
     int store_count;
     const Port *ports;
     const Kernel *kernels;
-    int kernel_count, passes, passes_once;
-    long depth;
+    int kernel_count;
 };
 
 struct Failure {};
@@ -142,9 +139,9 @@ struct Buffer {
     void fetch() {}
 
 #ifdef TUNE_SIMULATE
-    template <class Pointer> Pointer as() { return Pointer{(decltype(Pointer::words))host, bytes, name, traffic}; }
+    template <class Pointer> operator Pointer() { return Pointer{(decltype(Pointer::words))host, bytes, name, traffic}; }
 #else
-    template <class Pointer> Pointer as() { return (Pointer)host; }
+    template <class Pointer> operator Pointer() { return (Pointer)host; }
 #endif
 };
 
@@ -214,31 +211,18 @@ public:
             }
     }
 
-    void run(void *const *arrays, long t, long steps) {
-        exchange(arrays, true);
-        for (int pass = 0; pass < design.passes_once; pass++) launch(pass, t, 0);
-        while (steps > 0) {
-            const long now = steps < design.depth ? steps : design.depth;
-            for (int pass = design.passes_once; pass < design.passes; pass++) launch(pass, t, now);
-            for (int store = 0; store < design.store_count; store++)
-                turns[store] = (turns[store] + design.stores[store].new_slots) % slots(store);
-            t += now;
-            steps -= now;
-        }
-        exchange(arrays, false);
+    /* These two move one level of the caller's array. */
+    void send(int store, int slot, void *array) {
+        copy(store, slot, array, true);
+        buffer(store, slot).send();
     }
 
-private:
-    const Design &design;
-    List<Buffer> buffers;
-    /* How far each store's buffers have rotated. */
-    List<int> turns;
+    void fetch(int store, int slot, void *array) {
+        buffer(store, slot).fetch();
+        copy(store, slot, array, false);
+    }
 
-    int slots(int store) const { return design.stores[store].old_slots + design.stores[store].new_slots; }
-
-    int first_buffer(int store) const { return store ? first_buffer(store - 1) + slots(store - 1) : 0; }
-
-    Buffer &buffer(int store, int slot) { return buffers[first_buffer(store) + (turns[store] + slot) % slots(store)]; }
+    void turn(int store, int by) { turns[store] = (turns[store] + by) % slots(store); }
 
     void launch(int pass, long t, long steps) {
         int count = 0;
@@ -248,18 +232,24 @@ private:
         device.launch(ports.items, pass, (int)t, (int)steps);
     }
 
-    void exchange(void *const *arrays, bool inward) {
-        for (int number = 0; number < design.store_count; number++) {
-            const Store &store = design.stores[number];
-            if (store.argument < 0 || !(inward || store.is_written)) continue;
-            char *dense = static_cast<char *>(arrays[store.argument]);
-            for (int slot = 0; slot < store.old_slots; slot++) {
-                Buffer &own = buffer(number, slot);
-                if (!inward) own.fetch();
-                copy_rows(store, 0, own.host, 0, dense, inward);
-                if (inward) own.send();
-            }
-        }
+private:
+    const Design &design;
+    List<Buffer> buffers;
+    /* How far each store's buffers have rotated. */
+    List<int> turns;
+
+    int slots(int store) const { return design.stores[store].slots; }
+
+    int first_buffer(int store) const { return store ? first_buffer(store - 1) + slots(store - 1) : 0; }
+
+    Buffer &buffer(int store, int slot) { return buffers[first_buffer(store) + (turns[store] + slot) % slots(store)]; }
+
+    void copy(int number, int slot, void *array, bool inward) {
+        const Store &store = design.stores[number];
+        size_t level_bytes = store.cell_bytes;
+        for (int axis = 0; axis < store.rank; axis++) level_bytes *= store.axes[axis].cells;
+        char *dense = static_cast<char *>(array) + slot * level_bytes;
+        copy_rows(store, 0, buffer(number, slot).host, 0, dense, inward);
     }
 
     /* `place` counts in units of the axis before this one. `dense` moves on past what is copied. */

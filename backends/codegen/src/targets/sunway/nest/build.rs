@@ -11,6 +11,7 @@ use crate::expr::hull;
 use crate::targets::sunway::memory::Home;
 use crate::targets::sunway::reads::{Reads, are_near};
 use crate::targets::sunway::tasks::{Kind, Task};
+use crate::transform::{Version, stored_steps};
 
 /// Reads that would load more than this even for the smallest tiles go through the cache instead.
 const MOST_LEAST_BYTES: i64 = 24 << 10;
@@ -87,18 +88,14 @@ impl Builder<'_> {
     /// Asks for the tile's own cells of every level of a task that outlives the pass.
     fn store(&mut self, task: usize) {
         let (target, depth) = (self.task(task).body.outputs[0].target, self.nest.depth);
-        let first = match self.role(target) {
-            Some(Role::Field { levels }) => depth.saturating_sub(levels),
-            _ => 0,
-        };
         let axes = self.nest.bounds.len();
         let own: Vec<AffineMap> = (0..self.nest.rank())
             .map(|axis| AffineMap::index(axis, axes))
             .collect();
-        for level in first..depth {
+        for (slot, level) in stored_steps(self.role(target), depth).enumerate() {
             let buffer = self.want(level, task, &own);
             self.nest.buffers[buffer].stored_to =
-                Some(self.setting.memories.home(target, (level - first) as i64));
+                Some(self.setting.memories.home(target, slot as i64));
         }
     }
 
@@ -297,11 +294,12 @@ impl Builder<'_> {
         let is_here = is_local[writer] || self.roots.contains(&writer);
         match self.role(target) {
             None if self.task(writer).is_invariant => Ok(is_here.then_some((0, writer))),
-            None | Some(Role::Field { .. }) => Ok(stage
-                .level
-                .checked_sub(age)
-                .filter(|_| is_here)
-                .map(|level| (level, writer))),
+            role @ (None | Some(Role::Field { .. })) => {
+                let made_by = Version::of(reads.source, role, stage.level).made_by;
+                Ok(made_by
+                    .filter(|_| is_here)
+                    .map(|(_, level)| (level, writer)))
+            }
             Some(Role::Output) if age == 0 => Ok(is_here.then_some((0, writer))),
             _ if reads.is_kept || self.is_intact(stage, writer, age) => Ok(None),
             _ => Err(refusal!(

@@ -109,7 +109,7 @@ TUNE_INLINE tune_stretch tune_stretch_at(const tune_pair *pair, int axis, long a
     return stretch;
 }
 
-TUNE_RUNTIME void tune_move_axis(tune_queue *queue, int way, const tune_pair *pair, const tune_range *box, int axis,
+TUNE_RUNTIME void tune_move_axis(tune_queue *queue, int way, const tune_pair *pair, const tune_box *box, int axis,
                                  char *far, char *near, long rows) {
     const int last = pair->rank - 1;
     long near_pitch = pair->cell_bytes;
@@ -128,22 +128,25 @@ TUNE_RUNTIME void tune_move_axis(tune_queue *queue, int way, const tune_pair *pa
 }
 
 /* Starts moving a box, which the caller has clipped to the array unless that wraps. */
-TUNE_INLINE void tune_move(tune_queue *queue, int way, const tune_pair *pair, tune_range box) {
+TUNE_INLINE void tune_move(tune_queue *queue, int way, const tune_pair *pair, tune_box box) {
     tune_move_axis(queue, way, pair, &box, 0, pair->far, pair->near, 1);
 }
 
 /* For reads that no box can hold: lines of main memory, fetched as they are wanted. */
-typedef struct {
+typedef struct tune_cache {
     const char *tags[TUNE_LINES];
     char lines[TUNE_LINES][TUNE_LINE_BYTES];
 } tune_cache;
 
-TUNE_RUNTIME void tune_empty_cache(tune_cache *cache) {
+/* It lies so many bytes into local memory. */
+TUNE_RUNTIME void tune_empty_cache(long offset) {
+    tune_cache *const cache = tune_self->cache = (tune_cache *)(tune_ldm + offset);
     for (int line = 0; line < TUNE_LINES; line++) cache->tags[line] = 0;
 }
 
 /* The cell that is `at` bytes into an array of `bytes`. It is good until the next call. */
-TUNE_INLINE const void *tune_fetch(tune_cache *cache, const void *array, long bytes, unsigned long at) {
+TUNE_INLINE const void *tune_fetch(const void *array, long bytes, unsigned long at) {
+    tune_cache *const cache = tune_self->cache;
     const long start = at - at % TUNE_LINE_BYTES;
     char *const far = (char *)array + start;
     /* Rows that are a power of two apart would otherwise all want one line. */
@@ -157,6 +160,13 @@ TUNE_INLINE const void *tune_fetch(tune_cache *cache, const void *array, long by
     }
     return cache->lines[line] + (at - start);
 }
+
+#define TUNE_FETCH(name, T)                                                    \
+    TUNE_RUNTIME T tune_fetch_##name(const void *array, long cells, long at) { \
+        return *(const T *)tune_fetch(array, cells * sizeof(T), at * sizeof(T)); \
+    }
+TUNE_FETCH(f32, float) TUNE_FETCH(f64, double) TUNE_FETCH(i8, int8_t) TUNE_FETCH(i16, int16_t) TUNE_FETCH(i32, int32_t)
+TUNE_FETCH(i64, int64_t) TUNE_FETCH(u8, uint8_t) TUNE_FETCH(u16, uint16_t) TUNE_FETCH(u32, uint32_t) TUNE_FETCH(u64, uint64_t)
 
 /* This core's share of a copy, through a buffer after the two pointers. */
 TUNE_RUNTIME void tune_copy_share(long bytes) {

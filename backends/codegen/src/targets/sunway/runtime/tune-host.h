@@ -31,6 +31,7 @@ typedef struct {
 
 typedef struct {
     const tune_needs *needs;
+    long t; /* of the next launch */
     int pointers;
     char *memory[];
 } tune_group;
@@ -66,7 +67,7 @@ static void tune_start_cores(tune_launch *launch) {
 }
 
 /* Runs one nest on all the cores, and waits for them. */
-static void tune_run_nest(tune_group *group, void **const *lists, int nest, long t) {
+static void tune_run_nest(tune_group *group, void **const *lists, int nest) {
     const tune_needs *needs = group->needs;
     char **memory = group->memory;
     for (int block = 0; block < needs->arrays + needs->stored; block++) {
@@ -75,7 +76,7 @@ static void tune_run_nest(tune_group *group, void **const *lists, int nest, long
             tune_lend(*memory, needs->bytes[block]);
         }
     }
-    tune_launch launch = {nest, group->pointers, group->memory, t, 0};
+    tune_launch launch = {nest, group->pointers, group->memory, group->t, 0};
     tune_start_cores(&launch);
 }
 

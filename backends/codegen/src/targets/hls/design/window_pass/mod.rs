@@ -4,7 +4,7 @@ mod grid;
 
 use std::collections::BTreeMap;
 
-use spaces::program::{Boundary, Role, Source};
+use spaces::program::{Boundary, Source};
 
 pub use self::grid::{Grid, Line};
 use super::{Builder, Task, Unit, Walk, bits};
@@ -15,6 +15,7 @@ use crate::targets::hls::fusion_plan::{FusionPlan, Group};
 use crate::targets::hls::model::{Activity, Memory};
 use crate::targets::hls::stage::{Form, Stage};
 use crate::targets::hls::window::{Input, Subscript, Window};
+use crate::transform::Version;
 
 /// The share of a die that one lane may take, before it has to reuse its operators over several cycles.
 const LARGEST_LANE: f64 = 0.7;
@@ -297,23 +298,14 @@ fn instances<'a>(fusion_plan: &'a FusionPlan, group: &Group, depth: i64) -> Vec<
             unreachable!("a pass has stages of one form");
         };
         let producer = |input: &Input| {
-            let (wanted, when) = match (input.source, fusion_plan.context.role(input.source)) {
-                (
-                    Source::Array {
-                        array,
-                        age: age @ 1..,
-                    },
-                    Some(Role::Field { .. }),
-                ) => (
-                    Source::Array {
-                        array,
-                        age: age - 1,
-                    },
-                    step - 1,
-                ),
-                (source, _) => (source, step),
-            };
-            let timely = |instance: &Instance| instance.step == when || instance.stage.is_invariant;
+            let made_by = Version::handed_on(
+                input.source,
+                fusion_plan.context.role(input.source),
+                step as usize,
+            );
+            let (wanted, when) = made_by?;
+            let timely =
+                |instance: &Instance| instance.step == when as i64 || instance.stage.is_invariant;
             instances
                 .iter()
                 .enumerate()

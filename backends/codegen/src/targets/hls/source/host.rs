@@ -1,0 +1,144 @@
+//! The host's side: `NAME.h`, the tables that `tune-host.h` runs a design from, and the linker's connections.
+
+use minijinja::context;
+use spaces::program::Source;
+
+use super::dialect::{Vitis, heading};
+use crate::abi::{Abi, Extra, Member, MemberType, Residence};
+use crate::graph::Pipeline;
+use crate::ir::{Space, Stmt};
+use crate::print::{self, Dialect, Printer, call, list, render};
+use crate::targets::hls::Target;
+use crate::targets::hls::design::{Design, DeviceArray};
+use crate::targets::hls::lower::{Lowering, Wiring};
+
+const TRAFFIC: Extra = Extra {
+    suffix: "offchip_bytes",
+    returns: "double",
+    about: "In simulation: the bytes that the plan's kernels have moved to and from device memory.",
+    value: "tune_device(plan)->device.traffic",
+};
+
+/// The interface, and the source behind it.
+pub fn source(
+    pipeline: &Pipeline,
+    design: &Design,
+    Lowering {
+        module,
+        names,
+        array_names,
+        wiring,
+    }: &Lowering,
+) -> (Abi, String) {
+    let (program, context) = (&pipeline.program, design.context());
+    let options = vec![
+        Member::new(
+            "xclbin",
+            MemberType::Text,
+            format!(
+                "on a card: the bitstream. The default is {}.xclbin",
+                program.name
+            ),
+        ),
+        Member::new("device", MemberType::Int, "on a card: which one"),
+    ];
+    let abi = Abi {
+        extras: vec![TRAFFIC],
+        ..Abi::new(pipeline, array_names.clone(), Residence::Host, options)
+    };
+    let store = |store: &DeviceArray| {
+        let axes = context
+            .cells(store.home)
+            .into_iter()
+            .zip(&store.cells)
+            .map(|(own, padded)| list([own.len(), padded.len(), own.lo - padded.lo]));
+        context! {
+            name => context.name(store.home),
+            cell_bytes => context.element(store.home).bytes(),
+            slots => store.old + store.new,
+            first_bank => if store.is_spread { store.banks.start as i64 } else { -1 },
+            axes => Vec::from_iter(axes),
+        }
+    };
+    let port = |number: &usize| context! { store => design.store(&design.ports[*number]), slot => design.ports[*number].slot, name => wiring.port_names[*number].as_str() };
+    let kernels = wiring.kernels.iter().map(|(top, ports)| context! { name => top.name.as_str(), ports => Vec::from_iter(ports.iter().map(port)) });
+    let values = context! {
+        words => super::words(module),
+        signatures => Vec::from_iter(wiring.kernels.iter().filter_map(|(top, _)| module.function(&top.name)).map(heading)),
+        simulation => module.functions.last().map(|launch| print::body(&mut Vitis::new(module), module, names, launch)),
+        stores => Vec::from_iter(design.stores.iter().map(store)),
+        kernels => Vec::from_iter(kernels),
+        driver => print::body(&mut Host { arrays: program.arrays.len() }, module, names, &module.driver),
+        ..abi.context(None)
+    };
+    (abi, render(include_str!("host.cpp.j2"), values))
+}
+
+/// Calls of a `tune::Plan`, whose stores are the rings after the caller's arrays.
+struct Host {
+    arrays: usize,
+}
+
+impl Dialect for Host {
+    fn spell(&mut self, printer: &mut Printer, statement: &Stmt) -> Option<String> {
+        Some(match statement {
+            Stmt::Launch(own, _) => call("device.launch", printer.arguments(own)),
+            Stmt::Rotate { ring, by, .. } => call(
+                "device.turn",
+                [(ring - self.arrays).to_string(), printer.value(*by)],
+            ),
+            Stmt::Copy(copy) => {
+                let place = |source: Source| match printer.buffer(source).space {
+                    Space::Main { ring, slot, .. } => (ring, slot),
+                    other => unreachable!("a host has no {other:?}"),
+                };
+                let ((to, slot), (from, _)) = (place(copy.to.0), place(copy.from.0));
+                let (store, array) = (
+                    to.max(from) - self.arrays,
+                    format!("arrays[{}]", to.min(from)),
+                );
+                call(
+                    if to > from {
+                        "device.send"
+                    } else {
+                        "device.fetch"
+                    },
+                    [store.to_string(), printer.value(slot), array],
+                )
+            }
+            _ => return None,
+        })
+    }
+}
+
+pub fn connectivity(design: &Design, target: &Target, wiring: &Wiring) -> String {
+    let (instance, mut lines) = (
+        |die: usize| format!("{}_1", wiring.kernels[die].0.name),
+        vec!["[connectivity]".to_owned()],
+    );
+    for (die, (top, ports)) in wiring.kernels.iter().enumerate() {
+        lines.push(format!("nk={}:1:{}", top.name, instance(die)));
+        lines.extend((wiring.kernels.len() > 1).then(|| format!("slr={}:SLR{die}", instance(die))));
+        for &number in ports {
+            let banks = &design.stores[design.store(&design.ports[number])].banks;
+            let range = if banks.len() > 1 {
+                format!("{}:{}", banks.start, banks.end - 1)
+            } else {
+                banks.start.to_string()
+            };
+            lines.push(format!(
+                "sp={}.{}:{}[{range}]",
+                instance(die),
+                wiring.port_names[number],
+                target.banks.tag()
+            ));
+        }
+    }
+    for crossing in &wiring.crossings {
+        let [from, to] = crossing
+            .dies
+            .map(|die| format!("{}.{}", instance(die), crossing.name));
+        lines.push(format!("stream_connect={from}:{to}:{}", crossing.depth));
+    }
+    lines.join("\n") + "\n"
+}

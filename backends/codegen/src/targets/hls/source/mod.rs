@@ -1,0 +1,101 @@
+//! From a module to C++ for Vitis HLS, the host code that launches it, and the linker's connections.
+
+mod dialect;
+mod host;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use minijinja::{Value, context};
+use serde::{Deserialize, Serialize};
+
+use super::design::Design;
+use super::{Target, lower};
+use crate::Library;
+use crate::graph::Pipeline;
+use crate::ir::Module;
+use crate::print::{self, c_type, render, vector_type};
+use dialect::Vitis;
+
+/// The headers that every design includes. Only the first is synthesised.
+pub const RUNTIME: [(&str, &str); 3] = [
+    ("tune-hls.h", include_str!("../runtime/tune-hls.h")),
+    (
+        "tune-simulation.h",
+        include_str!("../runtime/tune-simulation.h"),
+    ),
+    ("tune-host.h", include_str!("../runtime/tune-host.h")),
+];
+
+/// A design as source.
+#[derive(Clone, Debug)]
+pub struct Sources {
+    /// The host's source, the header, and what Vitis synthesises.
+    pub library: Library,
+    pub connectivity: String,
+    /// One for each die.
+    pub kernels: Vec<Top>,
+    /// How often a run launches each pass.
+    pub launches: Vec<f64>,
+    /// The model's figures.
+    pub metrics: BTreeMap<String, f64>,
+}
+
+/// A function that Vitis synthesises.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Top {
+    pub name: String,
+    /// The passes that it has a part in, each with the function that has a report of its own.
+    pub passes: Vec<(usize, String)>,
+}
+
+pub fn sources(pipeline: &Pipeline, design: &Design, target: &Target) -> Sources {
+    let (lowering, name) = (
+        lower::design(pipeline, design, target),
+        &pipeline.program.name,
+    );
+    let (module, (abi, host)) = (&lowering.module, host::source(pipeline, design, &lowering));
+    // The last function is the host's.
+    let synthesised = module.functions[..module.functions.len() - 1]
+        .iter()
+        .map(|function| Vitis::new(module).define(&lowering.names, function));
+    let values = context! { words => words(module), tables => print::tables(module, |_| "static const"), functions => Vec::from_iter(synthesised) };
+    let files = vec![
+        (format!("{name}.cpp"), host),
+        abi.header(),
+        (
+            format!("{name}_kernel.cpp"),
+            render(include_str!("kernels.cpp.j2"), values),
+        ),
+    ];
+    Sources {
+        library: Library {
+            files,
+            abi,
+            extra_bytes: design.device_bytes() as u64,
+        },
+        connectivity: host::connectivity(design, target, &lowering.wiring),
+        launches: design
+            .passes
+            .iter()
+            .map(|pass| design.launches(pass))
+            .collect(),
+        metrics: design.metrics(),
+        kernels: lowering
+            .wiring
+            .kernels
+            .into_iter()
+            .map(|kernel| kernel.0)
+            .collect(),
+    }
+}
+
+/// The types of word that a module uses.
+fn words(module: &Module) -> Vec<Value> {
+    let all = module.functions.iter().flat_map(|function| {
+        function
+            .buffers
+            .values()
+            .filter_map(|buffer| Some((buffer.element, buffer.word(&function.dag)?)))
+    });
+    BTreeSet::from_iter(all).into_iter().map(|(element, cells)| context! { name => vector_type(element, cells), cell => c_type(element), cells }).collect()
+}

@@ -1,0 +1,172 @@
+//! Random programs on every target, run by the IR's interpreter and compared with the evaluator.
+//!
+//! No toolchain is needed, so there can be hundreds. What the printer and the C runtimes add is left to the other tests.
+
+use std::collections::BTreeSet;
+
+use codegen::targets::cpu::CpuGenerator;
+use codegen::targets::gpu::{GpuGenerator, Language, Profile};
+use codegen::targets::hls::{HlsGenerator, Target};
+use codegen::targets::mpi::Spread;
+use codegen::targets::sunway::SunwayGenerator;
+use codegen::{Generator, Refusal};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use spaces::program::Program;
+use spaces::{FpgaSettings, HostArray, SpaceFile};
+
+use crate::harness::{QUICK, WIDE, compare, parse};
+use crate::mpi::cannot_be_spread;
+use crate::programs::{Kind, draw};
+use crate::property::{random_config, setting};
+
+const PROGRAMS: u64 = 200;
+const KINDS: [Kind; 5] = [
+    Kind::Pipeline,
+    Kind::Irregular,
+    Kind::Stencil,
+    Kind::Dense,
+    Kind::Irregular,
+];
+
+/// Large enough for several tiles, and small enough to interpret. `TUNE_TEST_CELLS` raises the limit.
+fn is_middling(file: &SpaceFile) -> bool {
+    let program = file.program().unwrap();
+    let cells = program
+        .arrays
+        .iter()
+        .map(|array| array.shape.iter().product::<usize>() as u64)
+        .max();
+    (30..=setting("TUNE_TEST_CELLS", 2500)).contains(&(cells.unwrap() * program.steps.unwrap_or(1)))
+}
+
+/// Each target draws programs of its own, by its `stream`.
+fn sweep<G: Generator>(stream: u64, generator: impl Fn(&Program, u64) -> Result<G, Refusal>) {
+    let (first, mut rules) = (setting("TUNE_TEST_SEED", 0), BTreeSet::new());
+    for seed in first..first + PROGRAMS * setting("TUNE_TEST_SCALE", 1) {
+        let rng = &mut StdRng::seed_from_u64(seed << 8 | 0x40 | stream);
+        let mut files = (0..5000).filter_map(|tries| {
+            parse(&draw(
+                rng,
+                KINDS[(seed as usize + tries / 200) % KINDS.len()],
+            ))
+            .ok()
+            .filter(is_middling)
+        });
+        let (file, generator) = loop {
+            let file = files.next().expect("some program is served");
+            match generator(file.program().unwrap(), seed) {
+                Ok(generator) => break (file, generator),
+                Err(Refusal(why)) => assert!(
+                    cannot_be_spread(&why) || why.starts_with("inlining makes"),
+                    "TUNE_TEST_SEED={seed}\n{}\n{why}",
+                    file.text()
+                ),
+            }
+        };
+        let (program, config) = (file.program().unwrap(), random_config(rng, &generator));
+        rules.extend(
+            program
+                .arrays
+                .iter()
+                .flat_map(|array| &array.boundary)
+                .map(|rule| format!("{rule:?}")),
+        );
+        let mut arrays: Vec<HostArray> = file
+            .arguments
+            .iter()
+            .map(|argument| argument.data().unwrap())
+            .collect();
+        let (mut expected, steps) = (arrays.clone(), program.steps.unwrap_or(1) as i64);
+        spaces::evaluate(program, &mut expected, 0, steps as u64);
+
+        let (lowered, pause) = (
+            generator.lower(&config).unwrap(),
+            rng.random_range(1..=2 * steps).min(steps),
+        );
+        let mut calls = [(0, pause), (pause, steps - pause)]
+            .into_iter()
+            .filter(|call| call.1 > 0);
+        let outcome = lowered
+            .verify()
+            .and_then(|()| {
+                calls.try_for_each(|(t, steps)| lowered.interpret(&mut arrays, t, steps, seed))
+            })
+            .and_then(|()| {
+                arrays
+                    .iter()
+                    .zip(&expected)
+                    .try_for_each(|(actual, expected)| compare(actual, expected))
+            });
+        if let Err(fault) = outcome {
+            panic!(
+                "TUNE_TEST_SEED={seed}\n{}\n{}\n{fault}",
+                file.text(),
+                serde_json::json!(config)
+            );
+        }
+    }
+    assert_eq!(
+        rules.len(),
+        5,
+        "not every boundary rule was drawn: {rules:?}"
+    );
+}
+
+fn cpu(program: &Program, seed: u64) -> Result<CpuGenerator, Refusal> {
+    CpuGenerator::new(program, &[QUICK, WIDE][seed as usize % 2].machine())
+}
+
+#[test]
+fn on_cpus() {
+    sweep(0, cpu);
+}
+
+#[test]
+fn on_mpi_ranks() {
+    sweep(1, |program, seed| {
+        Spread::new(cpu(program, seed)?.spread(), program, 2 + seed as u32 % 3)
+    });
+}
+
+#[test]
+fn in_cuda() {
+    sweep(2, |program, _| {
+        GpuGenerator::new(program, &Profile::of_architecture("sm_90")?)
+    });
+}
+
+#[test]
+fn in_opencl_on_processors_and_on_two_devices() {
+    sweep(3, |program, seed| {
+        let (is_processor, devices) = (seed % 2 == 0, 1 + usize::from(seed % 3 == 0));
+        GpuGenerator::new(
+            program,
+            &Profile {
+                language: Language::OpenCl,
+                is_processor,
+                devices,
+                ..Profile::of_architecture("sm_75")?
+            },
+        )
+    });
+}
+
+#[test]
+fn on_fpgas() {
+    sweep(4, |program, _| {
+        HlsGenerator::new(program, &Target::new(&FpgaSettings::default())?)
+    });
+}
+
+#[test]
+fn on_sunway() {
+    sweep(5, |program, _| SunwayGenerator::new(program));
+}
+
+#[test]
+fn on_several_sunway_groups() {
+    sweep(6, |program, seed| {
+        Spread::new(SunwayGenerator::new(program)?, program, 2 + seed as u32 % 3)
+    });
+}
