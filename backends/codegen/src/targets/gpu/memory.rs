@@ -23,6 +23,8 @@ pub struct Global {
     pub element: Element,
     /// The subscripts that it holds.
     pub cells: Vec<Span>,
+    /// Its first axis without padding, at whose ends a boundary rule acts.
+    pub rows: Span,
     pub place: Slot,
 }
 
@@ -55,6 +57,7 @@ impl Global {
         Some(Self {
             name: buffer.name.clone(),
             element: buffer.element,
+            rows: buffer.cells.first().copied().unwrap_or(Span::point(0)),
             cells,
             place,
         })

@@ -175,14 +175,15 @@ impl PendingLaunch {
             Some(rows) if touch.written_by.is_some() => vec![rows],
             Some(rows) => {
                 // What lies past an edge comes from the far side, or from as far within this one.
-                let (below, above) = (all.lo - rows.lo, rows.hi - all.hi);
+                let own = touch.global.rows;
+                let (below, above) = (own.lo - rows.lo, rows.hi - own.hi);
                 let taken = |far: i64, near: i64| {
                     (far * i64::from(self.wraps)).max(near * i64::from(self.turns_back))
                 };
                 let (first, last) = (taken(above, below), taken(below, above));
                 let ends = [
-                    (first > 0).then(|| Span::new(all.lo, all.lo + first)),
-                    (last > 0).then(|| Span::new(all.hi - last, all.hi)),
+                    (first > 0).then(|| Span::new(own.lo, own.lo + first)),
+                    (last > 0).then(|| Span::new(own.hi - last, own.hi)),
                 ];
                 ends.into_iter().flatten().chain([rows]).collect()
             }
