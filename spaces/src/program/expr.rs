@@ -184,6 +184,47 @@ impl Expr {
         boxed.into_iter().flatten().chain(subscripts)
     }
 
+    /// The same operation on other operands. `change` gets each with its place among them.
+    pub fn map(&self, change: &mut dyn FnMut(usize, &Self) -> Self) -> Self {
+        let mut boxed = |place, operand: &Self| Box::new(change(place, operand));
+        let kind = match &self.kind {
+            ExprKind::Int(_) | ExprKind::Float(_) | ExprKind::Var(_) => self.kind.clone(),
+            ExprKind::Read(source, at) => {
+                let at = at
+                    .iter()
+                    .enumerate()
+                    .map(|(axis, subscript)| change(axis, subscript));
+                ExprKind::Read(*source, at.collect())
+            }
+            ExprKind::Unary(op, x) => ExprKind::Unary(*op, boxed(0, x)),
+            ExprKind::Cast(element, x) => ExprKind::Cast(*element, boxed(0, x)),
+            ExprKind::Binary(op, a, b) => ExprKind::Binary(*op, boxed(0, a), boxed(1, b)),
+            ExprKind::Select {
+                condition,
+                then,
+                otherwise,
+            } => ExprKind::Select {
+                condition: boxed(0, condition),
+                then: boxed(1, then),
+                otherwise: boxed(2, otherwise),
+            },
+            ExprKind::Reduce {
+                reducer,
+                variable,
+                start,
+                end,
+                term,
+            } => ExprKind::Reduce {
+                reducer: *reducer,
+                variable: *variable,
+                start: boxed(0, start),
+                end: boxed(1, end),
+                term: boxed(2, term),
+            },
+        };
+        Self { ty: self.ty, kind }
+    }
+
     /// Calls `visit` on this expression and then on every one inside it.
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
         visit(self);

@@ -11,7 +11,7 @@ use crate::analysis::SymbolicBounds;
 use crate::analysis::bounds::{find_symbolic_domains, narrow_symbolically};
 use crate::analysis::main_reductions;
 use crate::expr::{Dag, Id, Node, Region, Span, Var, hull};
-use crate::transform::{count_terms, perturb};
+use crate::transform::{count_terms, perturb, remainders_to_boundaries};
 
 /// One assignment, the user's or one that a transformation added.
 #[derive(Clone, Debug)]
@@ -64,6 +64,7 @@ pub struct Pipeline {
 
 impl Pipeline {
     pub fn new(program: &Program) -> Self {
+        let program = &remainders_to_boundaries(program);
         let sizes = program.dynamic.as_ref().map(|dynamic| &dynamic.sizes[..]);
         let mut dag = Dag::new(&program.tables).with_sizes(sizes.unwrap_or_default());
         let mut lowering = Lowering::new(program, &mut dag);

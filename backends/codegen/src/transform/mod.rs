@@ -3,6 +3,7 @@
 pub mod decompose;
 mod hoist;
 mod inline;
+mod modulo;
 mod offset_lists;
 mod perturb;
 mod snapshot;
@@ -16,6 +17,7 @@ mod unroll;
 
 pub use hoist::hoist_invariants;
 pub use inline::inline;
+pub use modulo::remainders_to_boundaries;
 pub use offset_lists::inline_offset_lists;
 pub use perturb::perturb;
 pub use snapshot::snapshot;

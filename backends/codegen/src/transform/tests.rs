@@ -174,3 +174,20 @@ fn the_finish_of_a_triangular_product_reads_its_totals() {
     pipeline.formulas[0].value = wanted;
     assert_snapshot!(text(&pipeline), @"b[i, j] = (j-i <= 0)");
 }
+
+#[test]
+fn a_remainder_by_the_extent_becomes_a_periodic_boundary() {
+    let lowered = |code| text(&pipeline(VECTORS, "", code));
+    assert_snapshot!(lowered("b[i] = a[(i + 99) % 100] + a[i]"), @"b[i] = (a[periodic(i-1, 100)] + a[periodic(i, 100)])");
+    assert_snapshot!(lowered("d[i] = a[(i + 1) % 100] - a[i]\nb[i] = d[(i - 1) % 100]"), @"
+    d[i] = (a[periodic(i+1, 100)] - a[periodic(i, 100)])
+    b[i] = d[i-1]
+    ");
+    // A read that leaves the array keeps its rule, and a temporary that uses its index does not repeat.
+    assert_snapshot!(lowered("b[i] = a[(i + 1) % 100] + a[i - 1]"), @"b[i] = (a[fixed(mod(i+1, 100), 100)] + a[fixed(i-1, 100)])");
+    assert_snapshot!(lowered("d[i] = a[i] * i\nb[i] = d[(i - 1) % 100]"), @"
+    d[i] = (a[periodic(i, 100)] * f32(i))
+    b[i] = d[mod(i-1, 100)]
+    ");
+    assert_snapshot!(lowered("b[i] = a[(i + 1) % 50]"), @"b[i] = a[fixed(mod(i+1, 50), 100)]");
+}

@@ -54,6 +54,7 @@ pub type Shape = Vec<Option<Length>>;
 impl Decomposition {
     /// The error says, in the user's terms, why halos cannot serve the program.
     pub fn of(program: &Program) -> Result<Self, Refusal> {
+        let program = &super::remainders_to_boundaries(program);
         let (name, directions) = analysis::directions(program);
         if directions.iter().all(|along| along.obstacle.is_some()) {
             let reason = |along: &Direction| {

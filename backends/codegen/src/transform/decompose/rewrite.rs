@@ -79,7 +79,7 @@ fn place(expr: &Expr, statement: usize, cuts: &[Cut]) -> Expr {
             _ => false,
         })
     };
-    map(expr, &mut |axis, operand| match is_cut(axis) {
+    expr.map(&mut |axis, operand| match is_cut(axis) {
         true => place_offsets(operand, statement, cuts),
         false => place(operand, statement, cuts),
     })
@@ -89,9 +89,7 @@ fn place(expr: &Expr, statement: usize, cuts: &[Cut]) -> Expr {
 fn place_offsets(subscript: &Expr, statement: usize, cuts: &[Cut]) -> Expr {
     match subscript.kind {
         ExprKind::Read(..) => place(subscript, statement, cuts),
-        _ => map(subscript, &mut |_, operand| {
-            place_offsets(operand, statement, cuts)
-        }),
+        _ => subscript.map(&mut |_, operand| place_offsets(operand, statement, cuts)),
     }
 }
 
@@ -104,14 +102,12 @@ fn substitute(expr: &Expr, formulas: &[Option<Statement>], reductions: &mut Vec<
         reductions.extend(formula.reductions.iter().cloned());
         return converted(moved(&formula.value, at, first), expr.ty);
     }
-    map(expr, &mut |_, operand| {
-        substitute(operand, formulas, reductions)
-    })
+    expr.map(&mut |_, operand| substitute(operand, formulas, reductions))
 }
 
 /// A formula at the cell `at`, with its reduction variables numbered from `first`.
 fn moved(expr: &Expr, at: &[Expr], first: usize) -> Expr {
-    let mut expr = map(expr, &mut |_, operand| moved(operand, at, first));
+    let mut expr = expr.map(&mut |_, operand| moved(operand, at, first));
     match &mut expr.kind {
         ExprKind::Var(Var::Index(index)) => return converted(at[*index].clone(), Type::I32),
         ExprKind::Var(Var::Reduction(variable)) | ExprKind::Reduce { variable, .. } => {
@@ -130,45 +126,4 @@ fn converted(expr: Expr, ty: Type) -> Expr {
             kind: ExprKind::Cast(ty.element(), Box::new(expr)),
         },
     }
-}
-
-/// The same operation on other operands. `change` gets each with its place among them.
-fn map(expr: &Expr, change: &mut dyn FnMut(usize, &Expr) -> Expr) -> Expr {
-    let mut boxed = |place, operand: &Expr| Box::new(change(place, operand));
-    let kind = match &expr.kind {
-        ExprKind::Int(_) | ExprKind::Float(_) | ExprKind::Var(_) => expr.kind.clone(),
-        ExprKind::Read(source, at) => {
-            let at = at
-                .iter()
-                .enumerate()
-                .map(|(axis, subscript)| change(axis, subscript));
-            ExprKind::Read(*source, at.collect())
-        }
-        ExprKind::Unary(op, x) => ExprKind::Unary(*op, boxed(0, x)),
-        ExprKind::Cast(element, x) => ExprKind::Cast(*element, boxed(0, x)),
-        ExprKind::Binary(op, a, b) => ExprKind::Binary(*op, boxed(0, a), boxed(1, b)),
-        ExprKind::Select {
-            condition,
-            then,
-            otherwise,
-        } => ExprKind::Select {
-            condition: boxed(0, condition),
-            then: boxed(1, then),
-            otherwise: boxed(2, otherwise),
-        },
-        ExprKind::Reduce {
-            reducer,
-            variable,
-            start,
-            end,
-            term,
-        } => ExprKind::Reduce {
-            reducer: *reducer,
-            variable: *variable,
-            start: boxed(0, start),
-            end: boxed(1, end),
-            term: boxed(2, term),
-        },
-    };
-    Expr { ty: expr.ty, kind }
 }
