@@ -200,6 +200,39 @@ fn a_field_that_nothing_reads_is_computed_at_the_last_step_alone() {
 }
 
 #[test]
+fn a_residual_waits_until_the_blocked_steps_are_over() {
+    let residual =
+        "change[t] = max(abs(u[t, i, j] - u[t-1, i, j]) for i in range(41) for j in range(70))";
+    for update in [HEAT, "u[t, i, j] = 0.5 * u[t-1, i, j]"] {
+        let solver = problem(
+            "u change='f32[]'",
+            "steps = 7",
+            &format!("{update}\n{residual}"),
+        );
+        assert!(offered(&solver, "time_depth").len() > 1);
+        for settings in ["pad=false,parts_change=1", "pad=true,parts_change=2"] {
+            verified(&solver, &format!("time_depth=3,tile_u_i=4,{settings}"));
+        }
+    }
+}
+
+#[test]
+fn a_short_row_takes_narrower_vectors() {
+    let channels = problem(
+        "a='f32[50,6]' b='f32[50,6]'",
+        "",
+        "b[i, c] = a[i-1, c] + a[i+1, c]",
+    );
+    assert!(
+        function(
+            &verified(&channels, "vector_bits=512,unroll_c=2"),
+            "b_blocks"
+        )
+        .contains("f32x4")
+    );
+}
+
+#[test]
 fn what_does_not_depend_on_t_is_hoisted() {
     let decay = problem(
         "u rate",

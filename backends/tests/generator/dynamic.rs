@@ -60,7 +60,13 @@ fn sweep(toolchain: Toolchain, stream: u64, programs: u64) {
     let first = setting("TUNE_TEST_SEED", 0);
     for seed in first..first + programs * setting("TUNE_TEST_SCALE", 1) {
         let rng = &mut StdRng::seed_from_u64(seed << 8 | stream);
-        let kind = [Kind::Pipeline, Kind::Dense, Kind::Irregular, Kind::Stencil][seed as usize % 4];
+        let kind = [
+            Kind::Pipeline,
+            Kind::Dense,
+            Kind::Irregular,
+            Kind::Stencil,
+            Kind::Solver,
+        ][seed as usize % 5];
         let file = (0..200).find_map(|_| parse(&draw(rng, kind)).ok()).unwrap();
         let mut names: Vec<String> = file.sizes.keys().cloned().collect();
         if names.len() > 1 && rng.random_bool(0.4) {

@@ -13,7 +13,7 @@ use codegen::{Generator, Refusal};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use spaces::program::Program;
-use spaces::{FpgaSettings, HostArray, SpaceFile};
+use spaces::{Config, FpgaSettings, SpaceFile};
 
 use crate::harness::{QUICK, WIDE, compare, parse};
 use crate::mpi::cannot_be_spread;
@@ -21,12 +21,13 @@ use crate::programs::{Kind, draw};
 use crate::property::{random_config, setting};
 
 const PROGRAMS: u64 = 200;
-const KINDS: [Kind; 5] = [
+const KINDS: [Kind; 6] = [
     Kind::Pipeline,
     Kind::Irregular,
     Kind::Stencil,
     Kind::Dense,
     Kind::Irregular,
+    Kind::Solver,
 ];
 
 /// Large enough for several tiles, and small enough to interpret. `TUNE_TEST_CELLS` raises the limit.
@@ -37,7 +38,43 @@ fn is_middling(file: &SpaceFile) -> bool {
         .iter()
         .map(|array| array.shape.iter().product::<usize>() as u64)
         .max();
-    (30..=setting("TUNE_TEST_CELLS", 2500)).contains(&(cells.unwrap() * program.steps.unwrap_or(1)))
+    // In four axes, the halos of a chain of temporaries make a small tile's work many thousandfold.
+    let wide = program
+        .statements
+        .iter()
+        .filter(|statement| statement.array.is_none() && statement.indices.len() > 3);
+    let work = cells.unwrap() * program.steps.unwrap_or(1);
+    (30..=setting("TUNE_TEST_CELLS", 2500)).contains(&work) && wide.count() <= 1
+}
+
+/// Runs `pause` steps, and then the rest. `seed` shuffles the workers.
+fn compare_with_evaluator(
+    file: &SpaceFile,
+    generator: &impl Generator,
+    config: &Config,
+    pause: i64,
+    seed: u64,
+) -> Result<(), String> {
+    let program = file.program().unwrap();
+    let mut arrays = Vec::from_iter(
+        file.arguments
+            .iter()
+            .map(|argument| argument.data().unwrap()),
+    );
+    let (mut expected, steps) = (arrays.clone(), program.steps.unwrap_or(1) as i64);
+    spaces::evaluate(program, &mut expected, 0, steps as u64);
+    let lowered = generator.lower(config).unwrap();
+    lowered.verify()?;
+    for (t, steps) in [(0, pause), (pause, steps - pause)]
+        .into_iter()
+        .filter(|call| call.1 > 0)
+    {
+        lowered.interpret(&mut arrays, t, steps, seed)?;
+    }
+    arrays
+        .iter()
+        .zip(&expected)
+        .try_for_each(|(actual, expected)| compare(actual, expected))
 }
 
 /// Each target draws programs of its own, by its `stream`.
@@ -72,32 +109,9 @@ fn sweep<G: Generator>(stream: u64, generator: impl Fn(&Program, u64) -> Result<
                 .flat_map(|array| &array.boundary)
                 .map(|rule| format!("{rule:?}")),
         );
-        let mut arrays: Vec<HostArray> = file
-            .arguments
-            .iter()
-            .map(|argument| argument.data().unwrap())
-            .collect();
-        let (mut expected, steps) = (arrays.clone(), program.steps.unwrap_or(1) as i64);
-        spaces::evaluate(program, &mut expected, 0, steps as u64);
-
-        let (lowered, pause) = (
-            generator.lower(&config).unwrap(),
-            rng.random_range(1..=2 * steps).min(steps),
-        );
-        let mut calls = [(0, pause), (pause, steps - pause)]
-            .into_iter()
-            .filter(|call| call.1 > 0);
-        let outcome = lowered
-            .verify()
-            .and_then(|()| {
-                calls.try_for_each(|(t, steps)| lowered.interpret(&mut arrays, t, steps, seed))
-            })
-            .and_then(|()| {
-                arrays
-                    .iter()
-                    .zip(&expected)
-                    .try_for_each(|(actual, expected)| compare(actual, expected))
-            });
+        let steps = program.steps.unwrap_or(1) as i64;
+        let pause = rng.random_range(1..=2 * steps).min(steps);
+        let outcome = compare_with_evaluator(&file, &generator, &config, pause, seed);
         if let Err(fault) = outcome {
             panic!(
                 "TUNE_TEST_SEED={seed}\n{}\n{}\n{fault}",
@@ -150,6 +164,24 @@ fn in_opencl_on_processors_and_on_two_devices() {
             },
         )
     });
+}
+
+#[test]
+fn two_devices_exchange_the_ends_of_a_padded_copy() {
+    let file = parse("[arrays]\nu = 'f32[257]'\n[program]\nboundary = 'periodic'\ncode = 'u[i] = u[i-1] + u[i+1]'").unwrap();
+    let profile = Profile {
+        language: Language::OpenCl,
+        devices: 2,
+        ..Profile::of_architecture("sm_75").unwrap()
+    };
+    let generator = GpuGenerator::new(file.program().unwrap(), &profile).unwrap();
+    let config = generator.guesses()[0]
+        .with("tile_i", 8.into())
+        .with("cells_i", 1.into());
+    assert_eq!(
+        compare_with_evaluator(&file, &generator, &config, 1, 0),
+        Ok(())
+    );
 }
 
 #[test]

@@ -19,6 +19,8 @@ pub enum Kind {
     Pipeline,
     /// The same with a boundary rule for each array and axis, and subscripts from lists and data.
     Irregular,
+    /// Stepped, as solvers are written: some axes go round by `% N`, and there may be a residual.
+    Solver,
     /// Long reductions.
     Dense,
     /// Of floats, with jumps, poles and cancellation, which only the real check can judge.
@@ -38,6 +40,8 @@ pub struct Author<'a> {
     rng: &'a mut StdRng,
     kind: Kind,
     looks_up: bool,
+    /// A bit for each axis whose subscripts are remainders.
+    wrapped: u32,
     rank: usize,
     radius: i64,
     integer: bool,
@@ -54,12 +58,15 @@ pub fn draw(rng: &mut StdRng, kind: Kind) -> String {
     if kind == Kind::Long {
         return long_sum(rng);
     }
+    let is_solver = kind == Kind::Solver;
     let (is_irregular, kind) = match kind {
         Kind::Irregular => (true, Kind::Pipeline),
+        Kind::Solver => (false, Kind::Pipeline),
         kind => (false, kind),
     };
-    let stepped =
-        kind == Kind::Stencil || rng.random_bool(if kind == Kind::Dense { 0.2 } else { 0.6 });
+    let stepped = kind == Kind::Stencil
+        || is_solver
+        || rng.random_bool(if kind == Kind::Dense { 0.2 } else { 0.6 });
     let rank = *[1, 2, 2, 2, 3, 3, 3, 4].choose(rng).unwrap();
     let mut author = Author {
         rank: if kind == Kind::Stencil {
@@ -80,6 +87,11 @@ pub fn draw(rng: &mut StdRng, kind: Kind) -> String {
         code: String::new(),
         readable: Vec::new(),
         unread: Vec::new(),
+        wrapped: if is_solver {
+            rng.random_range(0..16)
+        } else {
+            0
+        },
         looks_up: is_irregular && rng.random_bool(0.5),
         rng,
         kind,
@@ -89,6 +101,9 @@ pub fn draw(rng: &mut StdRng, kind: Kind) -> String {
     } else {
         author.grids()
     };
+    if is_solver && author.chance(0.6) {
+        author.residual();
+    }
     let boundary = match is_irregular {
         true => author.mixed_boundaries(),
         false => format!("\"{}\"", author.boundary),
@@ -326,6 +341,20 @@ impl Author<'_> {
         .unwrap();
     }
 
+    /// A scalar that nothing reads, from the whole of the fields.
+    fn residual(&mut self) {
+        self.declare("change", "");
+        let sources = [(); 2].map(|_| self.readable.choose(self.rng).unwrap().clone());
+        let [a, b] = sources.map(|source| self.read(&source));
+        let loops = (0..self.rank).map(|axis| format!(" for {} in range(N{axis})", INDICES[axis]));
+        writeln!(
+            self.code,
+            "change[t] = max(abs({a} - {b}){})",
+            String::from_iter(loops)
+        )
+        .unwrap();
+    }
+
     fn formula(&mut self) -> String {
         let mut terms: Vec<String> = std::mem::take(&mut self.unread)
             .iter()
@@ -442,6 +471,9 @@ impl Author<'_> {
             .collect();
         at[self.rank - 1] += " + a";
         at[0] += " + b";
+        for axis in (0..self.rank).filter(|axis| self.wrapped >> axis & 1 == 1) {
+            at[axis] = format!("({}) % N{axis}", at[axis]);
+        }
         let (read, rows) = (self.subscripted(source, &at), self.pick(&[1, 2]));
         let loops = format!("for b in range(1 - {rows}, {rows}) for a in range(-1, 2)");
         match (self.integer, self.pick(&[0, 1, 2])) {
@@ -483,6 +515,12 @@ impl Author<'_> {
                 self.looked_up(index)
             } else if unusual {
                 self.pick(&forms)
+            } else if self.wrapped >> axis & 1 == 1 {
+                match (offset, self.chance(0.3)) {
+                    (0, false) => index.to_string(),
+                    (_, false) => format!("({index}{offset:+}) % N{axis}"),
+                    (_, true) => format!("({index} + N{axis}{offset:+}) % N{axis}"),
+                }
             } else {
                 format!("{index}{offset:+}")
             });

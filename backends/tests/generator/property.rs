@@ -81,7 +81,13 @@ fn sweep(kinds: &[Kind], toolchain: Toolchain, stream: u64, programs: u64) {
     }
 }
 
-const ALL: &[Kind] = &[Kind::Stencil, Kind::Pipeline, Kind::Dense, Kind::Irregular];
+const ALL: &[Kind] = &[
+    Kind::Stencil,
+    Kind::Pipeline,
+    Kind::Dense,
+    Kind::Irregular,
+    Kind::Solver,
+];
 
 #[test]
 fn random_stencils() {
@@ -96,6 +102,11 @@ fn random_pipelines() {
 #[test]
 fn irregular_programs() {
     sweep(&[Kind::Irregular], QUICK, 7, 12);
+}
+
+#[test]
+fn random_solvers() {
+    sweep(&[Kind::Solver], QUICK, 8, 12);
 }
 
 #[test]

@@ -46,6 +46,7 @@ impl ProgramAnalysis {
             parts: vec![1; pipeline.program.statements.len()],
             hoist: false,
             time_blocked: false,
+            allows_epilogue: false,
         };
         Self {
             pipeline,

@@ -52,6 +52,7 @@ fn skews(code: &str) -> Vec<Option<(i64, Vec<i64>)>> {
         parts: vec![1; statements],
         hoist: false,
         time_blocked: true,
+        allows_epilogue: false,
     };
     let skews = pipeline.arrange(&choices).unwrap().nests.remove(0).skews;
     Vec::from_iter(

@@ -31,13 +31,9 @@ impl Pipeline {
         loop {
             assembly.pipeline.find_domains();
             let (prologue, step) = assembly.stages()?;
-            let stages: Vec<Stage> = step
-                .iter()
-                .map(|step_stage| step_stage.stage.clone())
-                .collect();
-            match overwritten_too_early(&assembly.pipeline, &stages) {
+            match overwritten_too_early(&assembly.pipeline, &stages_of(&step)) {
                 Some(array) => snapshot(&mut assembly.pipeline, array),
-                None => return assembly.finish(prologue, step, &stages),
+                None => return assembly.finish(prologue, step),
             }
         }
     }
@@ -69,6 +65,7 @@ struct Assembly<'a> {
 }
 
 /// A stage of the step.
+#[derive(Clone)]
 struct StepStage {
     stage: Stage,
     /// Its body before it was fitted to the cells that it computes, which a later array may join.
@@ -213,23 +210,81 @@ impl Assembly<'_> {
         })[0]
     }
 
-    fn finish(
-        mut self,
-        prologue: Vec<Stage>,
+    fn finish(mut self, prologue: Vec<Stage>, step: Vec<StepStage>) -> Result<Graph, Refusal> {
+        let (mut storage, nests, epilogue) =
+            self.nests(step.clone(), Vec::new()).or_else(|refusal| {
+                let (repeated, last) = self.part_off_the_last_step(step).ok_or(refusal)?;
+                self.nests(repeated, last)
+            })?;
+        let prologue = prologue
+            .into_iter()
+            .map(|stage| self.nest(&storage, vec![stage], false))
+            .collect::<Result<Vec<_>, _>>()?;
+        let Pipeline {
+            buffers,
+            dag,
+            formulas,
+            counters,
+            ..
+        } = self.pipeline;
+        let buffers = buffers.with_temporaries(&dag, &formulas);
+        storage.place_temporaries(&buffers, &prologue, nests.iter().chain(&epilogue));
+        Ok(Graph {
+            dag,
+            counters,
+            prologue,
+            nests,
+            epilogue,
+            storage,
+            buffers,
+        })
+    }
+
+    /// The stages that every step needs, and those whose results matter only after the last.
+    fn part_off_the_last_step(&self, step: Vec<StepStage>) -> Option<(Vec<StepStage>, Vec<Stage>)> {
+        if !self.choices.allows_epilogue {
+            return None;
+        }
+        let all = stages_of(&step);
+        let (mut repeated, mut last) = (Vec::new(), Vec::new());
+        for step_stage in step.into_iter().rev() {
+            let stage = &step_stage.stage;
+            let is_last = match is_array_stage(stage) {
+                true => self.is_never_read(stage, &all),
+                false => !self
+                    .reads_of(&stages_of(&repeated))
+                    .any(|source| source == stage.body.outputs[0].target),
+            };
+            match is_last {
+                true => last.insert(0, step_stage.stage),
+                false => repeated.insert(0, step_stage),
+            }
+        }
+        let reordered = [stages_of(&repeated), last.clone()].concat();
+        let is_possible =
+            !repeated.is_empty() && overwritten_too_early(&self.pipeline, &reordered).is_none();
+        is_possible.then_some((repeated, last))
+    }
+
+    /// The nests of a step and those of the epilogue, with the copies of fields that they need.
+    fn nests(
+        &mut self,
         step: Vec<StepStage>,
-        stages: &[Stage],
-    ) -> Result<Graph, Refusal> {
-        let mut storage = Storage::for_fields(&self.pipeline, stages);
+        last: Vec<Stage>,
+    ) -> Result<(Storage, Vec<Nest>, Vec<Nest>), Refusal> {
+        let stages = [stages_of(&step), last.clone()].concat();
+        let storage = Storage::for_fields(&self.pipeline, &stages);
+        let repeats = self.choices.time_blocked;
         let mut groups: Vec<Vec<Stage>> = Vec::new();
         for StepStage {
             mut stage, joins, ..
         } in step
         {
-            stage.last_step_only = self.is_never_read(&stage, stages);
+            stage.last_step_only = self.is_never_read(&stage, &stages);
             let previous_array = groups
                 .iter()
                 .rposition(|group| group.iter().any(is_array_stage));
-            let first = if self.choices.time_blocked {
+            let first = if repeats {
                 Some(0)
             } else {
                 previous_array.filter(|_| joins)
@@ -241,32 +296,15 @@ impl Assembly<'_> {
             group.push(stage);
             groups.push(group);
         }
-        let prologue = prologue
-            .into_iter()
-            .map(|stage| self.nest(&storage, vec![stage], false))
-            .collect::<Result<Vec<_>, _>>()?;
-        let repeats = self.choices.time_blocked;
         let nests = groups
             .into_iter()
             .map(|group| self.nest(&storage, group, repeats))
-            .collect::<Result<Vec<_>, _>>()?;
-        let Pipeline {
-            buffers,
-            dag,
-            formulas,
-            counters,
-            ..
-        } = self.pipeline;
-        let buffers = buffers.with_temporaries(&dag, &formulas);
-        storage.place_temporaries(&buffers, &prologue, &nests);
-        Ok(Graph {
-            dag,
-            counters,
-            prologue,
-            nests,
-            storage,
-            buffers,
-        })
+            .collect::<Result<_, _>>()?;
+        let epilogue = last
+            .into_iter()
+            .map(|stage| self.nest(&storage, vec![stage], false))
+            .collect::<Result<_, _>>()?;
+        Ok((storage, nests, epilogue))
     }
 
     fn nest(
@@ -329,14 +367,19 @@ impl Assembly<'_> {
         })
     }
 
+    fn reads_of(&self, stages: &[Stage]) -> impl Iterator<Item = Source> {
+        let bodies = stages.iter().flat_map(Stage::bodies);
+        bodies
+            .flat_map(|body| body.reads(&self.pipeline.dag))
+            .map(|read| read.0)
+    }
+
     fn is_never_read(&self, stage: &Stage, stages: &[Stage]) -> bool {
         let dag = &self.pipeline.dag;
         let is_read = |array| {
-            let mut reads = stages
-                .iter()
-                .flat_map(Stage::bodies)
-                .flat_map(|body| body.reads(dag));
-            reads.any(|read| matches!(read.0, Source::Array { array: other, .. } if other == array))
+            self.reads_of(stages).any(
+                |source| matches!(source, Source::Array { array: other, .. } if other == array),
+            )
         };
         stage.body.outputs.iter().all(|output| {
             match (output.target, self.pipeline.role(output.target)) {
@@ -355,4 +398,8 @@ impl Assembly<'_> {
 
 fn is_array_stage(stage: &Stage) -> bool {
     matches!(stage.body.outputs[0].target, Source::Array { .. })
+}
+
+fn stages_of(step: &[StepStage]) -> Vec<Stage> {
+    Vec::from_iter(step.iter().map(|step_stage| step_stage.stage.clone()))
 }

@@ -43,6 +43,8 @@ pub struct Choices {
     pub hoist: bool,
     /// Whether a tile carries several steps, which puts the whole step in one nest.
     pub time_blocked: bool,
+    /// Whether results that only the last step needs may leave that nest, if they cannot share its tiles.
+    pub allows_epilogue: bool,
 }
 
 /// A program, arranged.
@@ -55,6 +57,8 @@ pub struct Graph {
     pub prologue: Vec<Nest>,
     /// One step, or all of a program without steps.
     pub nests: Vec<Nest>,
+    /// Run once, as the end of the last step. Empty unless [`Choices::allows_epilogue`].
+    pub epilogue: Vec<Nest>,
     pub storage: Storage,
     /// With the temporaries that are kept in memory, whole or per tile.
     pub buffers: Buffers,
@@ -179,6 +183,9 @@ impl Stage {
 
 impl Graph {
     pub fn all_nests(&self) -> impl Iterator<Item = &Nest> {
-        self.prologue.iter().chain(&self.nests)
+        self.prologue
+            .iter()
+            .chain(&self.nests)
+            .chain(&self.epilogue)
     }
 }

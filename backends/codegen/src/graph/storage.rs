@@ -42,11 +42,11 @@ impl Storage {
     }
 
     /// Lets a temporary take the memory of one whose last reader has finished.
-    pub(crate) fn place_temporaries(
+    pub(crate) fn place_temporaries<'a>(
         &mut self,
         buffers: &Buffers,
-        prologue: &[Nest],
-        nests: &[Nest],
+        prologue: &'a [Nest],
+        nests: impl Iterator<Item = &'a Nest>,
     ) {
         let all: Vec<&Nest> = prologue.iter().chain(nests).collect();
         let mut busy_until: Vec<usize> = Vec::new();

@@ -175,6 +175,7 @@ fn plain_loops_cover_the_computed_cells() {
         parts: vec![1],
         hoist: false,
         time_blocked: false,
+        allows_epilogue: false,
     };
     let mut graph = pipeline.arrange(&choices).unwrap();
     let (body, dag) = (&graph.nests[0].stages[0].body, &mut graph.dag);

@@ -15,6 +15,9 @@ pub(super) fn describe(generator: &CpuGenerator, schedule: &Schedule) -> String 
     for (place, (nest, depth, steps)) in model.runs_of_nests(schedule).enumerate() {
         let when = match program.steps {
             Some(_) if place < graph.prologue.len() => ", once before the first step".to_owned(),
+            Some(_) if place >= graph.prologue.len() + graph.nests.len() => {
+                ", once after the last step".to_owned()
+            }
             Some(_) if depth > 1 => format!(", {depth} steps in each pass"),
             Some(_) => ", at every step".to_owned(),
             None => String::new(),

@@ -188,6 +188,7 @@ impl CpuGenerator {
         let works = |fusion| {
             self.fusion_plan(&Choices {
                 time_blocked: true,
+                allows_epilogue: true,
                 ..self.analysis.with_temporaries(fusion)
             })
             .is_ok()

@@ -18,6 +18,14 @@ use crate::graph::{Body, Choices, Graph, Nest, Output, Stage};
 /// The most operations in the text of a register block. Compilers take minutes over more.
 const LARGEST_BLOCK_TEXT: i64 = 3000;
 
+/// Narrower vectors than this are no faster than scalar code.
+pub const FEWEST_LANES: i64 = 4;
+
+/// A row that is shorter than a vector, such as a pixel's channels, takes the widest one that fits.
+pub fn lanes_within(row: i64, lanes: i64) -> i64 {
+    lanes.min(1 << row.max(1).ilog2())
+}
+
 /// Which operands of a reduction are copied side by side before use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pack {
@@ -99,6 +107,7 @@ impl<'a> Schedule<'a> {
         let mut choices = Choices {
             hoist: flag("hoist"),
             time_blocked: time_depth > 1,
+            allows_epilogue: time_depth > 1,
             ..generator.analysis.unfused.clone()
         };
         for (number, statement) in generator

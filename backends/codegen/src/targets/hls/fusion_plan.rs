@@ -52,6 +52,7 @@ impl FusionPlan {
             parts: vec![1; fusing.fusion.len()],
             hoist: false,
             time_blocked: false,
+            allows_epilogue: false,
         })?;
         let invariants = graph.prologue.len();
         let bodies: Vec<_> = graph

@@ -6,7 +6,7 @@ use crate::analysis::Work;
 use crate::expr::cells;
 use crate::graph::{Body, Stage};
 use crate::targets::cpu::fusion_plan::Profile;
-use crate::targets::cpu::schedule::{Pack, Schedule, Tiling};
+use crate::targets::cpu::schedule::{Pack, Schedule, Tiling, lanes_within};
 
 const CYCLES_PER_ROW: f64 = 24.0;
 /// Addresses this far apart compete for one set of the first-level cache, which holds about this many lines.
@@ -78,6 +78,11 @@ impl CostModel<'_> {
             *last = 1;
         }
         let widest = self.machine.vector_bytes as i64;
+        let full_lanes = schedule.vector_bytes.min(widest) / profile.value_bytes;
+        let whole_row = body.computed.last().map_or(1, |span| span.len());
+        if let Some(last) = tiling.block.last_mut().filter(|_| !is_reduction) {
+            *last = (*last).min(whole_row / full_lanes.max(1)).max(1);
+        }
         let lanes = match (tiling.scalar, is_reduction) {
             (true, true) => 1.0,
             (true, false) if profile.is_light_integer => {
@@ -85,7 +90,8 @@ impl CostModel<'_> {
                     / self.buffer_box(schedule, body.outputs[0].target).1.max(2.0))
             }
             (true, false) => 0.7 * (widest.min(32) / profile.value_bytes) as f64,
-            _ => (schedule.vector_bytes.min(widest) / profile.value_bytes) as f64,
+            (false, true) => full_lanes as f64,
+            (false, false) => lanes_within(whole_row, full_lanes) as f64,
         };
         let count: f64 = lengths.iter().map(|length| *length as f64).product();
         let copies: f64 = tiling.block.iter().map(|copies| *copies as f64).product();

@@ -95,13 +95,14 @@ impl CostModel<'_> {
             schedule.graph(),
             self.analysis.pipeline.program.steps.unwrap_or(1).max(1) as f64,
         );
-        let once = graph.prologue.iter().map(|nest| (nest, 1, 1.0));
-        once.chain(
-            graph
-                .nests
-                .iter()
-                .map(move |nest| (nest, schedule.time_depth, steps)),
-        )
+        let once = |nests: &'a [Nest]| nests.iter().map(|nest| (nest, 1, 1.0));
+        let repeated = graph
+            .nests
+            .iter()
+            .map(move |nest| (nest, schedule.time_depth, steps));
+        once(&graph.prologue)
+            .chain(repeated)
+            .chain(once(&graph.epilogue))
     }
 
     pub(super) fn cost_of_nest(

@@ -9,7 +9,7 @@ use crate::expr::{Corners, Region, Span};
 use crate::graph::{Body, Piece, PieceKind, pieces};
 use crate::ir::{Block, Cells, Cover, Stmt, Store};
 use crate::lower::{self, blocks};
-use crate::targets::cpu::schedule::Tiling;
+use crate::targets::cpu::schedule::{FEWEST_LANES, Tiling, lanes_within};
 
 /// What a body's main loop does besides computing.
 #[derive(Clone, Copy, Debug, Default)]
@@ -297,6 +297,9 @@ fn fastest_loops(
                 && memory.rows_are_aligned(&cx.dag, bytes);
             if loops.shuffle {
                 loops.block[last] = 1;
+            } else if !reduces && end_stores.is_none() {
+                let vectors = body_plan.body.computed[last].len() / lanes;
+                loops.block[last] = loops.block[last].min(vectors.max(1));
             }
         }
         Vectors::Compiler => loops.block[last] = 1,
@@ -326,8 +329,8 @@ pub fn vectors(cx: &mut Builder, body: &Body, tiling: &Tiling, stores: &[Store])
         }
     } else if reduces && (tiling.along_reduction || !contiguous || row < lanes) {
         Vectors::AlongReductions(lanes)
-    } else if contiguous && row >= lanes {
-        Vectors::AlongRows(lanes)
+    } else if contiguous && row >= lanes.min(FEWEST_LANES) {
+        Vectors::AlongRows(lanes_within(row, lanes))
     } else {
         Vectors::None
     }

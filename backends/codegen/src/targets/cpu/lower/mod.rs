@@ -10,7 +10,7 @@ mod padding;
 mod sizes;
 mod stage;
 
-use spaces::program::Role;
+use spaces::program::{BinaryOp, Role};
 
 use super::schedule::{Pack, Schedule};
 use crate::abi::Abi;
@@ -123,7 +123,10 @@ pub fn kernel(pipeline: &Pipeline, schedule: &Schedule, form: Form) -> Kernel {
 impl Builder<'_> {
     fn run(&mut self, form: Form) -> Block {
         let Graph {
-            prologue, nests, ..
+            prologue,
+            nests,
+            epilogue,
+            ..
         } = self.graph;
         let (once, steps) = (
             Span::point(0).limits(&mut self.dag),
@@ -155,6 +158,15 @@ impl Builder<'_> {
                     .collect();
                 run.push(Loop::new("step", [once[0], steps]).around(launches));
             }
+        }
+        if !epilogue.is_empty() {
+            let last_step = [self.dag.offset(steps, -1), steps];
+            let launches = epilogue
+                .iter()
+                .map(|nest| nest::launch(self, nest, 1, last_step))
+                .collect();
+            let has_steps = self.dag.binary_with(BinaryOp::Gt, steps, 0);
+            run.push(Stmt::If(has_steps, launches, Block::new()));
         }
         for (ring, array) in self.pipeline.program.arrays.iter().enumerate() {
             let slots = self.whole.rings[ring].slots;
