@@ -137,6 +137,24 @@ fn on_cpus() {
 }
 
 #[test]
+fn a_discarded_read_stays_within_a_tiles_temporary() {
+    let arrays = "[arrays]\na = 'f32[8, 9]'\nb = 'f32[8, 9]'\nc = 'f32[8, 9]'";
+    let (fixed, shifted) = ("p[0, j]", "p[i+3, j]");
+    for (b, c) in [(fixed, shifted), (shifted, fixed)] {
+        let code = format!("p[i, j] = 2 * a[i, j]\nb[i, j] = {b}\nc[i, j] = {c}");
+        let file = parse(&format!("{arrays}\n[program]\ncode = {code:?}")).unwrap();
+        let generator = cpu(file.program().unwrap(), 0).unwrap();
+        let config = generator.guesses()[0]
+            .with("fuse_p", "tile".into())
+            .with("fuse_c", "cell".into());
+        assert_eq!(
+            compare_with_evaluator(&file, &generator, &config, 1, 0),
+            Ok(())
+        );
+    }
+}
+
+#[test]
 fn on_mpi_ranks() {
     sweep(1, |program, seed| {
         Spread::new(cpu(program, seed)?.spread(), program, 2 + seed as u32 % 3)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use spaces::program::Source;
 
 use super::access::{AffineMap, Part, guarded_index};
-use crate::expr::{Dag, Id, Region, Span, Var};
+use crate::expr::{Dag, Id, Region, Span, Var, hull};
 use crate::graph::{Body, Formula, Pipeline};
 
 /// Beyond this a scale is treated as no relation at all, which keeps the arithmetic far from overflow.
@@ -121,6 +121,9 @@ impl Footprint {
 #[derive(Clone, Debug)]
 pub(crate) struct Need {
     pub reach: Vec<Footprint>,
+    /// Around all the reads, wherever the stage's cell is. A body with several results may read
+    /// beyond a temporary's domain, for one that it then discards.
+    anywhere: Vec<Span>,
     /// If the body and its readers all advance a row at a time: the earliest row, relative to the
     /// stage's, that any reader's newest row reads.
     oldest_row: Option<i64>,
@@ -133,6 +136,7 @@ impl Need {
     pub fn of_cell(rank: usize) -> Self {
         Self {
             reach: (0..rank).map(Footprint::identity).collect(),
+            anywhere: Vec::new(),
             oldest_row: Some(0),
         }
     }
@@ -166,6 +170,11 @@ impl Need {
                 .iter()
                 .map(|x| Footprint::of(dag, &mut region, *x))
                 .collect();
+            let ranges = Vec::from_iter(at.iter().map(|x| region.range(dag, *x)));
+            let anywhere = hull(
+                known.map_or(&formula.domain, |known| &known.anywhere),
+                &ranges,
+            );
             let mut reach = Vec::new();
             for (axis, own) in own.iter().enumerate() {
                 let known = known.map(|known| known.reach[axis]);
@@ -174,11 +183,7 @@ impl Need {
                     .and_then(|followed| own.after(self.reach[followed]));
                 let followed =
                     followed.and_then(|new| known.map_or(Some(new), |known| known.union(new)));
-                let read = region.range(dag, at[axis]).hull(formula.domain[axis]);
-                let whole = known
-                    .and_then(|known| known.union(Footprint::whole(read)))
-                    .unwrap_or(Footprint::whole(read));
-                reach.push(followed.unwrap_or(whole));
+                reach.push(followed.unwrap_or(Footprint::whole(anywhere[axis])));
             }
             let newest = self.reach.first().and_then(|rows| rows.offsets(0));
             let offsets = own.first().and_then(|rows| rows.offsets(0));
@@ -186,7 +191,14 @@ impl Need {
                 .zip(offsets)
                 .map(|(newest, offsets)| newest.hi + offsets.lo);
             let oldest_row = known.map_or(oldest, |known| known.oldest_row.min(oldest));
-            needs.insert(number, Self { reach, oldest_row });
+            needs.insert(
+                number,
+                Self {
+                    reach,
+                    anywhere,
+                    oldest_row,
+                },
+            );
         }
     }
 }
