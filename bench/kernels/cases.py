@@ -46,4 +46,8 @@ CASES = {
     "fdtd2d": Case({PLAIN: 3}, ["NX=200", "NY=260"]),
     "optical_flow": Case({PLAIN: 3}, ["H=216", "W=384"]),
     "seismic": Case({PLAIN: 3}, ["NZ=150", "NX=300"]),
+    "acoustic": Case({}, ["N=64"]),
+    "poisson": Case({PLAIN: 3}, ["N=300"]),
+    "shallow_water": Case({PLAIN: 4}, ["NY=200", "NX=300"]),
+    "first_layer": Case({PLAIN: 2}, ["H=64", "W=64"]),
 }
