@@ -233,6 +233,21 @@ fn a_short_row_takes_narrower_vectors() {
 }
 
 #[test]
+fn many_weights_are_read_where_they_are_used() {
+    let layer = problem(
+        "a='f32[40,3]' w='f32[9,3,8]' b='f32[32,8]'",
+        "",
+        "b[i, f] = sum(a[i+k, c] * w[k, c, f] for k in range(9) for c in range(3))",
+    );
+    let source = verified(&layer, "vector_bits=256,unroll_i=2,shuffle=false");
+    let blocks = function(&source, "b_blocks");
+    assert!(
+        blocks.contains("tune_spread_f32x8(a[") && !blocks.contains("const float v"),
+        "{blocks}"
+    );
+}
+
+#[test]
 fn what_does_not_depend_on_t_is_hoisted() {
     let decay = problem(
         "u rate",

@@ -190,14 +190,24 @@ impl Printer<'_> {
 
     /// A weight that has several users is loaded where the first is. Compilers would load it for each.
     fn factor(&mut self, id: Id) -> Text {
-        if self.is_vector(id) || self.uses.get(&id).is_none_or(|uses| *uses == 1) {
+        if self.is_vector(id) {
             return self.text(id);
         }
+        // Read ahead of the loop, so many weights would only be copied to the stack.
+        let stays_in_memory = matches!(self.dag.node(id), Node::Read { .. });
+        let scalar = |this: &mut Self| {
+            if stays_in_memory {
+                this.unnamed(id)
+            } else {
+                this.text(id)
+            }
+        };
+        if self.uses.get(&id).is_none_or(|uses| *uses == 1) {
+            return scalar(self);
+        }
         if !self.code.innermost().weights.contains_key(&id) {
-            let (vector, spread) = (
-                self.vector_of(self.dag.ty(id).element()),
-                self.spread(id).code,
-            );
+            let vector = self.vector_of(self.dag.ty(id).element());
+            let spread = Text::call(&format!("tune_spread_{vector}"), &[scalar(self)]).code;
             let name = self.declare(&vector, &format!("tune_weight({spread})"));
             self.code.innermost().weights.insert(id, name);
         }
