@@ -2,16 +2,8 @@
 
 use std::process::Command;
 
-use crate::programs::Kind;
+use crate::programs::{ALL, Kind};
 use crate::target::{Subject, Target};
-
-const ALL: &[Kind] = &[
-    Kind::Stencil,
-    Kind::Pipeline,
-    Kind::Dense,
-    Kind::Irregular,
-    Kind::Solver,
-];
 
 fn cuda() -> Target {
     Target::new("cuda", true)

@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 use spaces::{Config, Override, SpaceFile};
 
 use crate::harness::{CLANG, NATIVE, NEON, Problem, QUICK, SANITIZED, Toolchain, WIDE, parse};
-use crate::programs::{Kind, draw};
+use crate::programs::{ALL, Kind, draw};
 use crate::target::random_value;
 use codegen::Generator;
 
@@ -80,14 +80,6 @@ fn sweep(kinds: &[Kind], toolchain: Toolchain, stream: u64, programs: u64) {
         );
     }
 }
-
-const ALL: &[Kind] = &[
-    Kind::Stencil,
-    Kind::Pipeline,
-    Kind::Dense,
-    Kind::Irregular,
-    Kind::Solver,
-];
 
 #[test]
 fn random_stencils() {

@@ -211,11 +211,13 @@ impl Assembly<'_> {
     }
 
     fn finish(mut self, prologue: Vec<Stage>, step: Vec<StepStage>) -> Result<Graph, Refusal> {
-        let (mut storage, nests, epilogue) =
-            self.nests(step.clone(), Vec::new()).or_else(|refusal| {
-                let (repeated, last) = self.part_off_the_last_step(step).ok_or(refusal)?;
-                self.nests(repeated, last)
-            })?;
+        let retry = self.choices.allows_epilogue.then(|| step.clone());
+        let (mut storage, nests, epilogue) = self.nests(step, Vec::new()).or_else(|refusal| {
+            let (repeated, last) = retry
+                .and_then(|step| self.part_off_the_last_step(step))
+                .ok_or(refusal)?;
+            self.nests(repeated, last)
+        })?;
         let prologue = prologue
             .into_iter()
             .map(|stage| self.nest(&storage, vec![stage], false))
@@ -242,17 +244,14 @@ impl Assembly<'_> {
 
     /// The stages that every step needs, and those whose results matter only after the last.
     fn part_off_the_last_step(&self, step: Vec<StepStage>) -> Option<(Vec<StepStage>, Vec<Stage>)> {
-        if !self.choices.allows_epilogue {
-            return None;
-        }
         let all = stages_of(&step);
-        let (mut repeated, mut last) = (Vec::new(), Vec::new());
+        let (mut repeated, mut last) = (Vec::<StepStage>::new(), Vec::new());
         for step_stage in step.into_iter().rev() {
             let stage = &step_stage.stage;
             let is_last = match is_array_stage(stage) {
                 true => self.is_never_read(stage, &all),
                 false => !self
-                    .reads_of(&stages_of(&repeated))
+                    .reads_of(repeated.iter().map(|later| &later.stage))
                     .any(|source| source == stage.body.outputs[0].target),
             };
             match is_last {
@@ -367,8 +366,11 @@ impl Assembly<'_> {
         })
     }
 
-    fn reads_of(&self, stages: &[Stage]) -> impl Iterator<Item = Source> {
-        let bodies = stages.iter().flat_map(Stage::bodies);
+    fn reads_of<'s>(
+        &self,
+        stages: impl IntoIterator<Item = &'s Stage>,
+    ) -> impl Iterator<Item = Source> {
+        let bodies = stages.into_iter().flat_map(Stage::bodies);
         bodies
             .flat_map(|body| body.reads(&self.pipeline.dag))
             .map(|read| read.0)

@@ -206,15 +206,13 @@ impl Writer<'_, '_> {
                         stages[stage].fallback.zip(stages[stage].extent.as_ref())
                     {
                         let dag = &mut self.frame.dag;
-                        let tests = [
-                            dag.binary_with(BinaryOp::Eq, valid, 0),
-                            dag.within(&here, domain),
-                        ];
-                        fallbacks.push(vec![Assignment {
+                        fallbacks.push(vec![Assignment::fallback(
+                            dag,
                             target,
-                            value: kept,
-                            when: Some(dag.all(&tests)),
-                        }]);
+                            (valid, kept),
+                            &here,
+                            domain,
+                        )]);
                     }
                 }
                 Chore::Store(stage) => {

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use spaces::program::{Boundary, Source};
+use spaces::program::{BinaryOp, Boundary, Source};
 
 use super::frame::Frame;
-use crate::expr::{Id, Node, Region, Span, Var};
+use crate::expr::{Dag, Id, Node, Region, Span, Var};
 use crate::integers::round_down;
 use crate::ir::{Block, Init, Space, Stmt, Store, Word};
 use crate::targets::gpu::memory::power_dividing;
@@ -25,6 +25,25 @@ impl Assignment {
             target,
             value,
             when: None,
+        }
+    }
+
+    /// Gives the cell `at` its `kept` value, if it lies in `domain` and is not `valid`.
+    pub fn fallback(
+        dag: &mut Dag,
+        target: Id,
+        (valid, kept): (Id, Id),
+        at: &[Id],
+        domain: &[Span],
+    ) -> Self {
+        let tests = [
+            dag.binary_with(BinaryOp::Eq, valid, 0),
+            dag.within(at, domain),
+        ];
+        Self {
+            target,
+            value: kept,
+            when: Some(dag.all(&tests)),
         }
     }
 }

@@ -230,16 +230,8 @@ impl Writer<'_, '_> {
                 values.push(Assignment::new(target, self.frame.dag.at(value, &at)));
                 if let Some(((valid, kept), domain)) = stage.fallback.zip(stage.extent.as_ref()) {
                     let dag = &mut self.frame.dag;
-                    let (valid, kept) = (dag.at(valid, &at), dag.at(kept, &at));
-                    let tests = [
-                        dag.binary_with(BinaryOp::Eq, valid, 0),
-                        dag.within(&at, domain),
-                    ];
-                    fallbacks.push(vec![Assignment {
-                        target,
-                        value: kept,
-                        when: Some(dag.all(&tests)),
-                    }]);
+                    let moved = (dag.at(valid, &at), dag.at(kept, &at));
+                    fallbacks.push(vec![Assignment::fallback(dag, target, moved, &at, domain)]);
                 }
                 storing.extend(
                     stage
