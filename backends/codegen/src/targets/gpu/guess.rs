@@ -96,6 +96,7 @@ impl GpuGenerator {
                 guesses.push(config);
             }
         }
+        guesses.retain(|guess| self.check(guess).is_ok());
         guesses
     }
 

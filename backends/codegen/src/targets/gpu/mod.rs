@@ -158,7 +158,7 @@ impl Generator for GpuGenerator {
     }
 
     fn check(&self, config: &Config) -> Result<(), Refusal> {
-        self.schedule(config)?.designs().map(drop)
+        self.schedule(config)?.check()
     }
 
     fn guesses(&self) -> &[Config] {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use spaces::{Config, Value};
 
 use super::GpuGenerator;
@@ -110,6 +111,16 @@ impl<'a> Schedule<'a> {
         (0..self.fusion_plan.stage_analyses.len())
             .map(design)
             .collect()
+    }
+
+    /// Whether every kernel can be made, those for the steps that full passes leave over too.
+    pub fn check(&self) -> Result<(), Refusal> {
+        self.designs()?;
+        let nests = self.fusion_plan.graph.prologue.len()..self.fusion_plan.stage_analyses.len();
+        let shallower = self.depths().into_iter().skip(1);
+        nests
+            .cartesian_product(shallower)
+            .try_for_each(|(nest, depth)| self.design(nest, depth).map(drop))
     }
 
     /// The depths that get kernels: the full one, what it leaves of the program's steps, and 1.
