@@ -26,6 +26,10 @@ pub fn self_test(
     let ranges = Vec::from_iter(arguments.iter().map(range));
     let whole = (DataSet::default(), program.steps.unwrap_or(1));
     let mut runs = short_runs(program, arguments, &ranges, &roundings);
+    // A caller with a time loop of its own takes single steps, for which a kernel may have other code.
+    if runs.iter().all(|run| run.1 > 1) {
+        runs.push((DataSet::varied(arguments, &ranges), 1));
+    }
     runs.retain(|run| !run.0.is_given() || run.1 != whole.1);
     runs.push(whole);
 

@@ -8,10 +8,10 @@ use spaces::{Config, SpaceFile, Value};
 use crate::harness::{NATIVE, Problem, QUICK, SANITIZED, Toolchain, parse};
 use codegen::Generator;
 
-const HEAT: &str = "u[t, i, j] = 0.2 * (u[t-1, i, j] + u[t-1, i-1, j] + u[t-1, i+1, j] + u[t-1, i, j-1] + u[t-1, i, j+1])";
+pub const HEAT: &str = "u[t, i, j] = 0.2 * (u[t-1, i, j] + u[t-1, i-1, j] + u[t-1, i+1, j] + u[t-1, i, j-1] + u[t-1, i, j+1])";
 
 /// `arrays` are all `f32[41, 70]`; `settings` go in the `[program]` table.
-fn problem_for(toolchain: Toolchain, arrays: &str, settings: &str, code: &str) -> Problem {
+pub fn problem_for(toolchain: Toolchain, arrays: &str, settings: &str, code: &str) -> Problem {
     let declare = |name: &str| {
         if name.contains('=') {
             format!("{name}\n")
@@ -29,11 +29,11 @@ fn problem_for(toolchain: Toolchain, arrays: &str, settings: &str, code: &str) -
     )
 }
 
-fn problem(arrays: &str, settings: &str, code: &str) -> Problem {
+pub fn problem(arrays: &str, settings: &str, code: &str) -> Problem {
     problem_for(QUICK, arrays, settings, code)
 }
 
-fn offered(problem: &Problem, name: &str) -> Vec<String> {
+pub fn offered(problem: &Problem, name: &str) -> Vec<String> {
     let knobs = problem.generator.catalogue().knobs.clone();
     knobs
         .iter()
@@ -46,7 +46,7 @@ fn offered(problem: &Problem, name: &str) -> Vec<String> {
 }
 
 /// The kernel's source, once it has given the evaluator's answer.
-fn verified(problem: &Problem, settings: &str) -> String {
+pub fn verified(problem: &Problem, settings: &str) -> String {
     let mut kernel = problem
         .generator
         .generate(&problem.config(settings))
@@ -56,7 +56,7 @@ fn verified(problem: &Problem, settings: &str) -> String {
     kernel.files.remove(0).1
 }
 
-fn function<'a>(source: &'a str, name: &str) -> &'a str {
+pub fn function<'a>(source: &'a str, name: &str) -> &'a str {
     let start = source
         .find(&format!(" {name}("))
         .unwrap_or_else(|| panic!("no {name} in {source}"));
@@ -225,7 +225,7 @@ fn a_short_row_takes_narrower_vectors() {
     );
     assert!(
         function(
-            &verified(&channels, "vector_bits=512,unroll_c=2"),
+            &verified(&channels, "layout=given,vector_bits=512,unroll_c=2"),
             "b_blocks"
         )
         .contains("f32x4")

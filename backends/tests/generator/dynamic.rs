@@ -66,9 +66,11 @@ fn sweep(toolchain: Toolchain, stream: u64, programs: u64) {
             Kind::Irregular,
             Kind::Stencil,
             Kind::Solver,
-        ][seed as usize % 5];
+            Kind::Channels,
+        ][seed as usize % 6];
         let file = (0..200).find_map(|_| parse(&draw(rng, kind)).ok()).unwrap();
         let mut names: Vec<String> = file.sizes.keys().cloned().collect();
+        names.retain(|name| kind != Kind::Channels || name != "C");
         if names.len() > 1 && rng.random_bool(0.4) {
             names.remove(rng.random_range(0..names.len()));
         }

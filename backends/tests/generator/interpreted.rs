@@ -21,13 +21,14 @@ use crate::programs::{Kind, draw};
 use crate::property::{random_config, setting};
 
 const PROGRAMS: u64 = 200;
-const KINDS: [Kind; 6] = [
+const KINDS: [Kind; 7] = [
     Kind::Pipeline,
     Kind::Irregular,
     Kind::Stencil,
     Kind::Dense,
     Kind::Irregular,
     Kind::Solver,
+    Kind::Channels,
 ];
 
 /// Large enough for several tiles, and small enough to interpret. `TUNE_TEST_CELLS` raises the limit.

@@ -102,6 +102,11 @@ fn random_solvers() {
 }
 
 #[test]
+fn random_channels() {
+    sweep(&[Kind::Channels], QUICK, 9, 16);
+}
+
+#[test]
 fn random_reductions() {
     sweep(&[Kind::Dense], QUICK, 2, 10);
 }

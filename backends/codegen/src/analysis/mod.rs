@@ -8,11 +8,14 @@ mod groups;
 mod program;
 #[cfg(test)]
 mod tests;
+pub mod values;
 mod work;
 
 pub use bounds::SymbolicBounds;
 pub use dependences::{Access, Skew};
 pub use footprint::Footprint;
-pub use groups::TilingGroup;
+pub use groups::{Reduction, TilingGroup};
 pub use program::ProgramAnalysis;
-pub use work::{Work, constant_limits, limit_repeated_work, main_reductions, trips};
+pub use work::{
+    Work, constant_limits, is_call, limit_repeated_work, main_reductions, operations, trips,
+};

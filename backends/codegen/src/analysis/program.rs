@@ -4,7 +4,12 @@ use spaces::program::Source;
 
 use super::groups::groups;
 use crate::analysis::TilingGroup;
+use crate::expr::Id;
 use crate::graph::{Choices, Fusion, Pipeline};
+
+/// With more statements, arranging the program for each would take too long. A choice is then offered unless
+/// it is plainly illegal.
+const MOST_TRIED: usize = 64;
 
 /// A pipeline, and how its statements group.
 #[derive(Clone, Debug)]
@@ -112,6 +117,9 @@ impl ProgramAnalysis {
                 let is_offered = match is_temporary {
                     // Alone, only a reduction can be too costly to fuse.
                     true => !reduces || works(&self.unfused),
+                    false if formulas.len() > MOST_TRIED => {
+                        fusion == Fusion::Tile || self.may_share_a_body(number)
+                    }
                     false => {
                         fusion == Fusion::Tile && all_share_tiles
                             || works(&self.unfused)
@@ -125,6 +133,24 @@ impl ProgramAnalysis {
             fusions
         };
         (0..formulas.len()).map(legal).collect()
+    }
+
+    /// Whether an array has the shape of the one before it, and does not itself read that at other cells.
+    fn may_share_a_body(&self, number: usize) -> bool {
+        let Pipeline { dag, formulas, .. } = &self.pipeline;
+        let (own, mut earlier) = (&formulas[number], formulas[..number].iter());
+        earlier
+            .rfind(|formula| matches!(formula.target, Source::Array { .. }))
+            .is_some_and(|before| {
+                let is_elsewhere = |(source, at): &(Source, Vec<Id>)| {
+                    *source == before.target
+                        && !at
+                            .iter()
+                            .map(|x| dag.before_edge(*x))
+                            .eq(own.at.iter().copied())
+                };
+                before.domain == own.domain && !dag.reads(&[own.value]).iter().any(is_elsewhere)
+            })
     }
 
     /// Whether hoisting would store anything before the first step.

@@ -24,31 +24,8 @@ pub struct Work {
 
 impl Work {
     pub fn of(dag: &mut Dag, region: &mut Region, roots: &[Id]) -> Self {
-        let nodes = dag.reachable(roots);
-        let mut repeats: Vec<(Var, f64)> = Vec::new();
-        for id in &nodes {
-            if let Node::Counter { number, .. } = *dag.node(*id) {
-                repeats.push((Var::Counter(number), trips(dag, region, *id)));
-            }
-        }
-        // Copies of one counter, at different cells, are one loop level.
-        repeats.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
-        repeats.dedup_by_key(|repeat| repeat.0);
         let mut work = Self::default();
-        for id in nodes
-            .into_iter()
-            .filter(|id| dag.depends(*id, Var::Data) || dag.ty(*id).is_float())
-        {
-            let inside = if let Node::Reduce { term, .. } = dag.node(id) {
-                *term
-            } else {
-                id
-            };
-            let times: f64 = repeats
-                .iter()
-                .filter(|repeat| dag.depends(inside, repeat.0))
-                .map(|repeat| repeat.1)
-                .product();
+        for (id, times) in operations(dag, region, roots) {
             match dag.node(id) {
                 Node::Int(_) | Node::Float(_) => {}
                 Node::Read { .. } => work.reads += times,
@@ -64,19 +41,37 @@ impl Work {
         work
     }
 
-    pub fn minus(self, other: Self) -> Self {
-        Self {
-            reads: self.reads - other.reads,
-            simple: self.simple - other.simple,
-            divisions: self.divisions - other.divisions,
-            calls: self.calls - other.calls,
-        }
-    }
-
     /// In units of one addition.
     pub fn total(self) -> f64 {
         self.reads + self.simple + 8.0 * self.divisions + 60.0 * self.calls
     }
+}
+
+/// Each node that computes on data or floats, and how often one cell runs it.
+pub fn operations(dag: &mut Dag, region: &mut Region, roots: &[Id]) -> Vec<(Id, f64)> {
+    let mut nodes = dag.reachable(roots);
+    let mut repeats: Vec<(Var, f64)> = Vec::new();
+    for id in &nodes {
+        if let Node::Counter { number, .. } = *dag.node(*id) {
+            repeats.push((Var::Counter(number), trips(dag, region, *id)));
+        }
+    }
+    // Copies of one counter, at different cells, are one loop level.
+    repeats.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
+    repeats.dedup_by_key(|repeat| repeat.0);
+    nodes.retain(|id| dag.depends(*id, Var::Data) || dag.ty(*id).is_float());
+    let with_times = |id: Id| {
+        let inside = if let Node::Reduce { term, .. } = dag.node(id) {
+            *term
+        } else {
+            id
+        };
+        let around = repeats
+            .iter()
+            .filter(|repeat| dag.depends(inside, repeat.0));
+        (id, around.map(|repeat| repeat.1).product())
+    };
+    nodes.into_iter().map(with_times).collect()
 }
 
 /// The most terms that a reduction over `counter` has in `region`.
@@ -86,7 +81,7 @@ pub fn trips(dag: &mut Dag, region: &mut Region, counter: Id) -> f64 {
     region.range(dag, length).hi.max(0) as f64
 }
 
-fn is_call(node: &Node) -> bool {
+pub fn is_call(node: &Node) -> bool {
     use UnaryOp::*;
     matches!(
         node,

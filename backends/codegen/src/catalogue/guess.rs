@@ -1,5 +1,6 @@
 //! Finding first guesses: where to start, and how to follow a cost model from there.
 
+use spaces::program::Statement;
 use spaces::{Config, Knob, Value};
 
 use super::{Catalogue, Kind, fuse_knob, spell_fusion};
@@ -14,6 +15,17 @@ pub type Rated = (f64, Config);
 impl Catalogue {
     /// The usual ways of placing the temporaries, each with the ways of joining arrays that are offered.
     pub(crate) fn fusion_presets(&self, analysis: &ProgramAnalysis) -> Vec<Choices> {
+        self.fusion_presets_of(analysis, |number| {
+            &analysis.pipeline.program.statements[number]
+        })
+    }
+
+    /// The same for a rewritten program, whose statements follow the knobs of the `user`'s.
+    pub(crate) fn fusion_presets_of<'a>(
+        &self,
+        analysis: &ProgramAnalysis,
+        user: impl Fn(usize) -> &'a Statement,
+    ) -> Vec<Choices> {
         let mut presets = Vec::new();
         let temporaries = [
             analysis.with_temporaries(Fusion::Cell),
@@ -24,7 +36,9 @@ impl Catalogue {
         for temporaries in temporaries {
             for arrays in [Fusion::Cell, Fusion::Tile, Fusion::Apart] {
                 let mut choices = temporaries.clone();
-                for (number, statement) in analysis.pipeline.program.statements.iter().enumerate() {
+                for (number, statement) in
+                    (0..choices.fusion.len()).map(|number| (number, user(number)))
+                {
                     let (name, value) =
                         (fuse_knob(statement), spell_fusion(statement, arrays).into());
                     let is_offered =

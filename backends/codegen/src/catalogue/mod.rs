@@ -79,19 +79,28 @@ impl Catalogue {
 
     pub(crate) fn add(&mut self, name: String, values: Vec<Value>, allowed: Allowed) {
         // Labels and indices may hold underscores, so two knobs can come out alike. They then move together.
-        if self.allowed.insert(name.clone(), allowed).is_none() {
+        if !self.allowed.contains_key(&name) {
+            self.allowed.insert(name.clone(), allowed);
             self.knobs.push(Knob::new(name, values));
         }
     }
 
+    /// A knob that is there already gains these values.
     pub(crate) fn numbers(&mut self, name: String, mut values: Vec<i64>, least: i64, most: i64) {
+        let known = self.knobs.iter_mut().find(|knob| knob.name == name);
+        values.extend(
+            known
+                .iter()
+                .flat_map(|knob| &knob.values)
+                .filter_map(Value::as_int),
+        );
         values.sort();
         values.dedup();
-        self.add(
-            name,
-            values.into_iter().map(Value::from).collect(),
-            Allowed::Between(least, most),
-        );
+        let values = values.into_iter().map(Value::from).collect();
+        match known {
+            Some(knob) if knob.values[0].as_int().is_some() => knob.values = values,
+            _ => self.add(name, values, Allowed::Between(least, most)),
+        }
     }
 
     pub(crate) fn choice<V: Into<Value> + Clone>(
@@ -111,7 +120,7 @@ impl Catalogue {
     /// The name of a knob that is about to be added, noting its kind and its short form.
     pub(crate) fn name(&mut self, kind: Kind, label: &str, index: &str) -> String {
         let name = kind.knob(label, index);
-        if !label.is_empty() {
+        if !label.is_empty() && !self.kinds.contains_key(&name) {
             self.aliases
                 .entry(kind.knob("", index))
                 .or_default()

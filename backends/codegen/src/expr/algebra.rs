@@ -127,13 +127,7 @@ impl Dag {
                 },
             );
         };
-        self.int(match rule {
-            Boundary::Periodic => at.rem_euclid(extent),
-            Boundary::Mirror => {
-                extent - 1 - (at.rem_euclid((2 * extent - 2).max(1)) - extent + 1).abs()
-            }
-            Boundary::Fixed | Boundary::Clamp | Boundary::Zero => at.clamp(0, extent - 1),
-        })
+        self.int(redirected(rule, at, extent))
     }
 
     /// The same for an extent that may be left to run time.
@@ -460,6 +454,17 @@ impl Dag {
         } else {
             square
         }
+    }
+}
+
+/// See [`Node::Edge`].
+pub(crate) fn redirected(rule: Boundary, at: i64, extent: i64) -> i64 {
+    match rule {
+        Boundary::Periodic => at.rem_euclid(extent),
+        Boundary::Mirror => {
+            extent - 1 - (at.rem_euclid((2 * extent - 2).max(1)) - extent + 1).abs()
+        }
+        Boundary::Fixed | Boundary::Clamp | Boundary::Zero => at.clamp(0, extent - 1),
     }
 }
 

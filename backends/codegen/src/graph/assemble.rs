@@ -1,6 +1,6 @@
 //! Turns fusion choices into a graph, or says why they are not legal.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use spaces::program::{Role, Source};
 
@@ -9,11 +9,15 @@ use crate::Refusal;
 use crate::analysis::SymbolicBounds;
 use crate::analysis::dependences::{accesses, skews};
 use crate::expr::{Id, Var, cells, hull};
-use crate::graph::{Body, Choices, Formula, Fusion, Graph, Nest, Output, Pipeline, Stage, Storage};
+use crate::graph::{
+    Body, Choices, Formula, Fusion, Graph, Nest, Output, Pipeline, Stage, Storage, newest,
+};
 use crate::transform::{hoist_invariants, inline, snapshot, split_reductions};
 
 /// A temporary with more cells than this many times the largest array's is never stored whole.
 const LARGEST_STORED: f64 = 64.0;
+/// The arrays that the name of a shared loop body lists.
+const MOST_NAMED: usize = 4;
 
 impl Pipeline {
     /// Arranges the program. The error says, in the user's terms, which choice is illegal.
@@ -184,7 +188,7 @@ impl Assembly<'_> {
         }
         Ok((
             Body {
-                name: format!("{}_{}", body.name, later.name),
+                name: joined_name(&body, &later),
                 computed: hull(&body.computed, &later.computed),
                 symbolic: SymbolicBounds::hull(
                     &mut self.pipeline.dag,
@@ -244,12 +248,12 @@ impl Assembly<'_> {
 
     /// The stages that every step needs, and those whose results matter only after the last.
     fn part_off_the_last_step(&self, step: Vec<StepStage>) -> Option<(Vec<StepStage>, Vec<Stage>)> {
-        let all = stages_of(&step);
+        let read = self.read_by(&stages_of(&step));
         let (mut repeated, mut last) = (Vec::<StepStage>::new(), Vec::new());
         for step_stage in step.into_iter().rev() {
             let stage = &step_stage.stage;
             let is_last = match is_array_stage(stage) {
-                true => self.is_never_read(stage, &all),
+                true => self.is_never_read(stage, &read),
                 false => !self
                     .reads_of(repeated.iter().map(|later| &later.stage))
                     .any(|source| source == stage.body.outputs[0].target),
@@ -273,13 +277,13 @@ impl Assembly<'_> {
     ) -> Result<(Storage, Vec<Nest>, Vec<Nest>), Refusal> {
         let stages = [stages_of(&step), last.clone()].concat();
         let storage = Storage::for_fields(&self.pipeline, &stages);
-        let repeats = self.choices.time_blocked;
+        let (repeats, read) = (self.choices.time_blocked, self.read_by(&stages));
         let mut groups: Vec<Vec<Stage>> = Vec::new();
         for StepStage {
             mut stage, joins, ..
         } in step
         {
-            stage.last_step_only = self.is_never_read(&stage, &stages);
+            stage.last_step_only = self.is_never_read(&stage, &read);
             let previous_array = groups
                 .iter()
                 .rposition(|group| group.iter().any(is_array_stage));
@@ -376,17 +380,17 @@ impl Assembly<'_> {
             .map(|read| read.0)
     }
 
-    fn is_never_read(&self, stage: &Stage, stages: &[Stage]) -> bool {
+    /// Each buffer as its newest level.
+    fn read_by(&self, stages: &[Stage]) -> BTreeSet<Source> {
+        self.reads_of(stages).map(newest).collect()
+    }
+
+    fn is_never_read(&self, stage: &Stage, read: &BTreeSet<Source>) -> bool {
         let dag = &self.pipeline.dag;
-        let is_read = |array| {
-            self.reads_of(stages).any(
-                |source| matches!(source, Source::Array { array: other, .. } if other == array),
-            )
-        };
         stage.body.outputs.iter().all(|output| {
             match (output.target, self.pipeline.role(output.target)) {
-                (Source::Array { array, .. }, Some(Role::Field { levels: 1 })) => {
-                    !is_read(array) && !dag.depends(output.valid, Var::Step)
+                (Source::Array { .. }, Some(Role::Field { levels: 1 })) => {
+                    !read.contains(&output.target) && !dag.depends(output.valid, Var::Step)
                 }
                 _ => false,
             }
@@ -404,4 +408,13 @@ fn is_array_stage(stage: &Stage) -> bool {
 
 fn stages_of(step: &[StepStage]) -> Vec<Stage> {
     Vec::from_iter(step.iter().map(|step_stage| step_stage.stage.clone()))
+}
+
+/// Names all that share a body, while they are few.
+fn joined_name(body: &Body, later: &Body) -> String {
+    match body.outputs.len() {
+        ..=MOST_NAMED => format!("{}_{}", body.name, later.name),
+        count if count == MOST_NAMED + 1 => format!("{}_etc", body.name),
+        _ => body.name.clone(),
+    }
 }

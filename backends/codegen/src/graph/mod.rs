@@ -16,7 +16,7 @@ use spaces::program::Source;
 
 use crate::analysis::{Access, Footprint, Skew, SymbolicBounds};
 use crate::expr::{Dag, Id, Span};
-pub use buffers::{Buffer, Buffers};
+pub use buffers::{Buffer, Buffers, newest};
 pub use pieces::{Piece, PieceKind, pieces};
 pub use pipeline::{Formula, Pipeline};
 pub use storage::Storage;

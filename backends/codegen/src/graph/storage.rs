@@ -29,9 +29,17 @@ impl Storage {
             .iter()
             .map(|array| array.role)
             .collect();
+        let reads = reads_by_stage(&pipeline.dag, stages);
         let slots = |(array, role)| match role {
             Role::Field { levels } => {
-                levels + usize::from(is_read_too_late(&pipeline.dag, stages, array, levels))
+                levels
+                    + usize::from(is_read_too_late(
+                        &pipeline.dag,
+                        stages,
+                        &reads,
+                        array,
+                        levels,
+                    ))
             }
             _ => 1,
         };
@@ -82,15 +90,44 @@ impl Storage {
 
 /// An array with one copy whose old cells would be read after they are overwritten, if there is one.
 pub(crate) fn overwritten_too_early(pipeline: &Pipeline, stages: &[Stage]) -> Option<usize> {
-    let arrays = pipeline.program.arrays.iter().enumerate();
+    let (arrays, reads) = (
+        pipeline.program.arrays.iter().enumerate(),
+        reads_by_stage(&pipeline.dag, stages),
+    );
     let single =
         arrays.filter(|(_, array)| matches!(array.role, Role::Output | Role::Recording { .. }));
     single
         .map(|(array, _)| array)
-        .find(|array| is_read_too_late(&pipeline.dag, stages, *array, 1))
+        .find(|array| is_read_too_late(&pipeline.dag, stages, &reads, *array, 1))
 }
 
-fn is_read_too_late(dag: &Dag, stages: &[Stage], array: usize, age: usize) -> bool {
+/// Of one source.
+struct Read {
+    stage: usize,
+    /// Whether a temporary that the stage keeps per tile makes it.
+    is_in_local: bool,
+    at: Vec<Id>,
+}
+
+type Reads = BTreeMap<Source, Vec<Read>>;
+
+fn reads_by_stage(dag: &Dag, stages: &[Stage]) -> Reads {
+    let mut reads = Reads::new();
+    for (stage, own) in stages.iter().enumerate() {
+        for (place, body) in own.bodies().enumerate() {
+            for (source, at) in body.reads(dag) {
+                reads.entry(source).or_default().push(Read {
+                    stage,
+                    is_in_local: place < own.locals.len(),
+                    at,
+                });
+            }
+        }
+    }
+    reads
+}
+
+fn is_read_too_late(dag: &Dag, stages: &[Stage], reads: &Reads, array: usize, age: usize) -> bool {
     let Some(writer) = stages.iter().position(|stage| stage.body.writes(array)) else {
         return false;
     };
@@ -99,22 +136,17 @@ fn is_read_too_late(dag: &Dag, stages: &[Stage], array: usize, age: usize) -> bo
         .iter()
         .find(|output| output.target == Source::Array { array, age: 0 });
     let written = written.map(|output| output.at.clone()).unwrap_or_default();
-    let old = Source::Array { array, age };
-    for stage in &stages[writer..] {
-        for body in stage.bodies() {
-            let is_writer = std::ptr::eq(body, &stages[writer].body);
-            let clashes = |(source, at): &(Source, Vec<Id>)| {
-                *source == old
-                    && !(is_writer && *at == written)
-                    && !in_another_row(dag, at, &written)
-            };
-            let reads = body.reads(dag);
-            if reads.iter().any(clashes) {
-                return true;
-            }
-        }
-    }
-    false
+    let clashes = |Read {
+                       stage,
+                       is_in_local,
+                       at,
+                   }: &Read| {
+        let is_own_cell = *stage == writer && !is_in_local && *at == written;
+        *stage >= writer && !is_own_cell && !in_another_row(dag, at, &written)
+    };
+    reads
+        .get(&Source::Array { array, age })
+        .is_some_and(|reads| reads.iter().any(clashes))
 }
 
 /// Whether a read of a recording is of an earlier or later step's row than the one being filled.

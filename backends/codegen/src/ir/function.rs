@@ -52,6 +52,8 @@ pub struct Vectors {
     pub by_weights: Option<Traversal>,
     /// Whether scalar integers get the narrowest type that holds them, and so more lanes from a compiler.
     pub narrows_integers: bool,
+    /// Whether every vector's first lane is at an even place.
+    pub start_evenly: bool,
     /// Whether it may call the library's vector functions, which round otherwise than its scalar ones.
     pub calls_library: bool,
 }

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use spaces::HostArray;
 use spaces::program::{Element, Table};
 
-use crate::expr::{Dag, Id};
+use crate::expr::{Dag, Id, Span};
 pub(crate) use function::{Function, Functions, Kind, Parameter, Vectors};
 pub(crate) use statement::*;
 
@@ -76,6 +76,8 @@ pub(crate) struct Buffer {
     pub space: Space,
     /// Whether its last axis is a word, whose cells move together.
     pub has_words: bool,
+    /// Of integers: what they may be, if more is known of that than the element says.
+    pub values: Option<Span>,
 }
 
 /// Where a buffer is.
@@ -142,6 +144,7 @@ impl Buffer {
             shape: dag.counts(lengths),
             space,
             has_words: false,
+            values: None,
         }
     }
 

@@ -85,7 +85,7 @@ pub enum LoopKind {
     Dataflow,
 }
 
-/// How a vector loop does all of a row that is at least a vector long.
+/// How a vector loop does all of a row that is at least a vector long. One with no body takes no whole steps.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Peeling {
     /// For one vector of the cells that the whole steps leave, at either end.
@@ -96,6 +96,9 @@ pub struct Peeling {
     pub streams: bool,
     /// How many queued rows they fetch.
     pub prefetches: usize,
+    /// Reads whose rows they fetch so many bytes further on. Nothing reads them.
+    pub followed: Vec<Id>,
+    pub ahead: i64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -353,6 +356,7 @@ impl Stmt {
                 parts.ids.extend(start.iter_mut().chain([end]));
                 if let LoopKind::Vector(_, Some(peeling)) = kind {
                     parts.stores(&mut peeling.ends);
+                    parts.ids.extend(&mut peeling.followed);
                 }
                 parts.blocks.push(body);
             }

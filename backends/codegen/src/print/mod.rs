@@ -12,9 +12,11 @@ mod tests;
 use itertools::Itertools;
 
 pub use expression::{
-    Access, Printer, VectorCall, address, c_type, float_literal, in_one_piece, vector_type,
+    Access, LONGEST_SHUFFLED, Printer, VectorCall, address, c_type, float_literal, in_one_piece,
+    lane_stride, vector_type,
 };
 pub use names::Names;
+pub use scopes::BufferSet;
 pub use statement::{Dialect, body, call, definition, heading, loop_heading};
 pub use template::{render, tables};
 

@@ -288,7 +288,7 @@ impl<D: Dialect> Walk<'_, D> {
         };
         self.printer.code.innermost().lines.extend(inside);
         match kind {
-            LoopKind::Vector(lanes, _) => stores::vector_loop_body(&mut self.printer, *lanes, body),
+            LoopKind::Vector(..) => stores::vector_loop_body(&mut self.printer, header, body),
             _ => self.block(body),
         }
         self.printer

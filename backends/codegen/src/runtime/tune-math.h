@@ -210,9 +210,36 @@ TUNE_FLOAT(f64, double, )
         const tune_##V##_mask wanted = (tune_##V##_mask)((lane >= (S)from) & (lane < (S)to));      \
         tune_store_##V(cell, tune_select_##V(wanted, a, tune_load_##V(cell)));                     \
     }                                                                                              \
-    TUNE_INLINE V tune_min_##V(V a, V b) { return tune_select_##V((tune_##V##_mask)((a < b) | (a != a)), a, b); } \
-    TUNE_INLINE V tune_max_##V(V a, V b) { return tune_select_##V((tune_##V##_mask)((a > b) | (a != a)), a, b); } \
+    /* The same for cells that lie `stride` apart. */                                              \
+    TUNE_INLINE void tune_scatter_##V(T *cell, long stride, V a, long from, long to) {             \
+        for (long lane = from; lane < to; lane++) cell[lane * stride] = a[lane];                   \
+    }
+
+#define TUNE_INTEGER_VECTOR(V)                                                                       \
+    TUNE_INLINE V tune_min_##V(V a, V b) { return tune_select_##V((tune_##V##_mask)(a < b), a, b); } \
+    TUNE_INLINE V tune_max_##V(V a, V b) { return tune_select_##V((tune_##V##_mask)(a > b), a, b); } \
     TUNE_INLINE V tune_abs_##V(V a) { return tune_select_##V((tune_##V##_mask)(a > 0), a, 0 - a); }
+
+/* `a` where it passes the test against `b`, and else `b`. gcc does not find the x86 instruction for that. */
+#if defined(TUNE_FILLS_A_REGISTER)
+#define TUNE_EXTREME(V, a, test, b, instruction)                                                    \
+    __extension__({                                                                                 \
+        V tune_chosen;                                                                              \
+        if (!TUNE_FILLS_A_REGISTER(V)) tune_chosen = tune_select_##V((tune_##V##_mask)(a test b), a, b); \
+        else if (sizeof a[0] == 4) __asm__(instruction "s %2, %1, %0" : "=v"(tune_chosen) : "v"(a), "v"(b)); \
+        else __asm__(instruction "d %2, %1, %0" : "=v"(tune_chosen) : "v"(a), "v"(b));              \
+        tune_chosen;                                                                                \
+    })
+#else
+#define TUNE_EXTREME(V, a, test, b, instruction) tune_select_##V((tune_##V##_mask)(a test b), a, b)
+#endif
+
+/* A lane with every bit set is a NaN, so the test for one in `a` also passes it on. */
+#define TUNE_FLOAT_VECTOR(V)                                                                               \
+    TUNE_INLINE V tune_or_nan_##V(V a, V b) { return (V)((tune_##V##_mask)(a != a) | (tune_##V##_mask)b); } \
+    TUNE_INLINE V tune_min_##V(V a, V b) { return tune_or_nan_##V(a, TUNE_EXTREME(V, a, <, b, "vminp")); }  \
+    TUNE_INLINE V tune_max_##V(V a, V b) { return tune_or_nan_##V(a, TUNE_EXTREME(V, a, >, b, "vmaxp")); }  \
+    TUNE_INLINE V tune_abs_##V(V a) { return (V)((tune_##V##_mask)a & ~(tune_##V##_mask)(-(V){0})); }
 
 /* For positive divisors. With a constant one, compilers multiply instead. */
 #define TUNE_VECTOR_DIVISION(V, T)                                                   \

@@ -6,6 +6,7 @@ mod inline;
 mod modulo;
 mod offset_lists;
 mod perturb;
+pub mod short_axes;
 mod snapshot;
 mod split;
 mod steps;

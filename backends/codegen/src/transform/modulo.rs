@@ -199,10 +199,7 @@ fn axis_of(source: Source, axis: usize) -> Axis {
 }
 
 fn extent(program: &Program, array: usize, axis: usize) -> ExprKind {
-    match &program.dynamic {
-        Some(dynamic) => dynamic.shapes[array][axis].kind.clone(),
-        None => ExprKind::Int(program.arrays[array].shape[axis] as i64),
-    }
+    super::short_axes::extent(program, array, axis).kind
 }
 
 fn index_limit(program: &Program, statement: &Statement, index: usize) -> Option<ExprKind> {

@@ -1,5 +1,6 @@
 //! Draws random space files. Unless they are rough, values stay of order one, and no test depends on a rounded float.
 
+mod channels;
 mod reductions;
 
 use std::fmt::Write;
@@ -23,6 +24,8 @@ pub enum Kind {
     Irregular,
     /// Stepped, as solvers are written: some axes go round by `% N`, and there may be a residual.
     Solver,
+    /// With a short first or last axis, of colours or directions.
+    Channels,
     /// Long reductions.
     Dense,
     /// Of floats, with jumps, poles and cancellation, which only the real check can judge.
@@ -38,6 +41,7 @@ pub const ALL: &[Kind] = &[
     Kind::Dense,
     Kind::Irregular,
     Kind::Solver,
+    Kind::Channels,
 ];
 
 /// Something that can be read: its name, and for a field which level.
@@ -69,6 +73,9 @@ pub fn draw(rng: &mut StdRng, kind: Kind) -> String {
     if kind == Kind::Long {
         return reductions::long_sum(rng);
     }
+    if kind == Kind::Channels {
+        return channels::draw(rng);
+    }
     let is_solver = kind == Kind::Solver;
     let (is_irregular, kind) = match kind {
         Kind::Irregular => (true, Kind::Pipeline),
@@ -88,7 +95,7 @@ pub fn draw(rng: &mut StdRng, kind: Kind) -> String {
         radius: *[1, 1, 1, 2, 2, 3, 4].choose(rng).unwrap(),
         integer: matches!(kind, Kind::Pipeline | Kind::Dense) && rng.random_bool(0.3),
         float: ["f32", "f64"].choose(rng).unwrap(),
-        steps: stepped.then(|| rng.random_range(1..=13)),
+        steps: stepped.then(|| rng.random_range(0..=14).max(2) - 1),
         boundary: if kind == Kind::Stencil {
             "fixed"
         } else {

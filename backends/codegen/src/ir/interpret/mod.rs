@@ -253,7 +253,7 @@ impl<'a> Machine<'a> {
             _ => start,
         };
         let mut next = aligned;
-        while next + header.step <= end {
+        while next + header.step <= end && !body.is_empty() {
             for statement in body {
                 if let Stmt::Store(stores) = statement {
                     self.store(frame, stores, next, Span::new(0, lanes - 1))?;

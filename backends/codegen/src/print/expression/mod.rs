@@ -4,8 +4,8 @@
 //! that C lacks are calls named `tune_OPERATION_TYPE`, which each target's runtime header defines.
 
 mod addresses;
+mod lanes;
 mod library;
-mod narrow;
 mod reduction;
 mod scalar;
 mod text;
@@ -17,11 +17,12 @@ use spaces::program::{Element, Source, Type};
 
 use super::scopes::Scopes;
 use super::{Names, brackets, list};
+use crate::analysis::values::{DataRanges, narrowest, stored};
 use crate::expr::{Dag, Id, Node, Region, Symbol, Var};
 use crate::ir::{Argument, Buffer, Call, Cells, Function, Space};
 pub use addresses::address;
+pub use lanes::{LONGEST_SHUFFLED, lane_stride, shuffled};
 pub use library::VectorCall;
-use narrow::DataRanges;
 use text::Text;
 pub use text::{c_type, float_literal, vector_type};
 
@@ -29,6 +30,8 @@ pub use text::{c_type, float_literal, vector_type};
 const LONGEST_INLINE: usize = 56;
 /// An integer of no greater depth is written out whole, however much of it repeats.
 const DEEPEST_PLAIN: usize = 8;
+/// How many operations back the bounds of a float are sought.
+const DEEPEST_BOUNDED: usize = 10;
 
 /// How a buffer's cells are reached.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,6 +60,8 @@ pub struct Printer<'a> {
     pub code: Scopes,
     /// Of the vectors at hand.
     pub lanes: i64,
+    /// The place of their first lane, in a loop of one round between constants.
+    pub first_lane: Option<i64>,
     /// What the file has to define for the code so far.
     pub vector_types: BTreeSet<(Element, i64)>,
     pub vector_calls: BTreeSet<VectorCall>,
@@ -102,10 +107,18 @@ impl<'a> Printer<'a> {
         names: Names,
         spelling: Spelling,
     ) -> Self {
+        let mut data_ranges = DataRanges::default();
+        for (source, buffer) in &function.buffers {
+            if !buffer.element.is_float() {
+                let values = buffer.values.unwrap_or(stored(buffer.element));
+                data_ranges.cells.insert(*source, values);
+            }
+        }
         Self {
             dag: function.dag.clone(),
             code: Scopes::new(function),
             lanes: function.vectors.along_reductions.unwrap_or(1),
+            first_lane: None,
             along_reductions: function.vectors.along_reductions.is_some(),
             vector_types: BTreeSet::new(),
             vector_calls: BTreeSet::new(),
@@ -116,7 +129,7 @@ impl<'a> Printer<'a> {
             has_registers_to_spare: true,
             names_nothing: false,
             index_ranges: Region::of_sizes(),
-            data_ranges: DataRanges::default(),
+            data_ranges,
             function,
             counters,
             rank,
@@ -149,6 +162,18 @@ impl<'a> Printer<'a> {
     /// Prints expressions that may share work. With `as_vectors`, those that are the same in all lanes
     /// are spread across one.
     pub fn values(&mut self, roots: &[Id], as_vectors: bool) -> Vec<String> {
+        let mut values = Vec::new();
+        self.each_value(roots, as_vectors, |_, value| values.push(value));
+        values
+    }
+
+    /// The same, handing over each before the next is printed.
+    pub fn each_value(
+        &mut self,
+        roots: &[Id],
+        as_vectors: bool,
+        mut take: impl FnMut(&mut Self, String),
+    ) {
         let uses = self.dag.uses(roots);
         let outer = std::mem::replace(&mut self.uses, uses);
         // Loops go first, so that no other value takes up a register while they run.
@@ -162,16 +187,15 @@ impl<'a> Printer<'a> {
         if as_vectors {
             self.relieve_pressure(roots);
         }
-        let print = |root: &Id| {
-            if as_vectors {
-                self.spread(*root).code
+        for root in roots {
+            let value = if as_vectors {
+                self.spread(*root)
             } else {
-                self.text(*root).code
-            }
-        };
-        let values = roots.iter().map(print).collect();
+                self.text(*root)
+            };
+            take(self, value.code);
+        }
         self.uses = outer;
-        values
     }
 
     /// Whether it is printed with no declaration before it.
@@ -346,6 +370,8 @@ impl<'a> Printer<'a> {
         let ty = self.dag.ty(id);
         if self.is_vector(id) {
             self.vector_of(ty.element())
+        } else if self.function.vectors.narrows_integers && self.is_test(id) {
+            c_type(Element::U8).to_owned()
         } else if self.is_index(id) {
             self.spelling.index.to_owned()
         } else {
@@ -358,7 +384,14 @@ impl<'a> Printer<'a> {
         let is_data = self.function.vectors.narrows_integers
             && self.dag.depends(id, Var::Data)
             && !self.is_vector(id);
-        is_data.then(|| narrow::narrowest(self.data_ranges.of(self.function, &self.dag, id)?))?
+        is_data.then(|| narrowest(self.data_ranges.of(&self.dag, id)?))?
+    }
+
+    /// Whether a float becomes a narrow integer, and is small enough to go by way of 32 bits. Few
+    /// processors turn a vector of floats into one of 64.
+    fn fits_32_bits(&mut self, element: Element, float: Id) -> bool {
+        let limits = self.data_ranges.of_float(&self.dag, float, DEEPEST_BOUNDED);
+        element.bytes() < 4 && limits.iter().all(|limit| limit.abs() < 1e9)
     }
 
     /// On a processor these are as wide as addresses, which spares the compiler a widening at every use.

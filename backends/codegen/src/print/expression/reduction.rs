@@ -12,6 +12,7 @@ use crate::print::scopes::Scope;
 /// Enough independent chains of additions to hide the adder's latency.
 const CHAINS: usize = 4;
 
+#[derive(Clone)]
 struct Accumulator {
     reduction: Id,
     reducer: Reducer,
@@ -166,6 +167,18 @@ impl Terms {
         printer
             .code
             .close_under(&loop_heading(&next, None, end, step, step));
+        if chains > 1 && self.has_rest {
+            let firsts = Vec::from_iter(partials.iter().step_by(chains as usize).cloned());
+            printer.code.open_loop(Var::Lanes, &next);
+            accumulate(printer, &firsts);
+            printer.code.close_under(&loop_heading(
+                &next,
+                None,
+                end,
+                printer.lanes,
+                printer.lanes,
+            ));
+        }
         for (total, partials) in self.totals.iter().zip(partials.chunks(chains as usize)) {
             partials[1..]
                 .iter()

@@ -2,9 +2,9 @@
 
 use spaces::program::{BinaryOp, Boundary, Element, Type, UnaryOp};
 
-use super::narrow::{narrowest, stored};
 use super::text::{Text, c_type, float_literal, helper, int_literal, operator};
 use super::{Id, Node, Printer, Var};
+use crate::analysis::values::{narrowest, stored};
 use crate::expr::Span;
 use crate::expr::algebra::is_comparison;
 
@@ -39,8 +39,23 @@ impl Printer<'_> {
                 then,
                 otherwise,
             } => Text::choice(self.text(condition), self.text(then), self.text(otherwise)),
+            Node::Cast(element, x)
+                if self.dag.ty(x).is_float() && self.fits_32_bits(element, x) =>
+            {
+                let whole = Text::cast(c_type(Element::I32), self.text(x));
+                cast(whole, Type::I32, element, ty)
+            }
             _ if let Some(text) = self.narrow_operation(id) => text,
             _ if let Some(text) = self.balanced_test(id) => text,
+            // As a `long`, it would cut the compiler's lanes to a few.
+            Node::Binary(op, a, b)
+                if is_comparison(op)
+                    && self.function.vectors.narrows_integers
+                    && self.is_index(a) =>
+            {
+                let operands = vec![Text::cast(c_type(Element::I32), self.text(a)), self.text(b)];
+                self.operation(id, operands)
+            }
             // C's division is the language's where nothing is negative.
             Node::Binary(op @ (BinaryOp::FloorDiv | BinaryOp::Mod), a, b)
                 if self.is_index(id)
@@ -172,6 +187,23 @@ impl Printer<'_> {
 
     /// Operations that compilers would do in 32 bits, even on narrow variables.
     fn narrow_operation(&mut self, id: Id) -> Option<Text> {
+        if let Node::Binary(op @ (BinaryOp::FloorDiv | BinaryOp::Mod), a, b) = *self.dag.node(id)
+            && let Some(element) = self
+                .unsigned_dividend(a, b)
+                .filter(|_| self.function.vectors.narrows_integers)
+        {
+            let symbol = if op == BinaryOp::Mod { "%" } else { "/" };
+            let quotient = Text::infix(
+                Text::cast(c_type(element), self.text(a)),
+                symbol,
+                self.text(b),
+            );
+            return Some(if element == Element::U32 {
+                Text::cast(c_type(Element::I32), quotient)
+            } else {
+                quotient
+            });
+        }
         self.narrow_type(id)?;
         match self.dag.node(id).clone() {
             Node::Binary(op @ (BinaryOp::Min | BinaryOp::Max), a, b) => {
@@ -186,18 +218,18 @@ impl Printer<'_> {
             {
                 Some(Text::call(&helper(op, Element::I16), &[self.text(x)]))
             }
-            Node::Binary(op @ (BinaryOp::FloorDiv | BinaryOp::Mod), a, b)
-                if self.dag.as_int(b)? > 0 && stored(Element::U16).covers(self.data_range(a)?) =>
-            {
-                let symbol = if op == BinaryOp::Mod { "%" } else { "/" };
-                Some(Text::infix(
-                    Text::cast("uint16_t", self.text(a)),
-                    symbol,
-                    self.text(b),
-                ))
-            }
             _ => None,
         }
+    }
+
+    /// The type in which data that is never negative can be divided by a constant, as C divides.
+    fn unsigned_dividend(&mut self, dividend: Id, divisor: Id) -> Option<Element> {
+        let range = self
+            .data_range(dividend)
+            .filter(|_| self.dag.as_int(divisor) > Some(0))?;
+        [Element::U16, Element::U32]
+            .into_iter()
+            .find(|element| stored(*element).covers(range))
     }
 
     /// A test of indices as a person would write it: `i < j`, where the graph has `i - j <= -1`.
@@ -230,7 +262,7 @@ impl Printer<'_> {
     }
 
     fn data_range(&mut self, id: Id) -> Option<Span> {
-        self.data_ranges.of(self.function, &self.dag, id)
+        self.data_ranges.of(&self.dag, id)
     }
 
     /// Whether an integer may leave its type. The language lets 32 bits wrap only in values of the data.

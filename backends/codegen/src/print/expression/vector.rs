@@ -2,6 +2,7 @@
 
 use spaces::program::{BinaryOp, Element, Type, UnaryOp};
 
+use super::lanes::{lane_stride, shuffled_load};
 use super::text::{Text, helper, operator, vector_type};
 use super::{Id, Node, Printer, Var, VectorCall, address};
 use crate::expr::Traversal;
@@ -92,7 +93,7 @@ impl Printer<'_> {
                 Text::call(&format!("tune_count_{vector}"), &[self.text(first)])
             }
             Node::Linear { .. } => self.linear(id, Self::spread),
-            Node::Read { source, at } if self.is_contiguous(&at) => {
+            Node::Read { source, at } if lane_stride(self, source, &at) == Some(1) => {
                 let stored = self.vector_of(self.buffer(source).element);
                 let load = format!("tune_load_{stored}({})", address(self, source, &at));
                 let shared = self.uses.get(&id).is_some_and(|uses| *uses > 1);
@@ -101,6 +102,9 @@ impl Printer<'_> {
                 } else {
                     load
                 };
+                Text::atom(self.converted(load, self.buffer(source).element, ty.element()))
+            }
+            Node::Read { source, at } if let Some(load) = shuffled_load(self, source, &at) => {
                 Text::atom(self.converted(load, self.buffer(source).element, ty.element()))
             }
             Node::Read { .. } | Node::Reduce { .. } => self.rerun_in_each_lane(id),
@@ -151,6 +155,12 @@ impl Printer<'_> {
             Node::Cast(element, x) if element.is_float() || !self.dag.ty(x).is_float() => {
                 let value = self.text(x).code;
                 let narrowed = self.converted(value, self.dag.ty(x).element(), element);
+                Text::atom(self.converted(narrowed, element, ty.element()))
+            }
+            Node::Cast(element, x) if self.fits_32_bits(element, x) => {
+                let value = self.text(x).code;
+                let whole = format!("tune_convert({value}, {})", self.vector_of(Element::I32));
+                let narrowed = self.converted(whole, Element::I32, element);
                 Text::atom(self.converted(narrowed, element, ty.element()))
             }
             node => match VectorCall::of(&node, ty.element(), self.lanes)
@@ -224,18 +234,7 @@ impl Printer<'_> {
         }
     }
 
-    fn is_contiguous(&self, at: &[Id]) -> bool {
-        let Some((last, outer)) = at.split_last() else {
-            return false;
-        };
-        let (mut terms, _) = self.dag.linear_parts(*last);
-        terms.retain(|term| self.is_vector(term.0));
-        let unit_stride =
-            matches!(terms[..], [(x, 1)] if *self.dag.node(x) == Node::Var(Var::Lanes));
-        unit_stride && !outer.iter().any(|x| self.is_vector(*x))
-    }
-
-    fn is_test(&self, id: Id) -> bool {
+    pub(super) fn is_test(&self, id: Id) -> bool {
         match self.dag.node(id) {
             Node::Binary(op, ..) => {
                 is_comparison(*op) || matches!(op, BinaryOp::And | BinaryOp::Or)

@@ -4,11 +4,13 @@ use spaces::program::Program;
 use spaces::{Config, Value};
 
 use super::schedule::Schedule;
-use super::{CpuGenerator, Machine};
-use crate::catalogue::read_fusion;
+use super::tiles::Tiles;
+use super::variant::{GIVEN, LAYOUT};
+use super::{CpuGenerator, Machine, library};
 use crate::catalogue::{Kind, TIME_DEPTH};
+use crate::catalogue::{fuse_knob, read_fusion, spell_fusion};
 use crate::expr::Region;
-use crate::graph::Fusion;
+use crate::graph::{Fusion, Pipeline};
 use crate::{Library, Refusal};
 
 /// A buffer in scratch with more cells than this is taken to grow with a size.
@@ -24,12 +26,18 @@ pub fn dynamic_kernel(
     tuned: &Config,
 ) -> Result<(Library, Config), Refusal> {
     let generator = CpuGenerator::new(program, machine)?;
-    check_extents(&generator)?;
+    check_extents(generator.pipeline())?;
     let mut tuned = with_every_tile(&generator, tuned);
     tuned
         .0
         .entry("pad".into())
         .and_modify(|pad| *pad = false.into());
+    let can_keep_layout = generator
+        .variant(&tuned)
+        .is_ok_and(|variant| check_extents(&variant.analysis.pipeline).is_ok());
+    if !can_keep_layout {
+        tuned.0.insert(LAYOUT.into(), GIVEN.into());
+    }
     let concessions: [&[Concession]; 5] = [
         &[],
         &[store_temporaries],
@@ -45,7 +53,7 @@ pub fn dynamic_kernel(
         }
         match Schedule::read(&generator, &config) {
             Ok(schedule) if has_bounded_scratch(&schedule) => {
-                let kernel = generator.library(&schedule);
+                let kernel = library(&schedule);
                 return Ok((kernel, config));
             }
             Ok(_) => {}
@@ -64,7 +72,7 @@ fn take_single_steps(_: &CpuGenerator, config: &mut Config) {
 }
 
 fn store_temporaries(generator: &CpuGenerator, config: &mut Config) {
-    let statements = &generator.analysis.pipeline.program.statements;
+    let statements = &generator.pipeline().program.statements;
     for (number, statement) in statements.iter().enumerate() {
         if statement.array.is_none() && read_fusion(config, statement) == Some(Fusion::Tile) {
             leave_unfused(generator, number, config);
@@ -73,7 +81,7 @@ fn store_temporaries(generator: &CpuGenerator, config: &mut Config) {
 }
 
 fn unfuse(generator: &CpuGenerator, config: &mut Config) {
-    for number in 0..generator.fuse_knobs.len() {
+    for number in 0..generator.given.origins.len() {
         leave_unfused(generator, number, config);
     }
     for (knob, value) in &mut config.0 {
@@ -87,7 +95,7 @@ fn unfuse(generator: &CpuGenerator, config: &mut Config) {
 
 fn has_bounded_scratch(schedule: &Schedule) -> bool {
     schedule.graph().all_nests().all(|nest| {
-        let tiles = schedule.tiles(nest, schedule.time_depth);
+        let tiles = Tiles::of(schedule, nest, schedule.time_depth);
         let lengths: Vec<i64> = tiles.axes.iter().map(|axis| axis.last_size).collect();
         let mut locals = nest.stages.iter().flat_map(|stage| &stage.locals);
         locals.all(|local| {
@@ -100,8 +108,7 @@ fn has_bounded_scratch(schedule: &Schedule) -> bool {
     })
 }
 
-fn check_extents(generator: &CpuGenerator) -> Result<(), Refusal> {
-    let pipeline = &generator.analysis.pipeline;
+fn check_extents(pipeline: &Pipeline) -> Result<(), Refusal> {
     let (mut dag, mut region) = (pipeline.dag.clone(), Region::of_sizes());
     let shapes = pipeline
         .measures
@@ -124,7 +131,10 @@ fn check_extents(generator: &CpuGenerator) -> Result<(), Refusal> {
 /// A short reduction becomes a long one when its length is dynamic, and its statement's knobs get other names.
 fn with_every_tile(generator: &CpuGenerator, tuned: &Config) -> Config {
     let mut config = tuned.clone();
-    for group in &generator.analysis.groups {
+    for group in generator
+        .variants()
+        .flat_map(|variant| &variant.analysis.groups)
+    {
         for index in &group.indices {
             let ending = format!("_{index}");
             let is_alike = |knob: &String| knob.starts_with("tile") && knob.ends_with(&ending);
@@ -140,9 +150,8 @@ fn with_every_tile(generator: &CpuGenerator, tuned: &Config) -> Config {
 }
 
 fn leave_unfused(generator: &CpuGenerator, number: usize, config: &mut Config) {
-    if let Some(value) = config.0.get_mut(&generator.fuse_knobs[number]) {
-        *value = generator
-            .spelling(number, generator.analysis.unfused.fusion[number])
-            .into();
+    let statement = &generator.pipeline().program.statements[number];
+    if let Some(value) = config.0.get_mut(&fuse_knob(statement)) {
+        *value = spell_fusion(statement, generator.given.analysis.unfused.fusion[number]).into();
     }
 }

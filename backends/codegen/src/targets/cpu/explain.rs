@@ -1,18 +1,22 @@
 //! A configuration in the user's terms.
 
-use spaces::program::{Program, Role, Source};
+use itertools::Itertools;
+use spaces::program::{Array, Program, Role, Source};
 
 use super::CpuGenerator;
-use super::cost::CostModel;
+use super::cost::{NestTally, Tally, runs_of_nests};
 use super::schedule::{Pack, Schedule};
+use super::single_step::SingleStep;
+use super::tiles::Tiles;
 use crate::expr::cells;
 use crate::graph::{Body, Nest, Stage};
+use crate::transform::short_axes::{Home, Plane};
 
 pub(super) fn describe(generator: &CpuGenerator, schedule: &Schedule) -> String {
-    let (model, program) = (generator.model(), &generator.analysis.pipeline.program);
-    let mut lines = Vec::new();
+    let (total, program) = (Tally::of(schedule), &schedule.pipeline().program);
+    let mut lines = describe_layout(schedule);
     let graph = schedule.graph();
-    for (place, (nest, depth, steps)) in model.runs_of_nests(schedule).enumerate() {
+    for (place, (nest, depth, _)) in runs_of_nests(schedule).enumerate() {
         let when = match program.steps {
             Some(_) if place < graph.prologue.len() => ", once before the first step".to_owned(),
             Some(_) if place >= graph.prologue.len() + graph.nests.len() => {
@@ -24,7 +28,7 @@ pub(super) fn describe(generator: &CpuGenerator, schedule: &Schedule) -> String 
         };
         lines.push(format!("Loop nest {}{when}", place + 1));
         lines.extend(
-            describe_nest(&model, schedule, nest, depth, steps)
+            describe_nest(&total.nests[place], schedule, nest, depth)
                 .into_iter()
                 .map(|line| format!("  {line}")),
         );
@@ -35,34 +39,66 @@ pub(super) fn describe(generator: &CpuGenerator, schedule: &Schedule) -> String 
             .into_iter()
             .map(|line| format!("  {line}")),
     );
-    let (total, plain) = (
-        model.cost(schedule),
-        model.cost(&generator.plain_schedule()),
-    );
+    let plain = Tally::of(&generator.plain_schedule());
     lines.push("Estimated for one run, by a model and not by measurement".to_owned());
     lines.push(format!(
         "  bytes moved through memory: {} (the plain loops: {})",
-        bytes(total.memory_bytes),
-        bytes(plain.memory_bytes)
+        bytes(total.memory_bytes()),
+        bytes(plain.memory_bytes())
     ));
-    let least = model
-        .cost(&Schedule::plain(generator, generator.least_fused.clone()))
-        .operations;
+    let least = Tally::of(&Schedule::plain(
+        generator,
+        generator.given.least_fused.clone(),
+    ))
+    .operations();
     lines.push(format!(
         "  work: {:.2} times that of computing every value once",
-        total.operations / least.max(1.0)
+        total.operations() / least.max(1.0)
     ));
     lines.join("\n") + "\n"
 }
 
+/// What becomes of each array's short axis.
+fn describe_layout(schedule: &Schedule) -> Vec<String> {
+    let (given, own) = (
+        &schedule.given().program.arrays,
+        &schedule.pipeline().program.arrays,
+    );
+    let describe = |(array, home): (&Array, &Home)| {
+        let Array { name, shape, .. } = &given[home.array];
+        match home.plane {
+            Some(Plane {
+                axis,
+                count,
+                index: 0,
+            }) => {
+                let at = (0..shape.len())
+                    .map(|own| if own == axis { "k" } else { ":" })
+                    .join(", ");
+                Some(format!(
+                    "{name} is split into {count} planes: {name}[{at}] is called {name}k below"
+                ))
+            }
+            None if array.shape != *shape => Some(format!(
+                "{name} has its last two axes merged into rows of {} cells, which tiles count",
+                array.shape.last()?
+            )),
+            _ => None,
+        }
+    };
+    own.iter()
+        .zip(&schedule.variant.homes)
+        .filter_map(describe)
+        .collect()
+}
+
 fn describe_nest(
-    model: &CostModel,
+    estimate: &NestTally,
     schedule: &Schedule,
     nest: &Nest,
     depth: i64,
-    steps: f64,
 ) -> Vec<String> {
-    let tiles = schedule.tiles(nest, depth);
+    let tiles = Tiles::of(schedule, nest, depth);
     let indices = &nest.stages[0].body.indices;
     let mut lines = Vec::new();
     for axis in tiles
@@ -91,11 +127,10 @@ fn describe_nest(
     for stage in &nest.stages {
         lines.extend(describe_stage(schedule, stage, &lengths));
     }
-    let estimate = model.cost_of_nest(schedule, nest, depth, steps);
     let repeated = estimate.operations / estimate.useful_operations.max(1.0) - 1.0;
     lines.push(format!(
         "each thread works in about {}; overlapping tiles repeat {:.0}% of the work",
-        bytes(estimate.working_set),
+        bytes(estimate.working_set()),
         100.0 * repeated.max(0.0)
     ));
     lines
@@ -159,6 +194,9 @@ fn describe_loops(schedule: &Schedule, body: &Body) -> String {
         };
         parts.push(format!("{}-bit vectors {along}", 8 * schedule.vector_bytes));
     }
+    if tiling.is_folded {
+        parts.push("each folded over two cells of the first axis".to_owned());
+    }
     if terms > 1.0 && (tiling.chunk as f64) < terms {
         parts.push(format!("{} terms at a time", tiling.chunk));
     }
@@ -175,6 +213,7 @@ fn describe_loops(schedule: &Schedule, body: &Body) -> String {
 fn describe_storage(program: &Program, schedule: &Schedule) -> Vec<String> {
     let graph = schedule.graph();
     let mut lines = Vec::new();
+    let is_in_place = SingleStep::of(schedule).is_some();
     let (arrays, padded) = (&program.arrays, schedule.padded_fields());
     for (place, (array, slots)) in arrays.iter().zip(&graph.storage.slots).enumerate() {
         if let Role::Field { levels } = array.role {
@@ -185,7 +224,12 @@ fn describe_storage(program: &Program, schedule: &Schedule) -> Vec<String> {
                     "{slots} padded level(s) of about {size}, copied in by the first pass and out by the last"
                 )
             } else if *slots > levels {
-                format!("the caller's array and a spare level of {size}, in turn")
+                let alone = if is_in_place {
+                    "; a run of one step is in place"
+                } else {
+                    ""
+                };
+                format!("the caller's array and a spare level of {size}, in turn{alone}")
             } else {
                 "updated in place".to_owned()
             };

@@ -1,76 +1,73 @@
 //! The first candidates: several kinds of schedule, each at the cost model's best settings.
 
+use itertools::Itertools;
+use spaces::program::Statement;
 use spaces::{Config, Value};
 
 use super::CpuGenerator;
+use super::cost::{Prices, Tally};
 use super::schedule::Schedule;
+use super::variant::{LAYOUT, PLANES, Variant};
 use crate::Generator;
-use crate::catalogue::Rated;
-use crate::catalogue::{Kind, TIME_DEPTH};
+use crate::analysis::TilingGroup;
+use crate::catalogue::{Kind, Rated, TIME_DEPTH, fuse_knob, spell_fusion, time_depth};
 use crate::graph::{Choices, Fusion};
 
 /// Changing one statement's fusion means arranging the program again, so long pipelines keep to the presets.
-const MOST_FUSION_KNOBS_TRIED: usize = 8;
-/// How many of the presets are refined for such a pipeline.
+const MOST_FUSION_KNOBS_TRIED: usize = 16;
+/// How many of the starts are refined, and how many for such a pipeline.
+const STARTS: usize = 16;
 const LONG_PIPELINE_STARTS: usize = 3;
 
 /// A guess that the model rates this many times slower than the best is not worth a trial.
-const HOPELESS: f64 = 2.5;
+const HOPELESS: f64 = 2.0;
+/// A guess that takes longer than this to compile has to be as many times faster.
+const QUICK_BUILD_SECONDS: f64 = 2.5;
 
 /// How many guesses come before the plain loops, at most.
 const PLAIN_GUESS: usize = 4;
 
 impl CpuGenerator {
     pub(super) fn find_guesses(&self) -> Vec<Config> {
-        let mut rated: Vec<Rated> = Vec::new();
-        let depths: &[i64] = if self.analysis.pipeline.program.steps.is_some() {
-            &[8, 32, 1]
-        } else {
-            &[1]
-        };
-        let few = self
-            .catalogue()
+        let catalogue = self.catalogue();
+        let fusion_knobs = catalogue
             .knobs
             .iter()
-            .filter(|knob| self.catalogue().kind(&knob.name) == Kind::Fusion)
-            .count()
-            <= MOST_FUSION_KNOBS_TRIED;
-        for choices in self.catalogue().fusion_presets(&self.analysis) {
-            rated.extend(
-                depths
-                    .iter()
-                    .filter_map(|depth| self.rate(self.start(&choices, *depth))),
-            );
-        }
-        rated.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let refined = rated.into_iter().take(if few {
-            usize::MAX
-        } else {
-            LONG_PIPELINE_STARTS
-        });
+            .filter(|knob| catalogue.kind(&knob.name) == Kind::Fusion);
+        let few = fusion_knobs.count() <= MOST_FUSION_KNOBS_TRIED;
+        let starts = self.variants().flat_map(|variant| self.starts(variant));
+        let starts = sorted(starts.filter_map(|start| self.rate(start)));
         // Fewer threads would hide a lack of tiles, which is better mended by cutting more.
-        let mut rated: Vec<Rated> = refined
-            .map(|start| {
-                self.descend(start, |knob, kind| {
-                    !is_arranging(knob, kind) && knob != "threads"
-                })
+        let refine = |start| {
+            // Time blocking pays only once the tiles suit it, and padding only with both.
+            let fitted = self.descend(start, |_, kind| kind == Kind::Tile);
+            self.descend(fitted, |knob, kind| {
+                !is_arranging(knob, kind) && knob != "threads"
             })
-            .collect();
-        rated.sort_by(|a, b| a.0.total_cmp(&b.0));
+        };
+        let mut rated = sorted(
+            starts
+                .into_iter()
+                .take(if few { STARTS } else { LONG_PIPELINE_STARTS })
+                .map(refine),
+        );
         let Some(leader) = rated.first().cloned() else {
-            return vec![self.start(&self.analysis.unfused, 1)];
+            return vec![self.start(&self.given, &self.given.analysis.unfused, 1)];
         };
 
-        let best = self.descend(leader, |knob, kind| few || !is_arranging(knob, kind));
+        let leader = self.descend(leader, |knob, kind| {
+            knob != LAYOUT && (few || !is_arranging(knob, kind))
+        });
         // The model is least sure of these, so the other setting is tried early, with the rest adjusted to it.
-        for flipped in self.doubtful_settings(&best.1) {
-            let adjust =
-                |start| self.descend(start, |_, kind| matches!(kind, Kind::Unroll | Kind::Tile));
-            rated.extend(self.rate(flipped).map(adjust));
-        }
-        rated.sort_by(|a, b| a.0.total_cmp(&b.0));
-        rated.splice(..0, self.for_a_fast_outer_cache(&best.1));
-        let (mut ratings, mut guesses) = (vec![best.0], vec![best.1]);
+        let adjust =
+            |start| self.descend(start, |_, kind| matches!(kind, Kind::Unroll | Kind::Tile));
+        let flipped = self.doubtful_settings(&leader.1).into_iter();
+        rated.extend(flipped.filter_map(|config| self.rate(config)).map(adjust));
+        rated.insert(0, leader);
+        let mut rated = sorted(rated);
+        let best = rated[0].clone();
+        rated.splice(1..1, self.for_a_fast_outer_cache(&best.1));
+        let (mut ratings, mut guesses) = (Vec::new(), Vec::new());
         for (seconds, config) in rated {
             // Guesses that are rated exactly alike differ in a knob that changes nothing.
             if seconds <= HOPELESS * best.0 && !ratings.contains(&seconds) {
@@ -81,6 +78,64 @@ impl CpuGenerator {
         guesses.retain(|guess| guess != self.plain_config());
         guesses.insert(guesses.len().min(PLAIN_GUESS), self.plain_config().clone());
         guesses
+    }
+
+    fn starts(&self, variant: &Variant) -> Vec<Config> {
+        let depths: &[i64] = if self.pipeline().program.steps.is_some() {
+            &[8, 32, 1]
+        } else {
+            &[1]
+        };
+        let mut presets = self
+            .catalogue()
+            .fusion_presets_of(&variant.analysis, |number| {
+                self.fusion_setting(variant, number)
+            });
+        // Sums along a row stay in cache for the statement that uses them, as in a normalisation.
+        let statements = &variant.analysis.pipeline.program.statements;
+        let mut in_tiles = variant.analysis.by_reuse(Fusion::Tile);
+        for (fusion, statement) in in_tiles.fusion.iter_mut().zip(statements) {
+            if *fusion == Fusion::Apart && statement.array.is_none() {
+                *fusion = Fusion::Tile;
+            }
+        }
+        if !presets.contains(&in_tiles) {
+            presets.push(in_tiles);
+        }
+        let starts = presets.iter().flat_map(|choices| {
+            depths
+                .iter()
+                .map(|depth| self.start(variant, choices, *depth))
+        });
+        let mut starts = Vec::from_iter(starts);
+        if variant.layout == PLANES {
+            let blocked = starts
+                .iter()
+                .filter(|start| time_depth(start) > 1 && start.get("pad").is_some());
+            starts.extend(
+                blocked
+                    .map(|start| start.with("pad", true.into()))
+                    .collect_vec(),
+            );
+        }
+        // Only compilers' vectors have narrow lanes.
+        if self.has_narrow_arrays() {
+            starts.extend(
+                starts
+                    .clone()
+                    .iter()
+                    .map(|start| start.with("vector_bits", 0.into())),
+            );
+        }
+        starts
+    }
+
+    fn has_narrow_arrays(&self) -> bool {
+        self.pipeline()
+            .program
+            .arrays
+            .iter()
+            .any(|array| array.element.bytes() <= 2)
     }
 
     /// The configuration with one setting changed, for each that the model rates poorly.
@@ -94,8 +149,28 @@ impl CpuGenerator {
                 .into_iter()
                 .filter_map(flip),
         );
-        let arrays = &self.analysis.pipeline.program.arrays;
-        if arrays.iter().any(|array| array.element.bytes() <= 2) {
+        // Padding needs time blocking, and with both a stencil's rows are near enough to be fetched ahead.
+        if config.get("pad").is_some() {
+            let wishes = [
+                (TIME_DEPTH, time_depth(config).max(16).into()),
+                ("pad", true.into()),
+                ("stream_stores", true.into()),
+                ("fetch_ahead", 512.into()),
+                ("prefetch", 0.into()),
+            ];
+            let wishes = wishes
+                .into_iter()
+                .map(|(knob, value): (&str, Value)| (knob.to_owned(), value))
+                .chain(config.0.clone());
+            let padded = self.catalogue().nearest(&Vec::from_iter(wishes));
+            others.extend([padded.with("fold", true.into()), padded]);
+        }
+        others.extend(
+            config
+                .int("fetch_ahead")
+                .map(|bytes| config.with("fetch_ahead", if bytes > 0 { 0 } else { 512 }.into())),
+        );
+        if self.has_narrow_arrays() {
             let widths = [0, 8 * self.machine.vector_bytes as i64];
             others.extend(widths.map(|bits| config.with("vector_bits", bits.into())));
         }
@@ -108,18 +183,16 @@ impl CpuGenerator {
         let Some(depth @ 2..) = config.int(TIME_DEPTH) else {
             return Vec::new();
         };
+        let groups = self
+            .variant(config)
+            .map_or(&[][..], |variant| &variant.analysis.groups);
         let fitted = |config: Config| {
             let rated = self.rate(self.catalogue().nearest(&Vec::from_iter(config.0)))?;
             Some(self.descend(rated, |_, kind| kind == Kind::Tile))
         };
         let deeper = config.with(TIME_DEPTH, (2 * depth).into());
         let mut across_planes = deeper.clone();
-        for group in self
-            .analysis
-            .groups
-            .iter()
-            .filter(|group| group.indices.len() > 2)
-        {
+        for group in groups.iter().filter(|group| group.indices.len() > 2) {
             for (axis, index) in group.indices.iter().enumerate() {
                 let copies = if axis == 0 { 4 } else { 1 };
                 across_planes = across_planes.with(&group.knob(Kind::Unroll, index), copies.into());
@@ -134,9 +207,9 @@ impl CpuGenerator {
     /// The point of the space that stands for the plain loops, so that a search can end no slower than they are.
     pub(super) fn plain_config(&self) -> &Config {
         self.plain_config.get_or_init(|| {
-            let mut wishes = self.placing(&self.plain_choices());
+            let mut wishes = self.placing(&self.given, &self.plain_choices());
             wishes.push(("threads".into(), (self.machine.threads as i64).into()));
-            for group in &self.analysis.groups {
+            for group in &self.given.analysis.groups {
                 for (axis, (index, span)) in group.indices.iter().zip(&group.bounds).enumerate() {
                     let shares = if axis == 0 {
                         self.machine.threads as i64
@@ -150,20 +223,27 @@ impl CpuGenerator {
         })
     }
 
-    fn placing(&self, choices: &Choices) -> Vec<(String, Value)> {
+    /// The user's statement whose fusion knob places one of the variant's.
+    fn fusion_setting(&self, variant: &Variant, number: usize) -> &Statement {
+        &self.pipeline().program.statements[variant.origins[number].statement]
+    }
+
+    fn placing(&self, variant: &Variant, choices: &Choices) -> Vec<(String, Value)> {
         let wish = |(number, fusion): (usize, &Fusion)| {
+            let statement = self.fusion_setting(variant, number);
             (
-                self.fuse_knobs[number].clone(),
-                self.spelling(number, *fusion).into(),
+                fuse_knob(statement),
+                spell_fusion(statement, *fusion).into(),
             )
         };
         choices.fusion.iter().enumerate().map(wish).collect()
     }
 
     /// A schedule that suits most programs, from which the model can only improve.
-    fn start(&self, choices: &Choices, depth: i64) -> Config {
+    fn start(&self, variant: &Variant, choices: &Choices, depth: i64) -> Config {
         let mut wishes: Vec<(String, Value)> = vec![
             (TIME_DEPTH.into(), depth.into()),
+            (LAYOUT.into(), variant.layout.into()),
             (
                 "vector_bits".into(),
                 (8 * self.machine.vector_bytes as i64).into(),
@@ -172,50 +252,47 @@ impl CpuGenerator {
             ("prefetch".into(), 1.into()),
             ("slide".into(), 4.into()),
         ];
-        wishes.extend(self.placing(choices));
-        for group in &self.analysis.groups {
-            let rank = group.indices.len();
-            for (axis, index) in group.indices.iter().enumerate() {
-                let size = match (&group.reduction, axis + 1 == rank) {
-                    (Some(_), _) => 192,
-                    (None, true) => {
-                        if rank == 1 {
-                            8192
-                        } else {
-                            1024
-                        }
-                    }
-                    (None, false) => {
-                        if axis == 0 && depth > 1 {
-                            4
-                        } else {
-                            32
-                        }
-                    }
-                };
-                // Threads take whole columns of a time-blocked nest, so each needs one.
-                let share = group.bounds[axis].len() / self.machine.threads as i64;
-                let size = if depth > 1 && axis == 1 {
-                    share.min(size)
-                } else {
-                    size
-                };
-                wishes.push((group.knob(Kind::Tile, index), size.into()));
-            }
-            if let Some(reduction) = &group.reduction {
-                let by_terms = reduction.runs_along_terms && !reduction.shares_operands;
-                wishes.push((
-                    group.knob(Kind::Tile, &reduction.variable),
-                    if by_terms { reduction.terms } else { 256 }.into(),
-                ));
-                wishes.push((group.knob(Kind::Pack, ""), "panels".into()));
-                wishes.push((
-                    group.knob(Kind::Vectorize, ""),
-                    if by_terms { "terms" } else { "cells" }.into(),
-                ));
-            }
+        wishes.extend(self.placing(variant, choices));
+        for group in &variant.analysis.groups {
+            wishes.extend(self.usual_tiles(group, depth));
         }
         self.catalogue().nearest(&wishes)
+    }
+
+    fn usual_tiles(&self, group: &TilingGroup, depth: i64) -> Vec<(String, Value)> {
+        let (rank, mut wishes) = (group.indices.len(), Vec::new());
+        for (axis, index) in group.indices.iter().enumerate() {
+            let size = match axis {
+                _ if group.reduction.is_some() => 192,
+                0 if rank == 1 => 8192,
+                _ if axis + 1 == rank => 1024,
+                0 if depth > 1 => 8,
+                _ => 32,
+            };
+            // Threads take whole columns of a time-blocked nest, so each needs one.
+            let share = group.bounds[axis].len() / self.machine.threads as i64;
+            let size = if depth > 1 && axis == 1 {
+                share.min(size)
+            } else {
+                size
+            };
+            wishes.push((group.knob(Kind::Tile, index), size.into()));
+        }
+        if let Some(reduction) = &group.reduction {
+            let by_terms = reduction.runs_along_terms && !reduction.shares_operands;
+            wishes.extend([
+                (
+                    group.knob(Kind::Tile, &reduction.variable),
+                    if by_terms { reduction.terms } else { 256 }.into(),
+                ),
+                (group.knob(Kind::Pack, ""), "panels".into()),
+                (
+                    group.knob(Kind::Vectorize, ""),
+                    if by_terms { "terms" } else { "cells" }.into(),
+                ),
+            ]);
+        }
+        wishes
     }
 
     fn descend(&self, start: Rated, movable: impl Fn(&str, Kind) -> bool) -> Rated {
@@ -226,14 +303,19 @@ impl CpuGenerator {
     }
 
     fn rate(&self, config: Config) -> Option<Rated> {
-        let seconds = self
-            .model()
-            .cost(&Schedule::read(self, &config).ok()?)
-            .seconds;
-        Some((seconds, config))
+        let tally = Tally::of(&Schedule::read(self, &config).ok()?);
+        let slowness = (tally.build_seconds(&Prices::FITTED) / QUICK_BUILD_SECONDS).max(1.0);
+        Some((tally.seconds(&Prices::FITTED) * slowness, config))
     }
 }
 
+fn sorted(rated: impl IntoIterator<Item = Rated>) -> Vec<Rated> {
+    rated
+        .into_iter()
+        .sorted_by(|a, b| a.0.total_cmp(&b.0))
+        .collect()
+}
+
 fn is_arranging(knob: &str, kind: Kind) -> bool {
-    kind == Kind::Fusion || knob == "hoist"
+    kind == Kind::Fusion || knob == "hoist" || knob == LAYOUT
 }

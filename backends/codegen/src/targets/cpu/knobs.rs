@@ -1,13 +1,13 @@
 //! The knobs of one program, with default values that follow from its sizes and the machine.
 
 use spaces::Value;
-use spaces::program::{Array, Boundary, Role};
 
 use super::CpuGenerator;
+use super::variant::{LAYOUT, Variant};
 use crate::analysis::TilingGroup;
 use crate::catalogue::Kind;
 use crate::catalogue::{Allowed, Catalogue, ladder};
-use crate::graph::{Choices, Fusion};
+use crate::graph::Fusion;
 
 /// With more operations than this in a run, fewer threads than cores cannot win.
 const WORK_FOR_ALL_THREADS: f64 = 2e8;
@@ -20,17 +20,11 @@ pub const DIRECTIONS: [&str; 2] = ["cells", "terms"];
 impl CpuGenerator {
     pub(super) fn make_catalogue(&self) -> Catalogue {
         let mut catalogue = Catalogue::default();
-        let fusions = self
-            .analysis
-            .legal_fusions(|choices| self.fusion_plan(choices).is_ok());
-        let time_blocks = self.can_time_block();
-        if let Some(steps) = self.analysis.pipeline.program.steps {
-            let deepest = if self
-                .analysis
-                .groups
-                .iter()
-                .any(|group| group.indices.len() > 2)
-            {
+        let (fusions, given) = (self.legal_fusions(), &self.given.analysis);
+        let groups = || self.variants().flat_map(|variant| &variant.analysis.groups);
+        let time_blocks = self.variants().any(Variant::can_time_block);
+        if let Some(steps) = given.pipeline.program.steps {
+            let deepest = if groups().any(|group| group.indices.len() > 2) {
                 32
             } else {
                 64
@@ -39,27 +33,24 @@ impl CpuGenerator {
             depths.retain(|depth| *depth == 1 || time_blocks && *depth <= deepest);
             catalogue.add_time_depths(depths, 1024);
         }
-        catalogue.add_fusions(&self.analysis, &fusions);
-        for group in &self.analysis.groups {
+        catalogue.add_fusions(given, &fusions);
+        let layouts = Vec::from_iter(self.variants().map(|variant| variant.layout));
+        if layouts.len() > 1 {
+            catalogue.choice(LAYOUT.to_owned(), &layouts, &layouts);
+        }
+        for group in groups() {
             self.add_group(&mut catalogue, group, time_blocks);
         }
-        let is_temporary = |number: &usize| {
-            self.analysis.pipeline.program.statements[*number]
-                .array
-                .is_none()
-        };
+        let is_temporary =
+            |number: &usize| given.pipeline.program.statements[*number].array.is_none();
         let slides = (0..fusions.len())
             .filter(is_temporary)
             .any(|number| fusions[number].contains(&Fusion::Tile));
-        let stencils = self
-            .analysis
-            .groups
-            .iter()
-            .any(|group| group.reduction.is_none());
+        let stencils = groups().any(|group| group.reduction.is_none());
         if slides && stencils {
             catalogue.numbers("slide".to_owned(), vec![0, 1, 2, 4, 8, 16], 0, 1 << 20);
         }
-        if self.analysis.can_hoist() {
+        if self.variants().any(|variant| variant.analysis.can_hoist()) {
             catalogue.choice("hoist".to_owned(), &[false, true], &[false, true]);
         }
         let widest = 8 * self.machine.vector_bytes as i64;
@@ -71,10 +62,13 @@ impl CpuGenerator {
         if stencils {
             catalogue.choice("shuffle".to_owned(), &[false, true], &[false, true]);
             catalogue.numbers("prefetch".to_owned(), vec![0, 1, 2, 4], 0, 8);
+            catalogue.numbers("fetch_ahead".to_owned(), vec![0, 512, 1024], 0, 1 << 16);
             catalogue.choice("stream_stores".to_owned(), &[false, true], &[false, true]);
         }
-        if time_blocks && self.can_pad() {
-            catalogue.choice("pad".to_owned(), &[false, true], &[false, true]);
+        if time_blocks && !self.is_spread && self.variants().any(Variant::can_pad) {
+            for knob in ["pad", "fold"] {
+                catalogue.choice(knob.to_owned(), &[false, true], &[false, true]);
+            }
         }
         catalogue.numbers("threads".to_owned(), self.thread_counts(), 1, 4096);
         catalogue.finished()
@@ -120,6 +114,7 @@ impl CpuGenerator {
         }
         for (axis, (index, span)) in group.indices.iter().zip(&group.bounds).enumerate() {
             let copies: &[i64] = match (group.has_inner_loops, axis + 1 == rank) {
+                (true, true) if rank == 1 => &[1, 2, 3, 4, 6, 8, 12],
                 (true, true) => &[1, 2, 3, 4],
                 (true, false) => &[1, 2, 4, 6, 8],
                 (false, true) => {
@@ -184,39 +179,27 @@ impl CpuGenerator {
         }
     }
 
-    fn can_time_block(&self) -> bool {
-        let works = |fusion| {
-            self.fusion_plan(&Choices {
-                time_blocked: true,
-                allows_epilogue: true,
-                ..self.analysis.with_temporaries(fusion)
-            })
-            .is_ok()
-        };
-        self.analysis.pipeline.program.steps.is_some()
-            && [Fusion::Cell, Fusion::Tile, Fusion::Apart]
-                .into_iter()
-                .any(works)
-    }
-
-    /// On a torus, a tile's first step would need cells that the last tile brings in.
-    pub(super) fn can_pad(&self) -> bool {
-        let program = &self.analysis.pipeline.program;
-        let wraps = |array: &Array| {
-            array.role != Role::Input && array.boundary.contains(&Boundary::Periodic)
-        };
-        let has_rows =
-            |array: &Array| matches!(array.role, Role::Field { .. }) && array.shape.len() > 1;
-        !program.arrays.iter().any(wraps)
-            && program.dynamic.is_none()
-            && !self.is_spread
-            && program.arrays.iter().any(has_rows)
+    /// For each of the user's statements, the places that some layout offers it.
+    fn legal_fusions(&self) -> Vec<Vec<Fusion>> {
+        let mut all = vec![Vec::new(); self.given.origins.len()];
+        for variant in self.variants() {
+            let legal = variant
+                .analysis
+                .legal_fusions(|choices| variant.fusion_plan(choices).is_ok());
+            for (number, (fusions, origin)) in legal.into_iter().zip(&variant.origins).enumerate() {
+                if !variant.is_later_plane(number) {
+                    all[origin.statement].extend(fusions);
+                }
+            }
+        }
+        all
     }
 
     fn thread_counts(&self) -> Vec<i64> {
         let all = self.machine.threads as i64;
         let mut counts = vec![all];
-        if self.least_work < WORK_FOR_ALL_THREADS {
+        let steps = self.pipeline().program.steps.unwrap_or(1);
+        if self.given.least_fused.work() * (steps as f64) < WORK_FOR_ALL_THREADS {
             counts.extend(ladder(1, all, false));
         } else if all >= 8 {
             // Two threads of one core, or too many for the memory, can be slower than half as many.

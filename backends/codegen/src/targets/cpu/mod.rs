@@ -8,9 +8,13 @@ mod guess;
 mod knobs;
 mod lower;
 mod schedule;
+mod shape;
+mod single_step;
 mod source;
+mod tiles;
+mod variant;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 use spaces::Config;
@@ -18,18 +22,15 @@ use spaces::program::Program;
 
 use super::mpi::{Local, Steppers};
 use crate::abi::{Member, MemberType};
-use crate::analysis::ProgramAnalysis;
-use crate::analysis::limit_repeated_work;
-use crate::catalogue::{Catalogue, fuse_knob, spell_fusion};
-use crate::graph::{Choices, Fusion, Pipeline};
+use crate::catalogue::Catalogue;
+use crate::graph::{Choices, Pipeline};
 use crate::ir::Lowered;
-use crate::memo::Memo;
 use crate::{Estimate, Generator, Library, Refusal, add_missing};
-use cost::CostModel;
+pub use cost::{Price, Prices, Tally};
 pub use dynamic::dynamic_kernel;
-use fusion_plan::FusionPlan;
 use lower::Form;
 use schedule::Schedule;
+use variant::{GIVEN, LAYOUT, Variant};
 
 /// What every kernel must be compiled with. Integers wrap, as in the evaluator; the other two let
 /// square roots and selections become vector instructions, and change no result.
@@ -41,11 +42,6 @@ pub const FLAGS: &[&str] = &[
     "-fno-math-errno",
     "-fno-trapping-math",
 ];
-
-/// This many operations take no time, however often they are repeated.
-const NEGLIGIBLE_WORK: f64 = 2e7;
-/// Fusion plans kept for reuse. A long pipeline has more than any memory could hold.
-const FUSION_PLANS_KEPT: usize = 2000;
 
 /// What the generator needs to know of a processor.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,18 +72,12 @@ impl Machine {
 
 /// The kernels of one program on one machine.
 pub struct CpuGenerator {
-    analysis: ProgramAnalysis,
+    given: Variant,
+    other_layouts: OnceLock<Vec<Variant>>,
     machine: Machine,
-    /// For each statement, the name that its fusion knob would have.
-    fuse_knobs: Vec<String>,
-    least_fused: Arc<FusionPlan>,
-    /// The operations in a run of that, and the bytes of the caller's arrays.
-    least_work: f64,
-    footprint_bytes: f64,
     /// Whether its kernels run on MPI ranks, whose windows hold the fields.
     is_spread: bool,
     catalogue: OnceLock<Catalogue>,
-    fusion_plans: Memo<Choices, FusionPlan>,
     guesses: OnceLock<Vec<Config>>,
     plain_config: OnceLock<Config>,
 }
@@ -95,30 +85,14 @@ pub struct CpuGenerator {
 impl CpuGenerator {
     /// Fails only for a program that can neither store nor inline one of its temporaries.
     pub fn new(program: &Program, machine: &Machine) -> Result<Self, Refusal> {
-        let analysis = ProgramAnalysis::new(Pipeline::new(program));
-        let pipeline = &analysis.pipeline;
-        let least_fused = Arc::new(FusionPlan::new(
-            pipeline.arrange(&analysis.unfused)?,
-            pipeline.steps,
-        ));
-        let bytes = program
-            .arrays
-            .iter()
-            .map(|array| array.passed_shape().iter().product::<usize>() * array.element.bytes());
         Ok(Self {
+            given: Variant::given(program)?,
+            other_layouts: OnceLock::new(),
             machine: machine.clone(),
-            fuse_knobs: program.statements.iter().map(fuse_knob).collect(),
-            least_work: least_fused.work() * program.steps.unwrap_or(1) as f64,
-            footprint_bytes: bytes.map(|bytes| bytes as f64).sum(),
             is_spread: false,
             catalogue: OnceLock::new(),
-            fusion_plans: Memo::new(
-                FUSION_PLANS_KEPT / program.statements.len().div_ceil(4).max(1),
-            ),
             guesses: OnceLock::new(),
             plain_config: OnceLock::new(),
-            analysis,
-            least_fused,
         })
     }
 
@@ -126,11 +100,17 @@ impl CpuGenerator {
     pub fn spread(self) -> Self {
         Self {
             is_spread: true,
+            other_layouts: Vec::new().into(),
             catalogue: OnceLock::new(),
             guesses: OnceLock::new(),
             plain_config: OnceLock::new(),
             ..self
         }
+    }
+
+    /// What the cost model counts of a configuration.
+    pub fn tally(&self, config: &Config) -> Result<Tally, Refusal> {
+        Ok(Tally::of(&self.schedule(config)?))
     }
 
     fn schedule(&self, config: &Config) -> Result<Schedule<'_>, Refusal> {
@@ -141,55 +121,44 @@ impl CpuGenerator {
         Schedule::read(self, config)
     }
 
-    fn library(&self, schedule: &Schedule) -> Library {
-        let pipeline = &self.analysis.pipeline;
-        source::library(
-            pipeline,
-            schedule,
-            &lower::kernel(pipeline, schedule, Form::Library),
-            Form::Library,
-        )
+    /// The user's own.
+    fn pipeline(&self) -> &Pipeline {
+        &self.given.analysis.pipeline
     }
 
-    fn model(&self) -> CostModel<'_> {
-        CostModel {
-            analysis: &self.analysis,
-            machine: &self.machine,
-            footprint_bytes: self.footprint_bytes,
-        }
+    fn variants(&self) -> impl Iterator<Item = &Variant> {
+        let others =
+            std::iter::once_with(|| self.other_layouts.get_or_init(|| self.given.others()));
+        [&self.given].into_iter().chain(others.flatten())
+    }
+
+    fn variant(&self, config: &Config) -> Result<&Variant, Refusal> {
+        let layout = config.text(LAYOUT).unwrap_or(GIVEN);
+        let found = self.variants().find(|variant| variant.layout == layout);
+        found.ok_or_else(|| refusal!("this program cannot take the layout `{layout}`"))
     }
 
     fn plain_choices(&self) -> Choices {
-        self.analysis
+        self.given
+            .analysis
             .plain_choices(64.max(self.machine.threads as i64))
     }
 
     fn plain_schedule(&self) -> Schedule<'_> {
+        let fusion_plan = self.given.fusion_plan(&self.plain_choices());
         Schedule::plain(
             self,
-            self.fusion_plan(&self.plain_choices())
-                .unwrap_or_else(|_| self.least_fused.clone()),
+            fusion_plan.unwrap_or_else(|_| self.given.least_fused.clone()),
         )
     }
+}
 
-    fn fusion_plan(&self, choices: &Choices) -> Result<Arc<FusionPlan>, Refusal> {
-        let pipeline = &self.analysis.pipeline;
-        self.fusion_plans.get(choices.clone(), || {
-            let fusion_plan = FusionPlan::new(pipeline.arrange(choices)?, pipeline.steps);
-            // Work at the largest of a range of sizes says nothing.
-            if pipeline.measures.is_none() {
-                limit_repeated_work(fusion_plan.work(), self.least_fused.work(), NEGLIGIBLE_WORK)?;
-            }
-            Ok(fusion_plan)
-        })
-    }
-
-    fn spelling(&self, statement: usize, fusion: Fusion) -> &'static str {
-        spell_fusion(
-            &self.analysis.pipeline.program.statements[statement],
-            fusion,
-        )
-    }
+fn library(schedule: &Schedule) -> Library {
+    source::library(
+        schedule,
+        &lower::kernel(schedule, Form::Library),
+        Form::Library,
+    )
 }
 
 impl Generator for CpuGenerator {
@@ -208,7 +177,7 @@ impl Generator for CpuGenerator {
     }
 
     fn estimate(&self, config: &Config) -> Option<Estimate> {
-        Some(self.model().estimate(&self.schedule(config).ok()?))
+        Some(cost::estimate(&self.schedule(config).ok()?))
     }
 
     fn explain(&self, config: &Config) -> Result<String, Refusal> {
@@ -223,21 +192,16 @@ impl Generator for CpuGenerator {
 
     fn lower(&self, config: &Config) -> Result<Box<dyn Lowered>, Refusal> {
         Ok(Box::new(
-            lower::kernel(
-                &self.analysis.pipeline,
-                &self.schedule(config)?,
-                Form::Library,
-            )
-            .module,
+            lower::kernel(&self.schedule(config)?, Form::Library).module,
         ))
     }
 
     fn generate(&self, config: &Config) -> Result<Library, Refusal> {
-        Ok(self.library(&self.schedule(config)?))
+        Ok(library(&self.schedule(config)?))
     }
 
     fn plain(&self) -> Result<Library, Refusal> {
-        Ok(self.library(&self.plain_schedule()))
+        Ok(library(&self.plain_schedule()))
     }
 }
 
@@ -248,7 +212,7 @@ impl Local for CpuGenerator {
             .machine
             .chosen_threads(tuned.unwrap_or(self.machine.threads as i64));
         let mut steppers = Steppers {
-            host_file: format!("{}.c", self.analysis.pipeline.program.name),
+            host_file: format!("{}.c", self.pipeline().program.name),
             preamble: "#ifndef _DEFAULT_SOURCE\n#define _DEFAULT_SOURCE\n#endif\n#include \"tune-stepper.h\"\n#include \"tune-threads.h\"\n\n".to_owned(),
             files: Vec::new(),
             modules: Vec::new(),
@@ -262,9 +226,8 @@ impl Local for CpuGenerator {
             // A part whose shape does not allow the configuration, as a thin one may not, gets the plain loops.
             let schedule = config.and_then(|config| Schedule::read(&generator, config).ok());
             let schedule = schedule.unwrap_or_else(|| generator.plain_schedule());
-            let pipeline = &generator.analysis.pipeline;
-            let kernel = lower::kernel(pipeline, &schedule, Form::Stepper);
-            let stepper = source::library(pipeline, &schedule, &kernel, Form::Stepper);
+            let kernel = lower::kernel(&schedule, Form::Stepper);
+            let stepper = source::library(&schedule, &kernel, Form::Stepper);
             steppers.modules.push(kernel.module);
             steppers.preamble += &format!("extern const tune_stepper {}_stepper;\n", window.name);
             steppers.extra_bytes = steppers.extra_bytes.saturating_add(stepper.extra_bytes);

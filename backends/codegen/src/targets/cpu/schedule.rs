@@ -2,29 +2,24 @@
 
 use std::sync::Arc;
 
-use spaces::program::{Role, Source};
+use spaces::program::{Element, Role, Source};
 use spaces::{Config, Value};
 
 use super::fusion_plan::FusionPlan;
 use super::knobs::LARGEST_BLOCK;
+use super::variant::Variant;
 use super::{CpuGenerator, Machine, Refusal};
-use crate::analysis::Skew;
 use crate::analysis::TilingGroup;
-use crate::catalogue::read_fusion;
+use crate::analysis::values::narrowest;
 use crate::catalogue::{Kind, time_depth};
-use crate::expr::cells;
-use crate::graph::{Body, Choices, Graph, Nest, Output, Stage};
+use crate::expr::Span;
+use crate::graph::{Body, Choices, Graph, Nest, Output, Pipeline, Stage};
+use crate::integers::round_up;
 
 /// The most operations in the text of a register block. Compilers take minutes over more.
 const LARGEST_BLOCK_TEXT: i64 = 3000;
-
-/// Narrower vectors than this are no faster than scalar code.
-pub const FEWEST_LANES: i64 = 4;
-
-/// A row that is shorter than a vector, such as a pixel's channels, takes the widest one that fits.
-pub fn lanes_within(row: i64, lanes: i64) -> i64 {
-    lanes.min(1 << row.max(1).ilog2())
-}
+/// The same for all the blocks of a program.
+const LARGEST_PROGRAM_TEXT: i64 = 12_000;
 
 /// Which operands of a reduction are copied side by side before use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,11 +44,14 @@ pub struct Tiling {
     pub along_reduction: bool,
     /// Leaves vectors to the compiler.
     pub scalar: bool,
+    /// Whether it writes folded fields, and its block is a whole number of pairs of planes.
+    pub is_folded: bool,
 }
 
 /// Everything that a configuration decides.
 pub struct Schedule<'a> {
     generator: &'a CpuGenerator,
+    pub variant: &'a Variant,
     pub fusion_plan: Arc<FusionPlan>,
     /// For each tiling group.
     tilings: Vec<Tiling>,
@@ -64,39 +62,15 @@ pub struct Schedule<'a> {
 
     pub shuffle: bool,
     pub prefetch: usize,
+    pub fetch_ahead: i64,
     pub stream_stores: bool,
-    pad: bool,
+    /// Only a pass of several steps can hide the copying.
+    pub is_padded: bool,
+    /// Whether the padded fields are folded. See `lower::folding`.
+    pub is_folded: bool,
     slide: i64,
     pub reassociate: bool,
     pub is_plain: bool,
-}
-
-/// A nest's tiles.
-pub struct Tiles {
-    pub depth: i64,
-    pub axes: Vec<TileAxis>,
-    pub order: Vec<usize>,
-}
-
-/// A nest's tiles along one axis.
-pub struct TileAxis {
-    pub size: i64,
-    pub count: i64,
-    /// The size of the last tile, which takes in what would be a sliver after it.
-    pub last_size: i64,
-    pub skew: Skew,
-    /// How far the last stage of the last step trails the tile.
-    pub trail: i64,
-    /// How far past the last cell the tiles go.
-    pub overrun: i64,
-    /// How many tiles further on the pass before must be.
-    pub lead: i64,
-}
-
-impl Tiles {
-    pub fn is_pipelined(&self) -> bool {
-        self.axes.iter().any(|axis| axis.skew.carries)
-    }
 }
 
 impl<'a> Schedule<'a> {
@@ -104,35 +78,27 @@ impl<'a> Schedule<'a> {
     pub fn read(generator: &'a CpuGenerator, config: &Config) -> Result<Self, Refusal> {
         let flag = |name: &str| config.get(name) == Some(&Value::Bool(true));
         let time_depth = time_depth(config);
-        let mut choices = Choices {
+        let variant = generator.variant(config)?;
+        let analysis = &variant.analysis;
+        let parts = |group: &Option<usize>| {
+            let splittable = group
+                .map(|group| &analysis.groups[group])
+                .filter(|group| group.reduction.is_some());
+            splittable
+                .and_then(|group| config.int(&group.knob(Kind::Parts, "")))
+                .unwrap_or(1)
+        };
+        let choices = Choices {
+            fusion: variant.fusions(&generator.pipeline().program, config),
+            parts: analysis.membership.iter().map(parts).collect(),
             hoist: flag("hoist"),
             time_blocked: time_depth > 1,
             allows_epilogue: time_depth > 1,
-            ..generator.analysis.unfused.clone()
         };
-        for (number, statement) in generator
-            .analysis
-            .pipeline
-            .program
-            .statements
-            .iter()
-            .enumerate()
-        {
-            if let Some(fusion) = read_fusion(config, statement) {
-                choices.fusion[number] = fusion;
-            }
-            let group = generator.analysis.membership[number]
-                .map(|group| &generator.analysis.groups[group]);
-            let splittable = group.filter(|group| group.reduction.is_some());
-            choices.parts[number] = splittable
-                .and_then(|group| config.int(&group.knob(Kind::Parts, "")))
-                .unwrap_or(1);
-        }
         let vector_bytes = config.int("vector_bits").unwrap_or(0) / 8;
-        let schedule = Self {
-            fusion_plan: generator.fusion_plan(&choices)?,
-            tilings: generator
-                .analysis
+        let mut schedule = Self {
+            fusion_plan: variant.fusion_plan(&choices)?,
+            tilings: analysis
                 .groups
                 .iter()
                 .map(|group| Tiling::read(group, config, vector_bytes == 0))
@@ -141,15 +107,19 @@ impl<'a> Schedule<'a> {
 
             shuffle: flag("shuffle"),
             prefetch: config.int("prefetch").unwrap_or(0) as usize,
+            fetch_ahead: config.int("fetch_ahead").unwrap_or(0),
             stream_stores: flag("stream_stores"),
-            pad: flag("pad"),
+            is_padded: flag("pad") && time_depth > 1 && !generator.is_spread && variant.can_pad(),
+            is_folded: false,
             slide: config.int("slide").unwrap_or(0),
-            reassociate: !generator.analysis.pipeline.is_strict,
+            reassociate: !analysis.pipeline.is_strict,
             is_plain: false,
+            variant,
             generator,
             time_depth,
             vector_bytes,
         };
+        schedule.is_folded = flag("fold") && schedule.can_fold();
         schedule.check_blocks()?;
         Ok(schedule)
     }
@@ -177,14 +147,17 @@ impl<'a> Schedule<'a> {
             tiling
         };
         Self {
-            tilings: generator.analysis.groups.iter().map(tiling).collect(),
+            variant: &generator.given,
+            tilings: generator.given.analysis.groups.iter().map(tiling).collect(),
             time_depth: 1,
             vector_bytes: 0,
 
             shuffle: false,
             prefetch: 0,
+            fetch_ahead: 0,
             stream_stores: false,
-            pad: false,
+            is_padded: false,
+            is_folded: false,
             slide: 0,
             reassociate: false,
             is_plain: true,
@@ -198,19 +171,52 @@ impl<'a> Schedule<'a> {
         &self.generator.machine
     }
 
+    /// In the schedule's layout.
+    pub fn pipeline(&self) -> &'a Pipeline {
+        &self.variant.analysis.pipeline
+    }
+
+    /// As the caller sees it.
+    pub fn given(&self) -> &'a Pipeline {
+        self.generator.pipeline()
+    }
+
     pub fn graph(&self) -> &Graph {
         &self.fusion_plan.graph
     }
 
-    /// Only a pass of several steps can hide the copying.
-    pub fn is_padded(&self) -> bool {
-        self.pad && self.time_depth > 1 && self.generator.can_pad()
+    /// Folded loops are fast only where all that a step computes is folded, and boxes start at even planes.
+    fn can_fold(&self) -> bool {
+        let [nest] = &self.graph().nests[..] else {
+            return false;
+        };
+        let is_field = |output: &Output| {
+            matches!(
+                self.pipeline().role(output.target),
+                Some(Role::Field { .. })
+            )
+        };
+        let is_plain_field = |stage: &Stage| {
+            let body = &stage.body;
+            stage.locals.is_empty()
+                && !stage.last_step_only
+                && body.outputs.iter().all(is_field)
+                && !self.fusion_plan.profile(body).traits.reduces
+        };
+        self.is_padded
+            && self.vector_bytes > 0
+            && nest.bounds.len() > 1
+            && nest.stages.iter().all(is_plain_field)
+            && nest.skews[0]
+                .iter()
+                .flat_map(|skew| &skew.lags)
+                .all(|lag| lag % 2 == 0)
     }
 
     /// The fields that live in padded memory.
     pub fn padded_fields(&self) -> Vec<usize> {
-        let pipeline = &self.generator.analysis.pipeline;
-        if !self.is_padded() {
+        let pipeline = &self.variant.analysis.pipeline;
+        if !self.is_padded {
             return Vec::new();
         }
         let stages = self.graph().nests.iter().flat_map(|nest| &nest.stages);
@@ -226,10 +232,26 @@ impl<'a> Schedule<'a> {
         outputs.filter_map(field).collect()
     }
 
+    /// The type in which a temporary is kept, and what its integers may be. Only loops that a compiler
+    /// vectorises gain by narrow ones.
+    pub fn cells_of(&self, temporary: usize) -> (Element, Option<Span>) {
+        let values = self
+            .fusion_plan
+            .values
+            .get(&Source::Temporary(temporary))
+            .copied();
+        let values = values.filter(|_| self.vector_bytes == 0 && !self.is_plain);
+        let declared = self.graph().buffers.temporary(temporary).element;
+        let narrow = values
+            .and_then(narrowest)
+            .filter(|narrow| narrow.bytes() < declared.bytes());
+        (narrow.unwrap_or(declared), values)
+    }
+
     pub fn tiling(&self, body: &Body) -> Tiling {
         let extents: Vec<i64> = body.domain.iter().map(|span| span.len()).collect();
         let own =
-            self.generator.analysis.membership[body.statement].map(|group| &self.tilings[group]);
+            self.variant.analysis.membership[body.statement].map(|group| &self.tilings[group]);
         let Some(mut tiling) = own
             .filter(|tiling| tiling.tile.len() + usize::from(body.is_partial) == body.rank())
             .cloned()
@@ -247,6 +269,17 @@ impl<'a> Schedule<'a> {
                 .chain(tiling.order.iter().map(|axis| axis + 1))
                 .collect();
         }
+        let is_in_step = |nest: &Nest| {
+            nest.stages
+                .iter()
+                .any(|stage| stage.body.outputs[0].target == body.outputs[0].target)
+        };
+        tiling.is_folded = self.is_folded
+            && body.computed.first().is_some_and(|planes| planes.len() > 1)
+            && self.graph().nests.iter().any(is_in_step);
+        if tiling.is_folded {
+            tiling.block[0] = round_up(tiling.block[0], 2).min(body.computed[0].len() / 2 * 2);
+        }
         for (axis, extent) in extents.iter().enumerate() {
             let block = tiling.block[axis].min(body.computed[axis].len());
             let whole_blocks = if axis + 1 < extents.len() {
@@ -257,104 +290,6 @@ impl<'a> Schedule<'a> {
             (tiling.block[axis], tiling.tile[axis]) = (block, whole_blocks.min(*extent));
         }
         tiling
-    }
-
-    /// The tiles of a nest, which follow the knobs of its busiest stage.
-    pub fn tiles(&self, nest: &Nest, depth: i64) -> Tiles {
-        let weight = |stage: &&Stage| {
-            let group = self.generator.analysis.membership[stage.body.statement]
-                .map(|group| &self.generator.analysis.groups[group]);
-            let terms = group.map_or(0, |group| {
-                group
-                    .reduction
-                    .as_ref()
-                    .map_or(1, |reduction| reduction.terms)
-            });
-            (
-                terms,
-                matches!(stage.body.outputs[0].target, Source::Array { .. }),
-                cells(&stage.body.domain) as i64,
-            )
-        };
-        let busiest = &nest
-            .stages
-            .iter()
-            .max_by_key(weight)
-            .expect("a nest has a stage")
-            .body;
-        let tiling = self.tiling(busiest);
-        let axis = |axis: usize| {
-            let periodic = self
-                .generator
-                .analysis
-                .pipeline
-                .wraps(nest.bounds.len(), axis);
-            let (extent, size) = (nest.bounds[axis].len(), tiling.tile[axis]);
-            let dynamic = nest
-                .symbolic
-                .as_ref()
-                .filter(|symbolic| !symbolic.is_fixed(&self.graph().dag, axis));
-            let Some(skew) = nest.skews[axis]
-                .clone()
-                .filter(|_| dynamic.is_some() || size < busiest.domain[axis].len())
-            else {
-                let skew = Skew {
-                    per_step: 0,
-                    lags: vec![0; nest.stages.len()],
-                    carries: false,
-                };
-                return TileAxis {
-                    size: extent,
-                    count: 1,
-                    last_size: extent,
-                    skew,
-                    trail: 0,
-                    overrun: 0,
-                    lead: 0,
-                };
-            };
-            let trail = (depth - 1) * skew.per_step + skew.lags.iter().max().unwrap_or(&0);
-            let overrun = trail * (1 + i64::from(periodic));
-            let span = extent + overrun;
-            // A thread with a sliver of a column would spend its time waiting for the column before.
-            let sliver = Some(span % size)
-                .filter(|rest| *rest <= size / 4 && span > 2 * size)
-                .unwrap_or(0);
-            let most = (span - sliver + size - 1) / size;
-            let (count, last_size) = match dynamic {
-                // The kernel counts its own tiles. The tuned size only decides the order of their loops.
-                Some(symbolic) => (
-                    1 + i64::from(symbolic.tuned[axis] > size),
-                    size + size / 4 + overrun,
-                ),
-                None => (most, size + sliver),
-            };
-            // On a torus the first tile needs what the last one of the pass before wrote.
-            let lead = if periodic && skew.carries {
-                most
-            } else {
-                (depth * skew.per_step + size - 1) / size
-            };
-            TileAxis {
-                size,
-                count,
-                last_size,
-                skew,
-                trail,
-                overrun,
-                lead,
-            }
-        };
-        let axes: Vec<TileAxis> = (0..nest.bounds.len()).map(axis).collect();
-        let mut order = tiling.order;
-        order.sort_by_key(|axis| {
-            if axes[*axis].count > 1 {
-                usize::MAX
-            } else {
-                *axis
-            }
-        });
-        Tiles { depth, axes, order }
     }
 
     /// How many rows a stage takes at a time, if its temporaries slide through boxes of these lengths.
@@ -369,6 +304,7 @@ impl<'a> Schedule<'a> {
     }
 
     fn check_blocks(&self) -> Result<(), Refusal> {
+        let (mut total, mut least) = (0, 0);
         for (body, profile) in self.fusion_plan.bodies() {
             let copies: i64 = self
                 .tiling(body)
@@ -383,6 +319,15 @@ impl<'a> Schedule<'a> {
                     "a register block of {copies} copies of `{name}` is too large; lower an `unroll` knob"
                 ));
             }
+            (total, least) = (
+                total + copies * profile.operations,
+                least + profile.operations,
+            );
+        }
+        if total > LARGEST_PROGRAM_TEXT.max(2 * least) {
+            return Err(refusal!(
+                "the register blocks of all the statements are too large together; lower an `unroll` knob"
+            ));
         }
         Ok(())
     }
@@ -429,6 +374,7 @@ impl Tiling {
             pack,
             along_reduction,
             scalar,
+            is_folded: false,
         }
     }
 
@@ -452,6 +398,7 @@ impl Tiling {
             pack: Pack::None,
             along_reduction: false,
             scalar: true,
+            is_folded: false,
         }
     }
 }

@@ -1,273 +1,386 @@
-//! The cycles that a core spends on one box, if its data is at hand.
+//! What a core does for one body, if its data is at hand.
 
-use super::CYCLES_PER_BOX;
-use super::CostModel;
-use crate::analysis::Work;
-use crate::expr::cells;
-use crate::graph::{Body, Stage};
-use crate::targets::cpu::fusion_plan::Profile;
-use crate::targets::cpu::schedule::{Pack, Schedule, Tiling, lanes_within};
+use super::loops::{L1_STREAMS, Loops};
+use super::mix::Count;
+use super::prices::{Events, Price, Prices};
+use super::traffic::L2_WAY_BYTES;
+use crate::expr::{Span, cells};
+use crate::integers::round_up;
+use crate::print::LONGEST_SHUFFLED;
+use crate::targets::cpu::schedule::Pack;
+use crate::targets::cpu::shape::{Vectors, WIDEST_ROW_END};
 
-const CYCLES_PER_ROW: f64 = 24.0;
 /// Addresses this far apart compete for one set of the first-level cache, which holds about this many lines.
 const L1_WAY_BYTES: i64 = 4096;
 const L1_WAYS: f64 = 7.0;
-/// How many rows at once the first-level prefetcher keeps up with.
-const L1_STREAMS: f64 = 10.0;
-const STREAMS_EXPONENT: f64 = 0.25;
 /// The registers for weights that are taken in turn, and for the vector that they multiply.
 const WEIGHTS_IN_USE: f64 = 6.0;
+/// A loop of more operations than this starts to miss the cache of decoded instructions.
+const SHORT_LOOP: f64 = 100.0;
 
-/// One stage's needs for one box.
-#[derive(Default)]
-pub(super) struct BoxCost {
-    pub cycles: f64,
-    pub operations: f64,
-    pub useful_operations: f64,
-    pub scratch_bytes: f64,
-    pub scratch_traffic: f64,
+/// The work of one body in a run.
+pub(super) struct Computing {
+    /// What the load and store ports do, the arithmetic ports, the divider, and the longest chain. They work side by side.
+    ports: [Events; 4],
+    others: Events,
 }
 
-impl CostModel<'_> {
-    pub(super) fn stage_cost(
-        &self,
-        schedule: &Schedule,
-        stage: &Stage,
-        lengths: &[i64],
-    ) -> BoxCost {
-        let strip = schedule.strip(stage, lengths);
-        let mut total = self.body_cost(schedule, &stage.body, lengths);
-        let share = lengths.iter().map(|length| *length as f64).product::<f64>()
-            / cells(&stage.body.computed);
-        for local in &stage.locals {
-            let clipped = local
-                .reach
-                .iter()
-                .zip(&local.body.computed)
-                .map(|(reach, span)| reach.length(lengths).min(span.len()));
-            let own_lengths: Vec<i64> = clipped.collect();
-            let own = self.body_cost(schedule, &local.body, &own_lengths);
-            let count: f64 = own_lengths.iter().map(|length| *length as f64).product();
-            let elements = local
-                .temporaries()
-                .map(|number| schedule.graph().buffers.temporary(number).element);
-            let bytes = count * elements.map(|element| element.bytes() as f64).sum::<f64>();
-            let kept = strip.zip(local.history).map_or(1.0, |(rows, history)| {
-                (rows + history) as f64 / own_lengths[0] as f64
-            });
-            total.cycles +=
-                own.cycles + strip.map_or(0.0, |rows| (lengths[0] / rows) as f64 * CYCLES_PER_BOX);
-            total.operations += own.operations;
-            total.useful_operations +=
-                own.operations * (share * cells(&local.body.computed) / count).min(1.0);
-            total.scratch_bytes += bytes * kept.min(1.0) + own.scratch_bytes;
-            total.scratch_traffic += 3.0 * bytes + own.scratch_traffic;
+impl Computing {
+    pub fn cycles(&self, prices: &Prices) -> f64 {
+        let norm = prices[Price::PortOverlap];
+        let powers = self
+            .ports
+            .iter()
+            .map(|events| prices.total(events).powf(norm));
+        powers.sum::<f64>().powf(norm.recip()) + prices.total(&self.others)
+    }
+}
+
+impl Loops<'_> {
+    pub fn computing(&self) -> Computing {
+        let (mix, (vectors, lanes)) = (&self.mix, self.vectors());
+        let (mut memory, mut arithmetic) = self.accesses(vectors, lanes);
+        let has_library = vectors != Vectors::None && self.schedule.reassociate;
+        arithmetic.extend([
+            (Price::Float, mix[Count::Float]),
+            (Price::Logic, mix[Count::Logic]),
+            match vectors {
+                Vectors::Compiler => (Price::NarrowInteger, mix[Count::NarrowInteger]),
+                _ => (Price::Integer, mix[Count::Integer]),
+            },
+            match has_library {
+                true => (Price::VectorCall, mix[Count::Call]),
+                false => (Price::ScalarCall, mix[Count::Call] * lanes),
+            },
+            (Price::LaneOperation, mix[Count::LaneByLane] * lanes),
+        ]);
+        memory.extend(self.crowding());
+        let chain = match vectors {
+            Vectors::AlongReductions(_) => 0.0,
+            _ => (self.profile.all_terms - 1.0) / self.copies(),
+        };
+        let mut ports = [
+            memory,
+            arithmetic,
+            vec![(Price::Division, mix[Count::Division])],
+            vec![(Price::Chain, chain)],
+        ];
+        let mut others = self.loop_costs(vectors, lanes);
+        for (_, count) in ports.iter_mut().flatten().chain(&mut others) {
+            *count *= self.cells / lanes;
         }
-        total
+        others.extend(self.row_costs(vectors, lanes));
+        others.extend(self.operand_costs(lanes));
+        Computing { ports, others }
     }
 
-    fn body_cost(&self, schedule: &Schedule, body: &Body, lengths: &[i64]) -> BoxCost {
-        let (profile, mut tiling) = (schedule.fusion_plan.profile(body), schedule.tiling(body));
-        let is_reduction = profile.terms > 1.0;
-        let shuffles = schedule.shuffle && !tiling.scalar && !is_reduction;
-        if let Some(last) = tiling
-            .block
-            .last_mut()
-            .filter(|_| shuffles || tiling.scalar && !is_reduction)
-        {
-            *last = 1;
+    /// For one vector: its loads and stores, and the shuffles that they need.
+    fn accesses(&self, vectors: Vectors, lanes: f64) -> (Events, Events) {
+        let (mix, profile, planes) = (&self.mix, self.profile, self.interleaving());
+        let (mut loads, mut strided, mut gathered) =
+            (mix[Count::Load], mix[Count::Strided], mix[Count::Gather]);
+        let (stores, scattered) = (
+            self.body.outputs.len() as f64,
+            if planes > 1 {
+                profile.interleaved_stores as f64
+            } else {
+                0.0
+            },
+        );
+        match planes {
+            1 => {}
+            ..=LONGEST_SHUFFLED => strided += mix[Count::OfInterleavedPlane] * planes as f64,
+            _ => gathered += mix[Count::OfInterleavedPlane],
         }
-        let widest = self.machine.vector_bytes as i64;
-        let full_lanes = schedule.vector_bytes.min(widest) / profile.value_bytes;
-        let whole_row = body.computed.last().map_or(1, |span| span.len());
-        if let Some(last) = tiling.block.last_mut().filter(|_| !is_reduction) {
-            *last = (*last).min(whole_row / full_lanes.max(1)).max(1);
+        let (mut across, mut broadcasts) = (0.0, mix[Count::Broadcast]);
+        if let Vectors::AlongReductions(_) = vectors {
+            across = mix[Count::AcrossTerms];
+            (loads, strided, gathered, broadcasts) =
+                ((mix.loads() - across).max(0.0), 0.0, 0.0, 0.0);
+        } else if self.reduction().is_some() && self.tiling.pack != Pack::None {
+            (loads, strided, gathered) = (loads + strided + gathered, 0.0, 0.0);
+        } else if self.reduction().is_some() {
+            across = std::mem::take(&mut gathered);
         }
-        let lanes = match (tiling.scalar, is_reduction) {
-            (true, true) => 1.0,
-            (true, false) if profile.is_light_integer => {
-                0.7 * (widest.min(32) as f64
-                    / self.buffer_box(schedule, body.outputs[0].target).1.max(2.0))
-            }
-            (true, false) => 0.7 * (widest.min(32) / profile.value_bytes) as f64,
-            (false, true) => full_lanes as f64,
-            (false, false) => lanes_within(whole_row, full_lanes) as f64,
+        let is_crowded = self.is_crowded();
+        broadcasts += if is_crowded {
+            profile.weights as f64 / self.copies()
+        } else {
+            0.0
         };
-        let count: f64 = lengths.iter().map(|length| *length as f64).product();
-        let copies: f64 = tiling.block.iter().map(|copies| *copies as f64).product();
-        let work = blocked(profile, &tiling.block);
-        let group = self.analysis.membership[body.statement]
-            .and_then(|group| self.analysis.groups[group].reduction.as_ref());
-        let gathered = match group.filter(|_| is_reduction) {
-            Some(_) if tiling.pack != Pack::None && !tiling.along_reduction => 0.0,
-            Some(reduction) if tiling.along_reduction => {
-                if reduction.runs_along_terms {
-                    0.0
+        let straddling = lanes * profile.traits.bytes as f64 / 64.0;
+        let mut memory = vec![
+            (Price::Broadcast, broadcasts),
+            (Price::LaneLoad, gathered * lanes),
+            (Price::FarLaneLoad, across * lanes),
+            (Price::Store, stores),
+        ];
+        let mut arithmetic = match vectors {
+            Vectors::Compiler => {
+                vec![
+                    (Price::CompilerShuffle, strided + scattered * planes as f64),
+                    (Price::CompilerSelection, mix[Count::ByPlace]),
+                ]
+            }
+            Vectors::AlongRows(_) if self.shape.shuffle => {
+                loads -= mix[Count::Unaligned];
+                // Before AVX-512, a window across two vectors takes two instructions.
+                let instructions = if self.schedule.machine().vector_bytes == 32 {
+                    1.0
                 } else {
                     0.5
-                }
+                };
+                vec![
+                    (Price::Shuffle, mix[Count::Unaligned] * instructions),
+                    (Price::StridedLoad, strided),
+                ]
             }
-            _ => profile.gathered,
+            Vectors::None => Vec::new(),
+            _ => vec![(Price::StridedLoad, strided)],
         };
-        // A vector as wide as a cache line straddles two whenever it is not aligned.
-        let straddling = schedule.vector_bytes as f64 / 64.0;
-        let (extra_loads, extra_operations) = match shuffles {
-            true => (
-                -profile.unaligned,
-                profile.unaligned * if widest == 32 { 1.2 } else { 0.6 },
+        if self.shape.is_folded {
+            // Every other plane of a field is shuffled together from two vectors, and so is all that is not folded.
+            let shuffled = (profile.planes - profile.buffers) as f64 / 2.0 + profile.inputs as f64;
+            arithmetic.push((Price::FoldedShuffle, shuffled));
+        }
+        memory.push((Price::Load, loads.max(0.0) + strided));
+        if !self.shape.shuffle {
+            memory.push((Price::Straddling, mix[Count::Unaligned] * straddling));
+        }
+        if let Vectors::AlongRows(_) = vectors {
+            match planes {
+                ..=LONGEST_SHUFFLED => {
+                    arithmetic.push((Price::StridedLoad, scattered * planes as f64))
+                }
+                _ => memory.push((Price::LaneStore, scattered * lanes)),
+            }
+            memory.push((Price::Prefetch, self.schedule.prefetch as f64 / self.rows()));
+            if self.fetches_ahead() {
+                let vectors = *self.shape.block.last().unwrap_or(&1) as f64;
+                memory.push((
+                    Price::Prefetch,
+                    (profile.buffers as f64 + stores) * straddling.max(1.0 / vectors),
+                ));
+            }
+        }
+        (memory, arithmetic)
+    }
+
+    /// For one vector: what a register block pays for reading more rows than the first-level cache can hold or follow.
+    fn crowding(&self) -> Events {
+        let Some((row, outer)) = self
+            .body
+            .domain
+            .split_last()
+            .filter(|_| self.profile.terms <= 1.0)
+        else {
+            return Vec::new();
+        };
+        let rows = self.streams();
+        let pitch = row.len() * self.profile.traits.bytes;
+        let sets = (L1_WAY_BYTES >> pitch.trailing_zeros().min(L1_WAY_BYTES.ilog2())) as f64;
+        // Where planes are whole ways apart, a cell's neighbours across them all want one set.
+        let plane = outer
+            .iter()
+            .skip(1)
+            .fold(pitch, |bytes, span| bytes.wrapping_mul(span.len()));
+        let planes =
+            self.profile.planes + self.profile.buffers * (self.shape.block[0] as usize - 1);
+        let in_one_set = if plane % L1_WAY_BYTES == 0 {
+            planes as f64
+        } else {
+            0.0
+        };
+        let excess = ((rows / sets).max(in_one_set) / L1_WAYS - 1.0).clamp(0.0, 2.0);
+        let loads = self.mix[Count::Rows];
+        let is_thrashing =
+            !self.schedule.is_padded && in_one_set > L1_WAYS + 1.0 && plane % L2_WAY_BYTES == 0;
+        let thrashing = if self.schedule.time_depth > 1 {
+            Price::BlockedThrashing
+        } else {
+            Price::Thrashing
+        };
+        vec![
+            (thrashing, if is_thrashing { loads } else { 0.0 }),
+            (
+                Price::Conflict,
+                if self.schedule.is_padded {
+                    0.0
+                } else {
+                    loads * excess
+                },
             ),
-            false => (profile.unaligned * straddling, 0.0),
-        };
-        let is_crowded = !tiling.scalar && 2 * profile.weights > self.machine.vector_registers;
-        let weight_loads = if is_crowded {
-            profile.weights as f64 / copies
-        } else {
-            0.0
-        };
-        let loads = work.reads * (1.0 + extra_loads + gathered * 2.0 * lanes)
-            + weight_loads
-            + body.outputs.len() as f64;
-        let arithmetic = 0.5 * work.simple
-            + work.reads * extra_operations
-            + 8.0 * work.divisions
-            + 40.0
-                * if tiling.scalar || !schedule.reassociate {
-                    lanes
-                } else {
-                    1.5
-                }
-                * work.calls;
-        let carried = if shuffles { 2.0 } else { 0.0 };
-        let live = copies * (body.outputs.len() as f64 + carried)
-            + if is_reduction {
-                *tiling.block.last().unwrap_or(&1) as f64 + 1.0
-            } else if is_crowded {
-                WEIGHTS_IN_USE
-            } else {
-                3.0 + (profile.operations as f64).sqrt()
-            };
-        let spills = (live / self.machine.vector_registers as f64)
-            .max(1.0)
-            .powi(if is_reduction { 3 } else { 1 });
-        let latency = if is_reduction && !tiling.along_reduction {
-            5.0 * profile.terms / copies
-        } else {
-            0.0
-        };
-        let per_vector = ((loads.max(arithmetic) + 0.2 * loads.min(arithmetic)) / 2.0).max(latency)
-            * spills
-            * set_conflicts(body, profile, &tiling.block, work, schedule.is_padded())
-            + 0.5 / copies;
-        let row = *lengths.last().unwrap_or(&1) as f64;
-        let ends = if is_reduction {
-            0.0
-        } else {
-            1.5 + carried / 2.0
-        };
-        let block_rows = count / row / copies * *tiling.block.last().unwrap_or(&1) as f64;
-        let mut cost = BoxCost {
-            cycles: count * per_vector * (1.0 / lanes + ends / row) + block_rows * CYCLES_PER_ROW,
-            operations: count * profile.work.total(),
-            useful_operations: count * profile.work.total(),
-            ..BoxCost::default()
-        };
-        if is_reduction {
-            self.add_operand_costs(&mut cost, profile, &tiling, lengths, lanes);
-        }
-        cost
+            (Price::Stream, loads * (rows / L1_STREAMS).max(1.0).ln()),
+        ]
     }
 
-    /// A reduction's operands come from the cache only if a chunk of them fits, and lie well only if packed.
-    fn add_operand_costs(
-        &self,
-        cost: &mut BoxCost,
-        profile: &Profile,
-        tiling: &Tiling,
-        lengths: &[i64],
-        lanes: f64,
-    ) {
-        let (terms, bytes) = (profile.terms, profile.value_bytes as f64);
-        let count: f64 = lengths.iter().map(|length| *length as f64).product();
-        let chunk = (tiling.chunk as f64).min(terms);
-        let (rows, row) = (
-            count / *lengths.last().unwrap_or(&1) as f64,
-            *lengths.last().unwrap_or(&1) as f64,
+    /// For one vector.
+    fn loop_costs(&self, vectors: Vectors, lanes: f64) -> Events {
+        let (profile, copies, operations) = (self.profile, self.copies(), self.mix.total());
+        let registers = self.schedule.machine().vector_registers as f64;
+        let results = copies * self.body.outputs.len() as f64;
+        let spills = if profile.traits.reduces {
+            let live = results + *self.shape.block.last().unwrap_or(&1) as f64 + 1.0;
+            (Price::TotalSpill, live)
+        } else if self.is_crowded() {
+            (Price::Spill, results + WEIGHTS_IN_USE)
+        } else {
+            let carried = if self.shape.shuffle {
+                self.mix[Count::Unaligned].min(2.0 * self.mix[Count::Rows]) * copies
+            } else {
+                0.0
+            };
+            // What the next copy shares has to wait for it.
+            let waiting = (profile.mix.total() - operations).max(0.0);
+            (
+                Price::Spill,
+                results + carried + waiting + (profile.pressure + profile.weights) as f64,
+            )
+        };
+        let text = profile.operations as f64 * copies;
+        let overflow = (results / registers - 0.5).max(0.0);
+        let extra = match vectors {
+            Vectors::Compiler => Price::CompilerOperation,
+            _ => Price::ScalarOperation,
+        };
+        vec![
+            (Price::ManyResults, operations * overflow),
+            (Price::Round, profile.all_terms / copies),
+            (spills.0, operations * (1.0 - registers / spills.1).max(0.0)),
+            (
+                Price::LongLoop,
+                operations * (text / SHORT_LOOP).max(1.0).ln(),
+            ),
+            (
+                extra,
+                if vectors == Vectors::Compiler || lanes == 1.0 {
+                    operations
+                } else {
+                    0.0
+                },
+            ),
+        ]
+    }
+
+    /// In a run: starting and ending rows, and the edges.
+    fn row_costs(&self, vectors: Vectors, lanes: f64) -> Events {
+        let (profile, rows, operations) = (self.profile, self.cells / self.row(), self.mix.total());
+        let mut events = match vectors {
+            Vectors::AlongRows(_) => vec![
+                (Price::Row, rows / self.rows()),
+                (
+                    Price::RowSource,
+                    rows * (self.mix[Count::Rows] + self.body.outputs.len() as f64),
+                ),
+                (
+                    Price::RowEnd,
+                    rows * operations * self.vectors_left_over(lanes),
+                ),
+            ],
+            Vectors::Compiler => vec![
+                (Price::Row, rows / self.rows()),
+                (Price::CompilerRowEnd, rows * operations),
+            ],
+            _ => vec![(Price::ScalarRow, rows / self.rows())],
+        };
+        let (Some((ends, outer)), Some(row)) =
+            (profile.edges.split_last(), self.body.computed.last())
+        else {
+            return events;
+        };
+        let inner =
+            |(ends, span): (&[i64; 2], &Span)| (span.len() - ends[0] - ends[1]).max(0) as f64;
+        let inner_rows = outer
+            .iter()
+            .zip(&self.body.computed)
+            .map(inner)
+            .product::<f64>()
+            / cells(&self.body.computed[..outer.len()]);
+        let (whole, operations) = (self.cells / row.len() as f64, profile.mix.total());
+        events.push((
+            Price::GuardedVector,
+            self.cells * (1.0 - inner_rows) * operations / lanes * self.planes().powi(2),
+        ));
+        for end in ends.map(|end| end.min(row.len())) {
+            let own = self.shape.lanes();
+            let width = round_up(end, own) / own;
+            let has_vectors = own > 1
+                && width <= WIDEST_ROW_END
+                && !profile.traits.reduces
+                && !self.shape.is_compact
+                && row.len() >= (2 * width + 1) * own;
+            let share = if has_vectors { inner_rows } else { 0.0 };
+            events.push((
+                Price::GuardedVector,
+                whole * share * width as f64 * operations,
+            ));
+            events.push((
+                Price::GuardedCell,
+                whole * (1.0 - share) * end as f64 * operations,
+            ));
+        }
+        events
+    }
+
+    /// How many vectors of a row are done a second time or outside the main loop, on average.
+    fn vectors_left_over(&self, lanes: f64) -> f64 {
+        let copies = *self.shape.block.last().unwrap_or(&1) as f64;
+        match (self.profile.traits.reduces, self.row() % (lanes * copies)) {
+            // A lone total waits for each addition.
+            (true, rest) => (rest / lanes).ceil() * 2.0,
+            (false, 0.0) if self.row() < 4.0 * lanes => 0.0,
+            (false, _) => 0.5 + copies / 2.0 + f64::from(self.shape.shuffle),
+        }
+    }
+
+    /// In a run. A reduction's operands lie well only if packed.
+    fn operand_costs(&self, lanes: f64) -> Events {
+        let (terms, Some(chunk)) = (self.profile.terms, self.chunk()) else {
+            return Vec::new();
+        };
+        let (chunks, loads) = (
+            (terms / chunk).ceil(),
+            self.cells / lanes * self.mix.loads(),
         );
-        let chunks = (terms / chunk).ceil();
-        cost.cycles += chunks
-            * (count / lanes
-                * if tiling.along_reduction {
-                    8.0 * lanes
-                } else {
-                    3.0
-                }
-                + CYCLES_PER_BOX);
-        if lengths.len() < 2 {
-            // Each term read a row apart starts a stream of its own, and prefetchers follow only a few.
-            cost.cycles *= if tiling.along_reduction || chunk <= 8.0 {
-                1.0
-            } else {
-                1.0 + (chunk / 8.0).ln()
-            };
-            return;
-        }
-        cost.scratch_bytes += bytes * chunk * row * 1.5;
-        cost.scratch_traffic += bytes * terms * count / tiling.block[0] as f64;
-        let (panels, others) = (terms * row, terms * rows);
-        cost.cycles += match tiling.pack {
-            Pack::None => 0.5 * cost.cycles + 0.8 * (panels + others),
-            Pack::Panels => 0.03 * cost.cycles + 0.8 * panels + 0.5 * others,
-            Pack::All => 0.8 * (panels + others),
+        let boxes = self.cells / self.lengths.iter().product::<i64>() as f64;
+        let along_terms = matches!(self.shape.vectors, Vectors::AlongReductions(_));
+        let mut events = vec![
+            (Price::Box, boxes * chunks),
+            match along_terms {
+                true => (
+                    Price::Folding,
+                    self.cells * chunks.max(self.profile.all_terms / self.profile.innermost_terms),
+                ),
+                false => (Price::Chunk, self.cells * chunks / lanes),
+            },
+        ];
+        let stretches = self
+            .column_width()
+            .map(|width| self.cells * self.profile.all_terms / width);
+        events.extend(stretches.map(|stretches| (Price::ColumnRow, stretches)));
+        let (panels, others) = (boxes * terms * self.row(), self.cells / self.row() * terms);
+        // Each term read a row apart starts a stream of its own, and prefetchers follow only a few.
+        let (streams, lines) = (
+            chunk * self.profile.all_terms / terms,
+            self.copies() / self.rows() * lanes * self.profile.traits.bytes as f64 / 64.0,
+        );
+        let far = if along_terms {
+            0.0
+        } else {
+            loads * (streams / 8.0).clamp(1.0, 32.0).ln() / lines.max(0.5).sqrt()
         };
+        events.extend(match (self.shares_operands(), self.tiling.pack) {
+            (false, _) => vec![(Price::FarTerms, far)],
+            (_, Pack::None) => vec![
+                (Price::Unpacked, loads + far / 4.0),
+                (Price::Packing, panels + others),
+            ],
+            (_, Pack::Panels) => vec![
+                (Price::Unpacked, loads / 16.0),
+                (Price::Packing, panels + 0.6 * others),
+            ],
+            (_, Pack::All) => vec![(Price::Packing, panels + others)],
+        });
+        events
     }
-}
-
-/// The work for each cell of a register block.
-fn blocked(profile: &Profile, block: &[i64]) -> Work {
-    let share = |part: fn(Work) -> f64| {
-        let whole = part(profile.work);
-        let along = profile.added.iter().zip(block);
-        along.fold(whole, |left, (added, copies)| {
-            left * (1.0 + (copies - 1) as f64 * part(*added) / whole.max(1e-9)) / *copies as f64
-        })
-    };
-    Work {
-        reads: share(|work| work.reads),
-        simple: share(|work| work.simple),
-        divisions: share(|work| work.divisions),
-        calls: share(|work| work.calls),
-    }
-}
-
-/// The slowdown from a register block reading more rows than the first-level cache can hold or follow.
-fn set_conflicts(
-    body: &Body,
-    profile: &Profile,
-    block: &[i64],
-    work: Work,
-    is_padded: bool,
-) -> f64 {
-    let Some((row, outer)) = body.domain.split_last().filter(|_| profile.terms <= 1.0) else {
-        return 1.0;
-    };
-    let pitch = row.len() * profile.value_bytes;
-    let sets = (L1_WAY_BYTES >> pitch.trailing_zeros().min(L1_WAY_BYTES.ilog2())) as f64;
-    let rows = (work.reads - profile.work.reads * profile.unaligned).max(0.0)
-        * block[..outer.len()].iter().product::<i64>() as f64;
-    let streams = (rows / L1_STREAMS).max(1.0).powf(STREAMS_EXPONENT);
-    if is_padded {
-        return streams;
-    }
-    // Where planes are whole ways apart, a cell's neighbours across them all want one set.
-    let plane = outer.iter().skip(1).map(|span| span.len()).product::<i64>() * pitch;
-    let planes = profile.planes + profile.buffers * (block[0] as usize - 1);
-    let in_one_set = if plane % L1_WAY_BYTES == 0 {
-        planes as f64
-    } else {
-        0.0
-    };
-    (rows / sets / L1_WAYS)
-        .clamp(1.0, 1.6)
-        .max(in_one_set / L1_WAYS)
-        * streams
 }

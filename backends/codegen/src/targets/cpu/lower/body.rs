@@ -3,13 +3,15 @@
 use spaces::program::{BinaryOp, Role, Source};
 
 use super::layout::Layout;
-use super::loops::{Loops, Vectors, is_contiguous};
-use super::{BOX, Builder, call_on};
+use super::loops::Loops;
+use super::{BOX, Builder, call_on, folding};
 use crate::expr::{Corners, Region, Span};
 use crate::graph::{Body, Piece, PieceKind, pieces};
+use crate::integers::round_up;
 use crate::ir::{Block, Cells, Cover, Stmt, Store};
 use crate::lower::{self, blocks};
-use crate::targets::cpu::schedule::{FEWEST_LANES, Tiling, lanes_within};
+use crate::targets::cpu::schedule::Tiling;
+use crate::targets::cpu::shape::{Shape, Traits, Vectors, WIDEST_ROW_END};
 
 /// What a body's main loop does besides computing.
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,6 +20,8 @@ pub struct Extras {
     pub stream_stores: bool,
     /// The lanes that packed operands were laid out for.
     pub lanes: Option<i64>,
+    /// Whether every box has whole rows.
+    pub has_whole_rows: bool,
 }
 
 /// A body to write, and how.
@@ -110,7 +114,12 @@ pub fn cover(
     let function = |cx: &mut Builder, suffix: &str, loops: &Loops, bounds: &[Span]| {
         specialised_function(cx, body_plan, suffix, loops, cx.pipeline.region(bounds))
     };
-    let needs_cells = fastest.lanes() > 1
+    let is_narrow = |piece: &Piece| {
+        let row = piece.bounds.last().map_or(1, |row| row.len());
+        piece.kind != PieceKind::Kept
+            && (!body_plan.extras.has_whole_rows || row < fastest.shape.lanes())
+    };
+    let needs_cells = fastest.shape.lanes() > 1 && pieces.iter().any(is_narrow)
         || body.rank() == 0
         || pieces.iter().any(|piece| piece.kind == PieceKind::Cells);
     let bounds = Piece::around(pieces, |kind| kind != PieceKind::Kept).filter(|_| needs_cells);
@@ -127,35 +136,90 @@ pub fn cover(
     }
 
     let one_row = fastest.one_row();
-    let blocked = one_row.block != fastest.block;
+    let blocked = fastest
+        .shape
+        .block
+        .iter()
+        .rev()
+        .skip(1)
+        .any(|copies| *copies > 1);
     let needs_rows =
         |kind| kind == PieceKind::Rows || blocked && matches!(kind, PieceKind::Interior(_));
     let rows =
         Piece::around(pieces, needs_rows).map(|bounds| function(cx, "rows", &one_row, &bounds));
     let mut code = Block::new();
-    for piece in pieces {
-        let (limits, others) = (cx.cells(&piece.bounds), [rows.clone(), cells.clone()]);
-        code.push(match piece.kind {
-            PieceKind::Kept => continue,
-            PieceKind::Cells => on_cells(Cover::Within(limits)),
-            PieceKind::Rows => in_blocks(
-                rows.as_ref().expect("cx piece needs them"),
+    let has_vector_ends = fastest.is_elementwise && !fastest.shape.is_compact && body.rank() > 1;
+    let mut rest = pieces.to_vec();
+    let ends = take_row_ends(
+        &mut rest,
+        if has_vector_ends {
+            fastest.shape.lanes()
+        } else {
+            1
+        },
+    );
+    let others = [rows.clone(), cells.clone()];
+    for piece in &rest {
+        let limits = cx.cells(&piece.bounds);
+        match piece.kind {
+            PieceKind::Kept => {}
+            PieceKind::Cells => code.push(on_cells(Cover::Within(limits))),
+            PieceKind::Rows => code.push(in_blocks(
+                rows.as_ref().expect("this piece needs them"),
                 &one_row,
                 limits,
-                others,
-            ),
+                others.clone(),
+            )),
             PieceKind::Interior(_) => {
                 let typical = Piece::largest(pieces, piece.kind).unwrap_or(piece);
-                in_blocks(
-                    &function(cx, "blocks", &fastest, &typical.bounds),
-                    &fastest,
-                    limits,
-                    others,
-                )
+                let own = function(cx, "blocks", &fastest, &typical.bounds);
+                code.extend(in_whole_blocks(cx, &own, &fastest, &piece.bounds, &others));
             }
-        });
+        }
+    }
+    // The interior goes first, since only its long rows are fetched ahead.
+    for bounds in ends {
+        let loops = fastest.at_row_end(bounds[body.rank() - 1]);
+        let own = function(cx, "end", &loops, &bounds);
+        code.extend(in_whole_blocks(
+            cx,
+            &own,
+            &loops,
+            &bounds,
+            &[cells.clone(), cells.clone()],
+        ));
     }
     code
+}
+
+/// Takes out the guarded cells at the ends of the interior's rows, with enough of the interior to make whole vectors.
+fn take_row_ends(pieces: &mut Vec<Piece>, lanes: i64) -> Vec<Vec<Span>> {
+    let mut ends = Vec::new();
+    for place in (0..pieces.len()).rev().filter(|_| lanes > 1) {
+        let Piece { mut bounds, kind } = pieces[place].clone();
+        let last = bounds.len() - 1;
+        let (own, width) = (bounds[last], round_up(bounds[last].len(), lanes));
+        let is_beside = |other: &&mut Piece| {
+            let row = other.bounds[last];
+            matches!(other.kind, PieceKind::Interior(_))
+                && other.bounds[..last] == bounds[..last]
+                && (row.lo == own.hi + 1 || row.hi == own.lo - 1)
+                && row.len() + own.len() >= width + lanes
+        };
+        let is_end = kind == PieceKind::Cells && width <= WIDEST_ROW_END * lanes;
+        let Some(interior) = pieces.iter_mut().find(is_beside).filter(|_| is_end) else {
+            continue;
+        };
+        let row = &mut interior.bounds[last];
+        if row.lo > own.lo {
+            (bounds[last].hi, row.lo) = (own.lo + width - 1, own.lo + width);
+        } else {
+            (bounds[last].lo, row.hi) = (own.hi + 1 - width, own.hi - width);
+        }
+        pieces.remove(place);
+        ends.push(bounds);
+    }
+    ends
 }
 
 /// The same where sizes are left to run time, over a `box` of computed cells: guarded cells at the ends
@@ -235,8 +299,8 @@ fn specialised_function(
 /// The loops that take any box.
 fn cell_loops(cx: &Builder, body: &Body, fastest: &Loops) -> Loops {
     let mut loops = simple_loops(cx, body, fastest.end_stores.clone());
-    if let Vectors::AlongReductions(_) = fastest.vectors {
-        loops.vectors = fastest.vectors;
+    if let Vectors::AlongReductions(_) = fastest.shape.vectors {
+        loops.shape.vectors = fastest.shape.vectors;
     }
     loops
 }
@@ -246,14 +310,15 @@ fn simple_loops(cx: &Builder, body: &Body, stores: Vec<Store>) -> Loops {
         indices: body.indices.clone(),
         end_stores: stores.clone(),
         stores,
-        block: vec![1; body.rank()],
-        vectors: Vectors::None,
+        shape: Shape::simple(body.rank()),
+        is_elementwise: false,
         reassociate: cx.schedule.reassociate,
         narrow_integers: !cx.schedule.is_plain,
         align: false,
-        shuffle: false,
         stream_stores: false,
         prefetch: 0,
+        fetch_ahead: 0,
+        row_end: None,
     }
 }
 
@@ -263,77 +328,57 @@ fn fastest_loops(
     stores: &[Store],
     end_stores: Option<&[Store]>,
 ) -> Loops {
-    let vectors = body_plan.extras.lanes.map_or_else(
-        || vectors(cx, body_plan.body, body_plan.tiling, stores),
-        Vectors::AlongRows,
-    );
-    let reduces = !cx.dag.reductions(&blocks::values(stores)).is_empty();
+    let BodyPlan {
+        body,
+        tiling,
+        layout,
+        extras,
+    } = *body_plan;
+    let traits = Traits::of(&mut cx.dag, body, stores);
     let mut loops = Loops {
         end_stores: end_stores.unwrap_or(stores).to_vec(),
-        block: body_plan.tiling.block.clone(),
-        vectors,
-        ..simple_loops(cx, body_plan.body, stores.to_vec())
+        shape: Shape::of(cx.schedule, tiling, traits),
+        is_elementwise: !traits.reduces && end_stores.is_none(),
+        ..simple_loops(cx, body, stores.to_vec())
     };
-    let Some(last) = body_plan.body.rank().checked_sub(1) else {
+    // Packed operands were laid out for the lanes and the block of the whole reduction.
+    let vectors = extras.lanes.map_or(loops.shape.vectors, Vectors::AlongRows);
+    let Vectors::AlongRows(lanes) = vectors else {
         return loops;
     };
-    match vectors {
-        Vectors::AlongRows(lanes) => {
-            loops.align = !reduces
-                && end_stores.is_none()
-                && body_plan.body.computed[last].len() >= 4 * lanes;
-            loops.shuffle = cx.schedule.shuffle && !reduces && end_stores.is_none();
-            loops.prefetch = if body_plan.extras.prefetch {
-                cx.schedule.prefetch
-            } else {
-                0
-            };
-            let memory = &body_plan.layout.memories[&stores[0].target];
-            let bytes = lanes * memory.element.bytes() as i64;
-            let streamable = stores.len() == 1 && bytes == cx.schedule.vector_bytes;
-            loops.stream_stores = body_plan.extras.stream_stores
-                && loops.align
-                && streamable
-                && memory.rows_are_aligned(&cx.dag, bytes);
-            if loops.shuffle {
-                loops.block[last] = 1;
-            } else if !reduces && end_stores.is_none() {
-                let vectors = body_plan.body.computed[last].len() / lanes;
-                loops.block[last] = loops.block[last].min(vectors.max(1));
-            }
-        }
-        Vectors::Compiler => loops.block[last] = 1,
-        Vectors::None | Vectors::AlongReductions(_) => {}
+    if end_stores.is_some() || extras.lanes.is_some() {
+        loops.shape = Shape {
+            vectors,
+            block: tiling.block.clone(),
+            ..Shape::simple(0)
+        };
     }
-    loops
-}
-
-pub fn vectors(cx: &mut Builder, body: &Body, tiling: &Tiling, stores: &[Store]) -> Vectors {
-    let nodes = cx.dag.reachable(&blocks::values(stores));
-    let widest = nodes
-        .iter()
-        .map(|id| cx.dag.ty(*id).element().bytes())
-        .max()
-        .unwrap_or(4);
-    let lanes = cx.schedule.vector_bytes / widest as i64;
-    let reduces = !cx.dag.reductions(&blocks::values(stores)).is_empty();
-    let contiguous = stores
-        .iter()
-        .all(|store| is_contiguous(&mut cx.dag, &store.at, body.rank()));
-    let row = body.computed.last().map_or(0, |span| span.len());
-    if tiling.scalar || lanes < 2 {
-        if contiguous && !reduces {
-            Vectors::Compiler
-        } else {
-            Vectors::None
-        }
-    } else if reduces && (tiling.along_reduction || !contiguous || row < lanes) {
-        Vectors::AlongReductions(lanes)
-    } else if contiguous && row >= lanes.min(FEWEST_LANES) {
-        Vectors::AlongRows(lanes_within(row, lanes))
+    let memory = &layout.memories[&stores[0].target];
+    let (row, bytes) = (
+        body.computed[body.rank() - 1].len(),
+        lanes * memory.element.bytes() as i64,
+    );
+    loops.align = loops.is_elementwise
+        && (memory.has_dense_rows() || loops.shape.is_folded)
+        && row >= 4 * lanes;
+    loops.prefetch = if extras.prefetch {
+        cx.schedule.prefetch
     } else {
-        Vectors::None
-    }
+        0
+    };
+    loops.fetch_ahead = if loops.is_elementwise {
+        cx.schedule.fetch_ahead
+    } else {
+        0
+    };
+    loops.stream_stores = extras.stream_stores
+        && loops.shape.can_stream(bytes)
+        && loops.align
+        && memory.has_dense_rows()
+        && stores.len() == 1
+        && bytes == cx.schedule.vector_bytes
+        && memory.rows_are_aligned(&cx.dag, bytes);
+    loops
 }
 
 /// Gives `function`, which runs `loops`, the whole register blocks within `limits`.
@@ -347,10 +392,28 @@ fn in_blocks(
         call_on(function, BOX),
         Cover::Blocks {
             limits,
-            block: loops.block.clone(),
-            lanes: loops.lanes(),
+            block: loops.shape.block.clone(),
+            lanes: loops.row_end.map_or(loops.shape.lanes(), Span::len),
             rows,
             cells,
         },
     )
+}
+
+/// The same within constant bounds, where folded loops have to start at an even plane.
+fn in_whole_blocks(
+    cx: &mut Builder,
+    function: &str,
+    loops: &Loops,
+    bounds: &[Span],
+    others: &[Option<String>; 2],
+) -> Block {
+    let parts = match loops.shape.is_folded {
+        true => folding::cut_at_even_plane(&mut cx.dag, bounds).into(),
+        false => vec![cx.cells(bounds)],
+    };
+    parts
+        .into_iter()
+        .map(|limits| in_blocks(function, loops, limits, others.clone()))
+        .collect()
 }

@@ -7,9 +7,9 @@
 use spaces::program::{BinaryOp, Type};
 
 use super::Builder;
-use super::body::{BodyPlan, Extras, compute_cells, cover, vectors};
-use super::layout::{AxisMap, Layout, padded_row};
-use super::loops::Vectors;
+use super::body::{BodyPlan, Extras, compute_cells, cover};
+use super::layout::Layout;
+use super::memory::{AxisMap, padded_row};
 use super::packing::pack_operands;
 use crate::expr::{Area, Id, Node, Region, Span, Sweep, Symbol, carries};
 use crate::graph::{Body, Output, Piece, PieceKind};
@@ -17,6 +17,7 @@ use crate::ir::{Block, Loop, Stmt, Store};
 use crate::lower::{blocks, given_box};
 use crate::targets::cpu::dynamic::LARGEST_SCRATCH;
 use crate::targets::cpu::schedule::{Pack, Tiling};
+use crate::targets::cpu::shape::{Shape, Traits, Vectors};
 use crate::transform::Totals;
 
 /// One body's chunked reductions, while they are being written.
@@ -192,7 +193,7 @@ fn accumulate(
             &mut cx.dag,
             source,
             cx.names.claim(&format!("{}_total", body.name)),
-            ty.element(),
+            (ty.element(), None),
             axes,
         );
         totals.push(Store::new(
@@ -202,7 +203,8 @@ fn accumulate(
         ));
     }
     let plain = blocks::with_values(&totals, reductions.to_vec());
-    let lanes = match vectors(cx, body, tiling, &plain) {
+    let lanes = match Shape::of(cx.schedule, tiling, Traits::of(&mut cx.dag, body, &plain)).vectors
+    {
         Vectors::AlongRows(lanes) => Some(lanes),
         _ => None,
     };

@@ -4,40 +4,13 @@ use std::collections::BTreeMap;
 
 use spaces::program::{BinaryOp, Element, Role, Source};
 
+use super::memory::{AxisMap, CACHE_LINE, Memory, PAGE, dense, padded_box};
 use crate::expr::{Dag, Id, Span, Symbol};
-use crate::graph::{Graph, Pipeline};
 use crate::integers::round_up;
-use crate::ir::{Buffer, Ring, Space};
+use crate::ir::{Ring, Space, Store};
+use crate::lower::blocks;
 use crate::print::Names;
-
-pub const CACHE_LINE: i64 = 64;
-pub const PAGE: i64 = 4096;
-/// Shorter rows would be mostly padding.
-const SHORTEST_PADDED_ROW_BYTES: i64 = 4 * CACHE_LINE;
-
-/// How one subscript finds its place.
-#[derive(Clone, Copy, Debug)]
-pub enum AxisMap {
-    /// Counted from a fixed first cell.
-    From(i64),
-    /// The same for a first cell that follows from the sizes.
-    FromSize(Id),
-    /// Counted from a cell that each tile sets, by its place among the thread's origins.
-    FromOrigin(usize),
-    /// Modulo the axis's length, which is a power of two.
-    Ring,
-}
-
-/// One buffer, as a C array.
-#[derive(Clone, Debug)]
-pub struct Memory {
-    pub name: String,
-    pub element: Element,
-    pub axes: Vec<(AxisMap, i64)>,
-    /// Where sizes are left to run time: each axis's true length. Otherwise empty.
-    pub dynamic: Vec<Id>,
-    pub space: Space,
-}
+use crate::targets::cpu::schedule::Schedule;
 
 /// Every buffer that the code at hand can see.
 #[derive(Clone, Debug, Default)]
@@ -47,6 +20,8 @@ pub struct Layout {
     pub rings: Vec<Ring>,
     /// The ring in which each padded field lives during a run.
     pub padded: BTreeMap<usize, usize>,
+    /// For each of the caller's arrays that has a padded copy, a name for each of its own levels.
+    callers_names: BTreeMap<usize, Vec<String>>,
     pub temporary_names: BTreeMap<usize, String>,
     /// How much of a thread's scratch, and how many of its origins, are taken.
     pub scratch_bytes: i64,
@@ -55,71 +30,24 @@ pub struct Layout {
     next_temporary: usize,
 }
 
-impl Memory {
-    fn new(name: String, element: Element, axes: Vec<(AxisMap, i64)>, space: Space) -> Self {
-        Self {
-            name,
-            element,
-            axes,
-            dynamic: Vec::new(),
-            space,
-        }
-    }
-
-    fn bytes(&self) -> i64 {
-        self.axes
-            .iter()
-            .fold(self.element.bytes() as i64, |bytes, axis| {
-                bytes.saturating_mul(axis.1)
-            })
-    }
-
-    pub fn buffer(&self, dag: &mut Dag) -> Buffer {
-        let mut buffer = Buffer::new(
-            dag,
-            self.name.clone(),
-            self.element,
-            self.axes.iter().map(|axis| axis.1),
-            self.space,
-        );
-        buffer
-            .shape
-            .splice(..self.dynamic.len(), self.dynamic.iter().copied());
-        buffer
-    }
-
-    /// Whether every row starts as aligned as the first, for vectors of this size.
-    pub fn rows_are_aligned(&self, dag: &Dag, vector_bytes: i64) -> bool {
-        let length = self
-            .dynamic
-            .last()
-            .map_or(self.axes.last().map(|axis| axis.1), |length| {
-                dag.as_int(*length)
-            });
-        length.is_some_and(|length| length * self.element.bytes() as i64 % vector_bytes == 0)
-    }
-
-    /// Gives it rows and planes of an odd number of cache lines, which spreads them over the sets.
-    fn pad(&mut self) {
-        if let [_, middle @ .., row] = &mut self.axes[..] {
-            middle.iter_mut().for_each(|axis| axis.1 |= 1);
-            if row.1 * self.element.bytes() as i64 >= SHORTEST_PADDED_ROW_BYTES {
-                row.1 = padded_row(row.1, self.element);
-            }
-        }
-    }
-}
-
 impl Layout {
     /// The arrays, of which some fields are `padded`, the tables, and the stored temporaries.
     pub fn of_whole_buffers(
-        pipeline: &Pipeline,
-        graph: &Graph,
+        schedule: &Schedule,
         padded: &[usize],
         dag: &mut Dag,
         names: &mut Names,
     ) -> Self {
-        let (program, storage) = (&pipeline.program, &graph.storage);
+        let (pipeline, graph, homes) = (
+            schedule.pipeline(),
+            schedule.graph(),
+            &schedule.variant.homes,
+        );
+        let (program, storage, callers) = (
+            &pipeline.program,
+            &graph.storage,
+            &schedule.given().program.arrays,
+        );
         let mut layout = Self {
             next_temporary: graph
                 .buffers
@@ -128,14 +56,8 @@ impl Layout {
                 .map_or(0, |last| last.0 + 1),
             ..Self::default()
         };
-        let dense = |shape: &[usize]| {
-            Vec::from_iter(
-                shape
-                    .iter()
-                    .map(|extent| (AxisMap::From(0), *extent as i64)),
-            )
-        };
-        for (array, declared) in program.arrays.iter().enumerate() {
+        for (number, declared) in callers.iter().enumerate() {
+            let array = homes.partition_point(|home| home.array < number);
             let given = if let Role::Field { levels } = declared.role {
                 levels
             } else {
@@ -180,10 +102,7 @@ impl Layout {
                 given: 0,
             }));
         for (number, block) in &storage.homes {
-            let (temporary, ring) = (
-                graph.buffers.temporary(*number),
-                program.arrays.len() + block,
-            );
+            let (temporary, ring) = (graph.buffers.temporary(*number), callers.len() + block);
             // Blocks start on page boundaries, where their rows would all compete for the same cache sets.
             let offset = (*block as i64 * 11 + 5) * CACHE_LINE % PAGE;
             let space = Space::Main {
@@ -192,29 +111,42 @@ impl Layout {
                 slot: dag.int(0),
                 offset,
             };
-            let memory = Memory::new(
+            let (name, (element, values)) = (
                 layout.temporary_names[number].clone(),
-                temporary.element,
-                padded_box(&temporary.cells, temporary.element),
-                space,
+                schedule.cells_of(*number),
             );
+            let memory = Memory {
+                values,
+                ..Memory::new(name, element, padded_box(&temporary.cells, element), space)
+            };
             layout.rings[ring].bytes = layout.rings[ring]
                 .bytes
                 .max(memory.bytes().saturating_add(offset) as usize);
             layout.memories.insert(Source::Temporary(*number), memory);
         }
-        for (array, declared) in program.arrays.iter().enumerate() {
-            let (Ring { name, given, .. }, slots, mut ring) =
-                (layout.rings[array].clone(), storage.slots[array], array);
-            let mut memory = Memory::new(
-                name.clone(),
-                declared.element,
-                dense(&declared.shape),
-                Space::Private,
+        let mut level_names = BTreeMap::new();
+        for (array, home) in homes.iter().enumerate() {
+            let (
+                Ring {
+                    mut name, given, ..
+                },
+                slots,
+                mut ring,
+            ) = (
+                layout.rings[home.array].clone(),
+                storage.slots[array],
+                home.array,
             );
+            let mut memory = Memory::dense(schedule, array, name.clone(), Space::Private);
             if padded.contains(&array) {
+                if schedule.is_folded {
+                    memory.fold();
+                }
                 memory.pad();
                 ring = layout.rings.len();
+                if home.plane.is_some() {
+                    name = names.claim(&program.arrays[array].name);
+                }
                 layout.padded.insert(array, ring);
                 layout.rings.push(Ring {
                     name: names.claim(&format!("{name}_padded")),
@@ -222,6 +154,12 @@ impl Layout {
                     slots,
                     given: 0,
                 });
+                let callers =
+                    |level| names.claim(&format!("{}_given{level}", layout.rings[home.array].name));
+                layout
+                    .callers_names
+                    .entry(home.array)
+                    .or_insert_with(|| (0..given).map(callers).collect());
             }
             for age in 0..=given {
                 let step = dag.symbol(Symbol::Step);
@@ -229,15 +167,17 @@ impl Layout {
                     &[(step, (slots > 1).into())],
                     ((given - age) % slots) as i64,
                 );
-                let name = if age % slots == 0 {
-                    name.clone()
-                } else {
-                    names.claim(&format!("{name}_{age}"))
-                };
+                let name =
+                    level_names
+                        .entry((ring, age % slots))
+                        .or_insert_with(|| match age % slots {
+                            0 => name.clone(),
+                            _ => names.claim(&format!("{name}_{age}")),
+                        });
                 layout.memories.insert(
                     Source::Array { array, age },
                     Memory {
-                        name,
+                        name: name.clone(),
                         space: Space::slot(ring, slot),
                         ..memory.clone()
                     },
@@ -245,6 +185,24 @@ impl Layout {
             }
         }
         layout
+    }
+
+    /// A source for one of the caller's levels of a padded field, the oldest being 0.
+    pub fn add_callers_level(
+        &mut self,
+        dag: &mut Dag,
+        schedule: &Schedule,
+        array: usize,
+        level: usize,
+    ) -> Source {
+        let (source, ring) = (self.new_source(), schedule.variant.homes[array].array);
+        let (name, space) = (
+            self.callers_names[&ring][level].clone(),
+            Space::slot(ring, dag.int(level as i64)),
+        );
+        self.memories
+            .insert(source, Memory::dense(schedule, array, name, space));
+        source
     }
 
     /// A place among the thread's origins.
@@ -265,15 +223,14 @@ impl Layout {
         dag: &mut Dag,
         source: Source,
         name: String,
-        element: Element,
+        (element, values): (Element, Option<Span>),
         axes: Vec<(AxisMap, i64)>,
     ) {
-        let memory = Memory::new(
-            name,
-            element,
-            axes,
-            Space::Scratch(dag.count(self.scratch_bytes)),
-        );
+        let space = Space::Scratch(dag.count(self.scratch_bytes));
+        let memory = Memory {
+            values,
+            ..Memory::new(name, element, axes, space)
+        };
         self.scratch_bytes = self
             .scratch_bytes
             .saturating_add(round_up(memory.bytes().min(1 << 60), CACHE_LINE) + CACHE_LINE);
@@ -292,11 +249,22 @@ impl Layout {
                 dag.binary(BinaryOp::Sub, *subscript, origin)
             }
             AxisMap::Ring => dag.binary_with(BinaryOp::Mod, *subscript, *length),
+            AxisMap::Paired => dag.binary_with(BinaryOp::FloorDiv, *subscript, 2),
+            AxisMap::Interleaved => {
+                let which = dag.binary_with(BinaryOp::Mod, at[0], 2);
+                dag.linear(
+                    dag.ty(*subscript).max(dag.ty(which)),
+                    &[(*subscript, 2), (which, 1)],
+                    0,
+                )
+            }
         };
-        at.iter()
-            .zip(&self.memories[&source].axes)
-            .map(place)
-            .collect()
+        let memory = &self.memories[&source];
+        let mut at = Vec::from_iter(at.iter().zip(&memory.axes).map(place));
+        if let Some(plane) = memory.plane {
+            at.insert(plane.axis, dag.int(plane.index));
+        }
+        at
     }
 
     /// The roots with every read's subscripts as the C arrays take them.
@@ -306,32 +274,13 @@ impl Layout {
             Some(dag.with_operands(read, &at))
         })
     }
-}
 
-/// How many cells fill a cache line, and so the widest vector.
-pub fn cells_per_line(element: Element) -> i64 {
-    CACHE_LINE / element.bytes() as i64
-}
-
-/// A row length of whole cache lines, and an odd number of them, so that rows fall in different sets.
-pub fn padded_row(cells: i64, element: Element) -> i64 {
-    let line = cells_per_line(element);
-    ((round_up(cells, line) / line) | 1) * line
-}
-
-/// Long rows start on a cache line at subscript zero, as the caller's are likely to.
-fn padded_box(cells: &[Span], element: Element) -> Vec<(AxisMap, i64)> {
-    let mut axes: Vec<_> = cells
-        .iter()
-        .map(|span| (AxisMap::From(span.lo), span.len()))
-        .collect();
-    let line = cells_per_line(element);
-    if let Some(span) = cells.last().filter(|span| span.len() >= 8 * line) {
-        let first = span.lo.div_euclid(line) * line;
-        axes[cells.len() - 1] = (
-            AxisMap::From(first),
-            padded_row(span.hi + 1 - first, element),
-        );
+    /// The same for stores, and for the cells that they change.
+    pub fn apply_to_stores(&self, dag: &mut Dag, stores: &[Store]) -> Vec<Store> {
+        let mut stores = blocks::with_values(stores, self.apply(dag, &blocks::values(stores)));
+        for store in &mut stores {
+            store.at = self.subscripts(dag, store.target, &store.at);
+        }
+        stores
     }
-    axes
 }

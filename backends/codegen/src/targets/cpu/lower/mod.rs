@@ -2,8 +2,11 @@
 
 mod body;
 mod contraction;
-pub mod layout;
+mod folding;
+mod in_place;
+mod layout;
 mod loops;
+pub mod memory;
 mod nest;
 mod packing;
 mod padding;
@@ -13,6 +16,7 @@ mod stage;
 use spaces::program::{BinaryOp, Role};
 
 use super::schedule::{Pack, Schedule};
+use super::single_step::SingleStep;
 use crate::abi::Abi;
 use crate::expr::{Area, Corners, Dag, Span, Symbol};
 use crate::graph::{Body, Graph, Pipeline};
@@ -56,14 +60,17 @@ struct Builder<'a> {
     names: Names,
     whole: Layout,
     functions: Functions,
+    /// Those for the stages of the latest nest.
+    stage_functions: Vec<String>,
     scratch_bytes: i64,
     origins: usize,
 }
 
-pub fn kernel(pipeline: &Pipeline, schedule: &Schedule, form: Form) -> Kernel {
+pub fn kernel(schedule: &Schedule, form: Form) -> Kernel {
+    let pipeline = schedule.pipeline();
     let (graph, mut names) = (
         schedule.graph(),
-        Abi::names(&pipeline.program, RESERVED.split_whitespace()),
+        Abi::names(&schedule.given().program, RESERVED.split_whitespace()),
     );
     let mut dag = graph.dag.clone();
     let padded = if form == Form::Library {
@@ -71,9 +78,10 @@ pub fn kernel(pipeline: &Pipeline, schedule: &Schedule, form: Form) -> Kernel {
     } else {
         Vec::new()
     };
-    let whole = Layout::of_whole_buffers(pipeline, graph, &padded, &mut dag, &mut names);
+    let whole = Layout::of_whole_buffers(schedule, &padded, &mut dag, &mut names);
     let mut builder = Builder {
         functions: Functions::default(),
+        stage_functions: Vec::new(),
         scratch_bytes: 0,
         origins: 1,
         pipeline,
@@ -99,8 +107,14 @@ pub fn kernel(pipeline: &Pipeline, schedule: &Schedule, form: Form) -> Kernel {
         .flat_map(|nest| &nest.stages)
         .flat_map(|stage| stage.bodies());
     // Packing in panels drops an axis and adds two.
+    // Rows of a plane are fetched with the axis that picks it.
+    let planes = whole
+        .memories
+        .values()
+        .filter(|memory| memory.plane.is_some() && memory.has_dense_rows());
     let rank = bodies
         .map(|body| body.rank() + usize::from(schedule.tiling(body).pack != Pack::None))
+        .chain(planes.map(|memory| memory.axes.len() + 1))
         .fold(1, usize::max);
     let driver = lower::driver(&dag, Default::default(), run);
     Kernel {
@@ -140,6 +154,11 @@ impl Builder<'_> {
         if form == Form::Stepper {
             run = vec![Stmt::If(self.dag.named(lower::IS_FIRST), run, Block::new())];
         }
+        let single_step = SingleStep::of(self.schedule).filter(|_| form == Form::Library);
+        let window = single_step
+            .as_ref()
+            .map(|plan| in_place::open_window(self, plan, &mut run));
+        let before_steps = run.len();
         match (
             self.pipeline.program.steps,
             &nests[..],
@@ -168,11 +187,17 @@ impl Builder<'_> {
             let has_steps = self.dag.binary_with(BinaryOp::Gt, steps, 0);
             run.push(Stmt::If(has_steps, launches, Block::new()));
         }
-        for (ring, array) in self.pipeline.program.arrays.iter().enumerate() {
-            let slots = self.whole.rings[ring].slots;
+        for (ring, array) in self.schedule.given().program.arrays.iter().enumerate() {
+            let (slots, first) = (
+                self.whole.rings[ring].slots,
+                self.schedule
+                    .variant
+                    .homes
+                    .partition_point(|home| home.array < ring),
+            );
             if matches!(array.role, Role::Field { .. })
                 && slots > 1
-                && !self.whole.padded.contains_key(&ring)
+                && !self.whole.padded.contains_key(&first)
             {
                 run.push(Stmt::Rotate {
                     ring,
@@ -180,6 +205,17 @@ impl Builder<'_> {
                     by: steps,
                 });
             }
+        }
+        if let Some((plan, window)) = single_step.zip(window) {
+            let (is_single, usual) = (
+                self.dag.binary_with(BinaryOp::Eq, steps, 1),
+                run.split_off(before_steps),
+            );
+            run.push(Stmt::If(
+                is_single,
+                in_place::step(self, &plan, window),
+                usual,
+            ));
         }
         run
     }

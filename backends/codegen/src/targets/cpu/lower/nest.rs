@@ -12,13 +12,13 @@ use crate::ir::{
     Argument, Block, Call, Cells, Cover, Function, Grid, Hint, Loop, Parameter, Sharing, Stmt,
     TileAxis, Tiling,
 };
-use crate::targets::cpu::schedule::Tiles;
+use crate::targets::cpu::tiles::Tiles;
 
 const TILE: Cells = Cells::Area(Area::Tile);
 
 /// Runs a nest for the steps between two limits, carrying `depth` in each tile.
 pub fn launch(cx: &mut Builder, nest: &Nest, depth: i64, steps: [Id; 2]) -> Stmt {
-    let tiles = cx.schedule.tiles(nest, depth);
+    let tiles = Tiles::of(cx.schedule, nest, depth);
     let function = tile_function(cx, nest, &tiles);
     let (lengths, dag, mut axes) = (lengths(&mut cx.dag, nest), &mut cx.dag, Vec::new());
     for (number, axis) in tiles.axes.iter().enumerate() {
@@ -84,6 +84,7 @@ fn tile_function(cx: &mut Builder, nest: &Nest, tiles: &Tiles) -> String {
         cx.dag.binary(BinaryOp::Add, first, level),
     )];
     let mut streams = false;
+    cx.stage_functions.clear();
     for (place, stage) in nest.stages.iter().enumerate() {
         let strip = cx
             .schedule
@@ -98,9 +99,15 @@ fn tile_function(cx: &mut Builder, nest: &Nest, tiles: &Tiles) -> String {
             prefetch: prefetch || strip.is_some(),
             stream_stores,
             lanes: None,
+            has_whole_rows: tiles.axes.len() > 1
+                && tiles
+                    .axes
+                    .last()
+                    .is_some_and(|axis| axis.count == 1 && axis.trail == 0),
         };
         let function = stage::function(cx, stage, &lengths, extras, before_strip);
         let call = call_on_share(cx, nest, shifts(tiles, place, level), &function);
+        cx.stage_functions.push(function);
         if stage.last_step_only {
             let [now, steps] = [Symbol::Step, Symbol::Steps].map(|symbol| cx.dag.symbol(symbol));
             let next = cx.dag.offset(now, 1);
@@ -116,15 +123,7 @@ fn tile_function(cx: &mut Builder, nest: &Nest, tiles: &Tiles) -> String {
             step.push(call);
         }
     }
-    let mut function = Function {
-        parameters: vec![
-            Parameter::Cells(Area::Tile),
-            Parameter::Integer("first".into()),
-            Parameter::Integer("levels".into()),
-        ],
-        ..Function::default()
-    };
-    let [inward, outward] = padding::copies(cx, nest, tiles, &mut function);
+    let [inward, outward] = padding::copies(cx, nest, tiles);
     body.extend(inward);
     body.push(Loop::new("level", [cx.dag.int(0), levels]).around(step));
     body.extend(outward);
@@ -132,10 +131,23 @@ fn tile_function(cx: &mut Builder, nest: &Nest, tiles: &Tiles) -> String {
     let name = &nest.stages.last().expect("a nest has a stage").body.name;
     cx.define(
         &format!("{name}_tile"),
-        Function { body, ..function },
+        Function {
+            parameters: tile_parameters(),
+            body,
+            ..Function::default()
+        },
         None,
         &[],
     )
+}
+
+/// Of a function that is launched for tiles.
+pub fn tile_parameters() -> Vec<Parameter> {
+    let steps = ["first", "levels"].map(|name| Parameter::Integer(name.into()));
+    [Parameter::Cells(Area::Tile)]
+        .into_iter()
+        .chain(steps)
+        .collect()
 }
 
 /// How far a stage trails its tile along each axis, at a level of the pass: a term with its factor, and a constant.
@@ -143,12 +155,17 @@ pub fn shifts(tiles: &Tiles, stage: usize, level: Id) -> Vec<((Id, i64), i64)> {
     tiles
         .axes
         .iter()
-        .map(|axis| ((level, axis.skew.per_step), axis.skew.lags[stage]))
+        .map(|axis| {
+            (
+                (level, axis.skew.per_step),
+                axis.skew.lags[stage] + tiles.head_start * axis.skew.per_step,
+            )
+        })
         .collect()
 }
 
 /// The tile, moved back so that what its cells read is ready.
-pub fn trailing(dag: &mut Dag, shifts: &[((Id, i64), i64)]) -> Vec<[Id; 2]> {
+fn trailing(dag: &mut Dag, shifts: &[((Id, i64), i64)]) -> Vec<[Id; 2]> {
     let moved = |(axis, ((level, per_step), lag)): (usize, &((Id, i64), i64))| {
         Area::Tile
             .limits(dag, axis)
@@ -157,7 +174,7 @@ pub fn trailing(dag: &mut Dag, shifts: &[((Id, i64), i64)]) -> Vec<[Id; 2]> {
     shifts.iter().enumerate().map(moved).collect()
 }
 
-fn call_on_share(
+pub fn call_on_share(
     cx: &mut Builder,
     nest: &Nest,
     shifts: Vec<((Id, i64), i64)>,
@@ -242,10 +259,11 @@ fn queue_rows(
     for (source, offsets) in touched
         .into_iter()
         .filter(|(source, _)| matches!(source, Source::Array { .. }))
+        .filter(|(source, _)| cx.whole.memories[source].has_dense_rows())
     {
         match slots
             .iter_mut()
-            .find(|known| cx.whole.memories[&known.0].space == cx.whole.memories[&source].space)
+            .find(|known| cx.whole.memories[&known.0].is_same(&cx.whole.memories[&source]))
         {
             Some(known) => known.1 = hull(&known.1, &offsets),
             None => slots.push((source, offsets)),
@@ -256,7 +274,11 @@ fn queue_rows(
             .into_iter()
             .enumerate()
             .map(|(axis, span)| limits(&mut cx.dag, axis, span));
-        Stmt::Prefetch(source, Cells::Between(limits.collect()))
+        let mut limits = Vec::from_iter(limits);
+        if let Some(plane) = cx.whole.memories[&source].plane {
+            limits.insert(plane.axis, Span::point(plane.index).limits(&mut cx.dag));
+        }
+        Stmt::Prefetch(source, Cells::Between(limits))
     };
     [Stmt::Hint(None, Hint::ForgetPrefetches)]
         .into_iter()

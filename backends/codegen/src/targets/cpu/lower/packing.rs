@@ -6,7 +6,7 @@ use spaces::program::{BinaryOp, Source, Type};
 
 use super::body::{BodyPlan, Extras, cover};
 use super::contraction::{Contraction, whole};
-use super::layout::{AxisMap, padded_row};
+use super::memory::{AxisMap, padded_row};
 use super::sizes::{holds_exactly, symbolic_cells};
 use super::{Builder, call_on};
 use crate::expr::{Area, Id, Span, Symbol, Var};
@@ -186,9 +186,13 @@ fn pack(
         "{}_packed",
         operand_name(cx, contraction, operand)
     ));
-    contraction
-        .layout
-        .add_scratch(&mut cx.dag, source, name.clone(), ty.element(), maps);
+    contraction.layout.add_scratch(
+        &mut cx.dag,
+        source,
+        name.clone(),
+        (ty.element(), None),
+        maps,
+    );
     let store = Store::new(source, write_at, cx.dag.replace_all(&[operand], &pairs)[0]);
     let copying = Body {
         name: name.clone(),

@@ -3,7 +3,7 @@
 use spaces::program::{BinaryOp, Source, Type};
 
 use super::Builder;
-use super::layout::{AxisMap, cells_per_line};
+use super::memory::{AxisMap, cells_per_line};
 use crate::expr::{Corners, Id, Region};
 
 /// Names the sizes, and gives the whole buffers their lengths.

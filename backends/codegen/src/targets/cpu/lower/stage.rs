@@ -4,7 +4,8 @@ use spaces::program::{BinaryOp, Element, Source};
 
 use super::body::{BodyPlan, Extras, keep_cells};
 use super::contraction::compute_in_chunks;
-use super::layout::{AxisMap, Layout, cells_per_line, padded_row};
+use super::layout::Layout;
+use super::memory::{AxisMap, cells_per_line, padded_row};
 use super::{BOX, Builder, call_on};
 use crate::analysis::Footprint;
 use crate::expr::{Area, Dag, Id, Symbol};
@@ -51,12 +52,21 @@ pub fn function(
     if let Some(rows) = strip {
         lengths[0] = rows;
     }
-    let producers = Vec::from_iter(
-        stage
-            .locals
-            .iter()
-            .map(|local| producer(cx, local, &mut layout, &lengths, strip, extras, &mut code)),
-    );
+    let producers = Vec::from_iter(stage.locals.iter().map(|local| {
+        let has_whole_rows = extras.has_whole_rows && wants_whole_rows(stage, local);
+        producer(
+            cx,
+            local,
+            &mut layout,
+            &lengths,
+            strip,
+            Extras {
+                has_whole_rows,
+                ..extras
+            },
+            &mut code,
+        )
+    }));
     let own = compute_in_chunks(cx, &stage.body, &tiling, &mut layout, &lengths, extras);
     match strip {
         Some(rows) => {
@@ -82,6 +92,20 @@ pub fn function(
     cx.box_function(&format!("{}_stage", stage.body.name), code)
 }
 
+/// Whether a whole row of the stage needs a whole row of the local, which other stages may read further.
+fn wants_whole_rows(stage: &Stage, local: &Local) -> bool {
+    let ([.., row], [.., own], [.., reach]) = (
+        &stage.body.computed[..],
+        &local.body.computed[..],
+        &local.reach[..],
+    ) else {
+        return false;
+    };
+    reach
+        .offsets(stage.body.rank() - 1)
+        .is_some_and(|offsets| row.plus(offsets).covers(*own))
+}
+
 /// Gives a local its scratch, adds to `code` the statements that place it, and defines its function.
 fn producer<'a>(
     cx: &mut Builder,
@@ -92,13 +116,14 @@ fn producer<'a>(
     extras: Extras,
     code: &mut Block,
 ) -> Producer<'a> {
-    let elements: Vec<Element> = local
-        .temporaries()
-        .map(|number| cx.graph.buffers.temporary(number).element)
-        .collect();
+    let elements = Vec::from_iter(
+        local
+            .temporaries()
+            .map(|number| cx.schedule.cells_of(number)),
+    );
     let narrowest = elements
         .iter()
-        .copied()
+        .map(|cells| cells.0)
         .min_by_key(|element| element.bytes())
         .unwrap_or(Element::F32);
     let limits = Vec::from_iter(local.reach.iter().map(|reach| needed(&mut cx.dag, *reach)));

@@ -141,6 +141,8 @@ TUNE_INLINE uintptr_t tune_next_row(tune_thread *self) {
 }
 
 #define tune_prefetch(address) __builtin_prefetch((const void *)(address), 0, 2)
+/* Into the first-level cache, for the row at hand. */
+#define tune_fetch_ahead(cell, bytes) __builtin_prefetch((const void *)((uintptr_t)(cell) + (bytes)), 0, 3)
 
 /* A stage trails its tile by `shift`. On a torus the first cells along an axis need the last ones, so it starts that
    far in, and does those it skipped after passing the end. An axis that does not go round has an extent of 0. */

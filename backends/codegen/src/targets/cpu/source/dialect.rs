@@ -7,9 +7,10 @@ use spaces::program::{Element, Source};
 use super::row;
 use crate::expr::Symbol;
 use crate::ir::{
-    Cells, Cover, Grid, Hint, LoopKind, Mode, Module, Sharing, Space, Stmt, TileAxis, Tiling,
+    Along, Cells, Cover, Grid, Hint, Loop, LoopKind, Mode, Module, Sharing, Space, Stmt, TileAxis,
+    Tiling,
 };
-use crate::print::{Dialect, Printer, VectorCall, brackets, c_type, call, list, stores};
+use crate::print::{Dialect, Printer, VectorCall, brackets, c_type, call, list};
 
 pub struct OpenMp<'a> {
     pub module: &'a Module,
@@ -43,7 +44,7 @@ impl Dialect for OpenMp<'_> {
                 if let LoopKind::Vector(lanes, Some(peeling)) = &header.kind =>
             {
                 printer.lanes = *lanes;
-                row::print(printer, header, peeling, stores::only_stores(body));
+                row::print(printer, header, peeling, body);
                 String::new()
             }
             Stmt::Call(own, cover) => {
@@ -93,6 +94,10 @@ impl Dialect for OpenMp<'_> {
                         self.address(printer, side)
                     )
                 });
+                let Along::Axis { origin, .. } = copy.from.1[0] else {
+                    unreachable!("a processor copies between buffers with the box's axes");
+                };
+                let origin = printer.value(origin);
                 let figures = [
                     buffer.shape.len(),
                     buffer.element.bytes(),
@@ -103,7 +108,7 @@ impl Dialect for OpenMp<'_> {
                     [printer.cells(&copy.cells)]
                         .into_iter()
                         .chain(figures.map(|figure| figure.to_string()))
-                        .chain([to, from]),
+                        .chain([to, from, origin]),
                 )
                 .replace(", \n", ",\n")
             }
@@ -138,13 +143,22 @@ impl Dialect for OpenMp<'_> {
         self.vector_calls.append(&mut printer.vector_calls);
         let (function, mut written) = (printer.function, BTreeSet::new());
         function.walk(|statement| {
-            if let Stmt::Store(stores) = statement {
-                written.extend(
-                    stores
-                        .iter()
-                        .map(|store| &function.buffers[&store.target].name),
-                );
-            }
+            let stores = match statement {
+                Stmt::Store(stores) => &stores[..],
+                Stmt::For(
+                    Loop {
+                        kind: LoopKind::Vector(_, Some(peeling)),
+                        ..
+                    },
+                    _,
+                ) => &peeling.ends,
+                _ => &[],
+            };
+            written.extend(
+                stores
+                    .iter()
+                    .map(|store| &function.buffers[&store.target].name),
+            );
         });
         let buffers = function.buffers.iter().filter(|(_, buffer)| {
             printer.mentioned.contains(&buffer.name) && !matches!(buffer.space, Space::Constant(_))

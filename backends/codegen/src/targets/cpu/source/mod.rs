@@ -11,13 +11,14 @@ use minijinja::value::merge_maps;
 use minijinja::{Value, context};
 use spaces::program::{DynamicSize, Element, Source};
 
-use super::lower::layout::{CACHE_LINE, Memory, PAGE};
+use super::lower::memory::{CACHE_LINE, Memory, PAGE};
 use super::lower::{Form, Kernel};
 use super::schedule::Schedule;
+use super::shape::optimisations;
 use crate::abi::{Abi, Member, MemberType, Residence};
-use crate::expr::{Id, Region};
+use crate::expr::{Dag, Id, Region};
 use crate::graph::Pipeline;
-use crate::ir::{Function, Kind, Parameter, Space};
+use crate::ir::{Function, Kind, Parameter, Space, Stmt};
 use crate::print::{self, c_type, in_one_piece, render, vector_type};
 use crate::{Library, add_missing};
 use dialect::OpenMp;
@@ -37,14 +38,17 @@ const RUNTIME: [(&str, &str); 5] = [
     ),
 ];
 const SIZES: (&str, &str) = ("tune-sizes.h", include_str!("../runtime/tune-sizes.h"));
-const PADDING: (&str, &str) = ("tune-padding.h", include_str!("../runtime/tune-padding.h"));
+const COPIES: (&str, &str) = ("tune-copies.h", include_str!("../runtime/tune-copies.h"));
 
 /// What `tune_beside` needs to spare. It matches `TUNE_CACHE_WAY`.
 const CACHE_WAY: i64 = 65536;
 const LARGEST_STAGGER: i64 = 32 * PAGE;
 
 struct Writer<'a> {
+    /// As the caller sees it.
     pipeline: &'a Pipeline,
+    /// Its graph, with the sizes as the code names them.
+    dag: Dag,
     kernel: &'a Kernel,
     sizes: &'a [DynamicSize],
     form: Form,
@@ -57,21 +61,41 @@ struct OwnSlot {
 }
 
 /// A stepper's files define `NAME_stepper`, in place of the functions of its [`Abi`].
-pub fn library(pipeline: &Pipeline, schedule: &Schedule, kernel: &Kernel, form: Form) -> Library {
+pub fn library(schedule: &Schedule, kernel: &Kernel, form: Form) -> Library {
+    let pipeline = schedule.given();
     let (program, module) = (&pipeline.program, &kernel.module);
+    let mut dag = pipeline.dag.clone();
+    for place in 0..program
+        .dynamic
+        .as_ref()
+        .map_or(0, |dynamic| dynamic.sizes.len())
+    {
+        dag.rename_size(place, kernel.dag.symbols()[place].0.to_string());
+    }
     let writer = Writer {
+        dag,
         pipeline,
         kernel,
         form,
-        sizes: program
+        sizes: schedule
+            .pipeline()
+            .program
             .dynamic
             .as_ref()
             .map_or(&[], |dynamic| &dynamic.sizes),
     };
     let (abi, own) = (writer.abi(), writer.own_slots());
+    let copies = |statement: &Stmt| statement.any(|inner| matches!(inner, Stmt::Copy(_)));
     let optional = [
         (SIZES, !writer.sizes.is_empty()),
-        (PADDING, !kernel.whole.padded.is_empty()),
+        (
+            COPIES,
+            module
+                .functions
+                .iter()
+                .flat_map(|function| &function.body)
+                .any(copies),
+        ),
     ];
     let optional = Vec::from_iter(
         optional
@@ -88,7 +112,8 @@ pub fn library(pipeline: &Pipeline, schedule: &Schedule, kernel: &Kernel, form: 
     });
     let values = context! {
         is_stepper => form == Form::Stepper,
-        is_strict => pipeline.is_strict,
+        is_strict => schedule.pipeline().is_strict,
+        optimisations => optimisations(schedule),
         rank => module.rank,
         origins => kernel.origins,
         headers => Vec::from_iter(optional.iter().map(|header| header.0)),
@@ -172,7 +197,7 @@ impl Writer<'_> {
         let functions = Vec::from_iter(module.functions.iter().map(describe));
         let vector = |&(element, lanes): &(Element, i64)| {
             let divides = matches!(element, Element::I32 | Element::I64);
-            context! { name => vector_type(element, lanes), scalar => c_type(element), bits => 8 * element.bytes(), lanes, divides }
+            context! { name => vector_type(element, lanes), scalar => c_type(element), bits => 8 * element.bytes(), lanes, divides, is_float => element.is_float() }
         };
         context! {
             functions,
@@ -182,7 +207,7 @@ impl Writer<'_> {
         }
     }
 
-    /// Stored temporaries, then each field's spare or padded slots.
+    /// Stored temporaries, then the fields' spare slots and their padded ones.
     fn own_slots(&self) -> Vec<OwnSlot> {
         let (rings, padded, arrays) = (
             &self.kernel.module.rings,
@@ -190,13 +215,10 @@ impl Writer<'_> {
             self.pipeline.program.arrays.len(),
         );
         let stored = (arrays..rings.len() - padded.len()).map(|ring| (ring, 0));
-        let fields = (0..arrays)
+        let spares = (0..arrays)
             .filter(|_| self.form == Form::Library)
-            .map(|array| {
-                padded
-                    .get(&array)
-                    .map_or((array, CACHE_WAY), |ring| (*ring, LARGEST_STAGGER))
-            });
+            .map(|ring| (ring, CACHE_WAY));
+        let fields = spares.chain(padded.values().map(|ring| (*ring, LARGEST_STAGGER)));
         stored
             .chain(fields)
             .flat_map(|(ring, slack)| {
@@ -256,7 +278,12 @@ impl Writer<'_> {
             !matches!(source, Source::Array { age: 1.., .. })
                 && matches!(memory.space, Space::Main { ring: own, .. } if own == ring)
         };
-        let times = |bytes, length: &Id| format!("tune_times({bytes}, {})", self.measure(*length));
+        let times = |bytes, length: &Id| {
+            format!(
+                "tune_times({bytes}, {})",
+                in_one_piece(&self.kernel.dag, *length)
+            )
+        };
         let sizes = self
             .kernel
             .whole
@@ -264,10 +291,9 @@ impl Writer<'_> {
             .iter()
             .filter(is_tenant)
             .map(|(_, memory)| {
-                memory
-                    .dynamic
-                    .iter()
-                    .fold(memory.element.bytes().to_string(), times)
+                let cell =
+                    memory.element.bytes() as i64 * memory.plane.map_or(1, |plane| plane.count);
+                memory.dynamic.iter().fold(cell.to_string(), times)
             });
         sizes
             .reduce(|a, b| format!("tune_max_i64({a}, {b})"))
@@ -297,7 +323,7 @@ impl Writer<'_> {
                 .chain(&measures.lengths)
                 .sorted()
                 .dedup(),
-            self.kernel.dag.clone(),
+            self.dag.clone(),
         );
         let doubtful = lengths.filter(|length| Region::of_sizes().range(&mut dag, **length).lo < 1);
         context! {
@@ -325,6 +351,6 @@ impl Writer<'_> {
     }
 
     fn measure(&self, id: Id) -> String {
-        in_one_piece(&self.kernel.dag, id)
+        in_one_piece(&self.dag, id)
     }
 }

@@ -1,6 +1,6 @@
-/* Moves cells between the caller's dense arrays and padded ones. */
-#ifndef TUNE_PADDING_H
-#define TUNE_PADDING_H
+/* Moves cells between the caller's arrays and a plan's own. */
+#ifndef TUNE_COPIES_H
+#define TUNE_COPIES_H
 
 #include <string.h>
 #if defined(__SSE2__)
@@ -21,16 +21,17 @@ TUNE_INLINE void tune_stream_bytes(char *to, const char *from, size_t bytes) {
     memcpy(to + at, from + at, bytes - at);
 }
 
-/* Copies the cells of a box. The two memories have the lengths that follow them. */
+/* Copies the cells of a box. The two memories have the lengths that follow them, and `from` starts at row `origin`. */
 static __attribute__((noinline, unused)) void tune_copy(tune_box box, int rank, long cell_bytes, int streams, void *to,
                                                         const long to_lengths[TUNE_RANK], const void *from,
-                                                        const long from_lengths[TUNE_RANK]) {
+                                                        const long from_lengths[TUNE_RANK], long origin) {
     if (tune_is_empty(&box)) return;
     const size_t row_bytes = (box.hi[rank - 1] - box.lo[rank - 1]) * cell_bytes;
+    const long skipped = tune_offset((const long[TUNE_RANK]){origin}, from_lengths, rank);
     tune_box at = box;
     do {
         char *const target = (char *)to + cell_bytes * tune_offset(at.lo, to_lengths, rank);
-        const char *const source = (const char *)from + cell_bytes * tune_offset(at.lo, from_lengths, rank);
+        const char *const source = (const char *)from + cell_bytes * (tune_offset(at.lo, from_lengths, rank) - skipped);
         if (streams)
             tune_stream_bytes(target, source, row_bytes);
         else
