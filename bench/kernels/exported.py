@@ -82,13 +82,20 @@ class Problem:
         best, trials = summary["best"], summary["evaluated"] + summary["reused"]
         return Search(json.dumps(best["config"]), best["device"], trials, not summary["reused"], peak)
 
-    def export(self, config: str, name: str, folder: Path) -> dict[str, Any]:
-        """Builds libNAME.so and the plain kernel that every export carries. Gives the whole configuration."""
-        output_of(self.command("tune", "export", "--config", config, "--out", folder))
+    def export(self, config: str | None, name: str, folder: Path) -> tuple[dict[str, Any], float]:
+        """Builds libNAME.so, of the first guess if there is no `config`, and the plain kernel that every export carries.
+
+        Gives the whole configuration, and the seconds from the space file to that library.
+        """
+        choice = ["--config", config] if config else ["--db", str(folder.parent / "empty.db")]
+        start = time.perf_counter()
+        output_of(self.command("tune", "export", *choice, "--out", folder))
+        output_of(["make", "-C", str(folder), f"lib{name}.so"])
+        seconds = time.perf_counter() - start
         needs, library = (f"{name}_plain_kernels.inc", "OpenCL") if self.backend == "opencl" else ("", "m")
         rule = f"lib{name}_plain.so: {needs}; $(CC) $(CFLAGS) -shared {name}_plain.c -o $@ -l{library}"
-        output_of(["make", "-j2", "-C", str(folder), f"--eval={rule}", f"lib{name}.so", f"lib{name}_plain.so"])
-        return dict(json.loads((folder / "tune-export.json").read_text())["config"])
+        output_of(["make", "-C", str(folder), f"--eval={rule}", f"lib{name}_plain.so"])
+        return dict(json.loads((folder / "tune-export.json").read_text())["config"]), seconds
 
 
 def output_of(command: list[str]) -> str:
@@ -122,6 +129,7 @@ class Kernel:
     def __init__(self, folder: Path, name: str, inputs: list[np.ndarray], steps: int | None) -> None:
         self.library = ctypes.CDLL(str(folder / f"lib{name}.so"))
         self.name, self.inputs, self.steps = name, inputs, steps
+        self.calls = 1
         self.arrays = [aligned_like(array) for array in inputs]
         self.plan = self.handle(f"{name}_create", None)
 
@@ -145,13 +153,14 @@ class Kernel:
         return [ctypes.c_void_p(array.ctypes.data) for array in self.arrays]
 
     def run(self) -> float:
-        """The seconds that NAME_run takes."""
+        """The seconds that NAME_run takes, with the steps shared among so many `calls`."""
         arguments: list[Any] = [self.plan, *self.restore()]
         if self.steps is not None:
             self.call(f"{self.name}_seek", self.plan, ctypes.c_long(0))
-            arguments.append(ctypes.c_long(self.steps))
+            arguments.append(ctypes.c_long(self.steps // self.calls))
         start = time.perf_counter()
-        self.call(f"{self.name}_run", *arguments)
+        for _ in range(self.calls):
+            self.call(f"{self.name}_run", *arguments)
         return time.perf_counter() - start
 
     def results(self) -> list[np.ndarray]:

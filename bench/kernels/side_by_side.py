@@ -20,7 +20,7 @@ import peers
 import table
 from cases import CASES, EXAMPLES, PLAIN, Case
 from exported import Failure, Problem
-from table import FIRST, OURS, Row
+from table import FIRST, GUESS, OURS, Row
 
 # Long enough for the last contender's idle threads to stop spinning.
 SETTLE_SECONDS = 0.15
@@ -91,9 +91,10 @@ def compare(problem: Problem, case: Case | None, args: argparse.Namespace, scrat
     sizes = ", ".join(f"{size}={value}" for size, value in facts.sizes.items())
     row = Row(f"`{facts.name}` on {problem.backend}, {sizes}", facts, case.targets if case and not args.small else {})
     folders: dict[str, Path] = {}
-    for label, config in choose(problem, row, args, scratch).items():
+    configs: dict[str, str | None] = {**choose(problem, row, args, scratch), GUESS: None}
+    for label, config in configs.items():
         folders[label] = scratch / f"export{len(folders)}"
-        whole = problem.export(config, facts.name, folders[label])
+        whole, row.build_seconds[label] = problem.export(config, facts.name, folders[label])
         row.notes.append(f"Configuration of {label}: `{json.dumps(whole)}`")
 
     if case and rivals:
@@ -105,13 +106,16 @@ def compare(problem: Problem, case: Case | None, args: argparse.Namespace, scrat
     row.notes += [f"{rival} {peer.description}" for rival, peer in others.items()]
     libraries = {label: (folder, facts.name) for label, folder in folders.items()}
     libraries[PLAIN] = folders[OURS], f"{facts.name}_plain"
+    single_steps = case.single_steps if case else None
     with contextlib.ExitStack() as cleanup:
         kernels = {
             label: cleanup.enter_context(
-                contextlib.closing(exported.KERNELS[problem.backend](*library, inputs, facts.steps))
+                contextlib.closing(exported.KERNELS[problem.backend](*library, inputs, single_steps or facts.steps))
             )
             for label, library in libraries.items()
         }
+        for label in folders:
+            kernels[label].calls = single_steps or 1
         runs = {label: kernel.run for label, kernel in kernels.items()}
         row.samples = take_turns(runs | {rival: peer.run for rival, peer in others.items()}, args.rounds)
         for label, folder in folders.items():
@@ -125,7 +129,8 @@ def compare(problem: Problem, case: Case | None, args: argparse.Namespace, scrat
 def problem_of(workload: str, backend: str, args: argparse.Namespace) -> tuple[Problem, Case | None]:
     """Peers and targets are for a case's own sizes, on the cpu backend."""
     case = CASES.get(workload)
-    space = Path(workload) if Path(workload).is_file() and not case else EXAMPLES / f"{workload}.toml"
+    example = EXAMPLES / f"{case and case.example or workload}.toml"
+    space = Path(workload) if Path(workload).is_file() and not case else example
     own = [] if not case else case.small if args.small else case.sizes
     sizes = {size.partition("=")[0]: size for size in own + args.set}
     return Problem(
@@ -169,7 +174,7 @@ def read_flags() -> argparse.Namespace:
 def main() -> None:
     args = read_flags()
     jobs = [(workload, backend) for backend in args.backend for workload in args.workloads]
-    details = []
+    rows = []
     print(table.HEADING, flush=True)
     for workload, backend in jobs:
         try:
@@ -181,10 +186,10 @@ def main() -> None:
             print(table.line(f"`{workload}` on {backend}", f"**failed:** {failure}"), flush=True)
             continue
         print(row.line(), flush=True)
-        details.append(row.details())
-        print(details[-1], file=sys.stderr)
-    print("", table.LEGEND, "", *details, sep="\n")
-    sys.exit(len(details) < len(jobs))
+        rows.append(row)
+        print(row.details(), file=sys.stderr)
+    print("", table.summary(rows), "", table.LEGEND, "", *(row.details() for row in rows), sep="\n")
+    sys.exit(len(rows) < len(jobs))
 
 
 if __name__ == "__main__":

@@ -8,14 +8,20 @@ from exported import Facts
 
 OURS = "tune"
 FIRST = "first winner"
+GUESS = "first guess"
 # The share of the final speed that the first search aims for.
 FIRST_TARGET = 0.9
 RIVALS = (PLAIN, "Devito", "Halide", "OpenBLAS")
-COLUMNS = ("Workload", "Trials", "Time", *(f"Over {rival}" for rival in RIVALS), "First winner", "Share of the limit")
+COLUMNS = (
+    *("Workload", "Trials", "Time"),
+    *(f"Over {rival}" for rival in RIVALS),
+    *("First guess", "First winner", "Share of the limit"),
+)
 HEADING = f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|"
-LEGEND = """Each ratio is the median over the rounds of the other's time over ours, with their range. "First winner" is the
-speed of the first search's winner, as a share of the last one's. The limit is the longer of two times: the program's
-operations on data, as written, at the measured FMA peak; and one sweep of its arrays at the measured bandwidth."""
+LEGEND = """Each ratio is the median over the rounds of the other's time over ours, with their range. "First guess" is the speed
+of the kernel that needs no search, as a share of the winner's, and the time from the space file to its library. "First winner"
+is that share for the first search's winner. The limit is the longer of two times: the program's operations on data, as
+written, at the measured FMA peak; and one sweep of its arrays at the measured bandwidth."""
 
 
 @dataclass
@@ -30,6 +36,7 @@ class Row:
     trials: list[int] = field(default_factory=list)
     first_is_last: bool = False
     samples: dict[str, list[float]] = field(default_factory=dict)
+    build_seconds: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def line(self) -> str:
@@ -38,6 +45,7 @@ class Row:
             ", then ".join(map(str, self.trials)) or "none",
             f"{self.seconds():.3g} s",
             *map(self.over, RIVALS),
+            f"{self.ratios(OURS, GUESS)[0]:.0%}, in {self.build_seconds[GUESS]:.1f} s",
             self.first_winner(),
             self.share(),
         )
@@ -78,6 +86,18 @@ class Row:
         limits = f"{self.facts.peak / 1e9:.0f} GFLOP/s and {self.facts.bandwidth / 1e9:.1f} GB/s"
         notes = [f"Medians of {len(self.samples[OURS])} rounds: {times}", f"{self.facts.processor}: {limits}"]
         return "\n".join([f"- {self.title}", *(f"  - {note}" for note in notes + self.notes)])
+
+
+def summary(rows: list[Row]) -> str:
+    if not rows:
+        return ""
+    gain = statistics.geometric_mean(row.ratios(PLAIN, OURS)[0] for row in rows)
+    shares = [row.ratios(OURS, GUESS)[0] for row in rows]
+    longest = max(row.build_seconds[GUESS] for row in rows)
+    return (
+        f"The geometric mean over the plain loops is {gain:.2f}×. The first guess has {statistics.mean(shares):.2f} of the "
+        f"winner's speed on average and {min(shares):.2f} at least, and takes at most {longest:.1f} s to build."
+    )
 
 
 def verdict(figure: float, target: float) -> str:

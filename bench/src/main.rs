@@ -3,12 +3,14 @@
 mod choosing;
 mod counting;
 mod describing;
+mod fitting;
 mod fpga;
 mod guidance;
 mod landscapes;
 mod overnight;
 mod planning;
 mod querying;
+mod recording;
 mod spreading;
 
 use clap::Parser;
@@ -24,6 +26,10 @@ enum Benchmark {
     Counting(counting::Flags),
     /// How a short search of our own CPU spaces compares with a long one
     Guidance(guidance::Flags),
+    /// Times configurations of many programs, for `fitting`
+    Recording(recording::Flags),
+    /// Fits the cpu cost model to those trials, and tests it on programs left out
+    Fitting(fitting::Flags),
     /// How long a long pipeline takes to plan and generate
     Planning,
     /// What a long search costs, how workers scale, and how well --time is kept
@@ -47,6 +53,8 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Spreading(flags) => spreading::run(&flags),
         Benchmark::Querying(flags) => querying::run(&flags),
         Benchmark::Describe(flags) => describing::run(&flags),
+        Benchmark::Recording(flags) => recording::run(&flags),
+        Benchmark::Fitting(flags) => fitting::run(&flags),
         Benchmark::Planning => planning::run(),
         Benchmark::Overnight(flags) => overnight::run(&flags),
         Benchmark::Fpga(flags) => fpga::run(&flags),
