@@ -341,6 +341,28 @@ fn good_advice_helps_and_bad_advice_washes_out() {
 }
 
 #[test]
+fn a_slow_cost_model_is_asked_about_few_points() {
+    let (space, asked) = (tiles(), std::cell::Cell::new(0));
+    let slow = |config: &Config| {
+        asked.set(asked.get() + 1);
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        Some(Estimate {
+            seconds: bowl(config).cost().unwrap_or(100.0),
+            features: Vec::new(),
+        })
+    };
+    let setup = Setup {
+        cost_model: Some(&slow),
+        guesses: space.sample(1, 3),
+        ..Setup::new(&space, 1)
+    };
+    let tried = run(&mut Searcher::new(Kind::Auto, setup), 4, 1, bowl);
+    assert_eq!(tried.len(), 4);
+    // A quick model is asked over 3,000 times. A busy machine only lowers the count.
+    assert!(asked.get() < 400, "{}", asked.get());
+}
+
+#[test]
 fn two_objectives_spread_the_trials_along_their_front() {
     let space = space_of(
         ["trade", "waste", "loss"]

@@ -50,7 +50,7 @@ struct Cost<'a> {
 
 impl<'a> Advisers<'a> {
     /// `sample` shows the range of the cost model's outputs.
-    pub fn new(setup: &Setup<'a>, sample: &[Point]) -> Self {
+    pub fn new(setup: &Setup<'a>, sample: Vec<Estimate>) -> Self {
         let (space, encoding) = (setup.space, Encoding::new(setup.space.knobs()));
         let priors = setup
             .priors
@@ -66,9 +66,7 @@ impl<'a> Advisers<'a> {
                 .iter()
                 .map(|guess| space.nearest_point(guess))
                 .collect(),
-            cost: setup
-                .cost_model
-                .and_then(|model| Cost::new(model, space, sample)),
+            cost: setup.cost_model.and_then(|model| Cost::new(model, sample)),
         }
     }
 
@@ -195,12 +193,8 @@ fn is_usable(estimate: &Estimate) -> bool {
 }
 
 impl<'a> Cost<'a> {
-    fn new(model: CostModel<'a>, space: &SearchSpace, sample: &[Point]) -> Option<Self> {
-        let estimates: Vec<Estimate> = sample
-            .iter()
-            .filter_map(|point| model(&space.config(point)))
-            .filter(is_usable)
-            .collect();
+    fn new(model: CostModel<'a>, mut estimates: Vec<Estimate>) -> Option<Self> {
+        estimates.retain(is_usable);
         let sorted = |feature: usize| {
             let mut values: Vec<f64> = estimates
                 .iter()

@@ -5,6 +5,7 @@
 //! with the highest expected improvement is refined by climbing, and proposed.
 
 mod advisers;
+mod allowance;
 mod cholesky;
 mod encoding;
 mod model;
@@ -13,14 +14,16 @@ mod trials;
 
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use rand::SeedableRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand_chacha::ChaCha8Rng;
-use spaces::{Point, SearchSpace};
+use spaces::{Config, Point, SearchSpace};
 
 use super::{Progress, Setup, Strategy, neighbours};
 use advisers::Advisers;
+use allowance::Allowance;
 use model::{Choice, Model};
 use process::{Kernel, Site};
 use trials::{Trial, ranked, scores, training_set};
@@ -49,6 +52,9 @@ const MOST_SITES: usize = 256;
 const FITTED_SITES: usize = 128;
 /// The most points whose validity and description are remembered.
 const REMEMBERED: usize = 50_000;
+/// With a cost model, the time for rating the pool, and for the ratings of one proposal.
+const POOL_TIME: Duration = Duration::from_secs(1);
+const PROPOSAL_TIME: Duration = Duration::from_millis(250);
 
 pub struct Auto<'a> {
     setup: Setup<'a>,
@@ -78,6 +84,7 @@ impl Strategy for Auto<'_> {
         }
         let model = survey.model(&self.trials, &progress.pending);
         let mut chooser = Chooser {
+            allowance: Allowance::new(PROPOSAL_TIME, survey.has_cost_model),
             survey,
             model,
             progress,
@@ -114,6 +121,7 @@ impl Strategy for Auto<'_> {
 struct Survey<'a> {
     space: &'a SearchSpace,
     advisers: Advisers<'a>,
+    has_cost_model: bool,
     /// A uniform sample of the space.
     pool: Vec<Point>,
     /// The points with the best advice, best first.
@@ -128,11 +136,20 @@ impl<'a> Survey<'a> {
     fn new(setup: &Setup<'a>) -> Self {
         let (space, mut random) = (setup.space, ChaCha8Rng::seed_from_u64(setup.seed));
         let size = (POOL_TESTS / space.tests_per_draw().max(1)).clamp(POOL.0, POOL.1);
-        let pool = distinct((0..size).map(|_| space.draw(&mut random)).collect());
+        let estimate = |config: &Config| setup.cost_model?(config);
+        let has_cost_model = setup.guesses.iter().find_map(estimate).is_some();
+        let allowance = Allowance::new(POOL_TIME, has_cost_model);
+        let (mut pool, mut estimates) = (Vec::new(), Vec::new());
+        while pool.len() < size && allowance.covers(pool.len()) {
+            let point = space.draw(&mut random);
+            estimates.extend(estimate(&space.config(&point)));
+            pool.push(point);
+        }
         let mut survey = Self {
             space,
-            advisers: Advisers::new(setup, &pool),
-            pool,
+            advisers: Advisers::new(setup, estimates),
+            has_cost_model,
+            pool: distinct(pool),
             favourites: Vec::new(),
             sites: HashMap::new(),
             kernel: None,
@@ -251,19 +268,22 @@ fn distinct(mut points: Vec<Point>) -> Vec<Point> {
 struct Chooser<'s, 'a> {
     survey: &'s mut Survey<'a>,
     model: Model,
+    allowance: Allowance,
     progress: &'s Progress,
     random: &'s mut ChaCha8Rng,
 }
 
 impl Chooser<'_, '_> {
     fn among(&mut self, candidates: Vec<Point>) -> Option<Choice> {
-        self.model.choose(
-            self.survey.describe(
-                candidates
-                    .into_iter()
-                    .filter(|point| !self.progress.is_taken(point)),
-            ),
-        )
+        let (mut described, mut rated) = (Vec::new(), 0);
+        for point in candidates {
+            let is_new = !self.survey.sites.contains_key(&point);
+            if !self.progress.is_taken(&point) && (!is_new || self.allowance.covers(rated)) {
+                rated += usize::from(is_new);
+                described.extend(self.survey.describe([point]));
+            }
+        }
+        self.model.choose(described)
     }
 
     fn around(&mut self, point: &Point) -> Vec<Point> {

@@ -24,6 +24,9 @@ const HOPELESS: f64 = 2.0;
 /// A guess that takes longer than this to compile has to be as many times faster.
 const QUICK_BUILD_SECONDS: f64 = 2.5;
 
+/// How many other shapes of the leader's register block are among the guesses.
+const RESHAPED_BLOCKS: usize = 4;
+
 /// How many guesses come before the plain loops, at most.
 const PLAIN_GUESS: usize = 4;
 
@@ -73,6 +76,11 @@ impl CpuGenerator {
             if seconds <= HOPELESS * best.0 && !ratings.contains(&seconds) {
                 ratings.push(seconds);
                 guesses.push(config);
+            }
+        }
+        for block in self.reshaped_blocks(&best.1) {
+            if !guesses.contains(&block) {
+                guesses.push(block);
             }
         }
         guesses.retain(|guess| guess != self.plain_config());
@@ -175,6 +183,35 @@ impl CpuGenerator {
             others.extend(widths.map(|bits| config.with("vector_bits", bits.into())));
         }
         others
+    }
+
+    /// Register blocks of the same size with other sides. Which of them spills is up to the compiler, so
+    /// the model has no say. A search that moves one knob at a time would have to pass through a poor block to reach them.
+    fn reshaped_blocks(&self, config: &Config) -> Vec<Config> {
+        let groups = self
+            .variant(config)
+            .map_or(&[][..], |variant| &variant.analysis.groups);
+        let mut blocks = Vec::new();
+        for group in groups {
+            let knobs = group.indices.iter();
+            let knobs = knobs.map(|index| group.knob(Kind::Unroll, index));
+            let sides = knobs.filter_map(|knob| Some((config.int(&knob)?, knob)));
+            // Inner axes come first, since their copies share the most.
+            let sides = sides.rev().collect_vec();
+            for ((short, to), (long, from)) in sides.iter().cartesian_product(&sides) {
+                for factor in [2, 4] {
+                    if from != to && long % factor == 0 && long * short >= 4 {
+                        let block = config
+                            .with(from, (long / factor).into())
+                            .with(to, (short * factor).into());
+                        let offered = self.catalogue().nearest(&Vec::from_iter(block.0.clone()));
+                        blocks.extend((offered == block).then_some(block));
+                    }
+                }
+            }
+        }
+        let valid = blocks.into_iter().filter_map(|block| self.rate(block));
+        valid.map(|rated| rated.1).take(RESHAPED_BLOCKS).collect()
     }
 
     /// Where the last cache is quicker than the model thinks, deeper tiles pay. The limit is then the way
