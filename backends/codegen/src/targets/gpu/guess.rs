@@ -3,6 +3,7 @@
 use spaces::{Config, Value};
 
 use super::GpuGenerator;
+use super::schedule::Schedule;
 use crate::Generator;
 use crate::analysis::TilingGroup;
 use crate::catalogue::{Kind, TIME_DEPTH};
@@ -96,7 +97,6 @@ impl GpuGenerator {
                 guesses.push(config);
             }
         }
-        guesses.retain(|guess| self.check(guess).is_ok());
         guesses
     }
 
@@ -177,13 +177,9 @@ impl GpuGenerator {
     }
 
     fn rate(&self, config: Config) -> Option<Rated> {
-        Some((
-            super::schedule::Schedule::read(self, &config)
-                .ok()?
-                .estimate()
-                .ok()?
-                .0,
-            config,
-        ))
+        let schedule = Schedule::read(self, &config).ok()?;
+        let seconds = schedule.estimate().ok()?.0;
+        schedule.check_shallower_passes().ok()?;
+        Some((seconds, config))
     }
 }

@@ -158,7 +158,9 @@ impl Generator for GpuGenerator {
     }
 
     fn check(&self, config: &Config) -> Result<(), Refusal> {
-        self.schedule(config)?.check()
+        let schedule = self.schedule(config)?;
+        schedule.designs()?;
+        schedule.check_shallower_passes()
     }
 
     fn guesses(&self) -> &[Config] {

@@ -113,9 +113,8 @@ impl<'a> Schedule<'a> {
             .collect()
     }
 
-    /// Whether every kernel can be made, those for the steps that full passes leave over too.
-    pub fn check(&self) -> Result<(), Refusal> {
-        self.designs()?;
+    /// Whether the kernels can be made for the steps that full passes leave over.
+    pub fn check_shallower_passes(&self) -> Result<(), Refusal> {
         let nests = self.fusion_plan.graph.prologue.len()..self.fusion_plan.stage_analyses.len();
         let shallower = self.depths().into_iter().skip(1);
         nests
