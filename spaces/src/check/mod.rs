@@ -209,6 +209,7 @@ impl Draft<'_> {
             step_limit: None,
             dynamic: None,
             noise: None,
+            loops: None,
         };
         let mut operations = 0;
         let append = |assignment| Lowering::append(self, &mut program, assignment, &mut operations);

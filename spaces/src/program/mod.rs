@@ -3,8 +3,11 @@
 mod divisors;
 mod dynamic;
 mod expr;
+pub mod loops;
 mod noise;
 mod types;
+
+use std::sync::Arc;
 
 pub(crate) use divisors::dynamic_divisors;
 pub use dynamic::{Dynamic, DynamicSize};
@@ -31,6 +34,8 @@ pub struct Program {
     pub dynamic: Option<Dynamic>,
     /// `None` unless it is [perturbed](Self::perturbed). Then, the place of the array that holds its [`Noise`].
     pub noise: Option<usize>,
+    /// The user's own function, in place of any statements and steps. The arrays that it assigns are outputs.
+    pub loops: Option<Arc<loops::Loops>>,
 }
 
 impl Program {
