@@ -2,6 +2,7 @@
 //!
 //! Internal to `tune`, with no promise of stability. Knows no device, process or database.
 
+pub mod affine;
 #[allow(missing_docs)]
 pub mod arithmetic;
 mod check;

@@ -3,6 +3,7 @@
 mod divisors;
 mod dynamic;
 mod expr;
+mod extents;
 pub mod loops;
 mod noise;
 mod types;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 pub(crate) use divisors::dynamic_divisors;
 pub use dynamic::{Dynamic, DynamicSize};
 pub use expr::{BinaryOp, Expr, ExprKind, Reducer, Source, UnaryOp, Var};
+pub use extents::first_escape;
 pub use noise::Noise;
 pub use types::{Element, Type};
 
