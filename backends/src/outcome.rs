@@ -141,6 +141,8 @@ impl Job {
 pub struct Preparation {
     /// A first, rough time for the baseline.
     pub baseline_seconds: Option<f64>,
+    /// Whether that is the user's own function, and takes too long to be timed again.
+    pub is_baseline_final: bool,
     /// What the user should know about the check.
     pub notes: Vec<String>,
 }

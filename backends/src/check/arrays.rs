@@ -9,6 +9,7 @@ use super::data::{self, DataSet, Fill};
 use super::draft::Draft;
 use super::rounding::Rounding;
 use crate::Error;
+use crate::host::inputs;
 use crate::host::memory::{self, Buffer, CHUNK_BYTES, human_bytes, total_bytes};
 
 /// The most that [`Arrays::perturb`] moves a value, in units of rounding.
@@ -42,10 +43,11 @@ impl Arrays {
 
     /// Fills each from its seed or file.
     pub fn new(arguments: &[Argument]) -> Result<Self, Error> {
-        let mut initial = Buffer::for_arguments(arguments)?;
-        for (argument, buffer) in arguments.iter().zip(&mut initial) {
-            argument.fill(buffer)?;
-        }
+        Self::holding(arguments, inputs::without_fillers(arguments)?)
+    }
+
+    /// Takes arrays that hold the data to tune on.
+    pub fn holding(arguments: &[Argument], initial: Vec<Buffer>) -> Result<Self, Error> {
         let working = initial
             .iter()
             .map(Buffer::duplicate)
@@ -76,6 +78,22 @@ impl Arrays {
         let each = self.arguments.iter().zip(&self.initial);
         each.map(|(argument, bytes)| data::range(argument, bytes))
             .collect()
+    }
+
+    /// Whether a wrong kernel might well give the right answer that the working arrays hold: an input
+    /// is constant, or a result is mostly what it was, as where a smoother gets smooth data.
+    pub(super) fn are_dull(&self) -> bool {
+        let mut each = self
+            .arguments
+            .iter()
+            .zip(self.initial.iter().zip(&self.working));
+        each.any(|(argument, (before, after))| match argument.written {
+            _ if argument.shape.is_empty() => false,
+            true => {
+                for_element!(argument.element, moved_cells(before, after)) < argument.cells() / 4
+            }
+            false => data::changes(argument, before) == 0,
+        })
     }
 
     /// Undoes what a correct kernel does, and brings back the data that is tuned on.
@@ -188,4 +206,11 @@ fn perturb<T: Cell>(bytes: &mut [u8], seed: u64, units: f64) {
 fn has_non_finite<T: Cell>(bytes: &[u8]) -> bool {
     let cells = bytemuck::cast_slice::<u8, T>(bytes);
     cells.par_iter().any(|cell| !cell.value().is_finite())
+}
+
+/// Those that differ by more than a thousandth.
+fn moved_cells<T: Cell>(before: &[u8], after: &[u8]) -> usize {
+    let [before, after] = [before, after].map(bytemuck::cast_slice::<u8, T>);
+    let has_moved = |(old, new): &(&T, &T)| old.distance(**new) > 1e-3 * old.value().abs();
+    before.par_iter().zip(after).filter(has_moved).count()
 }

@@ -8,6 +8,7 @@ use super::draft::{Draft, Rule};
 use super::expected::Expected;
 use super::rounding::{Author, Rounding};
 use crate::Coverage;
+use crate::host::inputs;
 use crate::host::memory::{Buffer, total_bytes};
 use crate::{Error, Failure, Fault};
 
@@ -20,6 +21,8 @@ const LONG_STEPS: u64 = 66;
 pub const OVERFLOW_MARGIN: f64 = 1e4;
 /// Perturbed runs are worth putting off if a plain one takes longer than this.
 const SLOW_RUN_SECONDS: f64 = 0.1;
+/// An original that takes longer than this runs on random data only if its own shows little.
+const SLOW_ORIGINAL_SECONDS: f64 = 0.25;
 /// Of larger answers, all but the last are kept as sums over blocks.
 const LARGEST_KEPT_BYTES: u64 = 32 << 20;
 
@@ -31,7 +34,17 @@ pub trait Plain {
     /// Runs from `t = 0` for some steps, and gives the seconds that it took.
     fn run(&mut self, arrays: &mut [Buffer], steps: u64) -> Result<f64, Failure>;
 
-    /// The same for [`Program::perturbed`], which is built only if this is called.
+    /// Hears of the perturbed runs that follow on this data, and may make them all at once. A plain one took so many `seconds`.
+    fn foresee(
+        &mut self,
+        _arrays: &[Buffer],
+        _noises: &[Noise],
+        _seconds: f64,
+    ) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// The same as `run` for [`Program::perturbed`], which is built only if this is called.
     fn run_perturbed(&mut self, arrays: &mut [Buffer], steps: u64) -> Result<(), Failure>;
 }
 
@@ -81,20 +94,35 @@ pub struct Answer {
 }
 
 impl Reference {
-    /// Runs the plain kernel, and the perturbed one, which shows where rounding matters.
+    /// Runs the plain kernel, and the perturbed one, which shows where rounding matters. The answers
+    /// of a `strict` reference for the same arrays spare it the plain runs.
     pub fn learn(
         method: Method,
         program: &Program,
         arrays: &mut Arrays,
         plain: &mut dyn Plain,
+        strict: Option<Self>,
     ) -> Result<Self, Error> {
         let full = program.steps.unwrap_or(1);
         let mut learner = Learner::new(method, program, Author::Generator, arrays, plain);
+        if let Some(strict) = strict.filter(|_| program.loops.is_some()) {
+            learner.seconds = strict.seconds;
+            learner.known = strict.early.into_iter().chain([strict.last]).collect();
+        }
         let (last, note) = learner.longest_answer(full)?;
         let is_large = total_bytes(learner.arrays.written()) > LARGEST_KEPT_BYTES;
         let mut early = Vec::new();
-        for (data, steps) in early_runs(program, learner.arrays, &learner.roundings, last.steps) {
-            let answer = learner.answer(&data, steps)?.ok();
+        let mut runs = early_runs(program, learner.arrays, &learner.roundings, last.steps);
+        if program.loops.is_some() && learner.seconds > SLOW_ORIGINAL_SECONDS {
+            let mut wanted = [learner.is_dull, true];
+            runs.retain(|(data, _)| std::mem::take(&mut wanted[usize::from(data.is_exact())]));
+        }
+        for (data, steps) in runs {
+            let answer = match learner.answer(&data, steps) {
+                // An original need not work on data that is not its own.
+                Err(Error::Input(_)) if program.loops.is_some() => None,
+                answer => answer?.ok(),
+            };
             let answer = answer.filter(|answer| answer.calm);
             early.extend(match is_large && !method.keeps_all_cells {
                 true => answer.map(Answer::condense),
@@ -198,6 +226,9 @@ pub fn short_runs(
     ranges: &[(f64, f64)],
     roundings: &[(usize, Rounding)],
 ) -> Vec<(DataSet, u64)> {
+    if program.is_steered() {
+        return Vec::new();
+    }
     // The largest odd number below a short program's steps.
     let steps = EARLY_STEPS.min(program.steps.unwrap_or(1).saturating_sub(2) | 1);
     let exact = hiding_terms(roundings).map(|terms| DataSet::exact(arguments, terms));
@@ -251,6 +282,10 @@ pub struct Learner<'a> {
     seconds: f64,
     pub is_strict: bool,
     author: Author,
+    /// Answers that need not be computed again.
+    known: Vec<Answer>,
+    /// Whether a loop program's answer to the given data shows little.
+    is_dull: bool,
 }
 
 /// A cell of the reference that nothing could be compared with.
@@ -276,6 +311,8 @@ impl<'a> Learner<'a> {
             seconds: f64::INFINITY,
             is_strict: false,
             author,
+            known: Vec::new(),
+            is_dull: false,
         }
     }
 
@@ -293,6 +330,14 @@ impl<'a> Learner<'a> {
                 Ok(_) => {
                     longest_finite.get_or_insert(steps);
                     trouble.get_or_insert("the program magnifies rounding errors".to_owned());
+                }
+                Err(Overflow(cell)) if self.program.loops.is_some() => {
+                    let name = &self.program.function().original.entry.name;
+                    return Err(Error::Input(format!(
+                        "`{name}` gives NaN at {cell} on this data, so no candidate can be checked. If it \
+                         needs special data, such as a positive definite matrix, {}",
+                        inputs::ADVICE
+                    )));
                 }
                 Err(Overflow(cell)) => {
                     trouble = Some(format!("the reference overflows or gives NaN at {cell}"))
@@ -340,18 +385,26 @@ impl<'a> Learner<'a> {
         data: &DataSet,
         steps: u64,
     ) -> Result<Result<Vec<(usize, Draft)>, Overflow>, Error> {
-        let failed = |failure| Error::Failed(format!("the reference failed: {failure}"));
+        let (program, is_original) = (self.program, self.program.loops.is_some());
+        let failed = |failure| match is_original {
+            true => inputs::unsuitable(program, &failure),
+            false => Error::Failed(format!("the reference failed: {failure}")),
+        };
         self.arrays.load(data);
-        let seconds = self
-            .plain
-            .run(&mut self.arrays.working, steps)
-            .map_err(failed)?;
+        let seconds = match self.recall(data) {
+            true => self.seconds,
+            false => self
+                .plain
+                .run(&mut self.arrays.working, steps)
+                .map_err(failed)?,
+        };
         self.arrays
             .check_untouched()
             .map_err(|why| Error::Failed(format!("the reference is broken: {why}")))?;
         let full = self.program.steps.unwrap_or(1);
         if steps == full && data.is_given() {
             self.seconds = self.seconds.min(seconds);
+            self.is_dull = is_original && self.arrays.are_dull();
         }
         let mut drafts = Vec::new();
         for (place, rounding) in &self.roundings {
@@ -365,15 +418,46 @@ impl<'a> Learner<'a> {
             }
             drafts.push((*place, draft));
         }
-        for noise in self.noises(seconds * full as f64 / steps as f64) {
+        let noises = self.noises(seconds * full as f64 / steps as f64);
+        if !noises.is_empty() {
+            self.arrays.load(data);
+            self.plain.foresee(&self.arrays.working, &noises, seconds)?;
+        }
+        for noise in noises {
             self.arrays.load(data);
             let run = |arrays: &mut [Buffer]| self.plain.run_perturbed(arrays, steps);
-            self.arrays.with_noise(noise, run)?.map_err(failed)?;
+            match self.arrays.with_noise(noise, run)? {
+                // Errors may lead an original astray. Without that run, the check is only stricter.
+                Err(failure)
+                    if is_original && matches!(failure.fault, Fault::Run | Fault::Timeout) =>
+                {
+                    continue;
+                }
+                outcome => outcome.map_err(failed)?,
+            }
             for (place, draft) in &mut drafts {
                 draft.observe(&self.arrays.working[*place], false);
             }
         }
         Ok(Ok(drafts))
+    }
+
+    /// Puts a known answer into the working arrays, if there is one with all its cells.
+    fn recall(&mut self, data: &DataSet) -> bool {
+        let place = self.known.iter().position(|answer| answer.data == *data);
+        place.is_some_and(|place| {
+            let outputs = self.known.swap_remove(place).outputs;
+            let cells = outputs
+                .iter()
+                .map(|(place, one)| Some((*place, one.bytes()?[0])));
+            let Some(cells) = cells.collect::<Option<Vec<_>>>() else {
+                return false;
+            };
+            for (place, cells) in cells {
+                self.arrays.working[place].copy_from_slice(cells);
+            }
+            true
+        })
     }
 
     /// `seconds` is what a whole plain run takes.

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use spaces::Argument;
+use spaces::affine::{Operator, Update};
 use spaces::program::{
-    BinaryOp, Element, Expr, ExprKind, Noise, Program, Reducer, Role, Source, Type, UnaryOp,
+    BinaryOp, Element, Expr, ExprKind, Noise, Program, Reducer, Role, Site, Source, Type, UnaryOp,
+    Var,
 };
 
 use codegen::longest_run;
@@ -22,6 +24,8 @@ pub enum Author {
     #[default]
     Generator,
     User,
+    /// A generator, from the user's own function.
+    Translator,
 }
 
 /// How a result can answer to a small error, from the mildest on.
@@ -62,7 +66,11 @@ impl Rounding {
             pending: Vec::new(),
             sums: 1.0,
             found: Self::default(),
+            sites: program.loops.as_ref().map(|_| program.sites()),
         };
+        if program.loops.is_some() {
+            return walk.of_loops(array);
+        }
         walk.follow(Source::Array { array, age: 0 });
         while let Some(statement) = walk.pending.pop() {
             let longest = walk.visit(&program.statements[statement].value);
@@ -120,10 +128,10 @@ impl Rounding {
     pub fn relative(&self, steps: u64, sums_are_exact: bool) -> f64 {
         let (additions, least) = match (sums_are_exact, self.author, self.precision) {
             (true, ..) => (0.0, 0.0),
-            (_, Author::Generator, Some(Type::F32)) => {
+            (_, Author::Generator | Author::Translator, Some(Type::F32)) => {
                 (self.longest_sum.min(longest_run(Type::F32) as f64), 0.0)
             }
-            (_, Author::Generator, _) => (self.longest_sum, 0.0),
+            (_, Author::Generator | Author::Translator, _) => (self.longest_sum, 0.0),
             (_, Author::User, _) => (self.terms, FOREIGN_UNITS),
         };
         let walk = WALK_MARGIN * ((self.operations + additions + 1.0) * steps as f64).sqrt();
@@ -153,6 +161,17 @@ impl Rounding {
         let Some(worst) = inexact.max_by_key(|rounding| rounding.response) else {
             return Vec::new();
         };
+        if worst.author == Author::Translator {
+            // An original is slow, and gets one run in each direction. Seed 0 keeps ties between inputs.
+            let is_random = f32::from(worst.response != Response::Jumping);
+            let noise = |(direction, seed): (f32, f32)| Noise {
+                bias: direction,
+                scatter: direction * SCATTER,
+                gain: 0.0,
+                seed: seed * is_random,
+            };
+            return [(1.0, 1.0), (-1.0, 2.0)].map(noise).into();
+        }
         let (directions, seeds): (&[f32], u8) = match worst.response {
             Response::Smooth => (&[1.0], 2),
             Response::Kinked => (&[1.0, -1.0], 2),
@@ -188,12 +207,44 @@ struct Walk<'a> {
     /// The product of each statement's longest sum.
     sums: f64,
     found: Rounding,
+    /// Of a loop program, in place of its statements.
+    sites: Option<Vec<Site<'a>>>,
 }
 
 impl Walk<'_> {
+    /// A store counts as often as it runs for each cell of the largest array, as if those were steps.
+    fn of_loops(mut self, array: usize) -> Rounding {
+        let (program, sites) = (self.program, self.sites.clone().unwrap_or_default());
+        let shapes = program.arrays.iter().map(|array| &array.shape);
+        let most = shapes.map(|shape| shape.iter().product::<usize>()).max();
+        let mut operations = 0.0;
+        self.follow(Source::Array { array, age: 0 });
+        while let Some(site) = self.pending.pop().map(|number| &sites[number]) {
+            let parts = site.store.at.iter().chain([&site.store.value]);
+            for expr in parts.chain(site.controls.iter().copied()) {
+                self.visit(expr);
+            }
+            let terms = terms_of(program, site, &sites);
+            let rounds = site.executions() / terms / most.unwrap_or(1) as f64;
+            operations += std::mem::take(&mut self.found.operations) * rounds.max(1.0);
+            self.found.longest_sum = self.found.longest_sum.max(terms);
+        }
+        Rounding {
+            operations,
+            terms: self.found.longest_sum,
+            author: Author::Translator,
+            ..self.found
+        }
+    }
+
     fn follow(&mut self, source: Source) {
+        for (number, site) in self.sites.iter().flatten().enumerate() {
+            if site.store.target == source && self.seen.insert(number) {
+                self.pending.push(number);
+            }
+        }
         let statement = match source {
-            Source::Temporary(statement) => Some(statement),
+            Source::Temporary(statement) => Some(statement).filter(|_| self.sites.is_none()),
             Source::Array { array, .. } => {
                 let mut statements = self.program.statements.iter();
                 statements.position(|statement| statement.array == Some(array))
@@ -243,6 +294,26 @@ impl Walk<'_> {
         let extents = self.program.arrays.iter().flat_map(|array| &array.shape);
         extents.max().map_or(1.0, |&extent| extent as f64)
     }
+}
+
+/// How many terms a store adds to one float: the rounds of the loops that neither move it to
+/// another cell nor hold an assignment that starts the sum afresh.
+fn terms_of(program: &Program, site: &Site, all: &[Site]) -> f64 {
+    let adds = |site: &Site| {
+        Update::of(program, site.store)
+            .is_some_and(|it| it.operator == Operator::Binary(BinaryOp::Add))
+    };
+    if !adds(site) || !site.store.value.ty.is_float() {
+        return 1.0;
+    }
+    let subscripts = site.store.at.iter().filter(|at| !at.reads_data());
+    let moving = Vec::from_iter(subscripts.flat_map(Expr::variables));
+    let is_start = |other: &&Site| other.store.target == site.store.target && !adds(other);
+    let restarting = Vec::from_iter(all.iter().filter(is_start).flat_map(|other| &other.loops));
+    let loops = site.loops.iter();
+    let summing =
+        loops.filter(|it| !moving.contains(&Var::Index(it.0)) && !restarting.contains(it));
+    summing.map(|(_, rounds)| rounds).product()
 }
 
 fn has_pole(expr: &Expr) -> bool {

@@ -52,7 +52,7 @@ impl Judge {
         let builder = Builder::here(&file.backend("cpu"), None)?;
         let built = builder.build_plain(program, &folder.path().join("plain"))?;
         let mut plain = PlainLoops::load(&builder, program, &built)?;
-        let reference = Reference::learn(method, program, &mut arrays, &mut plain)?;
+        let reference = Reference::learn(method, program, &mut arrays, &mut plain, None)?;
         drop(plain);
         Ok(Self {
             file,

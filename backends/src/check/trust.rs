@@ -8,6 +8,11 @@ use super::{Arrays, Reference};
 use crate::host::memory::Buffer;
 use crate::{Error, Preparation};
 
+/// One run of an original this slow times it well enough.
+const LONGEST_RETIMED_SECONDS: f64 = 1.0;
+/// The evaluator takes some hundred times as long as a compiled original.
+const LONGEST_EVALUATED_SECONDS: f64 = 2e-3;
+
 /// What is known of a plain kernel, and how the errors to allow are found.
 #[derive(Clone, Copy)]
 pub struct Trust {
@@ -41,13 +46,23 @@ impl Trust {
     /// Holds the plain kernel of a problem's small instance to the evaluator. The perturbed kernel is
     /// built only if they differ by more than the least allowance.
     pub fn confirm(&mut self, small: &SpaceFile, plain: &mut dyn Plain) -> Result<(), Error> {
+        self.confirm_on(small, &mut Arrays::new(&small.arguments)?, plain)
+    }
+
+    /// The same on arrays that hold its data. A loop program's original is right by definition, and it is our translation that is tested.
+    pub fn confirm_on(
+        &mut self,
+        small: &SpaceFile,
+        arrays: &mut Arrays,
+        plain: &mut dyn Plain,
+    ) -> Result<(), Error> {
         let mut attempt = |tolerance, strict_beyond| {
             let method = Method {
                 tolerance,
                 strict_beyond,
                 keeps_all_cells: true,
             };
-            agrees_with_evaluator(method, small, plain)
+            agrees_with_evaluator(method, small, arrays, plain)
         };
         self.confirmed = attempt(None, Some(0.0))
             .or_else(|_| attempt(None, None))
@@ -58,18 +73,21 @@ impl Trust {
         Ok(())
     }
 
-    /// Takes the answers of the plain kernel at full size.
+    /// Takes the answers of the plain kernel at full size. See [`Reference::learn`] for `strict`.
     pub fn learn(
         self,
         program: &Program,
         arrays: &mut Arrays,
         plain: &mut dyn Plain,
+        strict: Option<Reference>,
     ) -> Result<(Reference, Preparation), Error> {
-        let reference = Reference::learn(self.method, program, arrays, plain)?;
+        let reference = Reference::learn(self.method, program, arrays, plain, strict)?;
         let unconfirmed = "the plain loop was not compared with the evaluator, for want of a small version of this problem";
-        let caveat = (!self.confirmed).then(|| unconfirmed.to_owned());
+        let caveat = (!self.confirmed && program.loops.is_none()).then(|| unconfirmed.to_owned());
         let preparation = Preparation {
             baseline_seconds: Some(reference.seconds).filter(|seconds| seconds.is_finite()),
+            is_baseline_final: program.loops.is_some()
+                && reference.seconds > LONGEST_RETIMED_SECONDS,
             notes: reference.note.iter().cloned().chain(caveat).collect(),
         };
         Ok((reference, preparation))
@@ -80,19 +98,30 @@ impl Trust {
 fn agrees_with_evaluator(
     method: Method,
     small: &SpaceFile,
+    arrays: &mut Arrays,
     plain: &mut dyn Plain,
 ) -> Result<bool, Error> {
     let program = small.program().expect("only a program can be shrunk");
-    let mut arrays = Arrays::new(&small.arguments)?;
-    let reference = match Reference::learn(method, program, &mut arrays, plain) {
+    arrays.restore_everything();
+    let reference = match Reference::learn(method, program, arrays, plain, None) {
         Err(Error::Input(_)) => return Ok(false),
+        Ok(slow) if program.loops.is_some() && slow.seconds > LONGEST_EVALUATED_SECONDS => {
+            return Ok(false);
+        }
         learnt => learnt?,
     };
     let mut run = |buffers: &mut [Buffer], steps, _: &_| {
         evaluate(small, buffers, steps);
         Ok(0.0)
     };
-    reference.check(&mut arrays, &mut run).map(|_| true).map_err(|failure| {
+    reference.check(arrays, &mut run).map(|_| true).map_err(|failure| {
+        if let Some(loops) = &program.loops {
+            return Error::Failed(format!(
+                "`{}` as compiled and as tune reads it disagree, so no candidate was tried. It may rely on what C leaves \
+                 undefined, such as a signed overflow or a variable that is not set; if not, this is a fault in tune. At small sizes: {failure}",
+                loops.original.entry.name
+            ));
+        }
         Error::Failed(format!(
             "the evaluator and the compiled plain loop disagree, so there is no reference to trust; \
              suspect the compiler or its flags, or else allow more with --tolerance. Taking the plain loop as right, at small sizes: {failure}"

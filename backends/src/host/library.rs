@@ -86,6 +86,17 @@ impl Instance {
         repeats: u32,
     ) -> Result<f64, Failure> {
         let pointers: Vec<_> = arrays.iter_mut().map(|array| array.as_mut_ptr()).collect();
+        self.time_at(&pointers, first_step, steps, repeats)
+    }
+
+    /// The same, given the arrays' addresses.
+    pub(super) fn time_at(
+        &self,
+        pointers: &[*mut u8],
+        first_step: u64,
+        steps: u64,
+        repeats: u32,
+    ) -> Result<f64, Failure> {
         let started = Instant::now();
         for _ in 0..repeats {
             // SAFETY: the plan is live, and the arrays are those that the kernel was generated for.

@@ -48,9 +48,14 @@ impl Buffer {
 
     /// A copy, in memory of its own.
     pub fn duplicate(&self) -> Result<Self, Error> {
-        let mut copy = Self::new(self.cells.start, self.len())?;
+        let mut copy = self.blank()?;
         copy.copy_from(self);
         Ok(copy)
+    }
+
+    /// Zeros of the same size and alignment.
+    pub(crate) fn blank(&self) -> Result<Self, Error> {
+        Self::new(self.cells.start, self.len())
     }
 
     fn new(start: usize, bytes: usize) -> Result<Self, Error> {

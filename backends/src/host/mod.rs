@@ -1,6 +1,8 @@
 //! The machine that a worker runs on: its processor, memory, compilers, processes and files.
 
 pub mod device_lock;
+pub mod inputs;
+pub(crate) mod isolated;
 pub(crate) mod library;
 pub mod memory;
 pub(crate) mod mpi;

@@ -10,6 +10,7 @@ use spaces::{BackendSettings, Language};
 
 use crate::host::process::{self, PROBE_DEADLINE, Scratch};
 use crate::{Error, Failure, fingerprint};
+use codegen::abi::USERS_FILE;
 use codegen::targets::cpu::FLAGS;
 
 const NATIVE: &str = if cfg!(target_arch = "x86_64") {
@@ -34,6 +35,12 @@ pub struct Toolchain {
     pub flags: Vec<String>,
     /// C or C++.
     pub language: Language,
+}
+
+/// Our code needs integers that wrap. That would slow the original, which gets them only if the user has asked too.
+pub fn flag_for_users_file(flags: &[String]) -> Option<&'static str> {
+    let wishes = flags.iter().filter(|flag| *flag == "-fwrapv");
+    (wishes.count() == 1).then_some("-fno-wrapv")
 }
 
 /// What a compiler says of itself.
@@ -195,12 +202,20 @@ impl Toolchain {
     /// Compiles files of a folder into its [`LIBRARY`].
     pub fn link(&self, folder: &Path, sources: &[&str], deadline: Duration) -> Result<(), Failure> {
         let mut command = self.start();
-        command
-            .args(&self.flags)
-            .args(["-shared", "-o", LIBRARY])
-            .args(sources)
-            .arg("-lm");
-        process::compile(&mut command, folder, deadline).map(drop)
+        command.args(&self.flags).args(["-shared", "-o", LIBRARY]);
+        for source in sources {
+            if !source.ends_with(USERS_FILE) {
+                command.arg(source);
+                continue;
+            }
+            let (mut apart, object) = (self.start(), format!("{source}.o"));
+            apart
+                .args(&self.flags)
+                .args(flag_for_users_file(&self.flags));
+            process::compile(apart.args(["-c", source, "-o", &object]), folder, deadline)?;
+            command.arg(object);
+        }
+        process::compile(command.arg("-lm"), folder, deadline).map(drop)
     }
 
     fn start(&self) -> Command {

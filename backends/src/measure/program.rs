@@ -2,13 +2,21 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use spaces::program::Program;
 
 use super::{Check, Checked, LONG_RUN_SECONDS};
-use crate::check::{Arrays, PlainLoops, Reference, Run, Trust};
+use crate::check::{Arrays, Original, PlainLoops, Reference, Run, Trust};
+use crate::host::inputs::DataSource;
+use crate::host::memory::total_bytes;
 use crate::host::plain::Builder;
 use crate::{Error, Failure, Fault, Job, Preparation, Problem};
+
+/// An original with a `while` is taken not to end after this long, unless the user gives it another time.
+const WHILE_DEADLINE: Duration = Duration::from_secs(60);
+/// The same for a small instance, which is then left out.
+const SMALL_DEADLINE: Duration = Duration::from_secs(1);
 
 /// What stays in memory between trials.
 pub struct ProgramCheck {
@@ -47,6 +55,9 @@ impl ProgramCheck {
         mut trust: Trust,
     ) -> Result<(Self, Preparation), Error> {
         let (file, program) = (&problem.file, problem.program()?);
+        if program.loops.is_some() {
+            return Self::of_original(problem, builder, scratch, trust);
+        }
         let extra_bytes = builder.generate_plain(program)?.extra_bytes;
         let headroom = Arrays::require_memory(&file.arguments, extra_bytes)? + extra_bytes;
         let mut arrays = Arrays::new(&file.arguments)?;
@@ -68,14 +79,84 @@ impl ProgramCheck {
             trust.confirm(shrunk, &mut PlainLoops::load(builder, small, built)?)?;
         }
         let plain = &mut PlainLoops::load(builder, program, &built)?;
-        let (reference, preparation) = trust.learn(program, &mut arrays, plain)?;
+        let (reference, preparation) = trust.learn(program, &mut arrays, plain, None)?;
         Ok((Self::new(program, arrays, reference, headroom), preparation))
+    }
+
+    /// By a loop program's original, once our translation of a small instance has agreed with it.
+    fn of_original(
+        problem: &Problem,
+        builder: &Builder,
+        scratch: &Path,
+        mut trust: Trust,
+    ) -> Result<(Self, Preparation), Error> {
+        let (file, program) = (&problem.file, problem.program()?);
+        // The process that runs it has its results, and hands them over in a copy.
+        let copies = 2 * total_bytes(file.arguments.iter().filter(|it| it.written));
+        let headroom = Arrays::require_memory(&file.arguments, copies)? + copies;
+        let load = |file, deadline, to_fill| {
+            let source = DataSource {
+                file,
+                builder,
+                scratch,
+                deadline,
+            };
+            let arrays = source.arrays(to_fill)?;
+            source.hold_subscripts(&arrays)?;
+            let original = Original::new(file, builder, scratch, deadline)?;
+            Ok((Arrays::holding(&file.arguments, arrays)?, original))
+        };
+        let (shrunk, brief) = (file.shrunk(), Some(SMALL_DEADLINE));
+        let confirm = || match shrunk
+            .as_ref()
+            .map(|small| (small, load(small, brief, brief)))
+        {
+            // The user's data and functions need not suit other sizes.
+            None | Some((_, Err(Error::Input(_)))) => Ok(()),
+            Some((_, Err(error))) => Err(error),
+            Some((small, Ok((mut arrays, mut original)))) => {
+                trust.confirm_on(small, &mut arrays, &mut original)
+            }
+        };
+        let (loaded, confirmed) = rayon::join(|| load(file, deadline(problem), None), confirm);
+        let (mut arrays, mut original) = loaded?;
+        confirmed?;
+        let (reference, preparation) = trust.learn(program, &mut arrays, &mut original, None)?;
+        Ok((Self::new(program, arrays, reference, headroom), preparation))
+    }
+
+    /// A strict one again, with every perturbed run. A loop program's keeps its data and the original's answers.
+    pub fn loosened(
+        self,
+        problem: &Problem,
+        builder: &Builder,
+        scratch: &Path,
+    ) -> Result<(Self, Preparation), Error> {
+        let (program, trust) = (problem.program()?, Trust::new(problem.options.tolerance));
+        if program.loops.is_none() {
+            drop(self);
+            return Self::on_host(problem, builder, scratch, trust);
+        }
+        let (mut arrays, strict) = (self.arrays, Some(self.reference));
+        arrays.restore_everything();
+        let mut original = Original::new(&problem.file, builder, scratch, deadline(problem))?;
+        let (reference, preparation) = trust.learn(program, &mut arrays, &mut original, strict)?;
+        Ok((
+            Self::new(program, arrays, reference, self.headroom),
+            preparation,
+        ))
     }
 
     /// Whether the last checked run takes all the steps.
     pub fn is_whole(&self) -> bool {
         self.reference.steps() == self.steps
     }
+}
+
+/// For a run of a loop program's original.
+fn deadline(problem: &Problem) -> Option<Duration> {
+    let may_not_end = problem.file.program().is_some_and(Program::may_not_end);
+    may_not_end.then(|| problem.options.timeout.unwrap_or(WHILE_DEADLINE))
 }
 
 impl Check for ProgramCheck {

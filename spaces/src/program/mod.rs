@@ -4,8 +4,10 @@ mod divisors;
 mod dynamic;
 mod expr;
 mod extents;
+mod guarded;
 pub mod loops;
 mod noise;
+mod sites;
 mod types;
 
 use std::sync::Arc;
@@ -14,7 +16,9 @@ pub(crate) use divisors::dynamic_divisors;
 pub use dynamic::{Dynamic, DynamicSize};
 pub use expr::{BinaryOp, Expr, ExprKind, Reducer, Source, UnaryOp, Var};
 pub use extents::first_escape;
+pub use guarded::Guarded;
 pub use noise::Noise;
+pub use sites::{Midpoints, Site};
 pub use types::{Element, Type};
 
 /// The mathematics of one problem.

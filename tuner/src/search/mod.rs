@@ -118,6 +118,7 @@ impl Search<'_> {
             search: self,
             run: None,
             rough_baseline: None,
+            is_baseline_final: false,
             monitor: None,
             last_batch: Duration::ZERO,
             last_final: None,
@@ -152,6 +153,8 @@ struct State<'a> {
     /// Begun once there is something to do.
     run: Option<RunId>,
     rough_baseline: Option<f64>,
+    /// Whether a final takes that time as it is.
+    is_baseline_final: bool,
     monitor: Option<DriftMonitor>,
     /// How long the latest batch took.
     last_batch: Duration,
@@ -250,7 +253,10 @@ impl State<'_> {
         } = self.search;
         limits.leaves_no_time(
             self.last_batch,
-            Limits::least_final(self.history.fastest, self.rough_baseline),
+            Limits::least_final(
+                self.history.fastest,
+                self.rough_baseline.filter(|_| !self.is_baseline_final),
+            ),
             self.history.fastest.is_some()
                 && match figures {
                     Figures::Timed => objective.is_time(),
@@ -273,6 +279,7 @@ impl State<'_> {
             .iter()
             .for_each(|note| search.observer.note(note));
         self.rough_baseline = preparation.baseline_seconds;
+        self.is_baseline_final = preparation.is_baseline_final;
         Ok(*self
             .run
             .insert(search.store.begin_run(search.setting, &search.run)?))

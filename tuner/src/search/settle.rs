@@ -150,12 +150,15 @@ impl State<'_> {
             .ranking
             .iter()
             .find(|entry| !leaders[0].has_source_of(entry));
+        let baseline = plan
+            .baseline()
+            .filter(|it| !self.is_baseline_final || candidates.contains(it));
         let mut race = on_one(search.workers, search.observer, |executor| {
             executor.verify()?;
             Race::run(
                 executor,
                 candidates.clone(),
-                plan.baseline(),
+                baseline.clone(),
                 job,
                 abreast,
                 limits.final_allowance(),

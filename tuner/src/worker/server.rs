@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use backends::host::device_lock::{self, Claim, Turn, Turns};
-use backends::host::memory::{self, Buffer};
 use backends::host::process::Scratch;
 use backends::host::process_tree::Children;
 use backends::host::reads::Reader;
+use backends::host::{inputs, memory};
 use backends::{
     Backend, BuildDir, Candidate, Device, Error, Failure, Job, Outcome, Problem, Session, Watch,
 };
@@ -340,7 +340,8 @@ impl Server {
         execution: Execution,
         watch: &mut dyn Watch,
     ) -> Result<Outcome, Error> {
-        let mut arrays = self.load(&execution.inputs)?;
+        let mut arrays =
+            inputs::for_one_run(&self.problem, &execution.inputs, self.scratch.path())?;
         let build_dir = self.place(execution.candidate)?;
         let outcome = session
             .build(&build_dir)
@@ -352,25 +353,6 @@ impl Server {
             }
         }
         Ok(outcome)
-    }
-
-    fn load(&self, inputs: &[(usize, PathBuf)]) -> Result<Vec<Buffer>, Error> {
-        let arguments = &self.problem.file.arguments;
-        memory::require(memory::total_bytes(arguments), "holding the arrays")?;
-        let mut arrays = Buffer::for_arguments(arguments)?;
-        let file = |array| {
-            inputs
-                .iter()
-                .find(|(place, _)| *place == array)
-                .map(|(_, path)| Path::new(path))
-        };
-        for (place, (argument, array)) in arguments.iter().zip(&mut arrays).enumerate() {
-            match file(place) {
-                Some(path) => argument.read_npy(path, array)?,
-                None => argument.fill(array)?,
-            }
-        }
-        Ok(arrays)
     }
 }
 

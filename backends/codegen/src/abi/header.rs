@@ -48,6 +48,7 @@ fn describe(program: &Program, array: usize) -> String {
     let shape = brackets(program.spelt_shape(array));
     let role = match program.arrays[array].role {
         Role::Input => "read",
+        Role::Output if program.loops.is_some() => "in and out",
         Role::Output => "assigned",
         Role::Field { levels: 1 } => "the level before the first step in, the last step's out",
         Role::Field { .. } => "its latest levels, oldest first, in and out",

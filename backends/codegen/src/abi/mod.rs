@@ -4,12 +4,14 @@
 
 mod dispatcher;
 mod header;
+mod original;
 mod template;
 
 use minijinja::{Value, context};
 use spaces::program::{Program, Role};
 
 pub use self::dispatcher::{Variant, dispatcher};
+pub use self::original::{USERS_FILE, filler, original};
 pub use self::template::{fill, fill_in, run_arguments};
 use crate::expr::Var;
 use crate::graph::Pipeline;
@@ -116,6 +118,24 @@ impl Abi {
             },
             extras: Vec::new(),
             program,
+            array_names,
+            residence,
+            options,
+        }
+    }
+
+    /// The same for a loop program.
+    pub(crate) fn of_loops(
+        program: &Program,
+        array_names: Vec<String>,
+        residence: Residence,
+        options: Vec<Member>,
+    ) -> Self {
+        Self {
+            program: program.clone(),
+            has_boxes: false,
+            step_limit: ENDLESS,
+            extras: Vec::new(),
             array_names,
             residence,
             options,

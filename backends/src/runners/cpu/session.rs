@@ -89,8 +89,9 @@ impl CpuSession {
         if outcome
             .as_ref()
             .is_err_and(|failure| failure.fault == Fault::Wrong)
-            && self.check.take_if(is_strict).is_some()
+            && let Some(strict) = self.check.take_if(is_strict)
         {
+            self.renew_check(Some(strict), watch)?;
             outcome = self.measure(build_dir, job, watch);
         }
         Ok(Measurement {
@@ -102,22 +103,30 @@ impl CpuSession {
         })
     }
 
-    /// Makes it again, with every perturbed run, if it has been given up.
     fn check(&mut self, watch: &mut dyn Watch) -> Result<&mut ProgramCheck, Failure> {
+        if self.check.is_none() {
+            self.renew_check(None, watch)?;
+        }
+        Ok(self.check.as_mut().expect("it has been made"))
+    }
+
+    /// Makes it again, with every perturbed run.
+    fn renew_check(
+        &mut self,
+        strict: Option<ProgramCheck>,
+        watch: &mut dyn Watch,
+    ) -> Result<(), Failure> {
         let (scratch, told) = self.prepared.as_ref().expect("`prepare` comes first");
-        let check = match self.check.take() {
-            Some(check) => check,
-            None => {
-                watch.expect_progress(None);
-                let (check, preparation) = self
-                    .learn(scratch, Trust::new(self.problem.options.tolerance))
-                    .map_err(|error| Fault::Run.because(error.to_string()))?;
-                self.news = preparation.notes;
-                self.news.retain(|note| !told.contains(note));
-                check
-            }
+        watch.expect_progress(None);
+        let made = match strict {
+            Some(strict) => strict.loosened(&self.problem, &self.builder, scratch),
+            None => self.learn(scratch, Trust::new(self.problem.options.tolerance)),
         };
-        Ok(self.check.insert(check))
+        let (check, preparation) = made.map_err(|error| Fault::Run.because(error.to_string()))?;
+        self.news = preparation.notes;
+        self.news.retain(|note| !told.contains(note));
+        self.check = Some(check);
+        Ok(())
     }
 }
 

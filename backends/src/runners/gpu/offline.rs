@@ -115,6 +115,7 @@ impl Session for OfflineSession {
             return Ok(Preparation {
                 baseline_seconds,
                 notes: vec![note.to_owned()],
+                ..Preparation::default()
             });
         }
         let (check, preparation) = ProgramCheck::for_elsewhere(&self.problem, scratch)?;

@@ -265,7 +265,7 @@ impl Session for GpuSession {
             Arrays::new(&file.arguments)?,
         );
         let plain = &mut PlainKernels::new(self, &file, &scratch.join("plain"))?;
-        let (reference, preparation) = trust.learn(program, &mut arrays, plain)?;
+        let (reference, preparation) = trust.learn(program, &mut arrays, plain, None)?;
         let context = reach(&mut self.context);
         context.hold(&file.arguments)?;
         context.upload(&arrays.working);

@@ -254,6 +254,7 @@ impl Session for JobSession {
         let data = Data::with_answers(scratch.join("data"), &mut check.arrays, &check.reference);
         self.data = Some(data.map_err(unwritable)?);
         preparation.baseline_seconds = self.baseline.unwrap_or(preparation.baseline_seconds);
+        preparation.is_baseline_final &= self.baseline.is_none();
         Ok(preparation)
     }
 

@@ -290,8 +290,8 @@ impl Session for KernelSession {
         self.scratch = scratch.to_owned();
         self.answer = Some(answer);
         Ok(Preparation {
-            baseline_seconds: None,
             notes,
+            ..Preparation::default()
         })
     }
 

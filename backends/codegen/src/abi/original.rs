@@ -1,0 +1,138 @@
+//! The user's own C behind the usual interface. Their text has a file to itself, so that their names never meet ours.
+
+use itertools::Itertools;
+use minijinja::{Value, context};
+use spaces::program::loops::{Binding, Signature};
+use spaces::program::{BinaryOp, Element, Expr, ExprKind, Program, Role, UnaryOp};
+
+use super::{Abi, Member, MemberType, Residence};
+use crate::Library;
+use crate::print::{c_type, render};
+
+/// Ends the name of a file that holds the user's text. No kernel's does, since it is no part of an identifier.
+pub const USERS_FILE: &str = "-original.c";
+
+/// A loop program's original. If the program is perturbed, it runs with the errors of its `Noise`.
+pub fn original(program: &Program) -> Library {
+    calling(program, &program.function().original.entry)
+}
+
+/// One of a loop program's fillers, which `NAME_run` calls on the program's arrays.
+pub fn filler(program: &Program, function: &Signature) -> Library {
+    let mut program = program.clone();
+    for array in &mut program.arrays {
+        array.role = Role::Output;
+    }
+    let function = Signature {
+        returns: None,
+        ..function.clone()
+    };
+    calling(&program, &function)
+}
+
+fn calling(program: &Program, function: &Signature) -> Library {
+    let (name, call) = (&program.name, format!("{}_tune_call", program.name));
+    let abi = Abi::of_loops(
+        program,
+        Abi::array_names(program, [call.as_str()]),
+        Residence::Host,
+        vec![Member::new("threads", MemberType::Int, "has no effect")],
+    );
+    let array = |(array, name): (&spaces::program::Array, &String)| {
+        context! {
+            name => name.as_str(),
+            type => c_type(array.element),
+            cells => array.shape.iter().product::<usize>(),
+            is_float => array.element.is_float(),
+            is_input => array.role == Role::Input,
+        }
+    };
+    let arrays = Vec::from_iter(program.arrays.iter().zip(&abi.array_names).map(array));
+    let is_perturbed = program.noise.is_some();
+    let host = context! { arrays, call => call.as_str(), is_perturbed, ..abi.context(None) };
+
+    let cell = |array: usize| {
+        let ty = builtin_type(program.arrays[array].element);
+        format!("*({ty} *)tune_arrays[{array}]")
+    };
+    let mut arguments = function.parameters.iter().map(|it| match it.binding {
+        Binding::Scalar(array) => cell(array),
+        Binding::Pointer(array) => format!("tune_arrays[{array}]"),
+        constant => literal(constant).expect("it is a constant"),
+    });
+    let used = Vec::from_iter(functions_used(program).filter(|_| is_perturbed));
+    let theirs = context! {
+        call,
+        is_perturbed,
+        rough => Vec::from_iter(used.iter().copied().filter(|name| *name != "rint")),
+        rounds => used.contains(&"rint"),
+        text => program.function().original.text.trim_end(),
+        function => function.name.as_str(),
+        arguments => arguments.join(", "),
+        result => function.returns.as_ref().map_or(Value::from(""), |it| Value::from(cell(it.1) + " = ")),
+    };
+    Library {
+        files: vec![
+            (
+                format!("{name}.c"),
+                render(include_str!("templates/original.c.j2"), host),
+            ),
+            abi.header(),
+            (
+                format!("{name}{USERS_FILE}"),
+                render(include_str!("templates/users.c.j2"), theirs),
+            ),
+        ],
+        extra_bytes: 0,
+        abi,
+    }
+}
+
+/// A size or a constant, in C that needs no header.
+pub(super) fn literal(binding: Binding) -> Option<String> {
+    Some(match binding {
+        Binding::Int(i64::MIN) => format!("(-{} - 1)", i64::MAX),
+        Binding::Int(value) => value.to_string(),
+        Binding::Float(value) if value.is_nan() => "__builtin_nan(\"\")".into(),
+        Binding::Float(f64::INFINITY) => "__builtin_inf()".into(),
+        Binding::Float(f64::NEG_INFINITY) => "-__builtin_inf()".into(),
+        Binding::Float(value) => format!("{value:?}"),
+        Binding::Scalar(_) | Binding::Pointer(_) => return None,
+    })
+}
+
+/// A spelling that needs no header.
+pub(super) fn builtin_type(element: Element) -> String {
+    match element {
+        Element::F32 | Element::F64 => c_type(element).to_owned(),
+        _ => format!("__{}YPE__", c_type(element).to_uppercase()),
+    }
+}
+
+/// The functions of `math.h` whose results differ between libraries, or with the direction of rounding.
+fn functions_used(program: &Program) -> impl Iterator<Item = &'static str> {
+    let mut used = Vec::new();
+    let mut note = |expr: &Expr| {
+        used.push(match expr.kind {
+            ExprKind::Unary(UnaryOp::Exp, _) => "exp",
+            ExprKind::Unary(UnaryOp::Log, _) => "log",
+            ExprKind::Unary(UnaryOp::Sin, _) => "sin",
+            ExprKind::Unary(UnaryOp::Cos, _) => "cos",
+            ExprKind::Unary(UnaryOp::Tan, _) => "tan",
+            ExprKind::Unary(UnaryOp::Tanh, _) => "tanh",
+            ExprKind::Unary(UnaryOp::Asin, _) => "asin",
+            ExprKind::Unary(UnaryOp::Acos, _) => "acos",
+            ExprKind::Unary(UnaryOp::Atan, _) => "atan",
+            ExprKind::Unary(UnaryOp::Round, _) => "rint",
+            ExprKind::Binary(BinaryOp::Pow, ..) if expr.ty.is_float() => "pow",
+            ExprKind::Binary(BinaryOp::Atan2, ..) => "atan2",
+            _ => return,
+        });
+    };
+    program.function().walk(|statement| {
+        for expr in statement.expressions() {
+            expr.walk(&mut note);
+        }
+    });
+    used.into_iter().unique()
+}
