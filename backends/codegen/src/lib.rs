@@ -20,6 +20,7 @@ mod generator;
 mod graph;
 mod integers;
 pub mod ir;
+mod loops;
 mod lower;
 mod memo;
 mod print;

@@ -16,6 +16,8 @@ pub struct Context {
     pub parts: Vec<System>,
     /// Whether it is reached with every one of them.
     pub is_exact: bool,
+    /// Of the loops around it that were read, outermost first.
+    pub indices: Vec<Symbol>,
 }
 
 impl Default for Context {
@@ -29,6 +31,7 @@ impl From<System> for Context {
         Self {
             parts: vec![system],
             is_exact: true,
+            indices: Vec::new(),
         }
     }
 }
@@ -95,20 +98,28 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// A symbol that nothing else has.
-    pub fn fresh(&mut self) -> Symbol {
+    fn fresh(&mut self) -> Symbol {
         self.next_symbol += 1;
         self.next_symbol - 1
     }
 
-    /// The symbol for an expression that keeps its value.
-    pub fn parameter(&mut self, expr: &Expr) -> Affine {
-        let known = self.parameters.iter().find(|known| known.0 == *expr);
-        Affine::of(known.map(|known| known.1).unwrap_or_else(|| {
-            let symbol = self.fresh();
-            self.parameters.push((expr.clone(), symbol));
-            symbol
-        }))
+    /// Whether a symbol is a loop's index.
+    pub fn is_index(&self, symbol: Symbol) -> bool {
+        symbol < self.program.function().indices.len()
+    }
+
+    /// A parameter for the value that an expression has at first. It is not taken for later values of the same text.
+    pub fn opaque(&mut self, expr: &Expr) -> Affine {
+        let symbol = self.fresh();
+        self.parameters.push((expr.clone(), symbol));
+        Affine::of(symbol)
+    }
+
+    fn parameter(&mut self, invariant: &Expr) -> Affine {
+        match self.parameters.iter().find(|known| known.0 == *invariant) {
+            Some(known) => Affine::of(known.1),
+            None => self.opaque(invariant),
+        }
     }
 
     /// An integer, if it is affine. The context gains the definitions of its quotients.
@@ -215,13 +226,18 @@ impl<'a> Reader<'a> {
         let mut parts = Vec::from_iter(halves.into_iter().flat_map(|half| half.parts));
         parts.retain(|part| !part.is_empty());
         match parts.len() <= MOST_PARTS {
-            true => Context { parts, is_exact },
+            true => Context {
+                parts,
+                is_exact,
+                ..context
+            },
             false => context.loosened(),
         }
     }
 
     /// The context of a loop's body.
     pub fn inside(&mut self, mut context: Context, index: Symbol, limits: [&Expr; 2]) -> Context {
+        context.indices.push(index);
         for (limit, joins) in limits.into_iter().zip([BinaryOp::Max, BinaryOp::Min]) {
             for bound in bounds(limit, joins) {
                 match (self.affine(bound, &mut context), joins) {

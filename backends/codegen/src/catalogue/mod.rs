@@ -160,6 +160,25 @@ impl Catalogue {
         self.aliases.extend(other.aliases);
     }
 
+    /// Adds another's knobs under other names, but for those that it has already.
+    pub(crate) fn adopt(&mut self, other: &Self, rename: impl Fn(&str) -> String) {
+        for knob in &other.knobs {
+            self.add(
+                rename(&knob.name),
+                knob.values.clone(),
+                other.allowed[&knob.name].clone(),
+            );
+            self.kinds
+                .insert(rename(&knob.name), other.kind(&knob.name));
+        }
+        for (short, knobs) in &other.aliases {
+            self.aliases
+                .entry(rename(short))
+                .or_default()
+                .extend(knobs.iter().map(|knob| rename(knob)));
+        }
+    }
+
     /// Drops the short forms that a knob has taken as its name.
     pub(crate) fn finished(mut self) -> Self {
         self.aliases

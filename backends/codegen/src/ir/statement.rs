@@ -70,6 +70,10 @@ pub enum LoopKind {
     Ordered,
     /// Its iterations need nothing of each other, and a compiler should make vectors of them.
     Independent,
+    /// Threads share its iterations, which need nothing of each other. Unless it `is_even`, they differ in length.
+    Parallel {
+        is_even: bool,
+    },
     /// Too short to be worth vectors or unrolling.
     Short,
     /// So many times, or else wholly.

@@ -220,6 +220,7 @@ impl Writer<'_> {
         );
         words.extend(match kind {
             LoopKind::Ordered => None,
+            LoopKind::Parallel { .. } => Some("parallel".into()),
             LoopKind::Vector(lanes, _) => Some(format!("vector({lanes})")),
             LoopKind::Unrolled(times) => Some(format!(
                 "unrolled({})",

@@ -33,6 +33,10 @@ static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
         ("host", include_str!("../abi/templates/host.c.j2")),
         ("stepping", include_str!("../abi/templates/stepping.c.j2")),
         ("stepper", include_str!("../abi/templates/stepper.c.j2")),
+        (
+            "contraction",
+            include_str!("../abi/templates/contraction.c.j2"),
+        ),
         ("tables", include_str!("../abi/templates/tables.c.j2")),
     ] {
         templates

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use codegen::human_bytes;
-use codegen::targets::cpu::{CpuGenerator, Machine};
+use codegen::targets::cpu::{CpuGenerator, LoopGenerator, Machine};
 use codegen::targets::mpi::Spread;
 use serde::{Deserialize, Serialize};
 
@@ -183,13 +183,20 @@ impl Backend for Cpu {
             site,
         } = Details::of(device)?;
         let program = problem.program()?;
-        let generator = CpuGenerator::new(program, &machine)?;
         let packager = CpuPackager {
             file: problem.file.clone(),
             launcher: site.map(|site| site.launcher),
-            machine,
+            machine: machine.clone(),
             toolchain,
         };
+        if program.loops.is_some() {
+            return Ok(plan(
+                LoopGenerator::new(program, &machine),
+                packager,
+                Mode::default(),
+            ));
+        }
+        let generator = CpuGenerator::new(program, &machine)?;
         Ok(match problem.ranks(self.name()) {
             1 => plan(
                 generator,

@@ -221,7 +221,10 @@ impl<'a> Machine<'a> {
             .max(-1)
             + 1;
         for trip in 0..trips {
-            let trip = if header.kind == LoopKind::Independent {
+            let trip = if matches!(
+                header.kind,
+                LoopKind::Independent | LoopKind::Parallel { .. }
+            ) {
                 trips - 1 - trip
             } else {
                 trip

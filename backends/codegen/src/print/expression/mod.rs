@@ -37,6 +37,8 @@ const DEEPEST_BOUNDED: usize = 10;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Access {
     PerAxis,
+    /// A single cell, by its name.
+    Variable,
     /// By one subscript, into which all are added up.
     Flat,
     /// As the members `x`, `y`, `z` and `w`.
@@ -268,6 +270,7 @@ impl<'a> Printer<'a> {
                 "{name}{}",
                 brackets(at.iter().map(|subscript| self.text(*subscript).code))
             ),
+            Access::Variable => name.clone(),
             Access::Flat => format!("{name}[{}]", self.flat_subscript(source, at)),
             Access::Members => format!(
                 "{name}.{}",

@@ -6,6 +6,14 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+/* gcc 12 may address a loop's cells from a null base, conclude that its function does nothing, and drop the calls.
+   With `noipa`, callers conclude nothing. */
+#if __has_attribute(noipa)
+#define TUNE_LOOPS static __attribute__((noipa))
+#else
+#define TUNE_LOOPS static __attribute__((noinline))
+#endif
+
 /* OMP_NUM_THREADS lowers the tuned number. It raises it only if the kernel was best on every core. */
 static __attribute__((unused)) int tune_usual_threads(int tuned, int is_every_core) {
     const char *text = getenv("OMP_NUM_THREADS");

@@ -8,13 +8,6 @@
 #include "tune-boxes.h"
 #include "tune-threads.h"
 
-/* gcc 12 may address a loop's cells from a null base, conclude that its function does nothing, and drop the calls.
-   With `noipa`, callers conclude nothing. */
-#if __has_attribute(noipa)
-#define TUNE_LOOPS static __attribute__((noipa))
-#else
-#define TUNE_LOOPS static __attribute__((noinline))
-#endif
 #define TUNE_ROWS_AHEAD 1024
 
 /* How many tiles a thread has finished, on cache lines of its own. */

@@ -37,6 +37,8 @@ const RUNTIME: [(&str, &str); 5] = [
         include_str!("../../../runtime/tune-memory.h"),
     ),
 ];
+/// Those of them that a loop program needs.
+pub const LOOP_RUNTIME: [(&str, &str); 3] = [RUNTIME[0], RUNTIME[1], RUNTIME[4]];
 const SIZES: (&str, &str) = ("tune-sizes.h", include_str!("../runtime/tune-sizes.h"));
 const COPIES: (&str, &str) = ("tune-copies.h", include_str!("../runtime/tune-copies.h"));
 

@@ -1,0 +1,140 @@
+//! Rewrites that keep a loop program's meaning, and let more be proved of it.
+
+mod arrays;
+mod scalars;
+mod shapes;
+mod splitting;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use spaces::affine::{Context, Reader, Symbol, System};
+use spaces::program::loops::{Block, Loops, Stmt};
+use spaces::program::{ExprKind, Program, Source};
+
+use super::syntax::{self, Sum};
+
+/// Loops of no more rounds are written out, unless that makes more statements than this.
+const MOST_UNROLLED_ROUNDS: i64 = 4;
+const MOST_UNROLLED_STATEMENTS: usize = 48;
+
+/// The locals that carry no value from one round of a loop to another, each with that loop's index.
+pub type Private = BTreeMap<Source, Symbol>;
+
+/// With the axes that its subscripts have, and its shortest loops written out. Arrays keep their cells, but not their shapes.
+pub fn simplified(program: &Program) -> Program {
+    let mut program = program.clone();
+    let mut body = std::mem::take(&mut function(&mut program).body);
+    syntax::each_statement(&mut body, &mut select_extremum);
+    unroll(&mut body, function(&mut program));
+    shapes::recover(&mut program, &mut body);
+    function(&mut program).body = body;
+    program
+}
+
+/// Removes the dependences that come only from reusing memory, or from one round of a loop.
+pub fn loosen(program: &mut Program) -> Private {
+    let (mut body, mut private) = (std::mem::take(&mut function(program).body), Private::new());
+    splitting::split(program, &mut body, &Context::default());
+    arrays::privatise(program, &mut body, &Context::default(), &[], &mut private);
+    scalars::privatise(program, &mut body, Default::default(), &mut private);
+    function(program).body = body;
+    private
+}
+
+/// The part of that which changes no loop.
+pub fn privatise_scalars(program: &mut Program) -> Private {
+    let (mut body, mut private) = (std::mem::take(&mut function(program).body), Private::new());
+    scalars::privatise(program, &mut body, Default::default(), &mut private);
+    function(program).body = body;
+    private
+}
+
+pub fn function(program: &mut Program) -> &mut Loops {
+    Arc::make_mut(program.loops.as_mut().expect("it is a loop program"))
+}
+
+/// The contexts of a statement's blocks.
+pub fn contexts(reader: &mut Reader, statement: &Stmt, context: &Context) -> Vec<Context> {
+    match statement {
+        Stmt::For {
+            index, start, end, ..
+        } => vec![reader.inside(context.clone(), *index, [start, end])],
+        Stmt::While { .. } => vec![context.clone()],
+        Stmt::If { condition, .. } => [true, false]
+            .map(|holds| reader.assuming(context.clone(), condition, holds))
+            .into(),
+        Stmt::Store(_) => Vec::new(),
+    }
+}
+
+/// In the indices alone, since another reader would give the quotients' symbols other meanings.
+pub fn outer_contexts(program: &Program, statement: &Stmt, context: &Context) -> Vec<Context> {
+    let indices = program.function().indices.len();
+    let inner = contexts(&mut Reader::new(program, &|_| false), statement, context);
+    let of_indices = |part: &System| {
+        let kept = part
+            .constraints
+            .iter()
+            .filter(|one| one.symbols().all(|symbol| symbol < indices));
+        System::default().and(kept.cloned())
+    };
+    let simple = |inner: Context| match &inner.parts[..] {
+        [part] => of_indices(part).into(),
+        _ => context.clone(),
+    };
+    inner.into_iter().map(simple).collect()
+}
+
+/// `if (x > most) most = x;` becomes a store of a selection, in which a reduction can be seen.
+fn select_extremum(statement: &mut Stmt) {
+    let Stmt::If {
+        condition,
+        then,
+        otherwise,
+        ..
+    } = statement
+    else {
+        return;
+    };
+    let ([Stmt::Store(store)], [], ExprKind::Binary(op, a, b)) =
+        (&then[..], &otherwise[..], &condition.kind)
+    else {
+        return;
+    };
+    let cell = ExprKind::Read(store.target, store.at.clone());
+    let found = [(a, b), (b, a)]
+        .into_iter()
+        .find(|(old, new)| old.kind == cell && ***new == store.value);
+    if let Some((old, _)) = found.filter(|_| op.compares()) {
+        let mut store = store.clone();
+        store.value = syntax::select(condition.clone(), store.value, (**old).clone());
+        *statement = Stmt::Store(store);
+    }
+}
+
+fn unroll(block: &mut Block, function: &mut Loops) {
+    for mut statement in std::mem::take(block) {
+        for inner in syntax::blocks(&mut statement) {
+            unroll(inner, function);
+        }
+        if let Stmt::For {
+            index,
+            start,
+            end,
+            body,
+        } = &statement
+            && let [Some(start), Some(end)] = [start, end].map(|limit| Sum::of(limit).as_constant())
+            && (0..=MOST_UNROLLED_ROUNDS).contains(&end.saturating_sub(start))
+            && (end - start) as usize * syntax::statements(body).len() <= MOST_UNROLLED_STATEMENTS
+        {
+            for round in start..end {
+                let mut copy = syntax::duplicate(body, &mut function.indices);
+                syntax::substitute(&mut copy, *index, &syntax::int(round));
+                block.extend(copy);
+            }
+        } else {
+            block.push(statement);
+        }
+    }
+}
