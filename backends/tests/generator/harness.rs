@@ -81,6 +81,48 @@ impl Toolchain {
         }
     }
 
+    /// The arrays as a [`main_function`] leaves them.
+    pub fn execute(
+        &self,
+        kernel: &Library,
+        main: &str,
+        inputs: &[HostArray],
+    ) -> Result<Vec<HostArray>, String> {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("the-test.c"), main).unwrap();
+        std::fs::write(
+            folder.path().join("in"),
+            Vec::from_iter(inputs.iter().flat_map(HostArray::bytes).copied()),
+        )
+        .unwrap();
+        let others = kernel.files[1..]
+            .iter()
+            .map(|file| file.0.as_str())
+            .filter(|name| name.ends_with(".c"));
+        self.compile(
+            kernel,
+            folder.path(),
+            &Vec::from_iter(others.chain(["the-test.c", "-o", "test", "-lm"])),
+        )?;
+        let mut command = Command::new("timeout");
+        command
+            .arg("60")
+            .args(self.emulator)
+            .arg("./test")
+            .env("OMP_WAIT_POLICY", "passive")
+            .env("ASAN_OPTIONS", "detect_leaks=0");
+        finish(command.current_dir(folder.path()))?;
+        let mut results = &std::fs::read(folder.path().join("out")).unwrap()[..];
+        let result = |input: &HostArray| {
+            HostArray::from_bytes(
+                input.element(),
+                input.shape().to_vec(),
+                results.split_off(..input.bytes().len()).unwrap(),
+            )
+        };
+        Ok(inputs.iter().map(result).collect())
+    }
+
     /// Compiles the kernel in `folder`, with `more` on the command line.
     pub fn compile(&self, kernel: &Library, folder: &Path, more: &[&str]) -> Result<(), String> {
         for (name, text) in &kernel.files {
@@ -150,44 +192,17 @@ impl Problem {
         misalignment: usize,
         first_steps: u64,
     ) -> Result<(), String> {
-        let folder = tempfile::tempdir().unwrap();
         let program = self.file.program().unwrap();
-        std::fs::write(
-            folder.path().join("the-test.c"),
-            main_function(
-                program,
-                &self.options,
-                &self.inputs,
-                misalignment,
-                first_steps,
-            ),
-        )
-        .unwrap();
-        std::fs::write(
-            folder.path().join("in"),
-            self.inputs
-                .iter()
-                .flat_map(HostArray::bytes)
-                .copied()
-                .collect::<Vec<_>>(),
-        )
-        .unwrap();
-        self.toolchain
-            .compile(kernel, folder.path(), &["the-test.c", "-o", "test", "-lm"])?;
-        let mut command = Command::new("timeout");
-        command
-            .arg("60")
-            .args(self.toolchain.emulator)
-            .arg("./test")
-            .env("OMP_WAIT_POLICY", "passive")
-            .env("ASAN_OPTIONS", "detect_leaks=0");
-        finish(command.current_dir(folder.path()))?;
-        let mut results = &std::fs::read(folder.path().join("out")).unwrap()[..];
-        for (array, expected) in program.arrays.iter().zip(&self.expected) {
-            let bytes = results.split_off(..expected.bytes().len()).unwrap();
-            let actual =
-                HostArray::from_bytes(expected.element(), expected.shape().to_vec(), bytes);
-            compare(&actual, expected).map_err(|difference| {
+        let main = main_function(
+            program,
+            &self.options,
+            &self.inputs,
+            misalignment,
+            first_steps,
+        );
+        let results = self.toolchain.execute(kernel, &main, &self.inputs)?;
+        for ((array, actual), expected) in program.arrays.iter().zip(&results).zip(&self.expected) {
+            compare(actual, expected).map_err(|difference| {
                 format!("`{}`{:?}: {difference}", array.name, expected.shape())
             })?;
         }
@@ -216,7 +231,7 @@ pub fn compare(actual: &HostArray, expected: &HostArray) -> Result<(), String> {
     }
 }
 
-fn main_function(
+pub fn main_function(
     program: &Program,
     options: &str,
     inputs: &[HostArray],

@@ -8,6 +8,7 @@ mod harness;
 mod hls;
 mod interpreted;
 mod layouts;
+mod loops;
 mod mpi;
 mod planted;
 mod programs;
