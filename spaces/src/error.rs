@@ -82,6 +82,12 @@ impl Error {
         self
     }
 
+    /// Drops a place that counts in no named file.
+    pub(crate) fn unless_placed(mut self) -> Self {
+        self.0.span.take_if(|_| self.0.origin.is_none());
+        self
+    }
+
     /// Rewords the cause, and keeps the place and the help.
     pub(crate) fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
         self.0.message = reword(&self.0.message);

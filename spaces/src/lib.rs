@@ -5,6 +5,7 @@
 pub mod affine;
 #[allow(missing_docs)]
 pub mod arithmetic;
+mod c;
 mod check;
 mod data;
 mod error;
@@ -21,13 +22,14 @@ mod t1;
 mod template;
 mod text;
 
+pub use c::Preprocessed;
 pub use data::{Argument, HostArray, Input};
 pub use error::{Error, suggest};
-pub use evaluate::evaluate;
+pub use evaluate::{evaluate, evaluate_loops};
 pub use file::{
     Access, BackendSettings, Commands, Flow, FpgaSettings, Identity, JobSettings, Kernel, Language,
-    MOST_RANKS, Metric, Override, Parameter, Reader, Reference, SearchDefaults, SpaceFile,
-    Workload, example_files, example_names, examples,
+    MOST_RANKS, Metric, Override, Parameter, Reader, Reference, SearchDefaults, SourceOptions,
+    SpaceFile, Workload, example_files, example_names, examples,
 };
 pub use formula::Expression;
 pub use knobs::{Config, Knob, Value};

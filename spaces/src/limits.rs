@@ -34,3 +34,9 @@ pub const LIST: usize = 65_536;
 pub const LIST_WORK: usize = 16 * LIST;
 /// Entries of `constraints`.
 pub const CONSTRAINTS: usize = 1024;
+/// Statements and expressions of C inside one another, in one function.
+pub const C_NESTING: usize = 1000;
+/// Loops and conditions inside one another in a loop program. Later passes recurse this deep.
+pub const BLOCKS: usize = 256;
+/// Statements and expressions of C that are translated, with each inlined or unrolled copy and each second attempt.
+pub const C_WORK: usize = 2_000_000;

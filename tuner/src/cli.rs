@@ -40,7 +40,7 @@ impl Cli {
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Common options")]
 pub struct Common {
-    /// The space file, a T1 problem file, or the name of a bundled example; a search takes several
+    /// The space file, a C file, a T1 problem file, or the name of a bundled example; a search takes several
     #[arg(long = "space", global = true, value_name = "FILE")]
     pub spaces: Vec<PathBuf>,
     /// The one in hand.
@@ -60,6 +60,15 @@ pub struct Common {
     /// Override a size; may be repeated, and a search takes several values, as in N=256,512
     #[arg(long, global = true, value_name = "SIZE=VALUE")]
     pub set: Vec<String>,
+    /// The function to tune, where --space names a C file that has several
+    #[arg(long, global = true, value_name = "FUNCTION")]
+    pub entry: Option<String>,
+    /// A folder of such a file's headers; may be repeated
+    #[arg(short = 'I', long, global = true, value_name = "FOLDER")]
+    pub include: Vec<PathBuf>,
+    /// A macro for such a file; may be repeated
+    #[arg(short = 'D', long, global = true, value_name = "NAME[=TEXT]")]
+    pub define: Vec<String>,
     /// The database
     #[arg(
         long,

@@ -8,7 +8,7 @@ use backends::host::sources::hash_file;
 use backends::{Backend, Device, Features, Options, Plan, fingerprint, rules};
 use results::{Evidence, Facts, ResultKey, key};
 use serde_json::json;
-use spaces::{Config, Input, Offer, SearchDefaults, SearchSpace, SpaceFile};
+use spaces::{Config, Input, Offer, SearchDefaults, SearchSpace, SourceOptions, SpaceFile};
 
 use crate::cli::Common;
 use crate::error::{Error, Result};
@@ -41,6 +41,23 @@ pub fn load(flags: &Common) -> Result<SpaceFile> {
                 .into(),
         )
     })?;
+    let options = SourceOptions {
+        entry: flags.entry.clone(),
+        include: flags.include.clone(),
+        defines: flags.define.clone(),
+    };
+    if SpaceFile::is_source(path) {
+        return Ok(SpaceFile::load_source(
+            path,
+            &Assignment::overrides(&flags.set)?,
+            &options,
+        )?);
+    }
+    if options != SourceOptions::default()
+        && !flags.spaces.iter().any(|it| SpaceFile::is_source(it))
+    {
+        return Err(Error::Input("--entry, -I and -D are for a .c file; a space file has `entry`, `include` and `defines`".into()));
+    }
     let file = read(path, &flags.set)?;
     if file.bundled {
         diagnose(format_args!(
@@ -156,6 +173,7 @@ pub fn assign(file: &SpaceFile, flags: &Common) -> Result<Assignment> {
         backend: backend.name().to_owned(),
         path: absolute(&file.path)?,
         text: file.text().to_owned(),
+        source: file.preprocessed().cloned(),
         sizes: flags.set.clone(),
         options: Options {
             emulate: flags.emulate,
@@ -328,6 +346,8 @@ fn describe(input: &Input) -> Result<String> {
         ),
         Input::Integers { min, max } => format!(r#"{{"Integers":{{"max":{max},"min":{min}}}}}"#),
         Input::Cell(formula, names) => json!({"Cell": [formula, names]}).to_string(),
+        // Its text is part of the program's identity.
+        Input::Function(name) => json!({"Function": name}).to_string(),
         Input::File(path) | Input::Raw(path) => hash_file(path)?,
     })
 }

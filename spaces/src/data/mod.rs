@@ -50,6 +50,8 @@ pub enum Input {
     Raw(PathBuf),
     /// A formula of `i`, the cell's position in memory, and the names that it may use.
     Cell(String, BTreeMap<String, crate::Value>),
+    /// What one of the user's C functions leaves in it. Only a backend can run that.
+    Function(String),
 }
 
 impl Input {
@@ -96,6 +98,12 @@ impl Argument {
             Input::Raw(ref path) => return self.read_raw(path, buffer),
             Input::Cell(ref text, ref constants) => return self.compute(text, constants, buffer),
             Input::File(ref path) => return self.read_npy(path, buffer),
+            Input::Function(ref name) => {
+                return Err(crate::Error::new(format!(
+                    "`{}` is filled by the C function `{name}`, which has to be compiled and run",
+                    self.name
+                )));
+            }
             Input::Floats { min, max } => {
                 // No more bits than the type has, or rounding would reach `max`.
                 let draw = |bits: u64, digits: u32| {

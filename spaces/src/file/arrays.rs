@@ -2,22 +2,35 @@
 
 use std::path::Path;
 
-use super::constants::check_new;
+use super::constants::{check_new, check_unused};
 use super::document::{Data, Item, whole};
 use crate::data::{Argument, Input, compile_cell};
 use crate::error::Result;
 use crate::formula::{Constants, Scope};
 use crate::program::{Array, Element, Role};
-use crate::syntax::{Node, Syntax, parse_expression};
+use crate::syntax::{Node, Syntax, Word, parse_expression};
 use crate::{Error, limits, suggest};
 
 /// The declared arrays, each as an input.
 pub fn declare(document: &Item, constants: &Constants) -> Result<Vec<Array>> {
+    declare_all(document, constants, false)
+}
+
+/// The same with their keys, which are the names of a C function's parameters. `bool` is `u8`.
+pub fn declare_for_function(document: &Item, constants: &Constants) -> Result<Vec<(Word, Array)>> {
+    let keys = document.section("arrays")?.iter().map(|it| it.0.clone());
+    Ok(keys.zip(declare_all(document, constants, true)?).collect())
+}
+
+fn declare_all(document: &Item, constants: &Constants, is_c: bool) -> Result<Vec<Array>> {
     let mut arrays = Vec::new();
     let mut cells = 0_u64;
     for (key, item) in document.section("arrays")? {
-        check_new(key, constants)?;
-        let (element, shape) = declaration(item, constants)?;
+        match is_c {
+            true => check_unused(key, constants)?,
+            false => check_new(key, constants)?,
+        }
+        let (element, shape) = declaration(item, constants, is_c)?;
         cells = cells.saturating_add(
             shape
                 .iter()
@@ -39,7 +52,7 @@ pub fn declare(document: &Item, constants: &Constants) -> Result<Vec<Array>> {
     Ok(arrays)
 }
 
-fn declaration(item: &Item, constants: &Constants) -> Result<(Element, Vec<usize>)> {
+fn declaration(item: &Item, constants: &Constants, is_c: bool) -> Result<(Element, Vec<usize>)> {
     let malformed = || {
         item.error("expected a type and a shape")
             .with_help("write \"f32[N, M]\", or \"f32[]\" for a scalar")
@@ -49,17 +62,19 @@ fn declaration(item: &Item, constants: &Constants) -> Result<(Element, Vec<usize
         return Err(malformed());
     };
     let word = element.as_word().ok_or_else(malformed)?;
-    let element = element_named(&word.text).ok_or_else(|| {
-        Error::at(&word.span, format!("unknown type `{}`", word.text)).with_help(
-            match word.text.to_lowercase().as_str() {
-                "int" | "long" | "uint" => "give its width, as in `i32` or `i64`".into(),
-                _ => format!(
-                    "the types are {}",
-                    Element::ALL.map(Element::name).join(", ")
-                ),
-            },
-        )
-    })?;
+    let element = element_named(&word.text)
+        .or((is_c && word.text == "bool").then_some(Element::U8))
+        .ok_or_else(|| {
+            Error::at(&word.span, format!("unknown type `{}`", word.text)).with_help(
+                match word.text.to_lowercase().as_str() {
+                    "int" | "long" | "uint" => "give its width, as in `i32` or `i64`".into(),
+                    _ => format!(
+                        "the types are {}",
+                        Element::ALL.map(Element::name).join(", ")
+                    ),
+                },
+            )
+        })?;
     if extents.len() > limits::RANK {
         return Err(item.error(format!("an array has at most {} axes", limits::RANK)));
     }

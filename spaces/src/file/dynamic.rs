@@ -12,6 +12,10 @@ use crate::{Error, Value, limits, suggest};
 impl SpaceFile {
     /// The program with these sizes as variables. Each gets the range over which the file stays valid.
     pub fn dynamic(&self, names: &[String]) -> Result<Program> {
+        if self.function.is_some() {
+            return Err(Error::new("`--dynamic` takes formulas, and a C function is compiled for its sizes")
+                .with_help("tune it at each size that matters; at any other, its `_tuned` form runs the original"));
+        }
         self.lower_with(names)
             .map_err(|error| error.within(&self.origin))
     }
@@ -19,7 +23,7 @@ impl SpaceFile {
     /// The same file with other values for some sizes.
     pub fn resized(&self, sizes: impl IntoIterator<Item = Override>) -> Result<Self> {
         let overrides: Vec<_> = self.overrides.iter().cloned().chain(sizes).collect();
-        Self::parse(&self.path, self.text(), &overrides)
+        Self::parse_with(&self.path, self.text(), &overrides, self.preprocessed())
     }
 
     fn lower_with(&self, names: &[String]) -> Result<Program> {

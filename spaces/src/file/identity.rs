@@ -22,9 +22,15 @@ pub struct Identity {
 impl Identity {
     pub(super) fn of(file: &SpaceFile) -> Result<Self> {
         let (mut speller, mut lines) = (Speller::default(), vec![VERSION.to_owned()]);
-        for (argument, (_, item)) in file.arguments.iter().zip(file.document.section("arrays")?) {
+        for (place, (key, item)) in file.document.section("arrays")?.iter().enumerate() {
             if let Syntax::Subscript(_, extents) = parse_expression(item.snippet()?)?.syntax {
-                let (name, element) = (&argument.name, argument.element.name());
+                // A function's own text gives the types.
+                let element = match file.arguments.get(place) {
+                    _ if file.function.is_some() => "",
+                    Some(argument) => argument.element.name(),
+                    None => break,
+                };
+                let name = &key.text;
                 lines.push(format!(
                     "array {name}: {element}[{}]",
                     speller.list(&extents)
@@ -32,7 +38,29 @@ impl Identity {
             }
         }
         let mut checks = Vec::new();
-        if let Some((program, table)) = file.program().zip(file.document.get("program")) {
+        if let Some(function) = &file.function {
+            lines.push(function.canonical.clone());
+            let table = file.document.required("program", "the file", "[program]")?;
+            for (key, item) in table
+                .section("defines")?
+                .iter()
+                .filter(|it| function.mentions(&it.0.text))
+            {
+                lines.push(format!(
+                    "define {} = {}",
+                    key.text,
+                    definition(&mut speller, item)?
+                ));
+            }
+            let constants = file
+                .document
+                .section("constants")?
+                .iter()
+                .map(|it| it.0.text.clone());
+            speller
+                .names
+                .extend(constants.filter(|name| function.mentions(name)));
+        } else if let Some((program, table)) = file.program().zip(file.document.get("program")) {
             lines.push(format!(
                 "boundary {}",
                 boundary::spell(table.get("boundary"), &program.arrays)

@@ -8,6 +8,7 @@ mod document;
 mod dynamic;
 mod examples;
 mod fpga;
+mod function;
 mod identity;
 mod job;
 mod kernel;
@@ -27,12 +28,14 @@ pub use command::{Commands, Metric, Reader};
 pub use constants::Override;
 pub use examples::{example_files, example_names, examples};
 pub use fpga::{Flow, FpgaSettings};
+pub use function::SourceOptions;
 pub use identity::Identity;
 pub use job::{JobSettings, MOST_RANKS};
 pub use kernel::{Access, Kernel, Language, Parameter};
 pub use reference::Reference;
 pub use settings::{BackendSettings, SearchDefaults};
 
+use crate::c::Preprocessed;
 use crate::check::{Draft, Unknowns, check};
 use crate::data::Argument;
 use crate::error::{Origin, Result};
@@ -93,12 +96,40 @@ pub struct SpaceFile {
     constants: Constants,
     overrides: Vec<Override>,
     document: Arc<Item>,
+    function: Option<Arc<function::Function>>,
     origin: Origin,
 }
 
 impl SpaceFile {
-    /// Reads a space file or a T1 file. A bare name that is no file here may be a bundled example, with or without `.toml`.
+    /// Whether a path names C, which needs no space file.
+    pub fn is_source(path: &Path) -> bool {
+        path.extension().is_some_and(|ending| ending == "c")
+    }
+
+    /// Reads a C file as the space file that has it for its source, and `overrides` for its sizes.
+    pub fn load_source(
+        path: &Path,
+        overrides: &[Override],
+        options: &SourceOptions,
+    ) -> Result<Self> {
+        let text = function::implied_text(path, overrides, options);
+        let file = Self::parse(path, &text, overrides)?;
+        let is_unused = |name: &str| file.preprocessed().is_some_and(|it| !it.mentions(name));
+        match overrides.iter().find(|set| is_unused(&set.name)) {
+            Some(set) => Err(Error::new(format!(
+                "`--set` names `{}`, which is nowhere in {}",
+                set.name,
+                path.display()
+            ))),
+            None => Ok(file),
+        }
+    }
+
+    /// Reads a space file, a T1 file or C. A bare name that is no file here may be a bundled example, with or without `.toml`.
     pub fn load(path: &Path, overrides: &[Override]) -> Result<Self> {
+        if Self::is_source(path) {
+            return Self::load_source(path, overrides, &SourceOptions::default());
+        }
         let example = examples().find(|(name, _)| {
             path.as_os_str() == *name || path.as_os_str() == name.trim_end_matches(".toml")
         });
@@ -130,15 +161,33 @@ impl SpaceFile {
             path,
             &t1::convert_t1(path, &text, Path::new(""))?,
             overrides,
+            None,
         )
     }
 
     /// Checks a file's text. The path names it in errors, and anchors the files that it mentions.
     pub fn parse(path: &Path, text: &str, overrides: &[Override]) -> Result<Self> {
-        Self::parse_as(&path.display().to_string(), path, text, overrides)
+        Self::parse_with(path, text, overrides, None)
     }
 
-    fn parse_as(name: &str, path: &Path, text: &str, overrides: &[Override]) -> Result<Self> {
+    /// The same with the C that it was [read with](Self::preprocessed) before, in place of its sources.
+    /// They are read again only if `#if` tests a size that has changed.
+    pub fn parse_with(
+        path: &Path,
+        text: &str,
+        overrides: &[Override],
+        source: Option<&Preprocessed>,
+    ) -> Result<Self> {
+        Self::parse_as(&path.display().to_string(), path, text, overrides, source)
+    }
+
+    fn parse_as(
+        name: &str,
+        path: &Path,
+        text: &str,
+        overrides: &[Override],
+        source: Option<&Preprocessed>,
+    ) -> Result<Self> {
         if text.len() > limits::FILE_BYTES {
             return Err(Error::new(format!(
                 "{} is larger than {} MiB, the limit for a space file",
@@ -148,14 +197,25 @@ impl SpaceFile {
         }
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let origin = Arc::new(NamedSource::new(name, text));
-        Self::read(path, origin.clone(), overrides).map_err(|error| error.within(&origin))
+        Self::read(path, origin.clone(), overrides, source).map_err(|error| {
+            match Self::is_source(path) {
+                // The user has not seen the text that a C file stands for.
+                true => error.unless_placed(),
+                false => error.within(&origin),
+            }
+        })
     }
 
-    fn read(path: &Path, origin: Origin, overrides: &[Override]) -> Result<Self> {
+    fn read(
+        path: &Path,
+        origin: Origin,
+        overrides: &[Override],
+        source: Option<&Preprocessed>,
+    ) -> Result<Self> {
         let document = Item::parse(origin.inner())?;
         document.allow_only(&KEYS, "the space file")?;
         let (kind, table) = workload_table(&document)?;
-        let name = match document.get("name") {
+        let mut name = match document.get("name") {
             Some(item) => names::check(item.text()?, &item.span)
                 .and(item.text())?
                 .into(),
@@ -164,7 +224,18 @@ impl SpaceFile {
         let (sizes, constants) = constants::read(&document, overrides)?;
         let folder = path.parent().unwrap_or(path);
         let mut notes = Vec::new();
+        let mut function = None;
         let (workload, arguments) = match kind {
+            "program" if table.get("source").is_some() => {
+                let (mut program, arguments, kept) =
+                    function::read(&document, table, &constants, folder, source)?;
+                match Self::is_source(path) {
+                    true => name.clone_from(&program.name),
+                    false => program.name.clone_from(&name),
+                }
+                function = Some(kept.into());
+                (Workload::Program(program), arguments)
+            }
             "program" => {
                 let declared = arrays::declare(&document, &constants)?;
                 let (program, found) = program(&document, table, &name, declared, &constants)?;
@@ -195,6 +266,7 @@ impl SpaceFile {
             constants,
             overrides: overrides.into(),
             document: document.into(),
+            function,
             origin,
         })
     }
@@ -202,6 +274,11 @@ impl SpaceFile {
     /// The file's text, without a byte-order mark or carriage returns.
     pub fn text(&self) -> &str {
         self.origin.inner()
+    }
+
+    /// The C of a `[program]` that has a `source`.
+    pub fn preprocessed(&self) -> Option<&Preprocessed> {
+        self.function.as_ref().map(|it| &it.preprocessed)
     }
 
     /// The program, if that is the workload.
@@ -428,11 +505,11 @@ fn program(
     mut arrays: Vec<Array>,
     constants: &Constants,
 ) -> Result<(Program, Vec<Error>)> {
-    table.allow_only(&["code", "steps", "boundary"], "[program]")?;
+    table.allow_only(&["code", "steps", "boundary", "source"], "[program]")?;
     let code = table.get("code").ok_or_else(|| {
         table
             .error("[program] has no `code`")
-            .with_help("add `code = \"y[i] = 2 * x[i]\"`")
+            .with_help("add `code = \"y[i] = 2 * x[i]\"`, or name a C file in `source`")
     })?;
     if arrays.is_empty() {
         return Err(table

@@ -5,6 +5,7 @@ mod dynamic;
 mod expr;
 mod extents;
 mod guarded;
+mod listing;
 pub mod loops;
 mod noise;
 mod sites;

@@ -35,11 +35,12 @@ pub fn expand(flags: &Common) -> Result<Vec<Common>> {
         .backends
         .iter()
         .try_for_each(|name| backends::named(name).map(drop))?;
-    // A file that cannot be read is taken to have every size. Its problems will say what is wrong.
+    // C, and a file that cannot be read, are taken to have every size. Its problems will say what is wrong.
     let files: Vec<_> = flags
         .spaces
         .iter()
-        .map(|path| task::read(path, &[]).ok())
+        .map(|path| Some(path).filter(|path| !SpaceFile::is_source(path)))
+        .map(|path| task::read(path?, &[]).ok())
         .collect();
     let mut named = HashMap::new();
     for (path, file) in flags.spaces.iter().zip(&files) {

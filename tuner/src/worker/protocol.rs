@@ -7,7 +7,7 @@ use std::time::Duration;
 use backends::{Candidate, Job, Options, Problem};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use spaces::{Override, SpaceFile};
+use spaces::{Override, Preprocessed, SpaceFile};
 
 /// A candidate's place in the current batch.
 pub type Slot = usize;
@@ -19,6 +19,9 @@ pub struct Assignment {
     /// Absolute. It anchors the files that the text names.
     pub path: PathBuf,
     pub text: String,
+    /// The C that the text names, which may change or go while this lasts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<Preprocessed>,
     /// The `--set` flags.
     pub sizes: Vec<String>,
     pub options: Options,
@@ -26,7 +29,8 @@ pub struct Assignment {
 
 impl Assignment {
     pub fn problem(&self) -> Result<Problem, spaces::Error> {
-        let file = SpaceFile::parse(&self.path, &self.text, &Self::overrides(&self.sizes)?)?;
+        let sizes = Self::overrides(&self.sizes)?;
+        let file = SpaceFile::parse_with(&self.path, &self.text, &sizes, self.source.as_ref())?;
         Ok(Problem {
             file,
             options: self.options.clone(),

@@ -3,12 +3,16 @@
 //! It shares nothing with the generators, so that each checks the other. Floats are carried in
 //! `f64` from the first read to the last store, and integers are exact.
 
+mod loops;
+
 use std::collections::VecDeque;
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
 use rayon::prelude::*;
 use smallvec::SmallVec;
+
+pub use loops::evaluate_loops;
 
 use crate::HostArray;
 use crate::arithmetic::{Number, binary, cast, cell_of, rounded, unary};
@@ -36,9 +40,13 @@ type Subscripts = SmallVec<[i64; 4]>;
 /// Runs a program in place on its arrays, given in order and in the shapes that a caller passes.
 ///
 /// `t` takes `steps` values from `first_step` on; a program without a time loop runs once.
-/// Panics if the arrays do not match the program, or if the steps pass its step limit.
+/// Panics if the arrays do not match the program, if the steps pass its step limit, or where
+/// [`evaluate_loops`] would fail.
 pub fn evaluate(program: &Program, arrays: &mut [HostArray], first_step: u64, steps: u64) {
     assert_eq!(arrays.len(), program.arrays.len(), "the number of arrays");
+    if program.loops.is_some() {
+        return evaluate_loops(program, arrays, u64::MAX).unwrap_or_else(|error| panic!("{error}"));
+    }
     let steps = if program.steps.is_some() {
         first_step..first_step + steps
     } else {

@@ -1,0 +1,273 @@
+//! The functions of C's library that can be translated.
+
+use super::Translator;
+use super::arithmetic::Number;
+use super::build::{and, as_float, binary, float, int, or, select, unary};
+use super::memory::Value;
+use crate::c::skeleton::among;
+use crate::c::syntax::Node;
+use crate::c::types::Type;
+use crate::error::Result;
+use crate::program::BinaryOp::{
+    Add, Atan2, Div, Eq, Ge, Gt, Le, Lt, Max, Min, Mod, Mul, Ne, Pow, Sub,
+};
+use crate::program::UnaryOp::{self, Abs, Neg};
+use crate::program::{Element, Expr};
+
+const UNARY: &[(&str, UnaryOp)] = &[
+    ("fabs", Abs),
+    ("sqrt", UnaryOp::Sqrt),
+    ("exp", UnaryOp::Exp),
+    ("log", UnaryOp::Log),
+    ("sin", UnaryOp::Sin),
+    ("cos", UnaryOp::Cos),
+    ("tan", UnaryOp::Tan),
+    ("tanh", UnaryOp::Tanh),
+    ("asin", UnaryOp::Asin),
+    ("acos", UnaryOp::Acos),
+    ("atan", UnaryOp::Atan),
+    ("floor", UnaryOp::Floor),
+    ("ceil", UnaryOp::Ceil),
+    ("trunc", UnaryOp::Trunc),
+    ("rint", UnaryOp::Round),
+    ("nearbyint", UnaryOp::Round),
+];
+
+/// The other functions of floats, by how many arguments they take.
+const COMPOSED: [&str; 4] = [
+    "inf huge_val",
+    "round lround llround lrint llrint",
+    "pow atan2 fmin fmax fmod fdim copysign hypot",
+    "fma",
+];
+const TESTS: &str = "isnan isinf isinf_sign isfinite signbit";
+const INPUT_AND_OUTPUT: &str = "printf fprintf puts fputs putchar putc fputc scanf fscanf getchar getc fgetc fgets fopen fclose \
+    fread fwrite fflush perror read write";
+
+/// How many arguments a function of `double` takes.
+fn arity(name: &str) -> Option<usize> {
+    UNARY
+        .iter()
+        .any(|it| it.0 == name)
+        .then_some(1)
+        .or(COMPOSED.iter().position(|names| among(names, name)))
+}
+
+impl Translator<'_> {
+    pub(super) fn call_library(&mut self, name: &str, arguments: &[Node]) -> Result<Value> {
+        let single = name.strip_suffix('f').filter(|name| arity(name).is_some());
+        let wanted = match name {
+            "nan" | "nanf" => {
+                let element = if name == "nan" {
+                    Element::F64
+                } else {
+                    Element::F32
+                };
+                return Ok(Value::Number(Number::new(
+                    element,
+                    float(f64::NAN, element.promoted()),
+                )));
+            }
+            "assume_aligned" | "expect" if !arguments.is_empty() => arguments.len(),
+            "prefetch" => arguments.len(),
+            "malloc" | "alloca" | "free" | "abs" | "labs" | "llabs" => 1,
+            "calloc" | "aligned_alloc" => 2,
+            "memset" | "memcpy" | "memmove" => 3,
+            _ if among(TESTS, name) => 1,
+            _ => arity(single.unwrap_or(name)).ok_or_else(|| self.unknown_call(name))?,
+        };
+        self.check_count(name, arguments.len(), wanted)?;
+        let mut values = self.values(&Vec::from_iter(arguments))?.into_iter();
+        let mut next = || values.next().unwrap_or(Value::Void);
+        let size = |this: &mut Self, value| {
+            this.convert(value, &Type::of(Element::U64))
+                .and_then(|it| this.as_integer(it))
+        };
+        match name {
+            "free" | "prefetch" => Ok(Value::Void),
+            "assume_aligned" => Ok(next()),
+            "expect" => self.convert(next(), &Type::of(Element::I64)),
+            "malloc" | "alloca" => size(self, next()).and_then(|bytes| self.allocate(bytes, false)),
+            "aligned_alloc" => {
+                size(self, (next(), next()).1).and_then(|bytes| self.allocate(bytes, false))
+            }
+            "calloc" => {
+                let (count, each) = (size(self, next())?, size(self, next())?);
+                self.allocate(self.ranges().exact(Mul, count, each), true)
+            }
+            "memset" => self.set_memory(next(), next(), next()),
+            "memcpy" | "memmove" => self.copy_memory(next(), next(), next(), name == "memmove"),
+            "abs" | "labs" | "llabs" => {
+                let element = if name == "abs" {
+                    Element::I32
+                } else {
+                    Element::I64
+                };
+                let n = self
+                    .convert(next(), &Type::of(element))
+                    .and_then(|it| self.as_integer(it))?;
+                let size = match n.as_int() {
+                    Some(n) => int(element.wrap(n.wrapping_abs())),
+                    None if self.ranges().of(&n).low >= 0 => n,
+                    None => unary(Abs, super::build::typed(n, element.promoted())),
+                };
+                Ok(Value::Number(Number::new(element, size)))
+            }
+            _ if among(TESTS, name) => {
+                let x = self.as_number(next())?;
+                let x = if x.element.is_float() {
+                    x
+                } else {
+                    self.ranges().convert(x, Element::F64)
+                };
+                Ok(Value::Number(Number::new(
+                    Element::I32,
+                    test(name, self.repeatable(x.expr)),
+                )))
+            }
+            _ => {
+                let element = if single.is_some() {
+                    Element::F32
+                } else {
+                    Element::F64
+                };
+                self.mathematics(single.unwrap_or(name), element, values.collect())
+            }
+        }
+    }
+
+    fn mathematics(
+        &mut self,
+        name: &str,
+        element: Element,
+        arguments: Vec<Value>,
+    ) -> Result<Value> {
+        let direct = UNARY.iter().find(|it| it.0 == name);
+        let mut operands = Vec::new();
+        for argument in arguments {
+            let x = self
+                .convert(argument, &Type::of(element))
+                .and_then(|it| self.as_number(it))?
+                .expr;
+            operands.push(if direct.is_some() || among("pow atan2 fma", name) {
+                x
+            } else {
+                self.repeatable(x)
+            });
+        }
+        let result = Value::Number(Number::new(
+            element,
+            match direct {
+                Some((_, op)) => unary(*op, operands.remove(0)),
+                None => composed(name, element, &operands),
+            },
+        ));
+        match among("lround llround lrint llrint", name) {
+            true => self.convert(result, &Type::of(Element::I64)),
+            false => Ok(result),
+        }
+    }
+
+    fn unknown_call(&self, name: &str) -> crate::Error {
+        match name {
+            _ if name.starts_with("__assert") => self
+                .error("this assertion is not known to hold at these sizes, and a kernel cannot stop as it would")
+                .with_help("define `NDEBUG` to leave assertions out"),
+            _ if among(INPUT_AND_OUTPUT, name) => self
+                .error(format!("`{name}` is input or output, which cannot be translated"))
+                .with_help("move it out of the function, or put it under an `#ifdef`"),
+            _ if name.strip_suffix('l').and_then(arity).is_some() => self.untranslatable("`long double`"),
+            _ => self
+                .error(format!("the source does not define `{name}`, and it is no function of the library that can be translated"))
+                .with_help("if another file defines it, list both files in `source`"),
+        }
+    }
+}
+
+/// Whether its sign is set, as that of -0 is. A NaN counts as positive.
+fn is_negative(x: &Expr) -> Expr {
+    let zero = float(0.0, x.ty);
+    let is_minus_zero = and(
+        binary(Eq, x.clone(), zero.clone()),
+        binary(Lt, binary(Div, float(1.0, x.ty), x.clone()), zero.clone()),
+    );
+    or(binary(Lt, x.clone(), zero), is_minus_zero)
+}
+
+fn test(name: &str, x: Expr) -> Expr {
+    let (infinity, size) = (float(f64::INFINITY, x.ty), unary(Abs, x.clone()));
+    match name {
+        "isnan" => binary(Ne, x.clone(), x),
+        "isinf" => binary(Eq, size, infinity),
+        "isinf_sign" => binary(
+            Sub,
+            binary(Eq, x.clone(), infinity.clone()),
+            binary(Eq, x, unary(Neg, infinity)),
+        ),
+        "isfinite" => binary(Lt, size, infinity),
+        _ => is_negative(&x),
+    }
+}
+
+fn composed(name: &str, element: Element, operands: &[Expr]) -> Expr {
+    let number = |x: f64| float(x, element.promoted());
+    let [a, b, c] = [0, 1, 2].map(|place| move || operands[place].clone());
+    let with_sign = |size: Expr, sign: Expr| {
+        binary(
+            Mul,
+            size,
+            select(is_negative(&sign), number(-1.0), number(1.0)),
+        )
+    };
+    match name {
+        "inf" | "huge_val" => number(f64::INFINITY),
+        "lrint" | "llrint" => unary(UnaryOp::Round, a()),
+        "round" | "lround" | "llround" => {
+            let whole = || unary(UnaryOp::Trunc, a());
+            let rest = || binary(Sub, a(), whole());
+            let down = select(
+                binary(Le, rest(), number(-0.5)),
+                binary(Sub, whole(), number(1.0)),
+                whole(),
+            );
+            select(
+                binary(Ge, rest(), number(0.5)),
+                binary(Add, whole(), number(1.0)),
+                down,
+            )
+        }
+        "pow" => binary(Pow, a(), b()),
+        "atan2" => binary(Atan2, a(), b()),
+        // These give the other operand where one is NaN, which `Min` and `Max` do not.
+        "fmin" | "fmax" => {
+            let (a, b) = if as_float(&a()).is_some() {
+                (b(), a())
+            } else {
+                (a(), b())
+            };
+            let wins = binary(if name == "fmin" { Lt } else { Gt }, a.clone(), b.clone());
+            select(or(wins, binary(Ne, b.clone(), b.clone())), a, b)
+        }
+        "fmod" => with_sign(binary(Mod, unary(Abs, a()), unary(Abs, b())), a()),
+        "fdim" => select(binary(Le, a(), b()), number(0.0), binary(Sub, a(), b())),
+        "copysign" => with_sign(unary(Abs, a()), b()),
+        "hypot" => {
+            // Scaled, since the squares may overflow where the result does not.
+            let [larger, smaller] =
+                [Max, Min].map(|op| binary(op, unary(Abs, a()), unary(Abs, b())));
+            let square = binary(Pow, binary(Div, smaller, larger.clone()), number(2.0));
+            let length = binary(
+                Mul,
+                larger.clone(),
+                unary(UnaryOp::Sqrt, binary(Add, number(1.0), square)),
+            );
+            let length = select(binary(Eq, larger, number(0.0)), number(0.0), length);
+            select(
+                or(test("isinf", a()), test("isinf", b())),
+                number(f64::INFINITY),
+                length,
+            )
+        }
+        _ => binary(Add, binary(Mul, a(), b()), c()),
+    }
+}

@@ -1,0 +1,651 @@
+//! C's loops.
+//!
+//! A loop is translated under a [`Plan`], which is a guess at what holds at the start of every round. If the
+//! end of a round does not bear the guess out, the plan is weakened and the loop translated again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::arithmetic::Number;
+use super::build::{self, int};
+use super::counting::{Count, Steps};
+use super::jumps::{self, Label};
+use super::memory::LONGEST_PERIOD;
+use super::ranges::Interval;
+use super::state::{Base, State, same};
+use super::{Flow, Frame, Symbol, Translator};
+use crate::c::syntax::{Form, Loop, Node};
+use crate::error::Result;
+use crate::program::BinaryOp::{Add, FloorDiv, Mul, Sub};
+use crate::program::loops::{Block, Stmt};
+use crate::program::{Element, Expr, Source, Type};
+
+/// The most copies of a loop's body.
+const MOST_COPIES: usize = 6;
+/// How often the guess about one variable may get stronger.
+const SECOND_GUESSES: usize = 2;
+
+#[derive(Clone)]
+struct Plan {
+    /// The others have at the start of each round the value that they had before the loop.
+    varying: BTreeSet<usize>,
+    /// Those of them that grow evenly.
+    steps: Steps,
+    /// What pointers may point into, besides what they did before the loop.
+    bases: BTreeMap<usize, BTreeSet<Base>>,
+    /// How many of the user's rounds make one.
+    period: usize,
+    may_count: bool,
+    may_seek_period: bool,
+    guesses: BTreeMap<usize, usize>,
+}
+
+/// What a translation under a plan found.
+struct Attempt {
+    /// At the end of a round.
+    end: State,
+    /// The steps that it relied on.
+    steps: Steps,
+    /// Whether it was taken as counted, and is not.
+    miscounted: bool,
+    has_inner_loop: bool,
+}
+
+impl Translator<'_> {
+    pub(super) fn repeat(&mut self, source: &Loop) -> Result<()> {
+        let mut plan = self.first_plan(source)?;
+        let (before, written) = (self.flow.clone(), self.out.len());
+        loop {
+            let first_new = (self.locals.len(), self.variables.len());
+            let mut round = None;
+            let attempt = self.attempt(source, &plan, &mut round);
+            let wishes = self
+                .wishes
+                .extract_if(.., |wish| Some(&wish.0) == round.as_ref());
+            let period = wishes.fold(plan.period, |period, wish| {
+                Some(period * wish.1)
+                    .filter(|it| *it <= MOST_COPIES && period == plan.period)
+                    .unwrap_or(period)
+            });
+            let after = std::mem::replace(&mut self.flow, before.clone());
+            let block = self.out.split_off(written);
+            if period > plan.period {
+                (plan.period, self.split) = (period, None);
+                continue;
+            }
+            let attempt = attempt?;
+            if !self.finds_period(source, &mut plan, &attempt, &before)
+                && !plan.revise(&before.state, &attempt, first_new, |it| self.can_count(it))
+            {
+                self.flow = after;
+                self.out.extend(block);
+                return Ok(());
+            }
+        }
+    }
+
+    fn first_plan(&mut self, source: &Loop) -> Result<Plan> {
+        let (mut varying, mut size) = (BTreeSet::new(), 0);
+        source.walk(&mut |node| {
+            size += 1;
+            let (Form::Assign(_, target, _)
+            | Form::Increment { target, .. }
+            | Form::Unary("&", target)) = &node.form
+            else {
+                return;
+            };
+            if let Some(Symbol::Object(object)) =
+                target.as_name().and_then(|name| self.in_scope(name))
+            {
+                varying.extend(object.variables());
+            }
+        });
+        self.spend(size / 16)?;
+        Ok(Plan {
+            steps: self.likely_steps(source),
+            varying,
+            bases: BTreeMap::new(),
+            period: 1,
+            may_count: true,
+            may_seek_period: true,
+            guesses: BTreeMap::new(),
+        })
+    }
+
+    /// Looks for pointers that are swapped, and integers that take turns, and for the rounds after which they are back.
+    fn finds_period(
+        &mut self,
+        source: &Loop,
+        plan: &mut Plan,
+        attempt: &Attempt,
+        before: &Flow,
+    ) -> bool {
+        let entry = &before.state.known;
+        let takes_turns = |variable: &usize| {
+            let (Some(first), Some(last)) = (entry.get(variable), attempt.end.known.get(variable))
+            else {
+                return false;
+            };
+            let is_swapped = first.bases.len() == 1 && last.bases != first.bases;
+            let is_shuffled = attempt.has_inner_loop
+                && last.value.is_none()
+                && last.moved.is_none()
+                && self.carried.contains(variable)
+                && plan.varying.contains(variable);
+            first.value.is_some() && self.can_count(*variable) && (is_swapped || is_shuffled)
+        };
+        let mut candidates: BTreeSet<usize> = entry.keys().copied().filter(takes_turns).collect();
+        if candidates.is_empty() || !std::mem::take(&mut plan.may_seek_period) {
+            return false;
+        }
+        let mut best: Option<(usize, BTreeSet<usize>)> = None;
+        let mut trial = plan.clone();
+        trial.varying.retain(|it| !candidates.contains(it));
+        trial.steps.retain(|it, _| !candidates.contains(it));
+        for period in (1..=LONGEST_PERIOD)
+            .map(|times| times * plan.period)
+            .filter(|it| *it <= MOST_COPIES)
+        {
+            trial.period = period;
+            let Ok((Attempt { end, .. }, _)) =
+                self.peek(|this| this.attempt(source, &trial, &mut None))
+            else {
+                break;
+            };
+            let last = |variable: &usize| {
+                if end.is_dead {
+                    entry.get(variable)
+                } else {
+                    end.known.get(variable)
+                }
+            };
+            candidates.retain(|it| {
+                last(it).is_some_and(|known| known.value.is_some() && known.bases.len() <= 1)
+            });
+            let is_back = |it: &usize| {
+                last(it).is_some_and(|known| {
+                    (&known.value, &known.bases) == (&entry[it].value, &entry[it].bases)
+                })
+            };
+            let back: BTreeSet<usize> = candidates.iter().copied().filter(is_back).collect();
+            let is_all = back == candidates;
+            if back.len() > best.as_ref().map_or(0, |it| it.1.len()) {
+                best = Some((period, back));
+            }
+            if is_all {
+                break;
+            }
+        }
+        self.split = None;
+        let Some((period, back)) = best else {
+            return false;
+        };
+        plan.period = period;
+        plan.varying.retain(|it| !back.contains(it));
+        plan.steps.retain(|it, _| !back.contains(it));
+        true
+    }
+
+    /// `round` is told what counts the rounds, even if the translation fails.
+    fn attempt(&mut self, source: &Loop, plan: &Plan, round: &mut Option<Expr>) -> Result<Attempt> {
+        let entry = self.flow.state.clone();
+        let (mut starts, mut origins) = (BTreeMap::new(), BTreeMap::new());
+        for &variable in plan.steps.keys() {
+            starts.insert(variable, self.latest(variable));
+        }
+        for (&variable, start) in &starts {
+            origins.insert(variable, self.steady(variable, start.clone()));
+        }
+        self.flow.state = plan.head(&entry);
+        let count = plan
+            .may_count
+            .then(|| self.count(source, &plan.steps, &origins))
+            .flatten();
+        self.split = None;
+        match count.filter(|it| plan.period == 1 || it.rounds.as_int().is_some()) {
+            Some(count) => self.counted(
+                source,
+                plan,
+                entry,
+                &count,
+                (&starts[&count.counter], &origins),
+                round,
+            ),
+            None => self.uncounted(source, plan, &entry, &origins, round),
+        }
+    }
+
+    /// A variable's value, as the expression that was just assigned to it where that can be.
+    fn latest(&mut self, variable: usize) -> Expr {
+        let (value, own) = (
+            self.number_of(variable),
+            Source::Temporary(self.variables[variable].local),
+        );
+        match self.out.last() {
+            Some(Stmt::Store(store))
+                if store.target == own
+                    && !self.ranges().is_steady(&value)
+                    && !build::reads(&store.value, &|it| it == own) =>
+            {
+                store.value.clone()
+            }
+            _ => value,
+        }
+    }
+
+    /// The same value in a form that no store changes.
+    fn steady(&mut self, variable: usize, value: Expr) -> Expr {
+        if self.ranges().is_steady(&value) {
+            return value;
+        }
+        let range = self.ranges().of(&value);
+        let read = self.save(&format!("first_{}", self.variables[variable].name), value);
+        self.bounds
+            .steady
+            .insert(Source::Temporary(self.locals.len() - 1), range);
+        read
+    }
+
+    /// The value of a variable that steps, after so many of the user's rounds.
+    fn stepped(
+        &self,
+        variable: usize,
+        origin: &Expr,
+        step: i64,
+        rounds: Expr,
+        may_wrap: bool,
+    ) -> Expr {
+        let (ranges, element) = (self.ranges(), self.variables[variable].element());
+        let growth = ranges.exact(Mul, rounds, int(step));
+        if element == Element::I32 && growth.ty == Type::I32 {
+            let sum = ranges.operate(
+                "+",
+                Number::new(element, origin.clone()),
+                Number::new(element, growth),
+            );
+            return sum.expect("integers can be added").expr;
+        }
+        match ranges.exact(Add, origin.clone(), growth) {
+            sum if !may_wrap && element.promoted() == Type::I64 => sum,
+            sum => ranges.convert(Number::new(Element::I64, sum), element).expr,
+        }
+    }
+
+    /// One of the user's rounds. With `exit`, it also tests the condition.
+    fn round(&mut self, source: &Loop, exit: Label, tests: bool) -> Result<()> {
+        let test = |this: &mut Self, node: &Node| {
+            let stops = build::not(this.condition(node)?);
+            if tests {
+                this.branch(stops, &|this| this.jump(exit), &|_| Ok(()))
+            } else {
+                Ok(())
+            }
+        };
+        let clause = |this: &mut Self,
+                      node: Option<&Node>,
+                      act: &dyn Fn(&mut Self, &Node) -> Result<()>| match node
+        {
+            Some(node) if !this.flow.state.is_dead => this.for_each_base(&|this| act(this, node)),
+            _ => Ok(()),
+        };
+        clause(
+            self,
+            source.condition.as_ref().filter(|_| !source.tests_last),
+            &test,
+        )?;
+        self.leavable(|this, label| {
+            let frame = Frame {
+                on_break: Some(exit),
+                on_continue: Some(label),
+                ..this.frame.clone()
+            };
+            this.in_frame(frame, |this| this.statement(&source.body))
+        })?;
+        clause(self, source.step.as_ref(), &Self::effect)?;
+        clause(
+            self,
+            source.condition.as_ref().filter(|_| source.tests_last),
+            &test,
+        )
+    }
+
+    /// The body of the loop that is written, with the label that ends the loop and what is known there.
+    fn rounds_of(
+        &mut self,
+        source: &Loop,
+        copies: usize,
+        round: Option<Expr>,
+        tests: bool,
+        values: Vec<(usize, Expr)>,
+    ) -> Result<(Block, Label, State)> {
+        self.rounds.push(round);
+        let result = self.inner_block(|this| {
+            this.labelled(|this, exit| {
+                for (variable, value) in values {
+                    this.set_number(variable, value);
+                    this.flow
+                        .state
+                        .known
+                        .entry(variable)
+                        .and_modify(|known| known.moved = Some(0));
+                }
+                (0..copies).try_for_each(|_| this.round(source, exit, tests))
+            })
+        });
+        self.rounds.pop();
+        Ok(result?.1)
+    }
+
+    fn counted(
+        &mut self,
+        source: &Loop,
+        plan: &Plan,
+        entry: State,
+        count: &Count,
+        (start, origins): (&Expr, &BTreeMap<usize, Expr>),
+        round: &mut Option<Expr>,
+    ) -> Result<Attempt> {
+        let (period, made) = (plan.period as i64, self.rounds_made(count));
+        let whole = if period == 1 {
+            made.clone()
+        } else {
+            self.ranges().floored(FloorDiv, made.clone(), int(period))
+        };
+        let mut attempt = Attempt {
+            end: State::dead(),
+            steps: plan.steps.clone(),
+            miscounted: false,
+            has_inner_loop: false,
+        };
+        let head = self.flow.state.clone();
+        let mut after = entry.clone();
+        if self.ranges().of(&whole).high > 0 {
+            let own_end = count.end.clone().filter(|_| period == 1);
+            let origin = &origins[&count.counter];
+            let (from, end) = match &own_end {
+                Some(end) => (build::typed(origin.clone(), Type::I32), end.clone()),
+                None => (
+                    int(0),
+                    if period == 1 {
+                        build::typed(count.rounds.clone(), Type::I32)
+                    } else {
+                        whole.clone()
+                    },
+                ),
+            };
+            let name = &self.variables[count.counter].name;
+            let index = self.new_index(
+                &if own_end.is_some() {
+                    name.clone()
+                } else {
+                    format!("{name}_round")
+                },
+                &from,
+                &end,
+            );
+            *round = Some(build::index(index));
+            let passed = self.ranges().exact(
+                Mul,
+                self.ranges().exact(Sub, build::index(index), from.clone()),
+                int(period),
+            );
+            let value = |(&variable, &step): (&usize, &i64)| match variable == count.counter {
+                true if own_end.is_some() => (variable, build::index(index)),
+                is_counter => (
+                    variable,
+                    self.stepped(
+                        variable,
+                        &origins[&variable],
+                        step,
+                        passed.clone(),
+                        !is_counter,
+                    ),
+                ),
+            };
+            let values = plan.steps.iter().map(value).collect();
+            let (body, ..) = self.rounds_of(source, plan.period, round.clone(), false, values)?;
+            let written = build::written(&body);
+            attempt.has_inner_loop = build::has_loop(&body);
+            attempt.miscounted = jumps::has_jump(&body)
+                || build::reads(&end, &|it| written.contains(&it))
+                || count.needs_proof && !self.has_few_rounds(&body, index);
+            attempt.end = std::mem::take(&mut self.flow.state);
+            let start = if own_end.is_some() {
+                build::typed(start.clone(), Type::I32)
+            } else {
+                from
+            };
+            self.out.push(Stmt::For {
+                index,
+                start,
+                end,
+                body,
+            });
+            let has_run = self.ranges().of(&whole).low > 0;
+            for (variable, known) in &mut after.known {
+                let Some(last) = attempt.end.known.get(variable) else {
+                    continue;
+                };
+                let bases = &head.known[variable].bases;
+                known
+                    .bases
+                    .clone_from(if has_run && last.bases.is_subset(bases) {
+                        &last.bases
+                    } else {
+                        bases
+                    });
+                if last.moved != Some(0) {
+                    known.moved = None;
+                    known.value.take_if(|_| plan.varying.contains(variable));
+                }
+            }
+        }
+        self.flow.state = after;
+        let passed = self.ranges().exact(Mul, whole, int(period));
+        for (&variable, &step) in &plan.steps {
+            self.set_number(
+                variable,
+                self.stepped(variable, &origins[&variable], step, passed.clone(), true),
+            );
+            let moved = || {
+                entry
+                    .known
+                    .get(&variable)?
+                    .moved?
+                    .checked_add(passed.as_int()?.checked_mul(step)?)
+            };
+            self.flow
+                .state
+                .known
+                .entry(variable)
+                .and_modify(|known| known.moved = moved());
+        }
+        let left_over = made.as_int().map_or(0, |made| made % period);
+        let (mut rest, ..) = self.labelled(|this, exit| {
+            (0..left_over).try_for_each(|_| this.round(source, exit, false))
+        })?;
+        let written = build::written(&rest);
+        attempt.miscounted |=
+            jumps::has_jump(&rest) || build::reads(&count.rounds, &|it| written.contains(&it));
+        self.out.append(&mut rest);
+        // The test that ends the loop may have an effect, as in `while (n--)`.
+        if let Some(condition) = source.condition.as_ref().filter(|_| !attempt.miscounted) {
+            self.effect(condition)?;
+        }
+        Ok(attempt)
+    }
+
+    fn uncounted(
+        &mut self,
+        source: &Loop,
+        plan: &Plan,
+        entry: &State,
+        origins: &BTreeMap<usize, Expr>,
+        round: &mut Option<Expr>,
+    ) -> Result<Attempt> {
+        // An `int` that goes up from a constant is known to stay positive, and what it leaves when divided.
+        let origin = |variable: &usize| {
+            origins[variable]
+                .as_int()
+                .filter(|n| *n >= 0 && self.variables[*variable].element() == Element::I32)
+        };
+        let steps: Steps = plan
+            .steps
+            .iter()
+            .filter(|(variable, step)| **step > 0 && origin(variable).is_some())
+            .map(|(a, b)| (*a, *b))
+            .collect();
+        let most = steps
+            .iter()
+            .filter_map(|(variable, step)| {
+                Some((i64::from(i32::MAX) - origin(variable)?) / (step * plan.period as i64))
+            })
+            .min();
+        let counter = most.map(|most| {
+            let local = self.local("round", Element::I32, Vec::new());
+            self.bounds
+                .steady
+                .insert(Source::Temporary(local), Interval::new(0, most));
+            self.emit(self.store_scalar(local, int(0)));
+            local
+        });
+        *round = counter.map(|local| build::scalar(local, Element::I32));
+        let passed = self.ranges().exact(
+            Mul,
+            round.clone().unwrap_or(int(0)),
+            int(plan.period as i64),
+        );
+        let values = steps
+            .iter()
+            .map(|(&variable, &step)| {
+                (
+                    variable,
+                    self.stepped(variable, &origins[&variable], step, passed.clone(), true),
+                )
+            })
+            .collect();
+        let fresh = self
+            .flow
+            .exits
+            .iter()
+            .map(|exit| (State::dead(), exit.1))
+            .collect();
+        let outer = std::mem::replace(&mut self.flow.exits, fresh);
+        let result = self.rounds_of(source, plan.period, round.clone(), true, values);
+        let inner = std::mem::replace(&mut self.flow.exits, outer);
+        let (mut body, label, exit) = result?;
+        let end = std::mem::replace(&mut self.flow.state, State::dead());
+        if let Some(local) = counter.filter(|_| !end.is_dead) {
+            body.push(self.store_scalar(
+                local,
+                build::binary(Add, build::scalar(local, Element::I32), int(1)),
+            ));
+        }
+        // Growth counts from the start of a round, and now that of the loop round this one.
+        let outside = |mut state: State| {
+            for (variable, known) in &mut state.known {
+                let is_still = end.is_dead
+                    || end
+                        .known
+                        .get(variable)
+                        .is_some_and(|it| it.moved == Some(0));
+                let earlier = entry
+                    .known
+                    .get(variable)
+                    .and_then(|it| it.moved)
+                    .filter(|_| is_still);
+                known.moved = known.moved.zip(earlier).and_then(|(a, b)| a.checked_add(b));
+            }
+            state
+        };
+        for ((state, count), (new, total)) in self.flow.exits.iter_mut().zip(inner) {
+            state.merge(outside(new));
+            *count = total;
+        }
+        self.flow.state = outside(exit);
+        let has_inner_loop = build::has_loop(&body);
+        let mut block = self.structurer().repeat(body, label);
+        self.out.append(&mut block);
+        Ok(Attempt {
+            end,
+            steps,
+            miscounted: false,
+            has_inner_loop,
+        })
+    }
+}
+
+impl Plan {
+    /// What it takes to hold at the start of a round.
+    fn head(&self, entry: &State) -> State {
+        let mut head = entry.clone();
+        for (variable, known) in &mut head.known {
+            known.moved = Some(0);
+            known.value.take_if(|_| self.varying.contains(variable));
+            known
+                .bases
+                .extend(self.bases.get(variable).into_iter().flatten());
+        }
+        head
+    }
+
+    /// Whether it has changed. The loop itself made the locals and the variables from `first_new` on.
+    fn revise(
+        &mut self,
+        entry: &State,
+        attempt: &Attempt,
+        first_new: (usize, usize),
+        can_count: impl Fn(usize) -> bool,
+    ) -> bool {
+        let mut has_changed = false;
+        for (&variable, first) in &entry.known {
+            let Some(last) = attempt.end.known.get(&variable) else {
+                continue;
+            };
+            let outlived = last.bases.iter().map(|base| match *base {
+                Base::Cells(Source::Temporary(local)) if local >= first_new.0 => Base::Stale,
+                Base::Variables { first, .. } if first >= first_new.1 => Base::Stale,
+                base => base,
+            });
+            for base in outlived.filter(|base| !first.bases.contains(base)) {
+                has_changed |= self.bases.entry(variable).or_default().insert(base);
+            }
+            let period = self.period as i64;
+            let step = last
+                .moved
+                .filter(|it| it % period == 0 && it.unsigned_abs() <= i32::MAX as u64)
+                .map(|it| it / period);
+            let is_varying = self.varying.contains(&variable);
+            let is_wrong = match (attempt.steps.get(&variable), &first.value) {
+                (Some(relied_on), _) => step != Some(*relied_on),
+                (None, Some(value)) if !is_varying => {
+                    !last.value.as_ref().is_some_and(|it| same(it, value))
+                }
+                _ => false,
+            };
+            let is_weak = match step {
+                Some(0) => is_varying && first.value.is_some(),
+                Some(_) => can_count(variable) && !self.steps.contains_key(&variable),
+                None => false,
+            };
+            let guesses = self.guesses.entry(variable).or_default();
+            if is_wrong || is_weak && *guesses < SECOND_GUESSES {
+                *guesses += 1;
+                let step = step.filter(|step| {
+                    *guesses <= SECOND_GUESSES && (*step == 0 || can_count(variable))
+                });
+                self.varying.insert(variable);
+                self.steps.remove(&variable);
+                match step {
+                    Some(0) if is_varying => drop(self.varying.remove(&variable)),
+                    Some(0) | None => {}
+                    Some(step) => drop(self.steps.insert(variable, step)),
+                }
+                has_changed = true;
+            }
+        }
+        if attempt.miscounted && !has_changed {
+            (self.may_count, has_changed) = (false, true);
+        }
+        has_changed
+    }
+}
