@@ -93,7 +93,7 @@ class Problem:
         output_of(["make", "-C", str(folder), f"lib{name}.so"])
         seconds = time.perf_counter() - start
         needs, library = (f"{name}_plain_kernels.inc", "OpenCL") if self.backend == "opencl" else ("", "m")
-        rule = f"lib{name}_plain.so: {needs}; $(CC) $(CFLAGS) -shared {name}_plain.c -o $@ -l{library}"
+        rule = f"lib{name}_plain.so: {needs}; $(CC) $(CFLAGS) -shared $(wildcard {name}_plain*.c) -o $@ -l{library}"
         output_of(["make", "-C", str(folder), f"--eval={rule}", f"lib{name}_plain.so"])
         return dict(json.loads((folder / "tune-export.json").read_text())["config"]), seconds
 

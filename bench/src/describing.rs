@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use backends::Ceilings;
 use backends::host::memory::total_bytes;
-use backends::host::processor;
+use backends::host::{inputs, processor};
+use backends::{Ceilings, Problem};
 use serde_json::json;
 use spaces::{Override, SpaceFile};
 use tuner::internal::Work;
@@ -27,11 +27,13 @@ pub fn run(flags: &Flags) -> Result<()> {
     let file = SpaceFile::load(&flags.space, &flags.set)?;
     let program = file.program().context("the space file has no [program]")?;
     if let Some(folder) = &flags.inputs {
-        for (place, argument) in file.arguments.iter().enumerate() {
-            argument.write_npy(
-                &folder.join(format!("{place}.npy")),
-                argument.data()?.bytes(),
-            )?;
+        let problem = Problem {
+            file: file.clone(),
+            options: Default::default(),
+        };
+        let arrays = inputs::for_one_run(&problem, &[], tempfile::tempdir()?.path())?;
+        for (place, (argument, array)) in file.arguments.iter().zip(&arrays).enumerate() {
+            argument.write_npy(&folder.join(format!("{place}.npy")), array)?;
         }
     }
     let work = Work::of(program);

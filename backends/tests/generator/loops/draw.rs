@@ -199,7 +199,10 @@ impl Writer<'_> {
                 let (name, value) = (self.name(), self.value());
                 self.scalars.push(name.clone());
                 let target = self.place();
-                format!("T {name} = {value};\n{target} = {};\n", self.sum(std::slice::from_ref(&name)))
+                format!(
+                    "T {name} = {value};\n{target} = {};\n",
+                    self.sum(std::slice::from_ref(&name))
+                )
             }
             2 => {
                 let (condition, then) = (self.condition(), self.store());
