@@ -24,7 +24,8 @@ pub use backend::{
 pub use candidate::{BuildDir, Candidate, fingerprint};
 pub use codegen::{Estimate, Files, Refusal};
 pub use coverage::Coverage;
-pub use export::{Build, Export, Linkage, make_words};
+pub use export::{Build, Export, Linkage, make_words, reference_endings, rules_for};
+pub use host::toolchain::flag_for_users_file;
 pub use outcome::{Error, Failure, Fault, Job, Measurement, Outcome, Preparation, Reads, ShortRun};
 pub use problem::{Options, Problem};
 pub use registry::{all, check_tables, named};

@@ -8,6 +8,8 @@ use crate::Facts;
 pub const PROGRAM: &str = "program";
 /// How a `[kernel]` or `[command]` asks to be checked.
 pub const REFERENCE: &str = "reference";
+/// Says that the baseline is the user's own function.
+pub const BASELINE: &str = "baseline";
 /// The value of `--tolerance`.
 pub const TOLERANCE: &str = "tolerance";
 /// The relative and absolute tolerances that a `[kernel]` sets for itself.
@@ -19,7 +21,7 @@ pub const TIMING_RULES: &str = "timing rules";
 /// Sets aside trials whose code, or whose build's files, have since changed. It says when that was found.
 pub const SUPERSEDED: &str = "superseded";
 
-/// [`PROGRAM`], and where there are any, [`REFERENCE`] and [`OWN_TOLERANCE`].
+/// [`PROGRAM`], and where there are any, [`REFERENCE`], [`BASELINE`] and [`OWN_TOLERANCE`].
 pub fn facts_of(file: &SpaceFile) -> Facts {
     let identity = file.identity();
     let texts = [
@@ -36,5 +38,12 @@ pub fn facts_of(file: &SpaceFile) -> Facts {
     let own = own
         .filter(|own| *own != [None, None])
         .map(|own| (OWN_TOLERANCE.to_owned(), serde_json::json!(own).to_string()));
-    texts.into_iter().filter_map(hashed).chain(own).collect()
+    let loops = file.program().and_then(|program| program.loops.as_ref());
+    let baseline = loops.map(|_| (BASELINE.to_owned(), "the original".to_owned()));
+    texts
+        .into_iter()
+        .filter_map(hashed)
+        .chain(own)
+        .chain(baseline)
+        .collect()
 }

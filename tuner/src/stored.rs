@@ -144,7 +144,11 @@ pub fn standing(trial: &Trial) -> String {
 
 /// What a speed-up is over. Spread over ranks, the plain loop pays for its messages too.
 pub fn baseline_name(setting: &ResultKey) -> &'static str {
+    let is_original = setting.facts.contains_key(results::key::BASELINE);
+    let is_native = backends::named(&setting.backend).is_ok_and(|it| it.features().is_native);
     match setting.device.contains(" MPI ranks") {
+        _ if is_original && is_native => "the original",
+        _ if is_original => "the original on the host",
         true => "the plain loop on the same ranks",
         false => "the plain parallel loop",
     }

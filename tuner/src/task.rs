@@ -154,6 +154,8 @@ fn refuse_unheeded_flags(backend: &dyn Backend, file: &SpaceFile, flags: &Common
             "several ranks need a [program], on the {} backend",
             those(|it| it.spans_ranks)
         )
+    } else if is_spread && file.program().is_some_and(|it| it.loops.is_some()) {
+        "a function runs on one rank: only formulas are split among several, so leave out --ranks and `ranks`".to_owned()
     } else if flags.cold && (flags.emulate || is_spread || !features.empties_caches) {
         format!(
             "--cold needs a kernel that tune itself times, on {}, with one rank",

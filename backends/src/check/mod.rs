@@ -16,6 +16,7 @@ mod probes;
 mod reference;
 mod rounding;
 mod self_test;
+mod supplied;
 #[cfg(test)]
 mod tests;
 mod trust;

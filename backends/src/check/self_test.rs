@@ -8,7 +8,9 @@ use super::data::{self, DENSE_ENDS, DataSet, Fill};
 use super::draft;
 use super::reference::{OVERFLOW_MARGIN, roundings, short_runs};
 use super::rounding::{Author, Rounding};
+use super::supplied::supplier;
 use crate::Files;
+use crate::host::inputs::filler_of;
 use codegen::abi::{fill_in, run_arguments};
 
 /// The header by which jobs and self-tests compare cells.
@@ -47,7 +49,16 @@ pub fn self_test(
     // Random data need not suit a program that was tuned on its own.
     let is_replaced = arguments
         .iter()
-        .any(|argument| data::drawn_range(argument).is_none());
+        .any(|argument| data::drawn_range(argument).is_none() && filler_of(argument).is_none());
+    let (baseline, supply) = match program.loops {
+        Some(_) => ("the original", supplier(program, arguments)),
+        None => (
+            "the plain loop",
+            "static void supply(const struct run *run) { (void)run; }
+"
+            .to_owned(),
+        ),
+    };
     let test = fill_in(include_str!("runtime/self-test.c"), program)
         .replace(
             "@PERTURBED_ARGUMENTS@",
@@ -55,6 +66,8 @@ pub fn self_test(
         )
         .replace("@PLAIN@", &format!("{stem}_plain"))
         .replace("@PERTURBED@", &format!("{stem}_perturbed"))
+        .replace("@BASELINE@", baseline)
+        .replace("@SUPPLY@", &supply)
         .replace("@RUN_TUNED@", run_tuned)
         .replace(
             "@EXPECTS_NON_FINITE@",
@@ -81,7 +94,7 @@ fn range(argument: &Argument) -> (f64, f64) {
         (0.0, 100.0)
     };
     data::drawn_range(argument)
-        .or_else(of_data)
+        .or_else(|| filler_of(argument).is_none().then(of_data)?)
         .unwrap_or(usual)
 }
 
@@ -114,7 +127,8 @@ fn fill_row(fill: &Fill, given: (f64, f64)) -> String {
         Fill::Either(..) | Fill::Last { .. } => unreachable!("only the user's kernels get them"),
         Fill::Small { signed, share, .. } => ((if signed { -2.0 } else { 0.0 }, 2.0), share),
     };
-    format!("{{{min:?}, {max:?}, {share:?}}}")
+    let is_given = u8::from(*fill == Fill::Given);
+    format!("{{{min:?}, {max:?}, {share:?}, {is_given}}}")
 }
 
 fn constants() -> String {

@@ -1,11 +1,14 @@
 //! What the exported projects of all targets have in common.
 
+mod originals;
 mod self_test;
 
 use codegen::abi::Abi;
 use codegen::{Files, Library, add_missing};
 use spaces::{Config, SpaceFile};
 
+pub(crate) use self::originals::original_rules;
+pub use self::originals::{reference_endings, rules_for};
 pub(crate) use self::self_test::{SelfTest, array_bytes};
 
 /// A project that builds without `tune`.

@@ -1,6 +1,6 @@
 //! An export's self-test, which has to bring its arrays to wherever the kernel wants them.
 
-use codegen::abi::{Residence, fill, fill_in, run_arguments};
+use codegen::abi::{Residence, callers, fill, fill_in, original, run_arguments};
 use codegen::{Files, Refusal, add_missing, list};
 use spaces::program::Program;
 use spaces::{Argument, SpaceFile};
@@ -27,7 +27,7 @@ impl<'a> SelfTest<'a> {
         }
     }
 
-    /// The test, its headers, and the two references, whose plain loops `plain` writes.
+    /// The test, its headers, and the two references, whose plain loops `plain` writes. A loop program's are its original.
     pub fn files(
         &self,
         plain: impl Fn(&Program) -> Result<Files, Refusal>,
@@ -53,7 +53,8 @@ impl<'a> SelfTest<'a> {
         };
         let is_staged = matches!(self.residence, Residence::Cuda | Residence::OpenCl);
         let prelude = match is_staged {
-            true => self.staging([program, &references[0], &references[1]]),
+            true if program.loops.is_some() => self.staging(&[program]),
+            true => self.staging(&[program, &references[0], &references[1]]),
             false => String::new(),
         };
         let mut files = self_test(
@@ -68,8 +69,13 @@ impl<'a> SelfTest<'a> {
             is_staged.then_some(("tune-staging.h", include_str!("templates/tune-staging.h"))),
         );
         for reference in &references {
-            add_missing(&mut files, plain(reference)?);
+            let own = match program.loops {
+                Some(_) => original(reference).files,
+                None => plain(reference)?,
+            };
+            add_missing(&mut files, own);
         }
+        files.extend(program.loops.as_ref().map(|_| callers(program)));
         Ok(files)
     }
 
@@ -85,7 +91,7 @@ impl<'a> SelfTest<'a> {
     }
 
     /// Macros that put the copies to and from the device around the test's calls.
-    fn staging(&self, programs: [&Program; 3]) -> String {
+    fn staging(&self, programs: &[&Program]) -> String {
         let mut text = "#include <stddef.h>\n\n".to_owned();
         for Program { name, .. } in programs {
             text += &format!("#include \"{name}.h\"\n");

@@ -91,10 +91,14 @@ impl Program {
         self.has_statement(|statement| matches!(statement, Stmt::While { .. }))
     }
 
-    /// Whether its data decides where a loop program reads and writes, or when its loops end.
+    /// Whether its data decides where a loop program reads and writes, or when its loops end, or may have it divide an integer by zero.
     pub fn is_steered(&self) -> bool {
         let reads_limits = |statement: &Stmt| matches!(statement, Stmt::For { start, end, .. } if start.reads_data() || end.reads_data());
-        self.may_not_end() || self.has_statement(reads_limits) || self.may_escape()
+        let divides = |statement: &Stmt| statement.expressions().into_iter().any(divides_by_data);
+        self.may_not_end()
+            || self.has_statement(reads_limits)
+            || self.has_statement(divides)
+            || self.may_escape()
     }
 
     fn has_statement(&self, test: impl Fn(&Stmt) -> bool) -> bool {
@@ -104,6 +108,11 @@ impl Program {
         }
         found
     }
+}
+
+fn divides_by_data(expr: &Expr) -> bool {
+    let is_division = matches!(&expr.kind, ExprKind::Binary(BinaryOp::FloorDiv | BinaryOp::Mod, _, divisor) if divisor.reads_data());
+    is_division && !expr.ty.is_float() || expr.operands().any(divides_by_data)
 }
 
 #[derive(Default)]

@@ -34,7 +34,11 @@ pub fn summary(task: &Task, flags: &Common, report: &Report, best: &Trial) -> St
     }
     rows.extend(goals(&task.objective, report, best));
     rows.extend(against_baseline(task, report, best));
-    if let (Some(program), Some(time)) = (task.file.program(), best.attempt.seconds) {
+    let formulas = task
+        .file
+        .program()
+        .filter(|program| program.loops.is_none());
+    if let (Some(program), Some(time)) = (formulas, best.attempt.seconds) {
         let basis = if is_measured {
             String::new()
         } else {
@@ -128,7 +132,11 @@ pub fn doubt(task: &Task, report: &Report) -> Option<String> {
             .speedup
             .is_some_and(|speedup| speedup * CLEARLY_SLOWER < 1.0);
     let outcome = if plain_wins {
-        ", and none beat the plain loops"
+        let is_original = task.file.program().is_some_and(|it| it.loops.is_some());
+        [
+            ", and none beat the plain loops",
+            ", and none beat the original",
+        ][usize::from(is_original)]
     } else {
         ""
     };

@@ -42,6 +42,9 @@ pub fn roofline(
     let program = file
         .and_then(SpaceFile::program)
         .ok_or("only a [program] says how much arithmetic it does")?;
+    if program.loops.is_some() {
+        return Err("tune counts the arithmetic and traffic of formulas only".into());
+    }
     let work =
         Work::of(program).ok_or("how much arithmetic the program does depends on its data")?;
     if work.operations == 0.0 {

@@ -1,11 +1,11 @@
 //! The winners of several sizes in one library, behind the interface of a single one.
 
-use backends::{Build, Export, Files, Linkage, make_words};
-use codegen::abi::{Variant, dispatcher, fill};
+use backends::{Build, Export, Files, Linkage, flag_for_users_file, make_words, rules_for};
+use codegen::abi::{Abi, USERS_FILE, Variant, dispatcher, fill};
 use codegen::add_missing;
 use spaces::{Config, SpaceFile, Workload};
 
-use super::with_bindings;
+use super::{references, with_bindings};
 use crate::error::{Error, Result};
 use crate::stored_problem::Context;
 use crate::task::DEFAULT_BACKEND;
@@ -53,11 +53,36 @@ pub fn bundle(variants: &[(Context, Config)]) -> Result<Files> {
         &originals[0].name,
         Vec::from_iter(abis.iter().map(|abi| abi.name().to_owned())),
     );
+    let interface = |abi: &Abi| {
+        let original = &abi.program.loops.as_ref()?.original;
+        let parameters = original.entry.parameters.iter();
+        Some(Vec::from_iter(parameters.map(|it| it.declaration.clone())))
+    };
+    if abis.iter().any(|abi| interface(abi) != interface(&abis[0])) {
+        return Err(Error::Input(format!(
+            "the parameters of {name} have other types at each size, so one function cannot stand in for them all; export each size alone"
+        )));
+    }
+    let (theirs, ours): (Vec<_>, Vec<_>) = all_sources
+        .iter()
+        .cloned()
+        .partition(|it: &String| it.ends_with(USERS_FILE));
+    let compiler = format!(
+        "$(CC) $(CFLAGS) {}",
+        flag_for_users_file(&flags).unwrap_or_default()
+    );
+    let rules = match theirs.is_empty() {
+        true => String::new(),
+        false => rules_for(theirs, [], &compiler),
+    };
     let values = [
         ("NAME", name.as_str()),
         ("CC", &make_words(&command)),
         ("FLAGS", &make_words(&flags)),
         ("KERNELS", &tests.join(" ")),
+        ("SOURCES", &format!("{name}.c {}", ours.join(" "))),
+        ("ORIGINALS", &rules),
+        ("REFERENCES", &references(&abis[0].program, "%")),
     ];
     let makefile = (
         "Makefile".to_owned(),

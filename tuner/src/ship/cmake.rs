@@ -1,10 +1,10 @@
 //! `CMakeLists.txt`, which gives a parent project the targets `tuned::NAME` and `tuned::NAME_fortran`.
 
-use backends::{Build, Files};
-use codegen::abi::Residence;
+use backends::{Build, Files, flag_for_users_file};
+use codegen::abi::{Residence, USERS_FILE};
 
 use super::api::Api;
-use super::fill;
+use super::{fill, references};
 
 pub fn files(api: &Api, tests: &[String], project: &Files) -> Files {
     let (library, mut files) = match api.build {
@@ -50,7 +50,16 @@ fn native(api: &Api, tests: &[String], sources: &[String], words: &[String]) -> 
             vec![(file, flags.iter().map(line).collect())],
         )
     };
+    let theirs = sources.iter().filter(|source| source.ends_with(USERS_FILE));
+    let originals = theirs.filter_map(|source| {
+        let flag = flag_for_users_file(words)?;
+        Some(format!(
+            "set_source_files_properties({source} PROPERTIES COMPILE_OPTIONS {flag})\n"
+        ))
+    });
     let values = [
+        ("ORIGINALS", &String::from_iter(originals)[..]),
+        ("REFERENCES", &references(api.program, "${kernel}")),
         ("NAME", name),
         ("FLAGS", &flags),
         ("SOURCES", &sources.join(" ")),

@@ -8,8 +8,9 @@ mod fortran;
 mod lookup;
 mod python;
 
-use backends::{Export, Files, fingerprint};
+use backends::{Export, Files, fingerprint, reference_endings};
 use codegen::abi::fill;
+use spaces::program::Program;
 use spaces::{Config, SpaceFile};
 
 use self::api::Api;
@@ -55,6 +56,17 @@ pub fn with_bindings(
     files.extend(python::module(&api, &stamp));
     files.extend(cmake::files(&api, &linkage.tests, &files));
     Ok(files)
+}
+
+/// The sources that the self-test `STEM_test.c` compares a kernel with.
+fn references(program: &Program, stem: &str) -> String {
+    let count = if program.loops.is_some() {
+        usize::MAX
+    } else {
+        2
+    };
+    let endings = reference_endings().into_iter().take(count);
+    Vec::from_iter(endings.map(|ending| format!("{stem}{ending}"))).join(" ")
 }
 
 /// Identifiers that differ from each other and from a language's own words.

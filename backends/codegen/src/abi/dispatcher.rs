@@ -77,7 +77,10 @@ pub fn dispatcher(name: &str, variants: &[Variant]) -> Library {
         .iter()
         .map(|array| array.passed_shape().len())
         .max();
-    let values = context! { kernels => Vec::from_iter(variants.iter().map(kernel)), most_axes => most_axes.unwrap_or(0), ..abi.context(step_limit) };
+    let drop_in = abi
+        .has_drop_in
+        .then(|| super::drop_in::choices(&abi.program, variants));
+    let values = context! { drop_in, kernels => Vec::from_iter(variants.iter().map(kernel)), most_axes => most_axes.unwrap_or(0), ..abi.context(step_limit) };
     let describe = |Variant { abi, sizes }: &Variant| {
         let sizes = Vec::from_iter(sizes.iter().map(|(size, value)| format!("{size}={value}")));
         format!("at {}, as in {}.h", sizes.join(" "), abi.name())

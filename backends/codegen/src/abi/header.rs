@@ -12,7 +12,7 @@ pub(super) fn header(abi: &Abi, arrays: Vec<String>) -> (String, String) {
         .options
         .iter()
         .map(|own| context! { declaration => member(own), about => own.about.as_str() });
-    let values = context! { arrays, residence => format!("{:?}", abi.residence), members => Vec::from_iter(members), ..abi.context(None) };
+    let values = context! { arrays, drop_in => abi.drop_in_declarations(), residence => format!("{:?}", abi.residence), members => Vec::from_iter(members), ..abi.context(None) };
     (
         format!("{}.h", abi.name()),
         render(include_str!("templates/header.h.j2"), values),

@@ -3,6 +3,7 @@
 //! Bindings, self-tests and bundles are made from an [`Abi`], and never from generated text.
 
 mod dispatcher;
+mod drop_in;
 mod header;
 mod original;
 mod template;
@@ -11,7 +12,8 @@ use minijinja::{Value, context};
 use spaces::program::{Program, Role};
 
 pub use self::dispatcher::{Variant, dispatcher};
-pub use self::original::{USERS_FILE, filler, original};
+pub use self::drop_in::add_drop_in;
+pub use self::original::{USERS_FILE, callers, filler, original};
 pub use self::template::{fill, fill_in, run_arguments};
 use crate::expr::Var;
 use crate::graph::Pipeline;
@@ -32,6 +34,8 @@ pub struct Abi {
     pub options: Vec<Member>,
     /// Whether a plan decides the arrays' extents, and `NAME_box` gives them.
     pub has_boxes: bool,
+    /// Whether it has `NAME_tuned`, as the export of a loop program does.
+    pub has_drop_in: bool,
     /// What `t` may not pass, at any size.
     pub step_limit: u64,
     /// What only this target exports.
@@ -116,6 +120,7 @@ impl Abi {
             } else {
                 ENDLESS
             },
+            has_drop_in: false,
             extras: Vec::new(),
             program,
             array_names,
@@ -135,6 +140,7 @@ impl Abi {
             program: program.clone(),
             has_boxes: false,
             step_limit: ENDLESS,
+            has_drop_in: false,
             extras: Vec::new(),
             array_names,
             residence,

@@ -1,7 +1,7 @@
 //! The user's own C behind the usual interface. Their text has a file to itself, so that their names never meet ours.
 
 use itertools::Itertools;
-use minijinja::{Value, context};
+use minijinja::context;
 use spaces::program::loops::{Binding, Signature};
 use spaces::program::{BinaryOp, Element, Expr, ExprKind, Program, Role, UnaryOp};
 
@@ -23,11 +23,7 @@ pub fn filler(program: &Program, function: &Signature) -> Library {
     for array in &mut program.arrays {
         array.role = Role::Output;
     }
-    let function = Signature {
-        returns: None,
-        ..function.clone()
-    };
-    calling(&program, &function)
+    calling(&program, &without_result(function))
 }
 
 fn calling(program: &Program, function: &Signature) -> Library {
@@ -51,15 +47,6 @@ fn calling(program: &Program, function: &Signature) -> Library {
     let is_perturbed = program.noise.is_some();
     let host = context! { arrays, call => call.as_str(), is_perturbed, ..abi.context(None) };
 
-    let cell = |array: usize| {
-        let ty = builtin_type(program.arrays[array].element);
-        format!("*({ty} *)tune_arrays[{array}]")
-    };
-    let mut arguments = function.parameters.iter().map(|it| match it.binding {
-        Binding::Scalar(array) => cell(array),
-        Binding::Pointer(array) => format!("tune_arrays[{array}]"),
-        constant => literal(constant).expect("it is a constant"),
-    });
     let used = Vec::from_iter(functions_used(program).filter(|_| is_perturbed));
     let theirs = context! {
         call,
@@ -67,9 +54,7 @@ fn calling(program: &Program, function: &Signature) -> Library {
         rough => Vec::from_iter(used.iter().copied().filter(|name| *name != "rint")),
         rounds => used.contains(&"rint"),
         text => program.function().original.text.trim_end(),
-        function => function.name.as_str(),
-        arguments => arguments.join(", "),
-        result => function.returns.as_ref().map_or(Value::from(""), |it| Value::from(cell(it.1) + " = ")),
+        calling => call_on_arrays(program, function),
     };
     Library {
         files: vec![
@@ -86,6 +71,53 @@ fn calling(program: &Program, function: &Signature) -> Library {
         extra_bytes: 0,
         abi,
     }
+}
+
+/// The file by which a self-test calls a loop program's fillers, and its `NAME_tuned`.
+pub fn callers(program: &Program) -> (String, String) {
+    let (name, original) = (&program.name, &program.function().original);
+    let drop_in = Signature {
+        name: format!("{name}_tuned"),
+        ..original.entry.clone()
+    };
+    let fill = |filler: &Signature| call_on_arrays(program, &without_result(filler));
+    let values = context! {
+        name => name.as_str(),
+        text => original.text.trim_end(),
+        function => original.entry.name.as_str(),
+        drop_in => call_on_arrays(program, &drop_in),
+        fillers => Vec::from_iter(original.fillers.iter().map(fill)),
+    };
+    (
+        format!("{name}_test{USERS_FILE}"),
+        render(include_str!("templates/callers.c.j2"), values),
+    )
+}
+
+fn without_result(function: &Signature) -> Signature {
+    Signature {
+        returns: None,
+        ..function.clone()
+    }
+}
+
+/// In C, given the list `tune_arrays`.
+fn call_on_arrays(program: &Program, function: &Signature) -> String {
+    let cell = |array: usize| {
+        let ty = builtin_type(program.arrays[array].element);
+        format!("*({ty} *)tune_arrays[{array}]")
+    };
+    let mut arguments = function.parameters.iter().map(|it| match it.binding {
+        Binding::Scalar(array) => cell(array),
+        Binding::Pointer(array) => format!("tune_arrays[{array}]"),
+        constant => literal(constant).expect("it is a constant"),
+    });
+    let result = function
+        .returns
+        .iter()
+        .map(|it| cell(it.1) + " = ")
+        .join("");
+    format!("{result}{}({})", function.name, arguments.join(", "))
 }
 
 /// A size or a constant, in C that needs no header.

@@ -1,4 +1,4 @@
-/* Compares the tuned kernel with the plain loop on seeded data, by the rules of tune's search.
+/* Compares the tuned kernel with @BASELINE@ on seeded data, by the rules of tune's search.
  * Exits with 0 if they agree. */
 #include <float.h>
 #include <stdio.h>
@@ -22,6 +22,7 @@ enum { COUNT = sizeof ARRAYS / sizeof *ARRAYS };
  * sign if `min` is negative, and the rest are zero: sums of those are exact. */
 struct fill {
     double min, max, share;
+    int is_given; /* whether it stands for the data that was tuned on */
 };
 
 /* Short runs show errors that a long one smooths away. The last has the data that was tuned on. */
@@ -70,6 +71,8 @@ static void draw(const struct run *run) {
                 const int is_inside = i >= TUNE_DENSE_ENDS && i + TUNE_DENSE_ENDS < ARRAYS[a].cells;
                 value = uniform(&zeros) >= fill.share && is_inside ? 0 : copysign(fabs(value) < 1 ? 1 : 2, value);
             }
+            /* A program may count on a range of floats that stops short of its end. */
+            if (ARRAYS[a].type == TUNE_F32 && !fill.share && (float)value == (float)fill.max) value = fill.min;
             tune_set(ARRAYS[a].type, initial[a], i, value);
         }
     }
@@ -79,6 +82,7 @@ static void restore(void **arrays) {
     for (int a = 0; a < COUNT; a++) memcpy(arrays[a], initial[a], bytes_of(a));
 }
 
+@SUPPLY@
 @RUN_TUNED@
 static void run_plain(void **arrays, long steps) {
     (void)steps;
@@ -105,9 +109,10 @@ static int overflows(const tune_draft *draft, long steps, int expects_non_finite
     return grows && draft->largest > limit;
 }
 
-/* Takes the plain loop's answers. */
+/* Takes the answers of @BASELINE@. */
 static enum verdict learn(const struct run *run, long steps) {
     draw(run);
+    supply(run);
     run_plain(right, steps);
     for (int a = 0; a < COUNT; a++) {
         const struct array *array = &ARRAYS[a];
@@ -140,10 +145,8 @@ static enum verdict learn_thoroughly(const struct run *run, long steps) {
     return learn(run, steps) == CALM ? perturb(steps) : OVERFLOWS;
 }
 
-/* Returns how many cells are left open, or -1 if any is wrong. Only a final verdict is explained. */
-static long compare(const struct run *run, long steps, int is_final) {
-    size_t open = 0;
-    run_tuned(working, steps);
+/* Only a final verdict is explained. */
+static int is_right(long steps, int is_final) {
     for (int a = 0; a < COUNT; a++) {
         const struct array *array = &ARRAYS[a];
         size_t wrong = 0, first = 0;
@@ -151,15 +154,29 @@ static long compare(const struct run *run, long steps, int is_final) {
             require(!memcmp(working[a], initial[a], bytes_of(a)), "the tuned kernel changed an input");
             continue;
         }
-        open += tune_settle(&drafts[a], steps, run->fills[a].share > 0);
         for (size_t i = 0; i < array->cells; i++)
             if (!tune_admits(drafts[a].allowances[i], tune_distance(array->type, working[a], i, right[a], i)) && !wrong++) first = i;
         if (wrong && is_final)
             fprintf(stderr, "after %ld steps, %zu cells of %s are wrong; number %zu is %.9g and should be %.9g\n", steps, wrong,
                     array->name, first, tune_get(array->type, working[a], first), tune_get(array->type, right[a], first));
-        require(!wrong || !is_final, "the tuned kernel differs from the plain loop");
-        if (wrong) return -1;
+        require(!wrong || !is_final, "the tuned kernel differs from @BASELINE@");
+        if (wrong) return 0;
     }
+    return 1;
+}
+
+/* Returns how many cells are left open, or -1 if any is wrong. */
+static long compare(const struct run *run, long steps, int is_final) {
+    size_t open = 0;
+    for (int a = 0; a < COUNT; a++)
+        if (ARRAYS[a].is_assigned) open += tune_settle(&drafts[a], steps, run->fills[a].share > 0);
+    run_tuned(working, steps);
+    if (!is_right(steps, is_final)) return -1;
+#ifdef TUNE_DROP_IN
+    restore(working);
+    TUNE_DROP_IN(working);
+    if (!is_right(steps, is_final)) return -1;
+#endif
     return (long)open;
 }
 
@@ -185,11 +202,15 @@ int main(void) {
         drafts[a].allowances = (tune_allowance *)malloc((ARRAYS[a].is_assigned ? ARRAYS[a].cells : 1) * sizeof(tune_allowance));
         require(initial[a] && right[a] && working[a] && drafts[a].allowances, "out of memory");
     }
+#ifdef TUNE_DROP_IN
+    draw(last);
+    supply(last);
+#endif
     for (const struct run *run = RUNS; run < last; run++)
         if (!passes_strictly(run) && learn_thoroughly(run, run->steps) == CALM) compare(run, run->steps, 1);
     if (!passes_strictly(last)) {
         const long steps = longest_steps(last);
-        require(steps > 0, "the plain loop gives NaN on this data, so nothing can be compared");
+        require(steps > 0, "@BASELINE@ gives NaN on this data, so nothing can be compared");
         const long open = compare(last, steps, 1);
         if (steps < last->steps) printf("@NAME@: checked on %ld of the %ld steps, since rounding or overflow spoils more\n", steps, last->steps);
         if (open) printf("@NAME@: rounding alone leaves %ld cells open\n", open);

@@ -1,14 +1,14 @@
 //! A kernel as a project of its own: source, Makefile and self-test.
 
-use codegen::abi::fill;
+use codegen::abi::{USERS_FILE, add_drop_in, fill};
 use codegen::targets::cpu::{CpuGenerator, Machine, dynamic_kernel};
 use codegen::{Generator, Library, add_missing};
 use spaces::program::{DynamicSize, Program};
 use spaces::{Config, Override, SpaceFile};
 
 use crate::backend::FIXED_SIZES;
-use crate::export::{SelfTest, make_words};
-use crate::host::toolchain::Toolchain;
+use crate::export::{SelfTest, make_words, original_rules};
+use crate::host::toolchain::{Toolchain, flag_for_users_file};
 use crate::program_plan::Packager;
 use crate::{Build, Candidate, Export, Files, Refusal};
 
@@ -66,7 +66,13 @@ impl CpuPackager {
     }
 
     /// `rules` end the Makefile.
-    fn export(&self, config: &Config, library: Library, rules: &str) -> Result<Export, Refusal> {
+    fn export(
+        &self,
+        config: &Config,
+        mut library: Library,
+        rules: &str,
+    ) -> Result<Export, Refusal> {
+        add_drop_in(&mut library);
         let Toolchain { command, flags, .. } = self.toolchain.clone();
         let names = library.files.iter().map(|file| file.0.clone());
         let sources = Vec::from_iter(names.filter(|name| name.ends_with(".c")));
@@ -79,10 +85,16 @@ impl CpuPackager {
             make_words(&command),
             make_words(&flags)
         );
+        let ours = sources.iter().filter(|name| !name.ends_with(USERS_FILE));
+        let compiler = format!(
+            "$(CC) $(CFLAGS) {}",
+            flag_for_users_file(&flags).unwrap_or_default()
+        );
         let values = [
+            ("ORIGINALS", &original_rules(&library, &compiler)[..]),
             ("NAME", library.abi.name()),
             ("TOOLCHAIN", &tools),
-            ("SOURCES", &sources.join(" ")),
+            ("SOURCES", &Vec::from_iter(ours.cloned()).join(" ")),
             ("LAUNCH", launch),
         ];
         let makefile = fill(

@@ -1,12 +1,12 @@
 //! GPU kernels as a candidate, or as a project of their own with host code, Makefile and self-test.
 
-use codegen::abi::fill;
+use codegen::abi::{add_drop_in, fill};
 use codegen::targets::gpu::launch_plan::LaunchPlan;
 use codegen::targets::gpu::{DEVICE_HEADER, GpuGenerator, Kernels, Language};
 use codegen::{Generator, Library, add_missing};
 use spaces::{Config, SpaceFile};
 
-use crate::export::{SelfTest, make_words};
+use crate::export::{SelfTest, make_words, original_rules};
 use crate::program_plan::Packager;
 use crate::{Build, BuildDir, Candidate, Export, Refusal};
 
@@ -68,8 +68,14 @@ impl Packager<GpuGenerator> for GpuPackager {
             "FLAGS = {}",
             make_words(&[&kernels.launch_plan.flags[..], &self.flags].concat())
         );
-        let makefile = fill(template, &[("NAME", &self.file.name), ("FLAGS", &flags)]);
-        let library = self.library(generator, kernels);
+        let mut library = self.library(generator, kernels);
+        add_drop_in(&mut library);
+        let values = [
+            ("NAME", self.file.name.as_str()),
+            ("FLAGS", &flags),
+            ("ORIGINALS", &original_rules(&library, "$(CC) -O3 -fPIC")),
+        ];
+        let makefile = fill(template, &values);
         let mut more = SelfTest::new(&self.file, library.abi.residence).files(|reference| {
             let plain = GpuGenerator::new(reference, &generator.profile)?;
             Ok(self.library(&plain, plain.plain()?).files)

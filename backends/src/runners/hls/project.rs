@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use codegen::abi::{Residence, fill};
+use codegen::abi::{Residence, USERS_FILE, add_drop_in, fill};
 use codegen::targets::hls::{HlsGenerator, RUNTIME, Sources, Top};
-use codegen::{Generator, add_missing};
+use codegen::{Generator, Library, add_missing};
 use serde::{Deserialize, Serialize};
 use spaces::program::Program;
 use spaces::{Config, SpaceFile};
 
 use super::vitis::{self, Component, Step};
 use super::{Target, library};
-use crate::export::{SelfTest, heading, make_words};
+use crate::export::{SelfTest, heading, make_words, original_rules, reference_endings};
 use crate::program_plan::Packager;
 use crate::{Build, Candidate, Export, Files, Refusal};
 
@@ -55,20 +55,26 @@ pub struct Project {
 impl Project {
     pub fn new(file: &SpaceFile, program: &Program, target: &Target) -> Self {
         let name = &program.name;
-        Self {
-            target: target.clone(),
-            name: name.clone(),
-            source: format!("{name}_kernel.cpp"),
-            testbench: [
-                "_test.c",
-                ".cpp",
+        let references = match program.loops {
+            Some(_) => [&reference_endings()[..], &[format!("_tuned{USERS_FILE}")]].concat(),
+            None => [
                 "_plain.cpp",
                 "_plain_kernel.cpp",
                 "_perturbed.cpp",
                 "_perturbed_kernel.cpp",
             ]
-            .map(|ending| format!("{name}{ending}"))
+            .map(String::from)
             .into(),
+        };
+        let endings = ["_test.c", ".cpp"]
+            .map(String::from)
+            .into_iter()
+            .chain(references);
+        Self {
+            target: target.clone(),
+            name: name.clone(),
+            source: format!("{name}_kernel.cpp"),
+            testbench: endings.map(|ending| format!("{name}{ending}")).collect(),
             flags: file.backend("hls").flags,
         }
     }
@@ -97,7 +103,7 @@ impl Project {
     }
 
     /// What builds it without `tune`.
-    pub fn scripts(&self, kernels: &[Top]) -> Files {
+    fn scripts(&self, kernels: &[Top], library: &Library) -> Files {
         let mut files = Files::new();
         for (name, steps) in SCRIPTS {
             let each = kernels.iter().enumerate().map(|(number, kernel)| {
@@ -120,6 +126,7 @@ impl Project {
         let values = [
             ("NAME", self.name.as_str()),
             ("FLAGS", &make_words(&library::FLAGS.map(String::from))),
+            ("ORIGINALS", &original_rules(library, "$(CC) -O3 -fPIC")),
             ("PLATFORM", &self.target.platform),
             ("KERNELS", &names.join(" ")),
             ("LINK", &vitis::link_flags(&any_platform).join(" ")),
@@ -163,12 +170,14 @@ impl HlsPackager {
 impl Packager<HlsGenerator> for HlsPackager {
     fn candidate(&self, generator: &HlsGenerator, sources: Sources) -> Result<Candidate, Refusal> {
         let Sources {
-            library,
+            mut library,
             connectivity,
             kernels,
             launches,
             metrics,
         } = sources;
+        // The test bench calls it.
+        add_drop_in(&mut library);
         let manifest = Manifest {
             kernels,
             launches,
@@ -197,6 +206,7 @@ impl Packager<HlsGenerator> for HlsPackager {
             kernels,
             ..
         } = generator.generate(config)?;
+        add_drop_in(&mut library);
         let explanation = String::from_iter(
             generator
                 .explain(config)?
@@ -213,7 +223,7 @@ impl Packager<HlsGenerator> for HlsPackager {
         }
         let mut more = vec![(CONNECTIVITY.into(), connectivity)];
         more.extend(self.common(generator)?);
-        more.extend(self.project.scripts(&kernels));
+        more.extend(self.project.scripts(&kernels, &library));
         let build = Build::Make {
             is_static: false,
             is_loadable: true,

@@ -1,12 +1,12 @@
 //! A kernel as a project of its own, which builds on a Sunway machine or with the emulator.
 
-use codegen::abi::fill;
+use codegen::abi::{add_drop_in, fill};
 use codegen::targets::sunway::{SunwayGenerator, shared_ldm};
 use codegen::{Generator, Library};
 use spaces::Config;
 
 use super::site;
-use crate::export::{SelfTest, make_words};
+use crate::export::{SelfTest, make_words, original_rules};
 use crate::program_plan::Packager;
 use crate::runners::job::Site;
 use crate::{Build, Candidate, Export, Problem, Refusal};
@@ -23,7 +23,8 @@ impl<G: Generator<Code = Library>> Packager<G> for SunwayPackager {
     }
 
     fn project(&self, generator: &G, config: &Config) -> Result<Export, Refusal> {
-        let (file, library) = (&self.problem.file, generator.generate(config)?);
+        let (file, mut library) = (&self.problem.file, generator.generate(config)?);
+        add_drop_in(&mut library);
         let test = SelfTest::new(file, library.abi.residence);
         let mut more =
             test.files(|reference| Ok(SunwayGenerator::new(reference)?.plain()?.files))?;
@@ -31,7 +32,10 @@ impl<G: Generator<Code = Library>> Packager<G> for SunwayPackager {
         more.extend(
             site::EMULATOR.map(|(name, text)| (format!("emulated-{name}"), text.to_owned())),
         );
-        more.extend([shared_ldm(), ("Makefile".to_owned(), self.makefile())]);
+        more.extend([
+            shared_ldm(),
+            ("Makefile".to_owned(), self.makefile(&library)),
+        ]);
         let build = Build::Make {
             is_static: !self.problem.options.emulate,
             is_loadable: false,
@@ -41,7 +45,7 @@ impl<G: Generator<Code = Library>> Packager<G> for SunwayPackager {
 }
 
 impl SunwayPackager {
-    fn makefile(&self) -> String {
+    fn makefile(&self, library: &Library) -> String {
         let (file, is_emulated) = (&self.problem.file, self.problem.options.emulate);
         let real = site::hardware(&file.backend("sunway"), self.ranks, None);
         let emulated = if is_emulated {
@@ -51,6 +55,7 @@ impl SunwayPackager {
         };
         let values = [
             ("NAME", file.name.as_str()),
+            ("ORIGINALS", &original_rules(library, "$(HOST)")),
             ("EMULATE", if is_emulated { "1" } else { "0" }),
             ("CC", &make_words(&emulated.host)),
             ("MPIRUN", &make_words(&emulated.launcher)),

@@ -5,19 +5,20 @@ CC = @CC@
 CFLAGS = @FLAGS@
 KERNELS = @KERNELS@
 TESTS = $(KERNELS:=_test)
+SOURCES = @SOURCES@
 
 all: lib@NAME@.so $(TESTS)
+@ORIGINALS@
+lib@NAME@.so: $(SOURCES) $(ORIGINALS) $(wildcard *.h)
+	$(CC) $(CFLAGS) -shared -o $@ $(SOURCES) $(ORIGINALS) -lm
 
-lib@NAME@.so: @NAME@.c $(KERNELS:=.c) $(wildcard *.h)
-	$(CC) $(CFLAGS) -shared -o $@ @NAME@.c $(KERNELS:=.c) -lm
-
-$(TESTS): %_test: %_test.c %_plain.c %_perturbed.c lib@NAME@.so
-	$(CC) $(CFLAGS) -o $@ $*_test.c $*_plain.c $*_perturbed.c -L. -l:lib@NAME@.so -Wl,-rpath,'$$ORIGIN' -lm
+$(TESTS): %_test: %_test.c @REFERENCES@ lib@NAME@.so
+	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^) -L. -l:lib@NAME@.so -Wl,-rpath,'$$ORIGIN' -lm
 
 check test: $(TESTS)
 	for test in $(TESTS); do ./$$test || exit; done
 
 clean:
-	rm -f lib@NAME@.so $(TESTS)
+	rm -f lib@NAME@.so $(TESTS) $(ORIGINALS)
 
 .PHONY: all check test clean

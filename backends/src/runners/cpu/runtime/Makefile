@@ -2,19 +2,20 @@
 # These are the compiler and flags that the kernel was tuned with.
 HASH := \#
 @TOOLCHAIN@
+REFERENCES = @NAME@_plain.c @NAME@_perturbed.c
 
 all: lib@NAME@.so @NAME@_test
+@ORIGINALS@
+lib@NAME@.so: @SOURCES@ $(ORIGINALS) $(wildcard *.h)
+	$(CC) $(CFLAGS) -shared -o $@ @SOURCES@ $(ORIGINALS) -lm
 
-lib@NAME@.so: @SOURCES@ $(wildcard *.h)
-	$(CC) $(CFLAGS) -shared -o $@ @SOURCES@ -lm
-
-@NAME@_test: @NAME@_test.c @NAME@_plain.c @NAME@_perturbed.c lib@NAME@.so
-	$(CC) $(CFLAGS) -o $@ @NAME@_test.c @NAME@_plain.c @NAME@_perturbed.c -L. -l:lib@NAME@.so -Wl,-rpath,'$$ORIGIN' -lm
+@NAME@_test: @NAME@_test.c $(REFERENCES) lib@NAME@.so
+	$(CC) $(CFLAGS) -o $@ @NAME@_test.c $(REFERENCES) -L. -l:lib@NAME@.so -Wl,-rpath,'$$ORIGIN' -lm
 
 check test: @NAME@_test
 	@LAUNCH@./@NAME@_test
 
 clean:
-	rm -f lib@NAME@.so @NAME@_test
+	rm -f lib@NAME@.so @NAME@_test $(ORIGINALS) $(filter %.o,$(REFERENCES))
 
 .PHONY: all check test clean

@@ -17,18 +17,19 @@ VITIS = $(if $(shell command -v vitis-run),vitis-run --mode hls --tcl,vitis_hls 
 XRT = $(if $(XILINX_XRT),-I$(XILINX_XRT)/include -L$(XILINX_XRT)/lib,-I/usr/include/xrt)
 
 HEADERS = $(wildcard *.h)
-TEST = @NAME@_test.o @NAME@_plain.o @NAME@_plain_kernel.o @NAME@_perturbed.o @NAME@_perturbed_kernel.o
+REFERENCES = @NAME@_plain.o @NAME@_plain_kernel.o @NAME@_perturbed.o @NAME@_perturbed_kernel.o
+TEST = @NAME@_test.o $(REFERENCES)
 HERE = -L. -Wl,-rpath,'$$ORIGIN'
 
 all: lib@NAME@.so @NAME@_test
-
+@ORIGINALS@
 %.o: %.cpp $(HEADERS)
 	$(CXX) $(CXXFLAGS) -DTUNE_SIMULATE -c -o $@ $<
 
 @NAME@_test.o: @NAME@_test.c $(HEADERS)
 	$(CC) -O2 -c -o $@ $<
 
-lib@NAME@.so: @NAME@.o @NAME@_kernel.o
+lib@NAME@.so: @NAME@.o @NAME@_kernel.o $(ORIGINALS)
 	$(CXX) $(CXXFLAGS) -shared -o $@ $^
 
 @NAME@_test: $(TEST) lib@NAME@.so
@@ -37,8 +38,8 @@ lib@NAME@.so: @NAME@.o @NAME@_kernel.o
 check test: @NAME@_test
 	./@NAME@_test
 
-lib@NAME@_xrt.so: @NAME@.cpp $(HEADERS)
-	$(CXX) $(CXXFLAGS) -std=c++17 -DTUNE_XRT $(XRT) -shared -o $@ $< -lxrt_coreutil -pthread
+lib@NAME@_xrt.so: @NAME@.cpp $(ORIGINALS) $(HEADERS)
+	$(CXX) $(CXXFLAGS) -std=c++17 -DTUNE_XRT $(XRT) -shared -o $@ $< $(ORIGINALS) -lxrt_coreutil -pthread
 
 @NAME@_host: $(TEST) lib@NAME@_xrt.so
 	$(CXX) $(CXXFLAGS) $(XRT) -o $@ $(TEST) $(HERE) -l:lib@NAME@_xrt.so -lxrt_coreutil

@@ -20,10 +20,11 @@ LAUNCH = @BSUB@
 LIBRARY = lib@NAME@.a
 endif
 
-OBJECTS = @NAME@_host.o @NAME@_slave.o tune-ldm_slave.o
+OBJECTS = @NAME@_host.o @NAME@_slave.o tune-ldm_slave.o $(ORIGINALS)
+REFERENCES = @NAME@_plain_host.o @NAME@_plain_slave.o @NAME@_perturbed_host.o @NAME@_perturbed_slave.o
 
 all: $(LIBRARY) @NAME@_test
-
+@ORIGINALS@
 %_slave.o: %_slave.c $(wildcard *.h) $(EMULATED)
 	$(SLAVE) -c $< -o $@
 
@@ -39,7 +40,7 @@ lib@NAME@.a: $(OBJECTS)
 lib@NAME@.so: $(OBJECTS) emulated-tune-athread.o
 	$(LINK) -shared -Wl,-soname,$@ -o $@ $^ $(LIBRARIES)
 
-@NAME@_test: @NAME@_test.o @NAME@_plain_host.o @NAME@_plain_slave.o @NAME@_perturbed_host.o @NAME@_perturbed_slave.o $(LIBRARY)
+@NAME@_test: @NAME@_test.o $(REFERENCES) $(LIBRARY)
 	$(LINK) $^ -o $@ $(LIBRARIES)
 
 check test: @NAME@_test
