@@ -105,7 +105,7 @@ impl DataSource<'_> {
             return Ok(());
         }
         let guarded = Guarded::of(self.program());
-        let library = self.builder.translate(&guarded.program)?;
+        let library = codegen::portable(&guarded.program, format!("{}.c", guarded.program.name));
         let what = "the test of the subscripts";
         let built = self.builder.build_library(library, self.scratch, what)?;
         let record = [0; 8 * Guarded::CELLS];

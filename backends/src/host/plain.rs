@@ -58,13 +58,6 @@ impl Builder {
         Ok(CpuGenerator::new(program, &self.machine)?.plain()?.into())
     }
 
-    /// Our own translation of a loop program, with its loops as they stand.
-    pub fn translate(&self, _program: &Program) -> Result<Library, Error> {
-        Err(Error::Input(
-            "subscripts that come from data cannot be tested yet".into(),
-        ))
-    }
-
     /// Builds a library in a new folder under `scratch`. Errors call it `what`.
     pub fn build_library(
         &self,

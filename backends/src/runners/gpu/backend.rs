@@ -15,8 +15,7 @@ use super::{cuda, opencl};
 use crate::host::device_lock::Claim;
 use crate::program_plan::{Mode, plan};
 use crate::{Backend, Device, Error, Features, Finding, Plan, Problem, Session};
-use codegen::targets::gpu::GpuGenerator;
-use codegen::targets::gpu::Language;
+use codegen::targets::gpu::{GpuGenerator, GpuLoopGenerator, Language};
 
 pub struct GpuBackend {
     name: &'static str,
@@ -92,12 +91,16 @@ impl Backend for GpuBackend {
             only_builds: matches!(target.place, Placement::Nowhere),
             ..Mode::default()
         };
-        let generator = GpuGenerator::new(problem.program()?, &target.profile)?;
+        let (program, profile) = (problem.program()?, &target.profile);
         let packager = GpuPackager {
             file: problem.file.clone(),
+            profile: profile.clone(),
             flags: target.flags,
         };
-        Ok(plan(generator, packager, mode))
+        Ok(match program.loops {
+            Some(_) => plan(GpuLoopGenerator::new(program, profile)?, packager, mode),
+            None => plan(GpuGenerator::new(program, profile)?, packager, mode),
+        })
     }
 
     /// An OpenCL device may be the processor itself, or a GPU that CUDA knows by another name.

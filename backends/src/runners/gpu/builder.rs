@@ -48,7 +48,7 @@ impl KernelBuilder {
     /// A program's plain kernels, in a new folder.
     pub fn place_plain(&self, program: &Program, folder: PathBuf) -> Result<BuildDir, Error> {
         let generator = GpuGenerator::new(program, &self.target.profile)?;
-        candidate(&generator, generator.plain()?).place(folder)
+        candidate(program, generator.profile.language, generator.plain()?).place(folder)
     }
 
     pub fn build_plain(&mut self, program: &Program, folder: &Path) -> Result<BuildDir, Error> {

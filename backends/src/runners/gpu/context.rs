@@ -198,7 +198,7 @@ impl DeviceContext {
             .iter()
             .chain(needed.flat_map(|pass| &pass.actions));
         let turns = vec![0; loaded.launch_plan.rings.len()];
-        let mut launches = actions.filter_map(|action| {
+        let mut launches = actions.flat_map(Action::leaves).filter_map(|action| {
             let mut action = action.clone();
             let Action::Launch { kernel, blocks, .. } = &mut action else {
                 return None;
@@ -276,6 +276,13 @@ impl Loaded {
             slots[(turns[place.ring] + place.level) % slots.len()]
         };
         match action {
+            Action::Repeat { count, actions } => {
+                (t * count..(t + 1) * count).try_for_each(|round| {
+                    actions
+                        .iter()
+                        .try_for_each(|action| self.act(gpus, action, turns, round))
+                })
+            }
             Action::Launch {
                 device,
                 kernel,

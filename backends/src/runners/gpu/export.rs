@@ -2,8 +2,11 @@
 
 use codegen::abi::{add_drop_in, fill};
 use codegen::targets::gpu::launch_plan::LaunchPlan;
-use codegen::targets::gpu::{DEVICE_HEADER, GpuGenerator, Kernels, Language};
+use codegen::targets::gpu::{
+    DEVICE_HEADER, GpuGenerator, Kernels, Language, Profile, host, kernel_file,
+};
 use codegen::{Generator, Library, add_missing};
+use spaces::program::Program;
 use spaces::{Config, SpaceFile};
 
 use crate::export::{SelfTest, make_words, original_rules};
@@ -15,20 +18,22 @@ const LAUNCHES: &str = "launches.json";
 
 pub struct GpuPackager {
     pub file: SpaceFile,
+    pub profile: Profile,
     /// The user's, and for CUDA the architecture.
     pub flags: Vec<String>,
 }
 
 /// The kernels' file comes first. A worker launches them itself, so there is no host code.
 pub fn candidate(
-    generator: &GpuGenerator,
+    program: &Program,
+    language: Language,
     Kernels {
         source,
         launch_plan,
     }: Kernels,
 ) -> Candidate {
     let files = vec![
-        (generator.kernel_file(), source),
+        (kernel_file(program, language), source),
         (DEVICE_HEADER.0.to_owned(), DEVICE_HEADER.1.to_owned()),
         (
             LAUNCHES.to_owned(),
@@ -43,24 +48,29 @@ pub fn launch_plan_of(build_dir: &BuildDir) -> LaunchPlan {
 }
 
 impl GpuPackager {
-    fn library(&self, generator: &GpuGenerator, kernels: Kernels) -> Library {
-        let mut library = generator.host(&kernels.launch_plan, &self.flags);
+    fn program(&self) -> &Program {
+        self.file.program().expect("the plan needed one")
+    }
+
+    fn library(&self, program: &Program, kernels: Kernels) -> Library {
+        let language = self.profile.language;
+        let mut library = host(program, language, &kernels.launch_plan, &self.flags);
         library
             .files
-            .push((generator.kernel_file(), kernels.source));
+            .push((kernel_file(program, language), kernels.source));
         add_missing(&mut library.files, [DEVICE_HEADER]);
         library
     }
 }
 
-impl Packager<GpuGenerator> for GpuPackager {
-    fn candidate(&self, generator: &GpuGenerator, kernels: Kernels) -> Result<Candidate, Refusal> {
-        Ok(candidate(generator, kernels))
+impl<G: Generator<Code = Kernels>> Packager<G> for GpuPackager {
+    fn candidate(&self, _: &G, kernels: Kernels) -> Result<Candidate, Refusal> {
+        Ok(candidate(self.program(), self.profile.language, kernels))
     }
 
-    fn project(&self, generator: &GpuGenerator, config: &Config) -> Result<Export, Refusal> {
+    fn project(&self, generator: &G, config: &Config) -> Result<Export, Refusal> {
         let kernels = generator.generate(config)?;
-        let template = match generator.profile.language {
+        let template = match self.profile.language {
             Language::Cuda => include_str!("runtime/Makefile.cuda"),
             Language::OpenCl => include_str!("runtime/Makefile.opencl"),
         };
@@ -68,7 +78,7 @@ impl Packager<GpuGenerator> for GpuPackager {
             "FLAGS = {}",
             make_words(&[&kernels.launch_plan.flags[..], &self.flags].concat())
         );
-        let mut library = self.library(generator, kernels);
+        let mut library = self.library(self.program(), kernels);
         add_drop_in(&mut library);
         let values = [
             ("NAME", self.file.name.as_str()),
@@ -77,8 +87,8 @@ impl Packager<GpuGenerator> for GpuPackager {
         ];
         let makefile = fill(template, &values);
         let mut more = SelfTest::new(&self.file, library.abi.residence).files(|reference| {
-            let plain = GpuGenerator::new(reference, &generator.profile)?;
-            Ok(self.library(&plain, plain.plain()?).files)
+            let plain = GpuGenerator::new(reference, &self.profile)?;
+            Ok(self.library(reference, plain.plain()?).files)
         })?;
         more.push(("Makefile".to_owned(), makefile));
         let build = Build::Make {

@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
+use spaces::program::Program;
+
 use super::builder::KernelBuilder;
 use super::emulator::Emulator;
 use crate::host::memory::Buffer;
@@ -18,7 +20,7 @@ const DEFAULT_RUN_DEADLINE: Duration = Duration::from_secs(3600);
 
 pub struct OfflineSession {
     problem: Problem,
-    generator: GpuGenerator,
+    program: Program,
     builder: KernelBuilder,
     emulator: Option<Emulator>,
     check: Option<ProgramCheck>,
@@ -32,7 +34,7 @@ impl OfflineSession {
     ) -> Result<Self, Error> {
         Ok(Self {
             problem: problem.clone(),
-            generator: GpuGenerator::new(problem.program()?, &builder.target.profile)?,
+            program: problem.program()?.clone(),
             builder,
             emulator,
             check: None,
@@ -60,7 +62,7 @@ impl OfflineSession {
         })?;
         emulator.build(
             &self.problem.file,
-            &self.generator,
+            &self.program,
             build_dir,
             self.builder.deadline,
         )?;
@@ -107,9 +109,14 @@ impl Session for OfflineSession {
     }
 
     fn prepare(&mut self, scratch: &Path) -> Result<Preparation, Error> {
-        self.builder
-            .build_plain(self.generator.program(), &scratch.join("kernels"))?;
-        let baseline_seconds = self.generator.plain_seconds();
+        // A loop program's baseline is its original, whose time on the host is no match for an estimate.
+        let mut baseline_seconds = None;
+        if self.program.loops.is_none() {
+            self.builder
+                .build_plain(&self.program, &scratch.join("kernels"))?;
+            baseline_seconds =
+                GpuGenerator::new(&self.program, &self.builder.target.profile)?.plain_seconds();
+        }
         if self.emulator.is_none() {
             let note = "there is no such GPU here, so candidates are built but not run or checked; --emulate would check the best";
             return Ok(Preparation {
@@ -146,7 +153,7 @@ impl Session for OfflineSession {
             build_dir,
             arrays,
             first_step,
-            self.generator.program().steps.unwrap_or(1),
+            self.program.steps.unwrap_or(1),
         )?;
         measurement
             .metrics

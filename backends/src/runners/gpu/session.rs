@@ -67,6 +67,29 @@ impl GpuSession {
             .unwrap_or(1)
     }
 
+    fn check_by_plain_kernels(
+        &mut self,
+        file: &SpaceFile,
+        scratch: &Path,
+    ) -> Result<(ProgramCheck, Preparation), Error> {
+        let headroom = Arrays::require_memory(&file.arguments, 0)?;
+        let mut trust = Trust::new(self.problem.options.tolerance);
+        if let Some(small) = file.shrunk() {
+            let plain = &mut PlainKernels::new(self, &small, &scratch.join("small"))?;
+            trust.confirm(&small, plain)?;
+        }
+        let (program, mut arrays) = (
+            file.program().expect("the plan needed one"),
+            Arrays::new(&file.arguments)?,
+        );
+        let plain = &mut PlainKernels::new(self, file, &scratch.join("plain"))?;
+        let (reference, preparation) = trust.learn(program, &mut arrays, plain, None)?;
+        Ok((
+            ProgramCheck::new(program, arrays, reference, headroom),
+            preparation,
+        ))
+    }
+
     /// Gets ready for runs of these lengths.
     fn load(&mut self, build_dir: &BuildDir, lengths: &[u64]) -> Result<(), Failure> {
         let launch_plan = launch_plan_of(build_dir);
@@ -254,23 +277,15 @@ impl Session for GpuSession {
 
     fn prepare(&mut self, scratch: &Path) -> Result<Preparation, Error> {
         let file = self.problem.file.clone();
-        let headroom = Arrays::require_memory(&file.arguments, 0)?;
-        let mut trust = Trust::new(self.problem.options.tolerance);
-        if let Some(small) = file.shrunk() {
-            let plain = &mut PlainKernels::new(self, &small, &scratch.join("small"))?;
-            trust.confirm(&small, plain)?;
-        }
-        let (program, mut arrays) = (
-            file.program().expect("the plan needed one"),
-            Arrays::new(&file.arguments)?,
-        );
-        let plain = &mut PlainKernels::new(self, &file, &scratch.join("plain"))?;
-        let (reference, preparation) = trust.learn(program, &mut arrays, plain, None)?;
+        let (check, preparation) = match self.problem.program()?.loops {
+            Some(_) => ProgramCheck::for_elsewhere(&self.problem, scratch)?,
+            None => self.check_by_plain_kernels(&file, scratch)?,
+        };
         let context = reach(&mut self.context);
         context.hold(&file.arguments)?;
-        context.upload(&arrays.working);
+        context.upload(&check.arrays.working);
         context.remember();
-        self.check = Some(ProgramCheck::new(program, arrays, reference, headroom));
+        self.check = Some(check);
         Ok(preparation)
     }
 

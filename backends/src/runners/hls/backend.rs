@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use codegen::targets::hls::HlsGenerator;
+use codegen::targets::hls::{HlsGenerator, HlsLoopGenerator};
 use serde::{Deserialize, Serialize};
 use spaces::Flow;
 
@@ -154,22 +154,26 @@ impl Backend for Hls {
     fn plan(&self, problem: &Problem, device: &Device) -> Result<Arc<dyn Plan>, Error> {
         let (file, Details { target, .. }) = (problem.file.clone(), Details::of(device)?);
         let program = problem.program()?;
-        let generator = HlsGenerator::new(program, &target).map_err(|why| {
+        let is_estimated = device.evidence == Evidence::Estimated;
+        let mode = Mode {
+            is_estimated,
+            ..Mode::default()
+        };
+        let packager = HlsPackager::new(
+            Project::new(&file, program, &target),
+            file.clone(),
+            is_estimated,
+        );
+        let planned = match program.loops {
+            Some(_) => HlsLoopGenerator::new(program, &target).map(|it| plan(it, packager, mode)),
+            None => HlsGenerator::new(program, &target).map(|it| plan(it, packager, mode)),
+        };
+        planned.map_err(|why| {
             Error::Input(format!(
                 "not even the smallest design of `{}` fits: {why}",
                 file.name
             ))
-        })?;
-        let is_estimated = device.evidence == Evidence::Estimated;
-        let packager = HlsPackager::new(Project::new(&file, program, &target), file, is_estimated);
-        Ok(plan(
-            generator,
-            packager,
-            Mode {
-                is_estimated,
-                ..Mode::default()
-            },
-        ))
+        })
     }
 
     fn claim(&self, problem: &Problem) -> Claim {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use codegen::abi::{Residence, USERS_FILE, add_drop_in, fill};
-use codegen::targets::hls::{HlsGenerator, RUNTIME, Sources, Top};
+use codegen::targets::hls::{HlsGenerator, HlsLoopGenerator, RUNTIME, Sources, Top};
 use codegen::{Generator, Library, add_missing};
 use serde::{Deserialize, Serialize};
 use spaces::program::Program;
@@ -137,6 +137,24 @@ impl Project {
     }
 }
 
+/// A generator of designs.
+pub trait Designer: Generator<Code = Sources> {
+    /// A variant of its formulas as plain loops, for a test bench.
+    fn plain_files(&self, reference: &Program) -> Result<Files, Refusal>;
+}
+
+impl Designer for HlsGenerator {
+    fn plain_files(&self, reference: &Program) -> Result<Files, Refusal> {
+        Ok(self.reference(reference)?.library.files)
+    }
+}
+
+impl Designer for HlsLoopGenerator {
+    fn plain_files(&self, reference: &Program) -> Result<Files, Refusal> {
+        Ok(codegen::abi::original(reference).files)
+    }
+}
+
 pub struct HlsPackager {
     project: Project,
     file: SpaceFile,
@@ -156,9 +174,9 @@ impl HlsPackager {
         }
     }
 
-    fn common(&self, generator: &HlsGenerator) -> Result<Files, Refusal> {
+    fn common(&self, generator: &impl Designer) -> Result<Files, Refusal> {
         let make = || {
-            let plain = |reference: &Program| Ok(generator.reference(reference)?.library.files);
+            let plain = |reference: &Program| generator.plain_files(reference);
             let mut files = SelfTest::new(&self.file, Residence::Host).files(plain)?;
             add_missing(&mut files, RUNTIME);
             Ok(files)
@@ -167,8 +185,8 @@ impl HlsPackager {
     }
 }
 
-impl Packager<HlsGenerator> for HlsPackager {
-    fn candidate(&self, generator: &HlsGenerator, sources: Sources) -> Result<Candidate, Refusal> {
+impl<G: Designer> Packager<G> for HlsPackager {
+    fn candidate(&self, generator: &G, sources: Sources) -> Result<Candidate, Refusal> {
         let Sources {
             mut library,
             connectivity,
@@ -199,7 +217,7 @@ impl Packager<HlsGenerator> for HlsPackager {
         Ok(candidate)
     }
 
-    fn project(&self, generator: &HlsGenerator, config: &Config) -> Result<Export, Refusal> {
+    fn project(&self, generator: &G, config: &Config) -> Result<Export, Refusal> {
         let Sources {
             mut library,
             connectivity,
@@ -213,7 +231,7 @@ impl Packager<HlsGenerator> for HlsPackager {
                 .lines()
                 .map(|line| format!("// {line}\n")),
         );
-        let (heading, part) = (heading(&self.file, config), generator.target.title());
+        let (heading, part) = (heading(&self.file, config), self.project.target.title());
         for (_, text) in library
             .files
             .iter_mut()

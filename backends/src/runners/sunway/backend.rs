@@ -15,7 +15,7 @@ use crate::{
     Backend, Capabilities, Device, Error, Evidence, Features, Finding, Plan, Problem, Session,
 };
 use codegen::targets::mpi::Spread;
-use codegen::targets::sunway::{CORES, LOCAL_BYTES, SunwayGenerator};
+use codegen::targets::sunway::{CORES, LOCAL_BYTES, SunwayGenerator, SunwayLoopGenerator};
 
 /// Queues are slow, so this many candidates share a job unless the space file says otherwise.
 const USUAL_BATCH: u32 = 8;
@@ -142,7 +142,6 @@ impl Backend for Sunway {
 
     fn plan(&self, problem: &Problem, device: &Device) -> Result<Arc<dyn Plan>, Error> {
         let (program, ranks) = (problem.program()?, problem.ranks(self.name()));
-        let generator = SunwayGenerator::new(program)?;
         let packager = SunwayPackager {
             problem: problem.clone(),
             ranks,
@@ -152,6 +151,10 @@ impl Backend for Sunway {
             is_estimated: problem.options.emulate,
             ..Mode::default()
         };
+        if program.loops.is_some() {
+            return Ok(plan(SunwayLoopGenerator::new(program), packager, mode));
+        }
+        let generator = SunwayGenerator::new(program)?;
         Ok(match ranks {
             1 => plan(generator, packager, mode),
             _ => plan(Spread::new(generator, program, ranks)?, packager, mode),

@@ -90,7 +90,7 @@ impl Lowering<'_> {
         ));
     }
 
-    pub(super) fn bytes(&self, source: Source) -> i64 {
+    pub fn bytes(&self, source: Source) -> i64 {
         let buffer = &self.buffers[&source];
         buffer
             .lengths(&self.dag)

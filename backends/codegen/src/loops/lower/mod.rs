@@ -45,7 +45,6 @@ pub struct Plan<'a> {
 }
 
 /// Keeps every loop as it is.
-#[allow(dead_code)]
 pub struct Plain;
 
 impl Planner for Plain {
@@ -62,6 +61,8 @@ pub struct Capacities {
     pub vector_bytes: i64,
     /// Into how many parts a loop with private copies is cut.
     pub threads: i64,
+    /// Whether the body of a parallel loop becomes a function.
+    pub outlines: bool,
 }
 
 /// Builds the functions of one module.
@@ -124,8 +125,8 @@ impl<'a> Lowering<'a> {
         &self.analysis.program
     }
 
-    /// The whole program as a function of its rings, which the driver calls.
-    pub fn module(&mut self, name: &str) -> Module {
+    /// The whole program.
+    pub fn body(&mut self) -> Block {
         let body = &self.program().function().body;
         let mut outermost = syntax::touched(body);
         outermost.retain(|source| {
@@ -137,6 +138,12 @@ impl<'a> Lowering<'a> {
                 .filter_map(|source| self.allocate(source, &[])),
         );
         block.extend(self.block(body));
+        block
+    }
+
+    /// The same as a function of its rings, which the driver calls.
+    pub fn module(&mut self, name: &str) -> Module {
+        let block = self.body();
         let call = self.outline(name, block);
         let slot = self.dag.int(0);
         let in_main = |(ring, (source, _)): (usize, &(Source, Ring))| {
@@ -149,6 +156,15 @@ impl<'a> Lowering<'a> {
             )
         };
         let buffers = self.rings.iter().enumerate().map(in_main).collect();
+        let functions = std::mem::take(&mut self.functions);
+        self.module_of(
+            functions,
+            crate::lower::driver(&self.dag, buffers, vec![call.whole()]),
+        )
+    }
+
+    /// With the rings and the tables so far.
+    pub fn module_of(&self, functions: Vec<Function>, driver: Function) -> Module {
         let tables = self.program().tables.iter().enumerate();
         let module = Module {
             rings: self.rings.iter().map(|ring| ring.1.clone()).collect(),
@@ -159,8 +175,8 @@ impl<'a> Lowering<'a> {
                 .collect(),
             counters: Vec::new(),
             rank: 1,
-            functions: std::mem::take(&mut self.functions),
-            driver: crate::lower::driver(&self.dag, buffers, vec![call.whole()]),
+            functions,
+            driver,
         };
         debug_assert_eq!(crate::ir::Lowered::verify(&module), Ok(()), "{module}");
         module

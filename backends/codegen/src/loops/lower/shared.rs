@@ -42,7 +42,7 @@ impl Lowering<'_> {
             block.push(
                 Loop::new(&name, limits)
                     .of_kind(kind)
-                    .around(vec![self.outline("tile", body).whole()]),
+                    .around(self.for_a_thread("tile", body)),
             );
         } else {
             let copies = Vec::from_iter(
@@ -57,13 +57,20 @@ impl Lowering<'_> {
                 vec![
                     Loop::new(&name, parts)
                         .of_kind(kind)
-                        .around(vec![this.outline("share", vec![body]).whole()]),
+                        .around(this.for_a_thread("share", vec![body])),
                 ]
             }));
             block.extend(copies.iter().map(|copies| self.merge(copies, parts)));
         }
         self.is_shared = false;
         block
+    }
+
+    fn for_a_thread(&mut self, stem: &str, body: Block) -> Block {
+        match self.capacities.outlines {
+            true => vec![self.outline(stem, body).whole()],
+            false => body,
+        }
     }
 
     fn copies_of(&mut self, source: Source, operator: Operator) -> Copies {

@@ -4,6 +4,7 @@
 //! affine function of its own indices. A row is legal if no dependence that outer rows leave runs backwards along it.
 //! Tile sizes have no part in that, so one schedule serves them all.
 
+mod grid;
 mod group;
 mod inside;
 mod rows;
@@ -15,6 +16,7 @@ use spaces::affine::{Affine, Effect, Operator, Symbol};
 use spaces::program::{Program, Source};
 
 use super::nest::Nest;
+pub use grid::for_grid;
 use group::Group;
 pub use whole::Whole;
 
@@ -154,19 +156,7 @@ impl Schedule {
 
 /// `None` if no rows were found, and the outer loop has to stay as it is.
 pub fn schedule(program: &Program, nest: &Nest, policy: &Policy) -> Option<Schedule> {
-    let cells = program
-        .arrays
-        .iter()
-        .map(|array| array.shape.iter().product::<usize>());
-    let mut scheduler = Scheduler {
-        most_expanded: (cells.max().unwrap_or(0) as f64).max(1e5),
-        budget: rows::MOST_TESTS,
-        known: Default::default(),
-        program,
-        nest,
-        policy,
-    };
-    scheduler.outside(&Group::of(nest))
+    Scheduler::new(program, nest, policy).outside(&Group::of(nest))
 }
 
 struct Scheduler<'a> {
@@ -181,7 +171,22 @@ struct Scheduler<'a> {
     known: BTreeMap<(usize, Vec<Symbol>), Option<Schedule>>,
 }
 
-impl Scheduler<'_> {
+impl<'a> Scheduler<'a> {
+    fn new(program: &'a Program, nest: &'a Nest, policy: &'a Policy) -> Self {
+        let cells = program
+            .arrays
+            .iter()
+            .map(|array| array.shape.iter().product::<usize>());
+        Self {
+            most_expanded: (cells.max().unwrap_or(0) as f64).max(1e5),
+            budget: rows::MOST_TESTS,
+            known: Default::default(),
+            program,
+            nest,
+            policy,
+        }
+    }
+
     /// The loops outside any tile.
     fn outside(&mut self, group: &Group) -> Option<Schedule> {
         let mut runs: Vec<Vec<Group>> = Vec::new();

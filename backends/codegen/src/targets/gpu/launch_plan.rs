@@ -59,6 +59,19 @@ pub enum Action {
         to: usize,
         bytes: Range<usize>,
     },
+    /// Some actions again and again. In place of `t`, their kernels get the round's number, after
+    /// `count` times that of any repetition around it.
+    Repeat { count: u64, actions: Vec<Action> },
+}
+
+impl Action {
+    /// Itself, or what it repeats, each once.
+    pub fn leaves(&self) -> Vec<&Self> {
+        match self {
+            Self::Repeat { actions, .. } => actions.iter().flat_map(Self::leaves).collect(),
+            _ => vec![self],
+        }
+    }
 }
 
 impl LaunchPlan {

@@ -11,6 +11,7 @@ mod guess;
 mod knobs;
 pub mod launch_plan;
 mod limits;
+mod loops;
 mod lower;
 mod memory;
 mod profile;
@@ -35,13 +36,14 @@ use crate::graph::{Choices, Pipeline};
 use crate::integers::round_up;
 use crate::ir::Lowered;
 use crate::memo::Memo;
-use crate::{Estimate, Generator, Library, Refusal};
+use crate::{Estimate, Generator, Refusal};
 use fusion_plan::FusionPlan;
 use launch_plan::LaunchPlan;
 pub use limits::{Launch, Limits};
+pub use loops::GpuLoopGenerator;
 pub use profile::{Language, Profile};
 use schedule::Schedule;
-pub use source::DEVICE_HEADER;
+pub use source::{DEVICE_HEADER, host, kernel_file};
 
 /// This many operations take no time, however often they are repeated.
 const NEGLIGIBLE_WORK: f64 = 2e7;
@@ -95,20 +97,6 @@ impl GpuGenerator {
 
     pub fn program(&self) -> &Program {
         &self.analysis.pipeline.program
-    }
-
-    /// The name of the file that holds the kernels.
-    pub fn kernel_file(&self) -> String {
-        let extension = match self.profile.language {
-            Language::Cuda => "cu",
-            Language::OpenCl => "cl",
-        };
-        format!("{}_kernels.{extension}", self.program().name)
-    }
-
-    /// Host code that launches the kernels, without them. `flags` are the user's, for an OpenCL driver.
-    pub fn host(&self, launch_plan: &LaunchPlan, flags: &[String]) -> Library {
-        source::library(self, launch_plan, flags)
     }
 
     fn schedule<'a>(&'a self, config: &'a Config) -> Result<Schedule<'a>, Refusal> {

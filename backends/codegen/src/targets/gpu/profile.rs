@@ -75,6 +75,23 @@ impl Profile {
         }
     }
 
+    /// Ours, for the device's compiler. In a program that `is_strict`, every kernel must round alike.
+    pub(super) fn flags(&self, is_strict: bool) -> Vec<String> {
+        let flags = match self.language {
+            Language::Cuda => [("--fmad=false", is_strict)].to_vec(),
+            Language::OpenCl => [
+                ("-cl-denorms-are-zero", true),
+                (
+                    "-cl-fp32-correctly-rounded-divide-sqrt",
+                    self.rounds_divisions,
+                ),
+            ]
+            .to_vec(),
+        };
+        let wanted = flags.into_iter().filter(|flag| flag.1);
+        wanted.map(|flag| flag.0.to_owned()).collect()
+    }
+
     /// A typical card of an architecture such as `sm_90`.
     pub fn of_architecture(name: &str) -> Result<Self, Refusal> {
         let number = name

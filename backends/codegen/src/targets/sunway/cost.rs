@@ -20,7 +20,7 @@ const BANDWIDTH: [(f64, f64); 8] = [
     (2048.0, 17.4),
     (8192.0, 19.4),
 ];
-const CYCLES_PER_SECOND: f64 = 1.45e9;
+pub const CYCLES_PER_SECOND: f64 = 1.45e9;
 const LAUNCH_SECONDS: f64 = 1e-5;
 /// For working out a buffer's box, for asking for one transfer, and for starting a row of cells.
 const BOX_CYCLES: f64 = 120.0;

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use spaces::program::Program;
 use spaces::{BackendSettings, Language, SpaceFile};
 
 use super::export::launch_plan_of;
@@ -15,7 +16,7 @@ use crate::host::process;
 use crate::host::toolchain::Toolchain;
 use crate::{BuildDir, Error, Failure, Fault};
 use codegen::abi::fill_in;
-use codegen::targets::gpu::GpuGenerator;
+use codegen::targets::gpu;
 
 /// Set to anything, it runs each thread of a block as a real one, under ThreadSanitizer.
 pub const RACE_CHECK: &str = "TUNE_RACE_CHECK";
@@ -59,16 +60,22 @@ impl Emulator {
     pub fn build(
         &self,
         file: &SpaceFile,
-        generator: &GpuGenerator,
+        program: &Program,
         build_dir: &BuildDir,
         deadline: Duration,
     ) -> Result<(), Failure> {
         if build_dir.folder.join(PROGRAM).exists() {
             return Ok(());
         }
-        let main = fill_in(include_str!("tune-main.cpp"), generator.program())
-            .replace("@BYTES@", &array_bytes(file));
-        let mut files = generator.host(&launch_plan_of(build_dir), &[]).files;
+        let main =
+            fill_in(include_str!("tune-main.cpp"), program).replace("@BYTES@", &array_bytes(file));
+        let mut files = gpu::host(
+            program,
+            gpu::Language::Cuda,
+            &launch_plan_of(build_dir),
+            &[],
+        )
+        .files;
         files.extend([
             ("tune-main.cpp".to_owned(), main),
             (
@@ -85,7 +92,7 @@ impl Emulator {
             .args(&self.compiler[1..])
             .args(FLAGS)
             .args(["tune-main.cpp", "-o", PROGRAM]);
-        let steps = generator.program().steps.unwrap_or(1);
+        let steps = program.steps.unwrap_or(1);
         command.arg(
             if total_bytes(&file.arguments).saturating_mul(steps) < WORTH_OPTIMISING {
                 "-O0"

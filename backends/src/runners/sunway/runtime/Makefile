@@ -20,7 +20,7 @@ LAUNCH = @BSUB@
 LIBRARY = lib@NAME@.a
 endif
 
-OBJECTS = @NAME@_host.o @NAME@_slave.o tune-ldm_slave.o $(ORIGINALS)
+OBJECTS = @NAME@_host.o $(patsubst %.c,%.o,$(wildcard @NAME@_slave.c)) tune-ldm_slave.o $(ORIGINALS)
 REFERENCES = @NAME@_plain_host.o @NAME@_plain_slave.o @NAME@_perturbed_host.o @NAME@_perturbed_slave.o
 
 all: $(LIBRARY) @NAME@_test

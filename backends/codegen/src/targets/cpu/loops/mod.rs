@@ -244,6 +244,7 @@ impl Configured<'_> {
             private_bytes: PRIVATE_BYTES,
             vector_bytes: machine.vector_bytes as i64,
             threads: self.threads,
+            outlines: true,
         };
         let parts = self
             .formulas

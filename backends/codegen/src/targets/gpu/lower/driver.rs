@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use spaces::program::{Element, Source};
 
-use crate::expr::{Dag, Span, Symbol};
+use crate::expr::{Dag, Id, Span, Symbol};
 use crate::ir::{
-    Argument, Block, Buffer, Call, Cells, Function, Grid, Mode, Space, Stmt, Transfer, View,
+    Argument, Block, Buffer, Call, Cells, Function, Grid, Loop, Mode, Space, Stmt, Transfer, View,
 };
 use crate::lower;
 use crate::targets::gpu::launch_plan::{Action, LaunchPlan, Pass, Slot};
@@ -16,6 +16,8 @@ struct Driver<'a> {
     dag: Dag,
     /// The slots that it names, as bytes.
     buffers: Vec<Buffer>,
+    /// Inside repetitions: how many, and what the kernels get for `t`.
+    round: Option<(usize, Id)>,
 }
 
 pub fn driver(plan: &LaunchPlan) -> Function {
@@ -23,6 +25,7 @@ pub fn driver(plan: &LaunchPlan) -> Function {
         plan,
         dag: Dag::default(),
         buffers: Vec::new(),
+        round: None,
     };
     let mut body = driver.actions(&plan.before);
     let passes = Vec::from_iter(
@@ -51,11 +54,31 @@ impl Driver<'_> {
     }
 
     fn actions(&mut self, actions: &[Action]) -> Block {
-        actions.iter().map(|action| self.action(action)).collect()
+        let mut block = Block::new();
+        for action in actions {
+            let round = self
+                .round
+                .filter(|_| matches!(action, Action::Launch { .. }));
+            block.extend(round.map(|(_, round)| Stmt::Assign(Symbol::Time, round)));
+            block.push(self.action(action));
+        }
+        block
     }
 
     fn action(&mut self, action: &Action) -> Stmt {
         match action {
+            Action::Repeat { count, actions } => {
+                let (depth, outer) = self.round.unwrap_or((0, self.dag.int(0)));
+                let (name, count) = (format!("tune_round{depth}"), *count as i64);
+                let own = self
+                    .dag
+                    .bounded(Symbol::named(&name), Span::new(0, count - 1));
+                let round = self.dag.sum(&[(outer, count), (own, 1)], 0);
+                let outer = self.round.replace((depth + 1, round));
+                let body = self.actions(actions);
+                self.round = outer;
+                Loop::counted(&mut self.dag, &name, count).around(body)
+            }
             Action::Launch {
                 device,
                 kernel,

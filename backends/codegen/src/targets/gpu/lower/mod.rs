@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 use spaces::program::Role;
 
 use super::memory::{Global, rings};
-use super::profile::{Language, UNIT_REGISTERS};
+use super::profile::UNIT_REGISTERS;
 use super::schedule::{Design, Schedule};
 use super::source::reserved_names;
 use super::split::{PendingLaunch, Split};
@@ -102,7 +102,7 @@ pub fn kernels(schedule: &Schedule) -> Result<Lowering, Refusal> {
         }
     };
     let launch_plan = LaunchPlan {
-        flags: builder.flags(),
+        flags: profile.flags(pipeline.is_strict),
         devices: profile.devices,
         before: [split.scatter(), split.actions(&jobs[0])].concat(),
         passes: schedule
@@ -225,28 +225,5 @@ impl Builder<'_> {
         );
         let most = MOST_RESIDENT.min(self.schedule.generator.profile.unit_threads / threads);
         cap.map_or(1, |cap| (UNIT_REGISTERS / (cap * threads)).min(most).max(1))
-    }
-
-    fn flags(&self) -> Vec<String> {
-        let (profile, is_strict) = (
-            &self.schedule.generator.profile,
-            self.schedule.generator.analysis.pipeline.is_strict,
-        );
-        let flags = match profile.language {
-            Language::Cuda => [("--fmad=false", is_strict)].to_vec(),
-            Language::OpenCl => [
-                ("-cl-denorms-are-zero", true),
-                (
-                    "-cl-fp32-correctly-rounded-divide-sqrt",
-                    profile.rounds_divisions,
-                ),
-            ]
-            .to_vec(),
-        };
-        flags
-            .into_iter()
-            .filter(|flag| flag.1)
-            .map(|flag| flag.0.to_owned())
-            .collect()
     }
 }

@@ -3,14 +3,15 @@
 use itertools::Itertools;
 use minijinja::context;
 use minijinja::value::Serde;
-use spaces::program::{Role, Source};
+use spaces::program::{Program, Role, Source};
 
 use crate::abi::{Abi, Extra, Member, MemberType, Residence};
 use crate::expr::Symbol;
+use crate::graph::Pipeline;
 use crate::ir::{Argument, Cells, Grid, Module, Space, Stmt, Transfer};
 use crate::print::{self, Dialect, Names, Printer, call, list, render};
 use crate::targets::gpu::launch_plan::LaunchPlan;
-use crate::targets::gpu::{GpuGenerator, Language, lower};
+use crate::targets::gpu::{Language, lower};
 use crate::{Library, add_missing};
 
 /// The identifiers that the host's text uses, or that the headers of CUDA or OpenCL have taken.
@@ -34,19 +35,30 @@ const QUEUE: Extra = Extra {
 };
 
 struct Launcher<'a> {
-    generator: &'a GpuGenerator,
+    program: &'a Program,
     launch_plan: &'a LaunchPlan,
     is_cuda: bool,
 }
 
-/// `flags` are the user's, for an OpenCL driver.
-pub fn library(generator: &GpuGenerator, launch_plan: &LaunchPlan, flags: &[String]) -> Library {
-    let (program, is_cuda) = (
-        generator.program(),
-        generator.profile.language == Language::Cuda,
-    );
+/// The name of the file that holds a program's kernels.
+pub fn kernel_file(program: &Program, language: Language) -> String {
+    let extension = match language {
+        Language::Cuda => "cu",
+        Language::OpenCl => "cl",
+    };
+    format!("{}_kernels.{extension}", program.name)
+}
+
+/// Host code that launches a program's kernels, without them. `flags` are the user's, for an OpenCL driver.
+pub fn host(
+    program: &Program,
+    language: Language,
+    launch_plan: &LaunchPlan,
+    flags: &[String],
+) -> Library {
+    let is_cuda = language == Language::Cuda;
     let mut launcher = Launcher {
-        generator,
+        program,
         launch_plan,
         is_cuda,
     };
@@ -62,7 +74,7 @@ pub fn library(generator: &GpuGenerator, launch_plan: &LaunchPlan, flags: &[Stri
         devices => launch_plan.devices,
         kernels => Serde(&launch_plan.kernels),
         rings => Serde(&launch_plan.rings),
-        kernel_file => generator.kernel_file(),
+        kernel_file => kernel_file(program, language),
         flags => in_quotes(&[&launch_plan.flags, flags].concat().join(" ")),
         driver => print::body(&mut launcher, module, &Names::new([]), &module.driver),
         assigned => Vec::from_iter(program.arrays.iter().positions(|array| array.role != Role::Input)),
@@ -86,21 +98,21 @@ pub fn library(generator: &GpuGenerator, launch_plan: &LaunchPlan, flags: &[Stri
 
 impl Launcher<'_> {
     fn abi(&self) -> Abi {
-        let pipeline = &self.generator.analysis.pipeline;
         let kernels = self
             .launch_plan
             .kernels
             .iter()
             .map(|kernel| kernel.name.as_str());
-        let names = Abi::array_names(
-            &pipeline.program,
-            RESERVED.split_whitespace().chain(kernels),
-        );
+        let names = Abi::array_names(self.program, RESERVED.split_whitespace().chain(kernels));
+        let abi = |residence, options| match self.program.loops {
+            Some(_) => Abi::of_loops(self.program, names, residence, options),
+            None => Abi::new(&Pipeline::new(self.program), names, residence, options),
+        };
         let waiting = "With one, a run returns once it is queued. Without, it waits for its end.";
         if self.is_cuda {
             let ty = MemberType::Pointer("struct CUstream_st *");
             let stream = Member::new("stream", ty, format!("A cudaStream_t. {waiting}"));
-            return Abi::new(pipeline, names, Residence::Cuda, vec![stream]);
+            return abi(Residence::Cuda, vec![stream]);
         }
         let ty = MemberType::Pointer("cl_command_queue");
         let mut options = vec![Member::new("queue", ty, format!("In order. {waiting}"))];
@@ -110,7 +122,7 @@ impl Launcher<'_> {
         }));
         Abi {
             extras: vec![QUEUE],
-            ..Abi::new(pipeline, names, Residence::OpenCl, options)
+            ..abi(Residence::OpenCl, options)
         }
     }
 }

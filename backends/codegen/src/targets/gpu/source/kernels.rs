@@ -187,7 +187,17 @@ impl<const IS_CUDA: bool> Dialect for Device<IS_CUDA> {
             let barrier = if IS_CUDA {
                 call("__syncthreads", [""])
             } else {
-                call("barrier", ["CLK_LOCAL_MEM_FENCE"])
+                // Threads that share no scratch meet over main memory.
+                let mut buffers = printer.function.buffers.values();
+                let has_scratch = buffers.any(|buffer| matches!(buffer.space, Space::Scratch(_)));
+                call(
+                    "barrier",
+                    [if has_scratch {
+                        "CLK_LOCAL_MEM_FENCE"
+                    } else {
+                        "CLK_GLOBAL_MEM_FENCE"
+                    }],
+                )
             };
             return (*statement == Stmt::Barrier).then_some(barrier);
         };

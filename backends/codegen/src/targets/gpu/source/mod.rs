@@ -3,5 +3,5 @@
 mod host;
 mod kernels;
 
-pub use host::library;
+pub use host::{host, kernel_file};
 pub use kernels::{DEVICE_HEADER, reserved_names, source};

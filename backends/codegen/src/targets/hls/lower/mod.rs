@@ -28,7 +28,7 @@ use crate::print::Names;
 pub use kernels::Wiring;
 
 /// The identifiers that the generated text itself uses, or that a compiler may have taken.
-const RESERVED: &str = "t0 pass active lane held n way first in out memory word_in ports design hls std tune xrt \
+pub const RESERVED: &str = "t0 pass active lane held n way first in out memory word_in ports design hls std tune xrt \
     linux unix i386 asm typeof alloca NULL STEP main";
 
 /// The buffers that a function adds to those that its stage reads are numbered from here.

@@ -1,13 +1,13 @@
 //! The host's side: `NAME.h`, the tables that `tune-host.h` runs a design from, and the linker's connections.
 
-use minijinja::context;
-use spaces::program::Source;
+use minijinja::{Value, context};
+use spaces::program::{Program, Source};
 
 use super::dialect::{Vitis, heading};
 use crate::abi::{Abi, Extra, Member, MemberType, Residence};
 use crate::graph::Pipeline;
 use crate::ir::{Space, Stmt};
-use crate::print::{self, Dialect, Printer, call, list, render};
+use crate::print::{self, Dialect, Printer, call, list};
 use crate::targets::hls::Target;
 use crate::targets::hls::design::{Design, DeviceArray};
 use crate::targets::hls::lower::{Lowering, Wiring};
@@ -19,7 +19,23 @@ const TRAFFIC: Extra = Extra {
     value: "tune_device(plan)->device.traffic",
 };
 
-/// The interface, and the source behind it.
+/// A design's interface, given what makes one from its options.
+pub fn abi(program: &Program, with_options: impl FnOnce(Vec<Member>) -> Abi) -> Abi {
+    let about = format!(
+        "on a card: the bitstream. The default is {}.xclbin",
+        program.name
+    );
+    let options = vec![
+        Member::new("xclbin", MemberType::Text, about),
+        Member::new("device", MemberType::Int, "on a card: which one"),
+    ];
+    Abi {
+        extras: vec![TRAFFIC],
+        ..with_options(options)
+    }
+}
+
+/// The interface, and what the template of the source behind it needs.
 pub fn source(
     pipeline: &Pipeline,
     design: &Design,
@@ -29,23 +45,11 @@ pub fn source(
         array_names,
         wiring,
     }: &Lowering,
-) -> (Abi, String) {
+) -> (Abi, Value) {
     let (program, context) = (&pipeline.program, design.context());
-    let options = vec![
-        Member::new(
-            "xclbin",
-            MemberType::Text,
-            format!(
-                "on a card: the bitstream. The default is {}.xclbin",
-                program.name
-            ),
-        ),
-        Member::new("device", MemberType::Int, "on a card: which one"),
-    ];
-    let abi = Abi {
-        extras: vec![TRAFFIC],
-        ..Abi::new(pipeline, array_names.clone(), Residence::Host, options)
-    };
+    let abi = abi(program, |options| {
+        Abi::new(pipeline, array_names.clone(), Residence::Host, options)
+    });
     let store = |store: &DeviceArray| {
         let axes = context
             .cells(store.home)
@@ -69,9 +73,8 @@ pub fn source(
         stores => Vec::from_iter(design.stores.iter().map(store)),
         kernels => Vec::from_iter(kernels),
         driver => print::body(&mut Host { arrays: program.arrays.len() }, module, names, &module.driver),
-        ..abi.context(None)
     };
-    (abi, render(include_str!("host.cpp.j2"), values))
+    (abi, values)
 }
 
 /// Calls of a `tune::Plan`, whose stores are the rings after the caller's arrays.

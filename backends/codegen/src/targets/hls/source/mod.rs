@@ -11,10 +11,13 @@ use serde::{Deserialize, Serialize};
 use super::design::Design;
 use super::{Target, lower};
 use crate::Library;
+use crate::abi::Abi;
 use crate::graph::Pipeline;
-use crate::ir::Module;
-use crate::print::{self, c_type, render, vector_type};
+use crate::ir::{Function, Module};
+use crate::print::{self, Names, c_type, render, vector_type};
 use dialect::Vitis;
+pub use dialect::heading;
+pub use host::abi;
 
 /// The headers that every design includes. Only the first is synthesised.
 pub const RUNTIME: [(&str, &str); 3] = [
@@ -49,30 +52,19 @@ pub struct Top {
 }
 
 pub fn sources(pipeline: &Pipeline, design: &Design, target: &Target) -> Sources {
-    let (lowering, name) = (
-        lower::design(pipeline, design, target),
-        &pipeline.program.name,
-    );
+    let lowering = lower::design(pipeline, design, target);
     let (module, (abi, host)) = (&lowering.module, host::source(pipeline, design, &lowering));
     // The last function is the host's.
-    let synthesised = module.functions[..module.functions.len() - 1]
-        .iter()
-        .map(|function| Vitis::new(module).define(&lowering.names, function));
-    let values = context! { words => words(module), tables => print::tables(module, |_| "static const"), functions => Vec::from_iter(synthesised) };
-    let files = vec![
-        (format!("{name}.cpp"), host),
-        abi.header(),
-        (
-            format!("{name}_kernel.cpp"),
-            render(include_str!("kernels.cpp.j2"), values),
-        ),
-    ];
+    let synthesised = &module.functions[..module.functions.len() - 1];
     Sources {
-        library: Library {
-            files,
+        library: library(
             abi,
-            extra_bytes: design.device_bytes() as u64,
-        },
+            host,
+            module,
+            &lowering.names,
+            synthesised,
+            design.device_bytes() as u64,
+        ),
         connectivity: host::connectivity(design, target, &lowering.wiring),
         launches: design
             .passes
@@ -86,6 +78,38 @@ pub fn sources(pipeline: &Pipeline, design: &Design, target: &Target) -> Sources
             .into_iter()
             .map(|kernel| kernel.0)
             .collect(),
+    }
+}
+
+/// `host` has what the template of the host's source needs.
+pub fn library(
+    abi: Abi,
+    host: Value,
+    module: &Module,
+    names: &Names,
+    synthesised: &[Function],
+    extra_bytes: u64,
+) -> Library {
+    let functions = synthesised
+        .iter()
+        .map(|function| Vitis::new(module).define(names, function));
+    let values = context! { words => words(module), tables => print::tables(module, |_| "static const"), functions => Vec::from_iter(functions) };
+    let (name, host) = (abi.name(), context! { ..host, ..abi.context(None) });
+    let files = vec![
+        (
+            format!("{name}.cpp"),
+            render(include_str!("host.cpp.j2"), host),
+        ),
+        abi.header(),
+        (
+            format!("{name}_kernel.cpp"),
+            render(include_str!("kernels.cpp.j2"), values),
+        ),
+    ];
+    Library {
+        files,
+        abi,
+        extra_bytes,
     }
 }
 
