@@ -42,8 +42,11 @@ pub fn for_one_run(
 }
 
 /// The function that `[inputs]` names for an array.
-pub(crate) fn filler_of(_argument: &Argument) -> Option<&str> {
-    None
+pub(crate) fn filler_of(argument: &Argument) -> Option<&str> {
+    match &argument.input {
+        spaces::Input::Function(name) => Some(name),
+        _ => None,
+    }
 }
 
 /// Each array from its seed or file. Those that a function fills are zeros.
