@@ -31,7 +31,7 @@ mod transform;
 
 pub use expr::longest_run;
 pub use generator::{Estimate, Files, Generator, Library, Refusal, add_missing};
-pub use loops::plain::portable;
+pub use loops::lower::plain::portable;
 pub use print::{c_type, list};
 
 /// Such as "1.5 MiB".

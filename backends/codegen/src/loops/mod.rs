@@ -10,7 +10,6 @@ pub mod formulas;
 pub mod lower;
 pub mod nest;
 mod normalise;
-pub mod plain;
 pub mod scan;
 pub mod schedule;
 pub mod syntax;

@@ -2,6 +2,8 @@
 
 mod expressions;
 mod memory;
+mod midway;
+pub mod plain;
 mod shared;
 mod steps;
 mod vector;
@@ -24,6 +26,7 @@ use crate::ir::{
 };
 use crate::print::Names;
 use memory::Home;
+pub use midway::Midway;
 
 /// What a target decides.
 pub trait Planner {

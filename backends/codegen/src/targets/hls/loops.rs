@@ -15,7 +15,7 @@ use crate::abi::Abi;
 use crate::catalogue::Catalogue;
 use crate::expr::Dag;
 use crate::ir::{Block, Function, Hint, Kind, LoopKind, Lowered, Module, Parameter, Space, Stmt};
-use crate::loops::plain::{self, usual_rounds};
+use crate::loops::lower::{Midway, plain};
 use crate::loops::{LoopAnalysis, describe};
 use crate::print::{Names, list};
 use crate::{Estimate, Generator, Refusal};
@@ -101,6 +101,7 @@ impl HlsLoopGenerator {
             function,
             target: &self.target,
             dag: function.dag.clone(),
+            midway: Midway::default(),
         };
         let mut cost = model.block(&mut function.body.clone());
         let masters = function.parameters.len().min(MOST_BUNDLES);
@@ -293,6 +294,7 @@ struct Model<'a> {
     function: &'a Function,
     target: &'a Target,
     dag: Dag,
+    midway: Midway,
 }
 
 impl Model<'_> {
@@ -300,7 +302,7 @@ impl Model<'_> {
     fn block(&mut self, block: &mut Block) -> Cost {
         let mut total = Cost::default();
         for statement in block {
-            let rounds = usual_rounds(&mut self.dag, statement);
+            let rounds = self.midway.rounds(&mut self.dag, statement);
             let interval = self.interval(statement);
             if let Stmt::Alloc(local, _) = statement {
                 let buffer = &self.function.buffers[local];

@@ -7,7 +7,8 @@ use super::cost::CYCLES_PER_SECOND;
 use crate::abi::{Abi, original};
 use crate::catalogue::Catalogue;
 use crate::ir::Lowered;
-use crate::loops::{LoopAnalysis, describe, plain};
+use crate::loops::lower::plain;
+use crate::loops::{LoopAnalysis, describe};
 use crate::{Estimate, Generator, Library, Refusal};
 
 /// For each operation or access. It is a guess, and knows nothing of the caches.

@@ -4,7 +4,7 @@ use super::launches::Kernel;
 use crate::Estimate;
 use crate::expr::Dag;
 use crate::ir::{Block, Stmt};
-use crate::loops::plain::usual_rounds;
+use crate::loops::lower::Midway;
 use crate::targets::gpu::Profile;
 
 /// On a GPU, and on a processor: a launch, and an access by a thread that waits for no other.
@@ -34,13 +34,16 @@ pub fn estimate(kernels: &[Kernel], profile: &Profile) -> Estimate {
 }
 
 /// About how many one thread makes, if every test holds.
-pub fn accesses(dag: &mut Dag, block: &mut Block) -> f64 {
+pub fn accesses(dag: &mut Dag, block: &mut Block, midway: &mut Midway) -> f64 {
     let each = block.iter_mut().map(|statement| {
-        let (rounds, waiting) = (usual_rounds(dag, statement), *statement == Stmt::Barrier);
+        let (rounds, waiting) = (midway.rounds(dag, statement), *statement == Stmt::Barrier);
         let parts = statement.parts();
         let ids = Vec::from_iter(parts.ids.into_iter().map(|id| *id));
         let own = (dag.reads(&ids).len() + parts.buffers.len()) as f64;
-        let inner = parts.blocks.into_iter().map(|inner| accesses(dag, inner));
+        let inner = parts
+            .blocks
+            .into_iter()
+            .map(|inner| accesses(dag, inner, midway));
         own + rounds * inner.fold(0.0, f64::max) + if waiting { BARRIER } else { 0.0 }
     });
     each.sum()

@@ -246,7 +246,10 @@ impl Splitter<'_> {
     }
 
     fn kernel(&mut self, mut body: Block, geometry: Geometry) {
-        let (launches, accesses) = (self.rounds(), cost::accesses(self.dag(), &mut body));
+        let (launches, accesses) = (
+            self.rounds(),
+            cost::accesses(self.dag(), &mut body, &mut Default::default()),
+        );
         let mut body = self.in_layers(body);
         let mut used = BTreeSet::new();
         gather(&self.lowering.dag, &mut body, &mut used);

@@ -3,19 +3,15 @@
 use minijinja::context;
 use spaces::program::Program;
 
-use super::LoopAnalysis;
-use super::lower::{Capacities, Lowering, Plain};
-use super::nest::UNKNOWN_ROUNDS;
+use super::{Capacities, Lowering, Plain};
 use crate::Library;
 use crate::abi::{Abi, Member, MemberType, Residence};
-use crate::expr::{Dag, Region};
 use crate::ir::{Buffer, Function, Module, Parameter, Space, Stmt};
+use crate::loops::LoopAnalysis;
 use crate::print::{self, Access, Dialect, Names, Printer, brackets, c_type, render};
 
 /// Larger locals are in main memory.
 const PRIVATE_BYTES: i64 = 4096;
-/// A limit that may be further from zero comes from data.
-const FARTHEST_KNOWN: i64 = 1 << 30;
 
 /// One function, `NAME_loops`, which the driver calls. Also gives the names that are then taken.
 pub fn module(analysis: &LoopAnalysis, names: Names) -> (Module, Names) {
@@ -82,7 +78,7 @@ pub fn portable(program: &Program, file: String) -> Library {
             abi.header(),
             (
                 "tune-math.h".into(),
-                include_str!("../runtime/tune-math.h").into(),
+                include_str!("../../runtime/tune-math.h").into(),
             ),
         ],
         extra_bytes: own.iter().map(|ring| ring.bytes as u64).sum(),
@@ -111,22 +107,4 @@ impl Dialect for Portable {
         };
         Some(format!("{} {}{rest};", c_type(buffer.element), buffer.name))
     }
-}
-
-/// For a model: about how often the blocks of a statement run, with each limit in the middle of its range.
-pub fn usual_rounds(dag: &mut Dag, statement: &Stmt) -> f64 {
-    let header = match statement {
-        Stmt::For(header, _) => header,
-        Stmt::While(..) => return UNKNOWN_ROUNDS,
-        _ => return 1.0,
-    };
-    let [start, end] = [header.start.unwrap_or(header.end), header.end].map(|limit| {
-        let range = Region::of_sizes().range(dag, limit);
-        let is_known = range.lo > -FARTHEST_KNOWN && range.hi < FARTHEST_KNOWN;
-        is_known.then(|| (range.lo + range.hi) as f64 / 2.0)
-    });
-    let length = start
-        .zip(end)
-        .map_or(UNKNOWN_ROUNDS, |(start, end)| end - start);
-    (length / header.step as f64).ceil().max(1.0)
 }
