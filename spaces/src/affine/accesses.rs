@@ -148,7 +148,6 @@ impl<'a> Reader<'a> {
                 };
                 *element == expr.ty.element() && x.ty <= expr.ty || context.parts.iter().all(fits)
             }),
-            _ if (self.is_invariant)(expr) => None,
             ExprKind::Binary(op, a, b) => self.divided(*op, a, b, context),
             _ => None,
         };
@@ -177,7 +176,19 @@ impl<'a> Reader<'a> {
             let mut parts = context.parts.iter();
             fits(dividend) || parts.all(|part| part.range(dividend).into_iter().all(is_small))
         })?;
-        let quotient = Affine::of(self.fresh());
+        let quotient = match (self.is_invariant)(a) {
+            true => {
+                let divisor = Expr {
+                    ty: a.ty,
+                    kind: ExprKind::Int(divisor),
+                };
+                self.parameter(&Expr {
+                    ty: a.ty,
+                    kind: ExprKind::Binary(BinaryOp::FloorDiv, a.clone().into(), divisor.into()),
+                })
+            }
+            false => Affine::of(self.fresh()),
+        };
         let remainder = dividend - quotient.clone() * divisor;
         context.require(remainder.clone());
         context.require(-remainder.clone() + (divisor - 1));
@@ -240,6 +251,15 @@ impl<'a> Reader<'a> {
         context.indices.push(index);
         for (limit, joins) in limits.into_iter().zip([BinaryOp::Max, BinaryOp::Min]) {
             for bound in bounds(limit, joins) {
+                // A strided loop's count of rounds needs no symbol.
+                if let ExprKind::Binary(BinaryOp::FloorDiv, dividend, divisor) = &bound.kind
+                    && let Some(divisor @ 1..1024) =
+                        divisor.as_int().filter(|_| joins == BinaryOp::Min)
+                    && let Some(dividend) = self.affine(dividend, &mut context)
+                {
+                    context.require(dividend - (Affine::of(index) + 1) * divisor);
+                    continue;
+                }
                 match (self.affine(bound, &mut context), joins) {
                     (Some(start), BinaryOp::Max) => context.require(Affine::of(index) - start),
                     (Some(end), _) => context.require(end - Affine::of(index) - 1),

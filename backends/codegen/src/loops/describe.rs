@@ -38,7 +38,12 @@ impl LoopAnalysis {
             .iter()
             .filter(|one| one.has_distance(&distance(index)));
         let (updates, orders): (Vec<_>, Vec<_>) = carried.partition(|one| one.commutes.is_some());
-        match orders.into_iter().min_by_key(|one| one.is_anti) {
+        let is_output =
+            |one: &Dependence| nest.atoms[one.to].accesses[one.accesses[1]].effect == Effect::Write;
+        match orders
+            .into_iter()
+            .min_by_key(|one| (is_output(one), one.is_anti))
+        {
             Some(dependence) => Verdict::Ordered(nest, dependence),
             None if updates.is_empty() => Verdict::Parallel,
             None => Verdict::Reduction(updates.iter().map(|one| one.source).unique().collect()),
@@ -114,12 +119,10 @@ fn verdict(analysis: &LoopAnalysis, index: Symbol) -> String {
         (_, Effect::Write) => "an output dependence",
         _ => "a flow dependence",
     };
-    let verb = |effect: Effect| {
-        if effect == Effect::Read {
-            "reads"
-        } else {
-            "stores"
-        }
+    let verb = |effect: Effect| match effect {
+        Effect::Read => "reads",
+        Effect::Write => "stores",
+        Effect::Update(_) => "updates",
     };
     let is_sure = [first, later]
         .iter()

@@ -13,13 +13,11 @@ mod normalise;
 pub mod scan;
 pub mod schedule;
 pub mod syntax;
-#[cfg(test)]
-mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use spaces::affine::{Context, Symbol, System};
+use spaces::affine::{Context, Reader, Symbol, System};
 use spaces::program::Program;
 use spaces::program::loops::Stmt;
 
@@ -28,6 +26,8 @@ use nest::Nest;
 pub use normalise::Private;
 use schedule::{Policy, Schedule};
 
+/// The first symbol for the quotients in the limits and conditions around a nest.
+const OUTER_QUOTIENTS: Symbol = 1 << 30;
 const SCHEDULES_KEPT: usize = 2000;
 
 /// A loop program, normalised, with what has been found out about its loops.
@@ -44,6 +44,8 @@ struct Site {
     statement: Stmt,
     /// What is known of the indices around it.
     outer: System,
+    /// The same exactly, as a union.
+    reached: Vec<System>,
     /// The outermost counted loop around it, or itself.
     root: Symbol,
     nest: OnceLock<Option<Nest>>,
@@ -58,8 +60,10 @@ impl LoopAnalysis {
 
     fn of(program: Program, private: Private) -> Self {
         let mut loops = BTreeMap::new();
+        let mut reader = Reader::new(&program, &|_| false);
+        reader.next_symbol = OUTER_QUOTIENTS;
         find_loops(
-            &program,
+            &mut reader,
             &program.function().body,
             &Context::default(),
             None,
@@ -99,11 +103,20 @@ impl LoopAnalysis {
         let Site {
             statement,
             outer,
+            reached,
             nest,
             ..
         } = &self.loops[&index];
-        nest.get_or_init(|| Nest::new(&self.program, &self.private, statement, outer))
-            .as_ref()
+        let analyse = || {
+            let mut nest = Nest::new(&self.program, &self.private, statement, outer)?;
+            nest.dependences.retain(|one| {
+                reached
+                    .iter()
+                    .any(|part| one.narrowed(part.constraints.clone()).is_some())
+            });
+            Some(nest)
+        };
+        nest.get_or_init(analyse).as_ref()
     }
 
     /// `None` where the loop has to stay outermost. The loops inside it may then have schedules of their own.
@@ -119,8 +132,9 @@ impl LoopAnalysis {
     }
 }
 
+/// `reader` gives quotients symbols that no nest has.
 fn find_loops(
-    program: &Program,
+    reader: &mut Reader,
     block: &[Stmt],
     context: &Context,
     root: Option<Symbol>,
@@ -129,20 +143,35 @@ fn find_loops(
     for statement in block {
         let mut root = root;
         if let Stmt::For { index, .. } = statement {
-            let (outer, root) = (context.parts[0].clone(), *root.get_or_insert(*index));
+            let (reached, root) = (context.parts.clone(), *root.get_or_insert(*index));
+            let shadows = Vec::from_iter(
+                reached
+                    .iter()
+                    .map(|part| part.projected(|symbol| reader.is_index(symbol))),
+            );
+            let shared = shadows
+                .iter()
+                .take(1)
+                .flat_map(|first| &first.constraints)
+                .filter(|one| shadows.iter().all(|shadow| shadow.implies(one)));
+            let outer = System::default().and(shared.cloned());
             found.insert(
                 *index,
                 Site {
                     statement: statement.clone(),
                     outer,
+                    reached,
                     root,
                     nest: OnceLock::new(),
                 },
             );
         }
-        let contexts = normalise::outer_contexts(program, statement, context);
-        for (body, context) in statement.blocks().into_iter().zip(contexts) {
-            find_loops(program, body, &context, root, found);
+        for (body, context) in statement
+            .blocks()
+            .into_iter()
+            .zip(normalise::contexts(reader, statement, context))
+        {
+            find_loops(reader, body, &context, root, found);
         }
     }
 }

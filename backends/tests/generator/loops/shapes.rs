@@ -1,1 +1,183 @@
+//! What well-known shapes of loop become. Each is checked against its original too.
 
+use codegen::Generator;
+use spaces::Config;
+
+use super::Function;
+use crate::harness::QUICK;
+
+/// The first guess, with `settings`, has an explanation with all of some phrases. The cells of `arrays` are from 1 to 2.
+fn becomes(source: &str, arrays: &[&str], n: i64, settings: &str, phrases: &[&str]) {
+    let inputs = arrays
+        .iter()
+        .map(|name| format!("{name} = {{ min = 1, max = 2 }}\n"));
+    let function = Function::new(
+        source,
+        &format!("[sizes]\nn = {n}\n[inputs]\n{}", String::from_iter(inputs)),
+        QUICK,
+    );
+    let expected = function.expected();
+    let mut config = function.generator.guesses()[0].clone();
+    if !settings.is_empty() {
+        config.0.extend(settings.parse::<Config>().unwrap().0);
+    }
+    let explanation = function.generator.explain(&config).unwrap();
+    let words = Vec::from_iter(explanation.split_whitespace()).join(" ");
+    for phrase in phrases {
+        assert!(words.contains(phrase), "no `{phrase}` in\n{explanation}");
+    }
+    assert_eq!(
+        function.verify(&config, &expected, true),
+        Ok(()),
+        "{explanation}"
+    );
+}
+
+#[test]
+fn a_triangular_update_is_blocked() {
+    let source = "void f(int n, double a[n][n]) {
+        for (int i = 0; i < n; i++) {
+            for (int j = 0; j < i; j++) {
+                double w = a[i][j];
+                for (int k = 0; k < j; k++) w += 0.001 * a[i][k] * a[k][j];
+                a[i][j] = w / a[j][j];
+            }
+            for (int j = i; j < n; j++)
+                for (int k = 0; k < i; k++) a[i][j] += 0.001 * a[i][k] * a[k][j];
+        }
+    }";
+    becomes(
+        source,
+        &["a"],
+        90,
+        "",
+        &["for wave", "wholly off the diagonal", "for j, as vectors"],
+    );
+}
+
+#[test]
+fn gauss_seidel_runs_along_diagonals() {
+    let source = "void f(int n, double u[n][n]) {
+        for (int t = 0; t < 12; t++)
+            for (int i = 1; i < n - 1; i++)
+                for (int j = 1; j < n - 1; j++) u[i][j] = (u[i - 1][j] + u[i][j - 1] + u[i][j + 1] + u[i + 1][j]) / 4;
+    }";
+    becomes(
+        source,
+        &["u"],
+        90,
+        "",
+        &[
+            "flow dependence on `u`",
+            "at distance 1",
+            "shared by 3 threads",
+            "for wave for i, as vectors",
+        ],
+    );
+}
+
+#[test]
+fn columns_with_one_work_array_run_side_by_side() {
+    let source = "void f(int n, double x[n][n], double work[n]) {
+        for (int j = 0; j < n; j++) {
+            work[0] = x[0][j];
+            for (int i = 1; i < n; i++) work[i] = x[i][j] / (1 + work[i - 1]);
+            for (int i = n - 2; i >= 0; i--) x[i][j] = work[i] * x[i + 1][j];
+        }
+    }";
+    becomes(
+        source,
+        &["x"],
+        120,
+        "",
+        &["shared by 3 threads", "for j, as vectors"],
+    );
+}
+
+#[test]
+fn a_scatter_gets_private_copies() {
+    let source = "void f(int n, const unsigned char v[n], int counts[256]) { for (int i = 0; i < n; i++) counts[v[i]]++; }";
+    becomes(
+        source,
+        &[],
+        40000,
+        "",
+        &["a reduction into `counts`", "private copies of `counts`"],
+    );
+}
+
+#[test]
+fn shortest_paths_are_split_around_their_pivot() {
+    let source = "void f(int n, int d[n][n]) {
+        for (int k = 0; k < n; k++)
+            for (int i = 0; i < n; i++)
+                for (int j = 0; j < n; j++) d[i][j] = d[i][j] < d[i][k] + d[k][j] ? d[i][j] : d[i][k] + d[k][j];
+    }";
+    becomes(source, &[], 70, "", &["for j, as vectors"]);
+}
+
+#[test]
+fn a_largest_change_is_a_reduction() {
+    let source = "double f(int n, const double a[n]) {
+        double most = 0;
+        for (int i = 1; i < n; i++) { const double d = a[i] * a[i - 1]; if (d > most) most = d; }
+        return most;
+    }";
+    becomes(
+        source,
+        &["a"],
+        30001,
+        "",
+        &["a reduction into `most`", "each lane's own total of `most`"],
+    );
+}
+
+#[test]
+fn a_flat_product_is_a_formula() {
+    let source = "void f(int n, float alpha, float a[n * n], float b[n * n], float c[n * n]) {
+        for (int i = 0; i < n; i++)
+            for (int j = 0; j < n; j++) {
+                float sum = 0;
+                for (int k = 0; k < n; k++) sum += alpha * a[i * n + k] * b[k * n + j];
+                c[i * n + j] = sum;
+            }
+    }";
+    becomes(
+        source,
+        &["a", "b"],
+        100,
+        "",
+        &["the formula `kernel_part1`", "packed"],
+    );
+}
+
+#[test]
+fn swapped_buffers_and_alternating_planes_are_blocked_in_time() {
+    let swapped = "void f(int n, float a[n][n], float b[n][n]) {
+        float (*from)[n] = a, (*to)[n] = b;
+        for (int t = 0; t < 17; t++) {
+            for (int i = 1; i < n - 1; i++)
+                for (int j = 1; j < n - 1; j++) to[i][j] = 0.3f * (from[i - 1][j] + from[i][j + 1] + from[i + 1][j]);
+            float (*other)[n] = from; from = to; to = other;
+        }
+    }";
+    becomes(
+        swapped,
+        &["a", "b"],
+        60,
+        "time_depth=4",
+        &["the formula `kernel_part1`"],
+    );
+    let planes = "void f(int n, float a[2][n][n]) {
+        for (int t = 0; t < 16; t++)
+            for (int i = 1; i < n - 1; i++)
+                for (int j = 1; j < n - 1; j++) a[(t + 1) % 2][i][j] = 0.5f * (a[t % 2][i - 1][j] + a[t % 2][i][j + 1]);
+    }";
+    becomes(
+        planes,
+        &["a"],
+        60,
+        "time_depth=4",
+        &["the formula `kernel_part1`"],
+    );
+}

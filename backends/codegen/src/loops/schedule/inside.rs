@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use spaces::affine::{Access, Affine, Effect, Operator};
 use spaces::program::Source;
 use spaces::program::loops::Stmt;
@@ -227,9 +228,19 @@ impl Scheduler<'_> {
         if strides.is_empty() || syntax::has_loops(&atom.body) {
             return SCALAR_ACCESS * atom.work;
         }
-        let count =
-            |wanted: Stride| strides.iter().filter(|stride| stride.1 == wanted).count() as f64;
-        let (all, far) = (strides.len() as f64, count(Stride::Far));
+        // Neighbours in a row share their cache lines.
+        let far = atom
+            .accesses
+            .iter()
+            .zip(&strides)
+            .filter(|(_, stride)| stride.1 == Stride::Far);
+        let rows = far.map(|(access, _)| {
+            (
+                access.source,
+                &access.at[..access.at.len().saturating_sub(1)],
+            )
+        });
+        let (all, far) = (strides.len() as f64, rows.unique().count() as f64);
         let round = match (&own.lanes, &own.carries) {
             (Some(totals), _) if far == 0.0 => VECTOR_ACCESS * (all + totals.len() as f64),
             (_, Carries::Order) => SCALAR_ACCESS * all + RECURRENCE,

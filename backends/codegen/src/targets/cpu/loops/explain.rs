@@ -108,13 +108,12 @@ impl Writer<'_> {
                     );
                 }
                 Step::If(_, whole, others) if !others.is_empty() => {
-                    for (heading, body) in [
-                        ("in a tile away from the diagonal:", whole),
-                        ("in any other:", others),
-                    ] {
-                        self.line(depth, heading);
-                        self.steps(body, plan, depth + 1, is_shared);
-                    }
+                    self.line(depth, "in a tile that lies wholly off the diagonal:");
+                    self.steps(whole, plan, depth + 1, is_shared);
+                    let is_last =
+                        !matches!(&others[..], [Step::If(_, _, more)] if !more.is_empty());
+                    is_last.then(|| self.line(depth, "in any other:"));
+                    self.steps(others, plan, depth + usize::from(is_last), is_shared);
                 }
                 Step::If(_, body, _) | Step::Local(_, _, body) => {
                     self.steps(body, plan, depth, is_shared)
@@ -127,7 +126,7 @@ impl Writer<'_> {
                         .map(|access| access.place.line)
                         .minmax()
                         .into_option();
-                    match lines {
+                    match lines.filter(|_| !matches!(atom.body[..], [Stmt::For { .. }])) {
                         Some((first, last)) if first < last => {
                             self.line(depth, &format!("lines {first} to {last}"))
                         }
