@@ -91,6 +91,7 @@ struct Portable;
 impl Dialect for Portable {
     fn access(&self, _: &Function, buffer: &Buffer) -> Access {
         match buffer.space {
+            Space::Private if buffer.shape.is_empty() => Access::Variable,
             Space::Private | Space::Constant(_) => Access::PerAxis,
             _ => Access::Flat,
         }

@@ -158,6 +158,7 @@ impl<const IS_CUDA: bool> Dialect for Device<IS_CUDA> {
     fn access(&self, _: &Function, buffer: &Buffer) -> Access {
         match buffer.space {
             Space::Private if buffer.has_words => Access::Members,
+            Space::Private if buffer.shape.is_empty() => Access::Variable,
             Space::Private | Space::Constant(_) => Access::PerAxis,
             _ => Access::Flat,
         }

@@ -175,10 +175,10 @@ impl Dialect for Vitis<'_> {
     const PRAGMAS_INSIDE: bool = true;
 
     fn access(&self, _: &Function, buffer: &Buffer) -> Access {
-        if let Space::Port { .. } = buffer.space {
-            Access::Flat
-        } else {
-            Access::PerAxis
+        match buffer.space {
+            Space::Port { .. } => Access::Flat,
+            Space::Private if buffer.shape.is_empty() => Access::Variable,
+            _ => Access::PerAxis,
         }
     }
 
