@@ -29,6 +29,8 @@ WORKLOADS = {
     "gemm_c": "gemm",
     **dict.fromkeys(("relax", "column_solver", "red_black", "sparse_product", "histogram", "to_tolerance")),
 }
+# An original that takes so long needs no warming up, and gets two rounds.
+LONG_SECONDS = 1.5
 HEADING = "| Function | Trials | Time | Over gcc | Over Polly | Over its formula |\n" + "|---" * 6 + "|"
 
 
@@ -63,7 +65,12 @@ def compare(workload: str, args: argparse.Namespace, scratch: Path) -> tuple[str
     with contextlib.ExitStack() as cleanup:
         for kernel in kernels.values():
             cleanup.callback(kernel.close)
-        samples = take_turns({label: kernel.run for label, kernel in kernels.items()}, args.rounds)
+        runs = {label: kernel.run for label, kernel in kernels.items()}
+        samples = {label: [run()] for label, run in runs.items()}
+        if max(max(samples.values())) < LONG_SECONDS:
+            samples = take_turns(runs, args.rounds)
+        else:
+            samples = {label: times + [runs[label]()] for label, times in samples.items()}
     # Where rounding moves results by more than a fixed share, the export's own test knows how much to allow.
     if not all(map(agree, kernels[OURS].results(), kernels[GCC].results())):
         output_of(["make", "-C", str(export), "check"])

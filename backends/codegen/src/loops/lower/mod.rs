@@ -187,6 +187,7 @@ impl<'a> Lowering<'a> {
 
     /// Makes a function of some statements. It is passed the integers and the buffers that come from outside them.
     pub fn outline(&mut self, stem: &str, mut body: Block) -> Call {
+        open_last_scopes(&mut body);
         let mut uses = Uses::default();
         uses.add(&self.dag, &self.functions, &mut body);
         let is_passed = |source: &&Source| {
@@ -432,6 +433,20 @@ impl<'a> Lowering<'a> {
             .or_default()
             .push(name.clone());
         name
+    }
+}
+
+/// A scope that ends with its block needs no braces.
+fn open_last_scopes(block: &mut Block) {
+    while let Some(Stmt::Scope(inner)) = block.pop_if(|last| matches!(last, Stmt::Scope(_))) {
+        block.extend(inner);
+    }
+    for statement in block {
+        statement
+            .parts()
+            .blocks
+            .into_iter()
+            .for_each(open_last_scopes);
     }
 }
 

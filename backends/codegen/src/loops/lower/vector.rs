@@ -187,11 +187,15 @@ impl Lowering<'_> {
                 self.buffer("totals", element, vec![lanes]),
                 self.identity(*operator, element),
             );
-            let start = Stmt::Store(vec![Store::new(totals, vec![lane], identity)]);
-            block.extend([
-                Stmt::Alloc(totals, Init::Anything),
-                each_lane(LoopKind::Independent, vec![start]),
-            ]);
+            if self.dag.as_int(identity) == Some(0) || self.dag.as_float(identity) == Some(0.0) {
+                block.push(Stmt::Alloc(totals, Init::Zeros));
+            } else {
+                let start = Stmt::Store(vec![Store::new(totals, vec![lane], identity)]);
+                block.extend([
+                    Stmt::Alloc(totals, Init::Anything),
+                    each_lane(LoopKind::Independent, vec![start]),
+                ]);
+            }
             // Pairs are combined side by side, where one running total would wait for each.
             let mut left = Vec::from_iter((0..lanes).map(|lane| {
                 let lane = self.dag.int(lane);

@@ -180,9 +180,13 @@ impl Tunable {
         }
     }
 
-    /// How many of its policies differ.
-    pub fn variants(&self) -> usize {
-        self.distinct().len()
+    /// How many of its policies differ, and take no more than so many times the best one's cycles by the model.
+    pub fn variants(&self, within: f64) -> usize {
+        let most = within * self.policies[0].1.cost;
+        self.distinct()
+            .iter()
+            .filter(|own| own.1.cost <= most)
+            .count()
     }
 
     fn distinct(&self) -> Vec<&(Policy, Survey)> {

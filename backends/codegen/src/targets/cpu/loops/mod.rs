@@ -30,6 +30,9 @@ const PRIVATE_BYTES: i64 = 32 << 10;
 /// Loops are taken to be so much slower than the first guess at their formula, until trials say otherwise.
 const LOOPS_HANDICAP: f64 = 1.3;
 
+/// A policy that the model rates so many times slower than the best is no guess.
+const PLAUSIBLE: f64 = 1.8;
+
 /// The kernels of one loop program on one machine.
 pub struct LoopGenerator {
     given: Program,
@@ -196,12 +199,12 @@ impl LoopGenerator {
         let variants = self
             .tunables
             .iter()
-            .map(Tunable::variants)
+            .map(|tunable| tunable.variants(PLAUSIBLE))
             .max()
             .unwrap_or(1);
         let loops = (0..variants)
             .map(|rank| (rank, 1.0))
-            .chain([(0, 2.0), (0, 0.5), (1, 2.0)]);
+            .chain([(0, 2.0), (0, 0.5)]);
         let loops = loops.map(|(rank, scale)| self.guess(None, rank, scale));
         let ranks = self
             .formulas

@@ -198,6 +198,7 @@ impl Dialect for OpenMp {
                 let cells = (!buffer.shape.is_empty())
                     .then(|| buffer.lengths(&printer.dag).into_iter().product::<i64>());
                 let rest = match (cells, init) {
+                    (Some(_), Init::Zeros) => " __attribute__((aligned(64))) = {0}",
                     (Some(_), _) => " __attribute__((aligned(64)))",
                     (None, Init::Zeros) => " = 0",
                     (None, _) => "",
