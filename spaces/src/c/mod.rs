@@ -77,6 +77,7 @@ fn translate_here(source: &Preprocessed, request: &Request) -> Result<Translatio
         })?,
     };
     roots.push(&entry.declarator().name);
+    unit.check_numbers(&roots, request.numbers)?;
     let mut translation = lower::translate(&unit, entry, &fillers, request)?;
     if let Some((place, cause)) = first_escape(&translation.program) {
         return Err(unit.tokens.error_at(&place, cause));

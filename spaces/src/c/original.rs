@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use super::Preprocessed;
-use super::skeleton::among;
+use super::skeleton::{among, is_keyword};
 use super::syntax::{Layer, Storage};
 use super::tokens::At;
 use super::unit::{Content, Item, Unit};
+
+const MOST_INDENT: usize = 80;
 
 /// `roots` and all that they use, with everything that it defines `static`.
 pub fn text(unit: &Unit, source: &Preprocessed, roots: &[&str]) -> String {
@@ -16,7 +18,7 @@ pub fn text(unit: &Unit, source: &Preprocessed, roots: &[&str]) -> String {
         text += &format!("#ifndef {name}\n#define {name} {value}\n#endif\n");
     }
     let is_foreign = |name: &&String| {
-        unit.declaring(name).next().is_none() && !super::skeleton::is_keyword(name)
+        unit.declaring(name).next().is_none() && !is_keyword(name) && *name != "size_t"
     };
     let foreign = Vec::from_iter(items.iter().flat_map(|item| &item.uses).filter(is_foreign));
     // These two may have come only through a header that is left out.
@@ -114,8 +116,6 @@ fn layout(unit: &Unit, range: Range<At>, is_kept: impl Fn(At) -> bool) -> String
     }
     text
 }
-
-const MOST_INDENT: usize = 80;
 
 /// The tokens of `roots` and all that they use. It owes nothing to layout, comments, paths or sizes.
 pub fn canonical(unit: &Unit, roots: &[&str]) -> String {

@@ -115,7 +115,7 @@ impl File {
         let same = |token: &Token, span: &Range<usize>| token.text == text[span.clone()];
         let pairs = tokens.iter().rev().zip(written.iter().rev());
         let tail = pairs.take_while(|(token, span)| same(token, span)).count();
-        let (count, mut next) = (tokens.len(), 0);
+        let (count, mut next, mut latest_macro) = (tokens.len(), 0, 0);
         for (number, token) in tokens.iter_mut().enumerate() {
             let reach = if token.is_word() { LOOK_AHEAD } else { 1 };
             let mut ahead = (next..written.len() - tail).take(reach);
@@ -123,7 +123,15 @@ impl File {
                 left if left <= tail => Some(written.len() - left),
                 _ => ahead.find(|at| same(token, &written[*at])),
             };
-            let span = written.get(found.unwrap_or(next)).or(written.last());
+            let is_name = |span: &Range<usize>| {
+                text[span.clone()].starts_with(|c: char| c.is_alphabetic() || c == '_')
+            };
+            if found != Some(next) && written.get(next).is_some_and(is_name) {
+                latest_macro = next;
+            }
+            let span = written
+                .get(found.unwrap_or(latest_macro))
+                .or(written.last());
             token.span = span.cloned().unwrap_or(begins..begins);
             next = found.map_or(next, |found| found + 1);
         }

@@ -179,6 +179,26 @@ impl Unit {
         .with_help(suggest(name, known))
     }
 
+    /// Refuses a size or a constant that these functions would take from the file instead.
+    pub fn check_numbers(&self, roots: &[&str], numbers: &BTreeMap<String, String>) -> Result<()> {
+        let items = self.reached(roots.iter().copied());
+        let used = items
+            .iter()
+            .flat_map(|item| &item.uses)
+            .filter(|name| numbers.contains_key(*name));
+        let mut hidden = used.filter_map(|name| Some((name, self.declaring(name).next()?)));
+        let Some((name, item)) = hidden.next() else {
+            return Ok(());
+        };
+        let at = item.tokens.clone().find(|at| self.tokens.text(*at) == name);
+        let message =
+            format!("this declares `{name}`, so the value that it is given would have no effect");
+        Err(self
+            .tokens
+            .error(at.unwrap_or(item.tokens.start), message)
+            .with_help("make it a parameter or a macro"))
+    }
+
     /// Whether a global is a `static` number that nothing in the file could assign to.
     pub fn is_never_changed(&self, declaration: &Declaration, name: &str) -> bool {
         let Some(own) = declaration.declarators.iter().find(|it| it.name == name) else {

@@ -1,5 +1,6 @@
 //! Tests of the crate through its public items.
 
+mod c;
 mod data;
 mod files;
 mod meaning;

@@ -321,7 +321,12 @@ impl Translator<'_> {
         let result = self.inner_block(|this| {
             this.labelled(|this, exit| {
                 for (variable, value) in values {
-                    this.set_number(variable, value);
+                    // The round before has stored the same. Only in a counted loop is it worth cutting that tie.
+                    let (store, ()) = this.block(|this| {
+                        this.set_number(variable, value);
+                        Ok(())
+                    })?;
+                    this.out.extend(store.into_iter().filter(|_| !tests));
                     this.flow
                         .state
                         .known

@@ -50,6 +50,7 @@ pub fn translate(
             signature.parameters.iter().map(|it| it.name.as_str()),
         )));
     }
+    binder.translator.at = entry.declarator().at;
     let result = match returned {
         Type::Void => None,
         Type::Number(scalar) => {
