@@ -1,6 +1,7 @@
 //! What is asked: the space file, its language, and the knobs to search.
 //!
-//! Internal to `tune`, with no promise of stability. Knows no device, process or database.
+//! Internal to `tune`, with no promise of stability. Knows no device or database,
+//! and runs no process but the C preprocessor.
 
 pub mod affine;
 #[allow(missing_docs)]

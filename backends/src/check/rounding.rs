@@ -318,7 +318,15 @@ fn terms_of(program: &Program, site: &Site, all: &[Site]) -> f64 {
 
 fn has_pole(expr: &Expr) -> bool {
     match &expr.kind {
-        ExprKind::Unary(op, _) => matches!(op, UnaryOp::Tan | UnaryOp::Log),
+        ExprKind::Unary(op, _) => matches!(
+            op,
+            UnaryOp::Tan
+                | UnaryOp::Log
+                | UnaryOp::Log2
+                | UnaryOp::Log10
+                | UnaryOp::Log1p
+                | UnaryOp::Atanh
+        ),
         ExprKind::Binary(op @ (BinaryOp::Div | BinaryOp::FloorDiv | BinaryOp::Pow), _, right) => {
             match right.kind {
                 ExprKind::Float(exponent) => *op == BinaryOp::Pow && exponent < 0.0,

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
@@ -109,7 +109,12 @@ impl Preprocessed {
                 if is_own {
                     sifted.text.extend([text, "\n"]);
                     sifted.files.entry(file.clone()).or_insert_with(|| {
-                        let bytes = std::fs::read(&file).unwrap_or_default();
+                        let is_plain = std::fs::metadata(&file)
+                            .is_ok_and(|it| it.is_file() && it.len() <= limits::FILE_BYTES as u64);
+                        let bytes = is_plain
+                            .then(|| std::fs::read(&file).ok())
+                            .flatten()
+                            .unwrap_or_default();
                         String::from_utf8_lossy(&bytes).replace("\r\n", "\n")
                     });
                 }
@@ -178,7 +183,8 @@ fn run(sources: &Sources, tested: &BTreeMap<String, String>) -> Result<(String, 
     command.args(compiler).env("LC_ALL", "C");
     command.args(["-E", "-dD", "-dI", "-Wundef", "-x", "c"]);
     for folder in &sources.include {
-        command.arg("-I").arg(folder);
+        // As one word, since a word of its own could be an option or a file of them.
+        command.arg(format!("-I{}", Path::new(".").join(folder).display()));
     }
     let numbers = sources.numbers.keys();
     let numbers = numbers.map(|name| (name, tested.get(name).unwrap_or(name)));

@@ -84,8 +84,9 @@ impl Skeleton {
                 .get(place + 1)
                 .is_some_and(|at| tokens.all[*at].is_word())
                 || next == "*" && text_of(place + 2) == ")"
-                || word.ends_with("_t")
-                || word == "FILE";
+                || next == ")"
+                    && text_of(place + 2).starts_with(|c: char| c.is_alphanumeric() || c == '_')
+                    && !among("if while switch", text_of(place.wrapping_sub(2)));
             if spelling == "x" && last == "(" && !starts_type && !text.ends_with("x ( ") {
                 words.push((text.len(), at, true));
                 text += "+ ";

@@ -109,6 +109,20 @@ pub enum UnaryOp {
     Trunc,
     /// Halves go to the even neighbour.
     Round,
+    // Only C spells the rest.
+    Log2,
+    Log10,
+    Log1p,
+    Exp2,
+    Expm1,
+    Sinh,
+    Cosh,
+    Asinh,
+    Acosh,
+    Atanh,
+    Cbrt,
+    Erf,
+    Erfc,
 }
 
 /// Operations on two values.
@@ -264,6 +278,38 @@ impl Expr {
 }
 
 impl UnaryOp {
+    /// Those that a library approximates, each with its name in `math.h`.
+    pub const APPROXIMATED: [(&str, Self); 22] = [
+        ("exp", Self::Exp),
+        ("log", Self::Log),
+        ("sin", Self::Sin),
+        ("cos", Self::Cos),
+        ("tan", Self::Tan),
+        ("tanh", Self::Tanh),
+        ("asin", Self::Asin),
+        ("acos", Self::Acos),
+        ("atan", Self::Atan),
+        ("log2", Self::Log2),
+        ("log10", Self::Log10),
+        ("log1p", Self::Log1p),
+        ("exp2", Self::Exp2),
+        ("expm1", Self::Expm1),
+        ("sinh", Self::Sinh),
+        ("cosh", Self::Cosh),
+        ("asinh", Self::Asinh),
+        ("acosh", Self::Acosh),
+        ("atanh", Self::Atanh),
+        ("cbrt", Self::Cbrt),
+        ("erf", Self::Erf),
+        ("erfc", Self::Erfc),
+    ];
+
+    /// Its name in `math.h`, if it is one of [`Self::APPROXIMATED`].
+    pub fn approximated(self) -> Option<&'static str> {
+        let mut all = Self::APPROXIMATED.into_iter();
+        all.find(|known| known.1 == self).map(|known| known.0)
+    }
+
     /// Whether it is `Floor`, `Ceil`, `Trunc` or `Round`.
     pub fn rounds(self) -> bool {
         matches!(self, Self::Floor | Self::Ceil | Self::Trunc | Self::Round)

@@ -146,15 +146,7 @@ fn functions_used(program: &Program) -> impl Iterator<Item = &'static str> {
     let mut used = Vec::new();
     let mut note = |expr: &Expr| {
         used.push(match expr.kind {
-            ExprKind::Unary(UnaryOp::Exp, _) => "exp",
-            ExprKind::Unary(UnaryOp::Log, _) => "log",
-            ExprKind::Unary(UnaryOp::Sin, _) => "sin",
-            ExprKind::Unary(UnaryOp::Cos, _) => "cos",
-            ExprKind::Unary(UnaryOp::Tan, _) => "tan",
-            ExprKind::Unary(UnaryOp::Tanh, _) => "tanh",
-            ExprKind::Unary(UnaryOp::Asin, _) => "asin",
-            ExprKind::Unary(UnaryOp::Acos, _) => "acos",
-            ExprKind::Unary(UnaryOp::Atan, _) => "atan",
+            ExprKind::Unary(op, _) if let Some(name) = op.approximated() => name,
             ExprKind::Unary(UnaryOp::Round, _) => "rint",
             ExprKind::Binary(BinaryOp::Pow, ..) if expr.ty.is_float() => "pow",
             ExprKind::Binary(BinaryOp::Atan2, ..) => "atan2",

@@ -82,12 +82,8 @@ pub fn trips(dag: &mut Dag, region: &mut Region, counter: Id) -> f64 {
 }
 
 pub fn is_call(node: &Node) -> bool {
-    use UnaryOp::*;
-    matches!(
-        node,
-        Node::Unary(Exp | Log | Sin | Cos | Tan | Tanh | Asin | Acos | Atan, _)
-            | Node::Binary(BinaryOp::Pow | BinaryOp::Atan2, ..)
-    )
+    matches!(node, Node::Unary(op, _) if op.approximated().is_some())
+        || matches!(node, Node::Binary(BinaryOp::Pow | BinaryOp::Atan2, ..))
 }
 
 /// The outermost reductions below `roots` that do most of the work, and share their limits.

@@ -73,6 +73,19 @@ TUNE_INLINE int16_t tune_abs_i16(int16_t a) { return a < 0 ? -a : a; }
     TUNE_LIBM(name, T, asin, __builtin_asin##f)                                                   \
     TUNE_LIBM(name, T, acos, __builtin_acos##f)                                                   \
     TUNE_LIBM(name, T, atan, __builtin_atan##f)                                                   \
+    TUNE_LIBM(name, T, log2, __builtin_log2##f)                                                   \
+    TUNE_LIBM(name, T, log10, __builtin_log10##f)                                                 \
+    TUNE_LIBM(name, T, log1p, __builtin_log1p##f)                                                 \
+    TUNE_LIBM(name, T, exp2, __builtin_exp2##f)                                                   \
+    TUNE_LIBM(name, T, expm1, __builtin_expm1##f)                                                 \
+    TUNE_LIBM(name, T, sinh, __builtin_sinh##f)                                                   \
+    TUNE_LIBM(name, T, cosh, __builtin_cosh##f)                                                   \
+    TUNE_LIBM(name, T, asinh, __builtin_asinh##f)                                                 \
+    TUNE_LIBM(name, T, acosh, __builtin_acosh##f)                                                 \
+    TUNE_LIBM(name, T, atanh, __builtin_atanh##f)                                                 \
+    TUNE_LIBM(name, T, cbrt, __builtin_cbrt##f)                                                   \
+    TUNE_LIBM(name, T, erf, __builtin_erf##f)                                                     \
+    TUNE_LIBM(name, T, erfc, __builtin_erfc##f)                                                   \
     TUNE_LIBM(name, T, floor, __builtin_floor##f)                                                 \
     TUNE_LIBM(name, T, ceil, __builtin_ceil##f)                                                   \
     TUNE_LIBM(name, T, trunc, __builtin_trunc##f)                                                 \

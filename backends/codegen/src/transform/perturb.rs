@@ -139,7 +139,7 @@ impl Perturbation<'_> {
             }
             Node::Binary(Mul, ..) => 1.0,
             Node::Binary(Div, ..) | Node::Unary(Sqrt, _) => 2.0,
-            Node::Unary(Exp | Log | Sin | Cos | Tan | Tanh | Asin | Acos | Atan, _) => 4.0,
+            Node::Unary(op, _) if op.approximated().is_some() => 4.0,
             Node::Binary(Pow | Atan2, ..) => 8.0,
             _ => return value,
         };

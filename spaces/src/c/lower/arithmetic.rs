@@ -320,7 +320,7 @@ impl Ranges<'_> {
                 _ => wide(Add, estimate, is_short),
             };
         }
-        let rest = binary(Mod, a.clone(), b.clone());
+        let rest = self.floored(Mod, a.clone(), b.clone());
         let signs_differ = match divisor.low >= 0 {
             true => binary(Lt, a.clone(), int(0)),
             false => binary(Lt, binary(BitXor, a.clone(), b.clone()), int(0)),

@@ -288,9 +288,7 @@ impl Translator<'_> {
     fn relate(&mut self, operator: &str, a: &Pointer, b: &Pointer) -> Result<Number> {
         let is_apart = a.bases.is_disjoint(&b.bases) || self.base(a)? != self.base(b)?;
         if a.bases.contains(&Base::Stale) || b.bases.contains(&Base::Stale) {
-            return Err(
-                self.untranslatable("a use of memory that an earlier round of the loop allocated")
-            );
+            return Err(self.stale());
         }
         let (ranges, x, y) = (self.ranges(), self.flat(a), self.flat(b));
         match comparison(operator) {

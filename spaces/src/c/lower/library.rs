@@ -14,18 +14,10 @@ use crate::program::BinaryOp::{
 use crate::program::UnaryOp::{self, Abs, Neg};
 use crate::program::{Element, Expr};
 
-const UNARY: &[(&str, UnaryOp)] = &[
+/// The functions of one float that have one right answer.
+const EXACT: &[(&str, UnaryOp)] = &[
     ("fabs", Abs),
     ("sqrt", UnaryOp::Sqrt),
-    ("exp", UnaryOp::Exp),
-    ("log", UnaryOp::Log),
-    ("sin", UnaryOp::Sin),
-    ("cos", UnaryOp::Cos),
-    ("tan", UnaryOp::Tan),
-    ("tanh", UnaryOp::Tanh),
-    ("asin", UnaryOp::Asin),
-    ("acos", UnaryOp::Acos),
-    ("atan", UnaryOp::Atan),
     ("floor", UnaryOp::Floor),
     ("ceil", UnaryOp::Ceil),
     ("trunc", UnaryOp::Trunc),
@@ -44,13 +36,15 @@ const TESTS: &str = "isnan isinf isinf_sign isfinite signbit";
 const INPUT_AND_OUTPUT: &str = "printf fprintf puts fputs putchar putc fputc scanf fscanf getchar getc fgetc fgets fopen fclose \
     fread fwrite fflush perror read write";
 
+fn operation(name: &str) -> Option<UnaryOp> {
+    let mut known = EXACT.iter().chain(&UnaryOp::APPROXIMATED);
+    known.find(|it| it.0 == name).map(|it| it.1)
+}
+
 /// How many arguments a function of `double` takes.
 fn arity(name: &str) -> Option<usize> {
-    UNARY
-        .iter()
-        .any(|it| it.0 == name)
-        .then_some(1)
-        .or(COMPOSED.iter().position(|names| among(names, name)))
+    let composed = COMPOSED.iter().position(|names| among(names, name));
+    operation(name).map(|_| 1).or(composed)
 }
 
 impl Translator<'_> {
@@ -142,7 +136,7 @@ impl Translator<'_> {
         element: Element,
         arguments: Vec<Value>,
     ) -> Result<Value> {
-        let direct = UNARY.iter().find(|it| it.0 == name);
+        let direct = operation(name);
         let mut operands = Vec::new();
         for argument in arguments {
             let x = self
@@ -158,7 +152,7 @@ impl Translator<'_> {
         let result = Value::Number(Number::new(
             element,
             match direct {
-                Some((_, op)) => unary(*op, operands.remove(0)),
+                Some(op) => unary(op, operands.remove(0)),
                 None => composed(name, element, &operands),
             },
         ));

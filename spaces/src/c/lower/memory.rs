@@ -37,8 +37,17 @@ pub struct Pointer {
     pub choice: Option<(Expr, usize)>,
     /// In cells.
     pub offset: Expr,
-    /// Further offsets, each a stride and a subscript that stays inside an array of that stride.
-    pub rows: Vec<(usize, Expr)>,
+    /// Further offsets, from the outermost.
+    pub rows: Vec<Row>,
+}
+
+/// A subscript that C requires to stay inside its array or struct.
+#[derive(Clone, Debug)]
+pub struct Row {
+    /// The cells of one entry, and of them all.
+    stride: usize,
+    span: usize,
+    at: Expr,
 }
 
 impl Value {
@@ -52,7 +61,7 @@ impl Value {
                 rows,
                 ..
             }) => {
-                let rows = rows.iter_mut().map(|row| &mut row.1);
+                let rows = rows.iter_mut().map(|row| &mut row.at);
                 rows.chain([offset])
                     .chain(choice.iter_mut().map(|it| &mut it.0))
                     .collect()
@@ -171,7 +180,7 @@ impl Translator<'_> {
         pointer
             .rows
             .iter()
-            .fold(pointer.offset.clone(), |sum, (stride, at)| {
+            .fold(pointer.offset.clone(), |sum, Row { stride, at, .. }| {
                 ranges.exact(Add, sum, ranges.exact(Mul, at.clone(), int(*stride as i64)))
             })
     }
@@ -200,7 +209,9 @@ impl Translator<'_> {
                     self.untranslatable("arithmetic on a pointer to a type of unknown size")
                 );
             }
-            Some((own, at)) if *own == stride => *at = ranges.exact(op, at.clone(), count),
+            Some(Row {
+                stride: own, at, ..
+            }) if *own == stride => *at = ranges.exact(op, at.clone(), count),
             _ => {
                 pointer.offset = ranges.exact(
                     op,
@@ -219,8 +230,14 @@ impl Translator<'_> {
             ..whole.clone()
         };
         match part.rows.last_mut() {
-            Some((1, at)) => *at = self.ranges().exact(Add, at.clone(), int(cells as i64)),
-            _ => part.rows.push((1, int(cells as i64))),
+            Some(Row { stride: 1, at, .. }) => {
+                *at = self.ranges().exact(Add, at.clone(), int(cells as i64))
+            }
+            _ => part.rows.push(Row {
+                stride: 1,
+                span: whole.to.cells(),
+                at: int(cells as i64),
+            }),
         }
         part
     }
@@ -270,12 +287,20 @@ impl Translator<'_> {
             Vec::from_iter((1..=shape.len()).map(|axis| shape[axis..].iter().product::<usize>()));
         let mut at = vec![int(0); shape.len()];
         let mut is_given = vec![false; shape.len()];
-        for (stride, subscript) in &pointer.rows {
+        for Row {
+            stride,
+            span,
+            at: subscript,
+        } in &pointer.rows
+        {
             let axis = strides.iter().position(|it| it == stride)?;
+            // After a cast, the rows need not be the array's own.
+            if axis > 0 && (is_given[axis] || *span != strides[axis - 1]) {
+                return None;
+            }
             (at[axis], is_given[axis]) =
                 (ranges.exact(Add, at[axis].clone(), subscript.clone()), true);
         }
-        // A row that is longer than the axis shows as an axis that is left out.
         if (1..shape.len()).any(|axis| !is_given[axis] && shape[axis] > 1) {
             return None;
         }
@@ -330,10 +355,20 @@ impl Translator<'_> {
         self.untranslatable("taking memory of one type as another")
     }
 
-    fn nowhere(&self, base: Base) -> crate::Error {
-        match base {
-            Base::Null => self.error("this goes through a pointer that is, or may be, null"),
-            _ => self.untranslatable("a use of memory that an earlier round of the loop allocated"),
+    pub(super) fn stale(&self) -> crate::Error {
+        self.untranslatable("a use of memory that an earlier round of the loop allocated")
+    }
+
+    /// The base of an access, which is not null. Having none is a fault only if no later attempt at the loop finds one.
+    fn reached_base(&mut self, pointer: &Pointer) -> Result<Option<Base>> {
+        match Vec::from_iter(pointer.bases.iter().filter(|it| **it != Base::Null))[..] {
+            [only] => Ok(Some(*only)),
+            [] => {
+                let fault = self.error("this pointer is null, or has not been given an array");
+                self.flow.fault.get_or_insert(fault);
+                Ok(None)
+            }
+            _ => self.base(pointer).map(Some),
         }
     }
 
@@ -394,7 +429,11 @@ impl Translator<'_> {
                     to: (**inner).clone(),
                     ..pointer.clone()
                 };
-                first.rows.push((inner.cells(), int(0)));
+                first.rows.push(Row {
+                    stride: inner.cells(),
+                    span: pointer.to.cells(),
+                    at: int(0),
+                });
                 return Ok(Value::Pointer(first));
             }
             Type::Struct(record) => {
@@ -407,7 +446,10 @@ impl Translator<'_> {
             Type::Number(scalar) => Some(*scalar),
             Type::Pointer(_) => None,
         };
-        match (self.base(pointer)?, scalar) {
+        let Some(base) = self.reached_base(pointer)? else {
+            return self.convert(Value::Number(Number::int(0)), &pointer.to);
+        };
+        match (base, scalar) {
             (Base::Variables { first, count }, _) => {
                 let variable = self.variable_at(pointer, first, count)?;
                 let number = self.number_of(variable);
@@ -444,7 +486,7 @@ impl Translator<'_> {
                 )))
             }
             (Base::Cells(_), None) => Err(self.punning()),
-            (base, _) => Err(self.nowhere(base)),
+            _ => Err(self.stale()),
         }
     }
 
@@ -515,7 +557,10 @@ impl Translator<'_> {
             }
             return Ok(value);
         }
-        match (self.base(pointer)?, &value) {
+        let Some(base) = self.reached_base(pointer)? else {
+            return Ok(value);
+        };
+        match (base, &value) {
             (Base::Variables { first, count }, Value::Number(number)) => {
                 let variable = self.variable_at(pointer, first, count)?;
                 self.set_number(variable, number.expr.clone());
@@ -547,7 +592,7 @@ impl Translator<'_> {
                 ));
             }
             (Base::Cells(_) | Base::Variables { .. }, _) => return Err(self.punning()),
-            (base, _) => return Err(self.nowhere(base)),
+            _ => return Err(self.stale()),
         }
         Ok(value)
     }

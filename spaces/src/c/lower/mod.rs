@@ -85,6 +85,8 @@ struct Flow {
     /// What is known at the jumps to each label, and how many there are.
     exits: Vec<(State, usize)>,
     untyped: BTreeMap<usize, Untyped>,
+    /// The first access through a pointer that has no array.
+    fault: Option<Error>,
 }
 
 struct Translator<'a> {

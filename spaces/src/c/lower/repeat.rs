@@ -314,7 +314,7 @@ impl Translator<'_> {
         source: &Loop,
         copies: usize,
         round: Option<Expr>,
-        tests: bool,
+        is_counted: bool,
         values: Vec<(usize, Expr)>,
     ) -> Result<(Block, Label, State)> {
         self.rounds.push(round);
@@ -326,14 +326,15 @@ impl Translator<'_> {
                         this.set_number(variable, value);
                         Ok(())
                     })?;
-                    this.out.extend(store.into_iter().filter(|_| !tests));
+                    this.out.extend(store.into_iter().filter(|_| is_counted));
                     this.flow
                         .state
                         .known
                         .entry(variable)
                         .and_modify(|known| known.moved = Some(0));
                 }
-                (0..copies).try_for_each(|_| this.round(source, exit, tests))
+                // The plan says nothing of the rounds inside a period, so their tests stay unless they are known to hold.
+                (0..copies).try_for_each(|_| this.round(source, exit, !is_counted || copies > 1))
             })
         });
         self.rounds.pop();
@@ -363,17 +364,18 @@ impl Translator<'_> {
         };
         let head = self.flow.state.clone();
         let mut after = entry.clone();
-        if self.ranges().of(&whole).high > 0 {
+        let may_run = self.ranges().of(&whole).high > 0;
+        if may_run {
             let own_end = count.end.clone().filter(|_| period == 1);
             let origin = &origins[&count.counter];
             let (from, end) = match &own_end {
                 Some(end) => (build::typed(origin.clone(), Type::I32), end.clone()),
                 None => (
                     int(0),
-                    if period == 1 {
-                        build::typed(count.rounds.clone(), Type::I32)
+                    if period == 1 && count.rounds.ty == Type::I32 {
+                        count.rounds.clone()
                     } else {
-                        whole.clone()
+                        build::typed(whole.clone(), Type::I32)
                     },
                 ),
             };
@@ -407,7 +409,7 @@ impl Translator<'_> {
                 ),
             };
             let values = plan.steps.iter().map(value).collect();
-            let (body, ..) = self.rounds_of(source, plan.period, round.clone(), false, values)?;
+            let (body, ..) = self.rounds_of(source, plan.period, round.clone(), true, values)?;
             let written = build::written(&body);
             attempt.has_inner_loop = build::has_loop(&body);
             attempt.miscounted = jumps::has_jump(&body)
@@ -466,7 +468,7 @@ impl Translator<'_> {
         }
         let left_over = made.as_int().map_or(0, |made| made % period);
         let (mut rest, ..) = self.labelled(|this, exit| {
-            (0..left_over).try_for_each(|_| this.round(source, exit, false))
+            (0..left_over).try_for_each(|_| this.round(source, exit, true))
         })?;
         let written = build::written(&rest);
         attempt.miscounted |=
@@ -474,7 +476,8 @@ impl Translator<'_> {
         self.out.append(&mut rest);
         // The test that ends the loop may have an effect, as in `while (n--)`.
         if let Some(condition) = source.condition.as_ref().filter(|_| !attempt.miscounted) {
-            self.effect(condition)?;
+            let goes_on = self.condition(condition)?;
+            attempt.miscounted = (period > 1 || !may_run) && goes_on.as_int() != Some(0);
         }
         Ok(attempt)
     }
@@ -535,7 +538,7 @@ impl Translator<'_> {
             .map(|exit| (State::dead(), exit.1))
             .collect();
         let outer = std::mem::replace(&mut self.flow.exits, fresh);
-        let result = self.rounds_of(source, plan.period, round.clone(), true, values);
+        let result = self.rounds_of(source, plan.period, round.clone(), false, values);
         let inner = std::mem::replace(&mut self.flow.exits, outer);
         let (mut body, label, exit) = result?;
         let end = std::mem::replace(&mut self.flow.state, State::dead());

@@ -68,6 +68,7 @@ pub fn translate(
         }
     };
     binder.translator.run(entry, result)?;
+    binder.translator.flow.fault.take().map_or(Ok(()), Err)?;
     let body = std::mem::take(&mut binder.translator.out);
     let fillers = fillers
         .iter()

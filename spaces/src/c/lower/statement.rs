@@ -139,7 +139,13 @@ impl<'u> Translator<'u> {
             if let Some(known) = this.flow.state.known.get_mut(&variable) {
                 known.bases = [bases[0]].into();
             }
-            this.for_each_base(translate)
+            let fault = this.flow.fault.clone();
+            this.for_each_base(translate)?;
+            // A path on which it is null, and is gone through, is one that no run takes.
+            if bases[0] == Base::Null {
+                this.flow.fault = fault;
+            }
+            Ok(())
         };
         if bases.len() == 1 {
             return first(self);

@@ -87,6 +87,7 @@ void try_more_mathematics(PARAMETERS) {
         double v = x[i] + 0.125;
         g[i][0] = log2(v); g[i][1] = log10(v); g[i][2] = exp2(v); g[i][3] = expm1(v * 1e-9); g[i][4] = log1p(v * 1e-9);
         h[i][0] = sinh(v); h[i][1] = cosh(v); h[i][2] = erf(v); h[i][3] = erfc(v * 9); h[i][4] = cbrt(-v);
+        y[i] = asinh(v) + acosh(1 + v) + atanh(v / 2);
     }
 }
 void try_counters(PARAMETERS) {
@@ -194,6 +195,23 @@ void try_time_levels(PARAMETERS) {
     for (int t = 0; t < 3; t++) smooth(n, buffers[t & 1], buffers[!(t & 1)]);
     for (int t = 0; t < 4; t++) { const double *from = t % 2 ? x : y; smooth(n, from, t % 2 ? y : x); }
     for (int t = 0; t < k[0] % 9; t++) { for (int j = 1; j < m; j++) h[4 + t % 2][j] += h[5 - t % 2][j]; if (h[4][1] > 9) break; }
+}
+void try_uneven_periods(PARAMETERS) {
+    double *a = x, *b = y; int turn = 0, t;
+    for (t = 0; t < 6 - 5 * turn; t++) { smooth(n, a, b); swap(&a, &b); turn ^= 1; }
+    out[0] = t; a = x; b = y;
+    for (t = 0; t < 6; t++) { smooth(n, a, b); swap(&a, &b); t += a == x ? -7 : 7; }
+    out[1] = t;
+    for (t = 5; t != 0; t++) { int *back = &t; *back -= 2; out[2] += t; }
+}
+void try_other_rows(PARAMETERS) {
+    double (*wide)[2 * m] = (double (*)[2 * m])g, *above = NULL, *before, delta_t = x[0];
+    for (int i = 0; i < n / 2; i++) for (int j = 0; j < 2 * m; j++) wide[i][j] += (delta_t) * j - (delta_t) - 1;
+    for (int i = 0; i < n; i++) {
+        if (i > 0) y[i] = above[1] + before[2];
+        if (above) x[i] = *above;
+        above = k[i] & 1 ? g[i] : h[i]; before = h[i];
+    }
 }
 void try_effects(PARAMETERS) {
     unsigned state = k[0]; double total = 0; int i = 0, a, b;

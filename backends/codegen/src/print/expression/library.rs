@@ -22,7 +22,7 @@ impl VectorCall {
         use UnaryOp::*;
         let (name, since) = match node {
             Node::Unary(op @ (Exp | Log | Sin | Cos), _) => (format!("{op:?}"), 22),
-            Node::Unary(op @ (Tan | Tanh | Asin | Acos | Atan), _) => (format!("{op:?}"), 35),
+            Node::Unary(op, _) if op.approximated().is_some() => (format!("{op:?}"), 35),
             Node::Binary(op @ BinaryOp::Pow, ..) => (format!("{op:?}"), 22),
             Node::Binary(op @ BinaryOp::Atan2, ..) => (format!("{op:?}"), 35),
             _ => return None,

@@ -116,6 +116,19 @@ TUNE_RULES(i64, int64_t)
     TUNE_OF_ONE(tune_asin_##name, T, TUNE_LIBRARY(asin, f))                              \
     TUNE_OF_ONE(tune_acos_##name, T, TUNE_LIBRARY(acos, f))                              \
     TUNE_OF_ONE(tune_atan_##name, T, TUNE_LIBRARY(atan, f))                              \
+    TUNE_OF_ONE(tune_log2_##name, T, TUNE_LIBRARY(log2, f))                              \
+    TUNE_OF_ONE(tune_log10_##name, T, TUNE_LIBRARY(log10, f))                            \
+    TUNE_OF_ONE(tune_log1p_##name, T, TUNE_LIBRARY(log1p, f))                            \
+    TUNE_OF_ONE(tune_exp2_##name, T, TUNE_LIBRARY(exp2, f))                              \
+    TUNE_OF_ONE(tune_expm1_##name, T, TUNE_LIBRARY(expm1, f))                            \
+    TUNE_OF_ONE(tune_sinh_##name, T, TUNE_LIBRARY(sinh, f))                              \
+    TUNE_OF_ONE(tune_cosh_##name, T, TUNE_LIBRARY(cosh, f))                              \
+    TUNE_OF_ONE(tune_asinh_##name, T, TUNE_LIBRARY(asinh, f))                            \
+    TUNE_OF_ONE(tune_acosh_##name, T, TUNE_LIBRARY(acosh, f))                            \
+    TUNE_OF_ONE(tune_atanh_##name, T, TUNE_LIBRARY(atanh, f))                            \
+    TUNE_OF_ONE(tune_cbrt_##name, T, TUNE_LIBRARY(cbrt, f))                              \
+    TUNE_OF_ONE(tune_erf_##name, T, TUNE_LIBRARY(erf, f))                                \
+    TUNE_OF_ONE(tune_erfc_##name, T, TUNE_LIBRARY(erfc, f))                              \
     TUNE_OF_ONE(tune_floor_##name, T, TUNE_LIBRARY(floor, f))                            \
     TUNE_OF_ONE(tune_ceil_##name, T, TUNE_LIBRARY(ceil, f))                              \
     TUNE_OF_ONE(tune_trunc_##name, T, TUNE_LIBRARY(trunc, f))                            \

@@ -67,6 +67,11 @@ template <class U, class T> inline T tune_power(T base, T exponent) {
     TUNE_SAME(sqrt, name, T, f) TUNE_SAME(exp, name, T, f) TUNE_SAME(log, name, T, f)                \
     TUNE_SAME(sin, name, T, f) TUNE_SAME(cos, name, T, f) TUNE_SAME(tan, name, T, f)                 \
     TUNE_SAME(asin, name, T, f) TUNE_SAME(acos, name, T, f) TUNE_SAME(atan, name, T, f)              \
+    TUNE_SAME(log2, name, T, f) TUNE_SAME(log10, name, T, f) TUNE_SAME(log1p, name, T, f)            \
+    TUNE_SAME(exp2, name, T, f) TUNE_SAME(expm1, name, T, f) TUNE_SAME(sinh, name, T, f)             \
+    TUNE_SAME(cosh, name, T, f) TUNE_SAME(asinh, name, T, f) TUNE_SAME(acosh, name, T, f)            \
+    TUNE_SAME(atanh, name, T, f) TUNE_SAME(cbrt, name, T, f) TUNE_SAME(erf, name, T, f)              \
+    TUNE_SAME(erfc, name, T, f)                                                                      \
     TUNE_SAME(tanh, name, T, f) TUNE_SAME(floor, name, T, f) TUNE_SAME(ceil, name, T, f)             \
     TUNE_SAME(trunc, name, T, f)                                                                     \
     TUNE_ONE(abs, name, T, fabs##f(a))                                                               \
