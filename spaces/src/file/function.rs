@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::document::{Data, Item};
-use super::{Override, arrays};
+use super::{FORMULA_KEYS, Override, arrays};
 use crate::c::{self, Preprocessed, Request, Sources, Translation};
 use crate::data::{Argument, Input};
 use crate::error::Result;
@@ -92,6 +92,22 @@ pub fn implied_text(path: &Path, overrides: &[Override], options: &SourceOptions
     text
 }
 
+/// Whether a `[program]` is C. Refuses one that mixes the keys of C and of formulas.
+pub fn is_meant(table: &Item) -> Result<bool> {
+    table.allow_only(&[&FORMULA_KEYS[..], &KEYS].concat(), "[program]")?;
+    let is_c = table.get("source").is_some();
+    let mut keys = table.entries()?.iter().map(|entry| &entry.0);
+    let Some(stray) = keys.find(|key| KEYS.contains(&key.text.as_str()) != is_c) else {
+        return Ok(is_c);
+    };
+    let cause = if is_c {
+        "is for formulas, and this [program] has a `source`"
+    } else {
+        "goes with a `source`"
+    };
+    Err(Error::at(&stray.span, format!("`{}` {cause}", stray.text)))
+}
+
 /// `earlier` is used in place of the sources if it holds at these sizes.
 pub fn read(
     document: &Item,
@@ -100,7 +116,6 @@ pub fn read(
     folder: &Path,
     earlier: Option<&Preprocessed>,
 ) -> Result<(Program, Vec<Argument>, Function)> {
-    table.allow_only(&KEYS, "a [program] with a `source`")?;
     let sources = sources(table, constants, folder)?;
     let preprocessed = match earlier.filter(|it| it.holds_for(&sources)) {
         Some(earlier) => earlier.clone(),

@@ -61,6 +61,8 @@ const KEYS: [&str; 11] = [
     "backend",
 ];
 
+const FORMULA_KEYS: [&str; 3] = ["code", "steps", "boundary"];
+
 /// Where candidates come from.
 #[derive(Clone, Debug)]
 #[expect(clippy::large_enum_variant, reason = "a file has only one")]
@@ -226,7 +228,7 @@ impl SpaceFile {
         let mut notes = Vec::new();
         let mut function = None;
         let (workload, arguments) = match kind {
-            "program" if table.get("source").is_some() => {
+            "program" if function::is_meant(table)? => {
                 let (mut program, arguments, kept) =
                     function::read(&document, table, &constants, folder, source)?;
                 match Self::is_source(path) {
@@ -505,7 +507,6 @@ fn program(
     mut arrays: Vec<Array>,
     constants: &Constants,
 ) -> Result<(Program, Vec<Error>)> {
-    table.allow_only(&["code", "steps", "boundary", "source"], "[program]")?;
     let code = table.get("code").ok_or_else(|| {
         table
             .error("[program] has no `code`")

@@ -1,6 +1,7 @@
 //! The `tune` binary as its users see it, with the real compiler.
 
 mod bad_input;
+mod c_files;
 mod campaigns;
 mod cluster;
 mod database;

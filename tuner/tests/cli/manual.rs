@@ -135,6 +135,7 @@ fn every_command_shown_is_one_that_tune_takes() {
 #[test]
 fn every_space_file_shown_is_valid_and_fits_the_schema() {
     let project = Project::new();
+    project.json("init stencil3d_c");
     let command = "[command]\nrun = ['true']\n[params]\nx = [1]\n";
     for (number, text) in blocks_of("toml").into_iter().enumerate() {
         let is_whole = ["[program]", "[kernel]", "[command]"]
@@ -146,7 +147,7 @@ fn every_space_file_shown_is_valid_and_fits_the_schema() {
             false => HEAT,
         };
         let (name, text) = (format!("shown{number}.toml"), format!("{start}\n{text}"));
-        spaces::SpaceFile::parse(Path::new(&name), &text, &[]).unwrap();
+        spaces::SpaceFile::parse(&project.path(&name), &text, &[]).unwrap();
         project.write(&name, &text);
     }
     if has_python("jsonschema, tomllib") {

@@ -2,9 +2,9 @@
 
 use super::arithmetic::Number;
 use super::build::{self, int};
-use super::memory::{Pointer, Value};
 use super::ranges::{Interval, Linear};
 use super::state::Base;
+use super::value::{Pointer, Value};
 use super::{Frame, Symbol, Translator, Untyped, tidy};
 use crate::c::syntax::{Declaration, Function, Layer, Node};
 use crate::c::types::Type;

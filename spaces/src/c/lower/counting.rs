@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::arithmetic::{Number, comparison};
 use super::build::{self, int};
-use super::memory::Value;
 use super::ranges::{Interval, Linear};
+use super::value::Value;
 use super::{Symbol, Translator};
 use crate::c::syntax::{Action, Form, Loop, Node};
 use crate::c::types::{Type, common};

@@ -2,9 +2,9 @@
 
 use super::arithmetic::{Number, comparison};
 use super::build::{self, int};
-use super::memory::{Pointer, Value};
 use super::ranges::Linear;
 use super::state::Base;
+use super::value::{Pointer, Value};
 use super::{Symbol, Translator, tidy};
 use crate::c::syntax::{Action, Form, Node, Statement};
 use crate::c::types::{Type, common};

@@ -3,7 +3,7 @@
 use super::Translator;
 use super::arithmetic::Number;
 use super::build::{and, as_float, binary, float, int, or, select, unary};
-use super::memory::Value;
+use super::value::Value;
 use crate::c::skeleton::among;
 use crate::c::syntax::Node;
 use crate::c::types::Type;

@@ -9,15 +9,18 @@ mod calls;
 mod counting;
 mod declare;
 mod expression;
+mod initialise;
 mod jumps;
 mod library;
 mod memory;
+mod plan;
 mod ranges;
 mod repeat;
 mod signature;
 mod state;
 mod statement;
 mod tidy;
+mod value;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,9 +34,9 @@ use crate::program::loops::{Block, Index, Local, Place, Stmt};
 use crate::program::{Array, Element, Expr, Source, Table};
 use crate::{Error, limits, names};
 use jumps::{Label, Structurer};
-use memory::{Pointer, Value};
 use ranges::{Bounds, Interval, Ranges};
 use state::{Base, State};
+use value::{Pointer, Value};
 
 /// Expressions, statements and calls inside one another, through all inlined functions.
 const DEEPEST: usize = 2 * limits::C_NESTING;

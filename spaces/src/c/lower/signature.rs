@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::arithmetic::Number;
 use super::build::{self, int};
-use super::memory::{Pointer, Value};
 use super::ranges::Interval;
 use super::state::Base;
+use super::value::{Pointer, Value};
 use super::{Symbol, Translator, tidy};
 use crate::c::syntax::{Declaration, Function, Layer};
 use crate::c::types::{Scalar, Type};

@@ -2,8 +2,8 @@
 
 use super::arithmetic::Number;
 use super::build::{self, int};
-use super::memory::Value;
 use super::state::Base;
+use super::value::Value;
 use super::{Frame, Translator};
 use crate::c::syntax::{Action, Case, Node, Statement};
 use crate::c::types::{Type, promoted};

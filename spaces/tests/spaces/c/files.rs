@@ -95,6 +95,34 @@ fn a_function_fills_the_arrays_that_it_can_write() {
 }
 
 #[test]
+fn the_keys_of_formulas_and_of_c_do_not_mix() {
+    assert!(said(load(SCALE, "steps = 3")).contains("`steps` is for formulas"));
+    assert!(
+        said(crate::parse("[program]\ncode = ''\nentry = 'f'"))
+            .contains("`entry` goes with a `source`")
+    );
+    assert!(said(load(SCALE, "entyr = 'f'")).contains("did you mean `entry`?"));
+}
+
+#[test]
+fn the_bundled_examples_in_c_are_translated() {
+    let folders = tune_spaces::example_names()
+        .map(|name| format!("{}/examples/{name}/{name}.toml", env!("CARGO_MANIFEST_DIR")));
+    let files = folders
+        .filter(|path| std::path::Path::new(path).exists())
+        .map(|path| SpaceFile::load(path.as_ref(), &[]).unwrap());
+    let small = Vec::from_iter(
+        files
+            .filter(|file| file.program().is_some())
+            .map(|file| file.shrunk().unwrap()),
+    );
+    small
+        .iter()
+        .for_each(|file| super::contract::check(file.program().unwrap()));
+    assert!(small.len() >= 8);
+}
+
+#[test]
 fn the_entry_is_found_where_it_is_obvious() {
     let function = |name: &str, body: &str| {
         format!("void {name}(int k[2]) {{\n{body}\nfor (int i = 0; i < 2; i++) k[i] = 0;\n}}\n")

@@ -38,7 +38,7 @@ fn pieces(text: &str) -> Vec<&str> {
     pieces
 }
 
-fn mutate<'a>(pieces: &mut Vec<&'a str>, random: &mut Xoshiro256PlusPlus) {
+fn mutate(pieces: &mut Vec<&str>, random: &mut Xoshiro256PlusPlus) {
     let at = random.random_range(0..pieces.len());
     let end = (at + random.random_range(1..12)).min(pieces.len());
     let class = |piece: &str| {
