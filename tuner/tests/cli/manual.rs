@@ -89,8 +89,13 @@ fn the_tutorial_and_the_pages_after_it_work_as_shown() {
 #[test]
 fn the_tutorial_for_c_works_as_shown() {
     let printed = follow(&Project::new(), "docs/tutorial-c.md");
-    let shown = blocks("docs/tutorial-c.md").into_iter().filter(|block| block.0 == "text");
-    for line in shown.map(|block| block.1).chain(["over the original".into(), "below the hot edge: 9".into()]) {
+    let shown = blocks("docs/tutorial-c.md")
+        .into_iter()
+        .filter(|block| block.0 == "text");
+    for line in shown
+        .map(|block| block.1)
+        .chain(["over the original".into(), "below the hot edge: 9".into()])
+    {
         assert!(printed.contains(&line), "{line} is not in {printed}");
     }
 }
