@@ -166,6 +166,13 @@ impl Scanner<'_> {
                 Node::Band(band) => band.rows.iter().all(|row| local.is_private_along(row)),
             }
         };
+        let present = BTreeSet::from_iter(nodes.iter().flat_map(Node::atoms));
+        scope.locals.retain(|source, _| {
+            nest.locals[source]
+                .users
+                .iter()
+                .any(|user| present.contains(user))
+        });
         let here = Vec::from_iter(scope.locals.extract_if(.., |source, _| {
             !nodes.iter().any(|node| stays_private(node, source))
         }));

@@ -238,7 +238,7 @@ impl Writer<'_> {
             2 => format!("{a} + {b} < n"),
             3 => format!("{a} != {b} + 1"),
             4 => format!("{a} > 5 && {b} < n - 7"),
-            _ => format!("{a} >= {b}"),
+            _ => format!("2 * {a} >= {b} + 9"),
         }
     }
 
