@@ -9,6 +9,7 @@ mod exchange;
 mod faults;
 mod first_minutes;
 mod foreign_files;
+mod functions;
 mod gpus;
 mod handing_out;
 mod hls;

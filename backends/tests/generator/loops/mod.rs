@@ -3,6 +3,7 @@
 mod dependences;
 mod draw;
 mod shapes;
+mod targets;
 
 use codegen::Generator;
 use codegen::targets::cpu::LoopGenerator;
