@@ -42,6 +42,8 @@ pub struct Rule {
     pub absolute: f64,
     /// A multiple of how far the cell was seen to move.
     pub margin: f64,
+    /// A cell that moves by more than this share of itself may hold anything.
+    pub chaos: Option<f64>,
 }
 
 impl Rule {
@@ -52,6 +54,7 @@ impl Rule {
             nearby: 0.0,
             absolute: rounding.absolute(steps),
             margin: RESPONSE_MARGIN,
+            chaos: None,
         }
     }
 
@@ -62,6 +65,7 @@ impl Rule {
             nearby: relative,
             absolute: 0.0,
             margin: 0.0,
+            chaos: None,
         }
     }
 }
@@ -257,6 +261,7 @@ fn settle<T: Cell>(draft: &Draft, rule: Rule, responses: &mut [Allowance]) -> (f
             let counts = survey.computed >> place & 1 == 1 && size.is_finite();
             *response = Allowance::at_least(match is_float {
                 _ if has_poles && moved > open.max(POLE * size) && is_float => f64::INFINITY,
+                true if rule.chaos.is_some_and(|chaos| moved > chaos * size) => f64::INFINITY,
                 _ if moved == 0.0 && !counts => 0.0,
                 true => rule.relative * if counts { size } else { 0.0 } + rule.margin * moved,
                 false => moved,

@@ -114,7 +114,10 @@ impl Reference {
         let mut early = Vec::new();
         let mut runs = early_runs(program, learner.arrays, &learner.roundings, last.steps);
         if program.loops.is_some() && learner.seconds > SLOW_ORIGINAL_SECONDS {
-            let mut wanted = [learner.is_dull, true];
+            let Coverage {
+                cells, open_cells, ..
+            } = last.coverage();
+            let mut wanted = [learner.is_dull || open_cells > cells - cells / 10, true];
             runs.retain(|(data, _)| std::mem::take(&mut wanted[usize::from(data.is_exact())]));
         }
         for (data, steps) in runs {
@@ -366,7 +369,10 @@ impl<'a> Learner<'a> {
                 .iter()
                 .all(|(_, draft)| draft.is_calm(steps, largest));
             let finish = |(place, draft): (usize, Draft)| {
-                let derived = Rule::derived(&draft.rounding, steps, data.is_exact());
+                let derived = Rule {
+                    chaos: draft.rounding.chaos().filter(|_| !calm),
+                    ..Rule::derived(&draft.rounding, steps, data.is_exact())
+                };
                 let rule = self.method.tolerance.map_or(derived, Rule::tolerance);
                 (place, draft.finish(rule))
             };

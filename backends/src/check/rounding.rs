@@ -138,6 +138,14 @@ impl Rounding {
         walk.max(least) * self.epsilon()
     }
 
+    /// Where a loop program magnifies its errors, a cell that moves by this share of itself may move by any amount:
+    /// it has lost half of its digits, and more than rounding one way explains. A formula takes fewer steps instead.
+    pub fn chaos(&self) -> Option<f64> {
+        let drift =
+            2.0 * f64::from(SCATTER) * (self.operations + self.longest_sum) * self.epsilon();
+        (self.author == Author::Translator).then_some(drift.max(self.epsilon().sqrt()))
+    }
+
     /// The error that flushing denormals to zero can cause after some steps.
     pub fn absolute(&self, steps: u64) -> f64 {
         let smallest = self.precision.map_or(0.0, Type::smallest);

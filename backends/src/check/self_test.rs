@@ -106,7 +106,7 @@ fn array_row(program: &Program, place: usize, argument: &Argument) -> String {
     let array = &program.arrays[place];
     let rounding = Rounding::of(program, place, Author::Generator);
     format!(
-        "\"{}\", TUNE_{}, {}, {}, {}, {{{:e}, {:e}, {:e}, {:e}, {}}}",
+        "\"{}\", TUNE_{}, {}, {}, {}, {{{:e}, {:e}, {:e}, {:e}, {}, {:e}}}",
         argument.name,
         argument.element.name().to_uppercase(),
         u8::from(array.role != Role::Input),
@@ -117,6 +117,7 @@ fn array_row(program: &Program, place: usize, argument: &Argument) -> String {
         rounding.relative(1, true),
         rounding.absolute(1),
         u8::from(rounding.has_poles),
+        rounding.chaos().unwrap_or(0.0),
     )
 }
 

@@ -174,7 +174,7 @@ fn planted(project: &Project, [old, new]: [&str; 2], arguments: &str) -> (String
     project.write(
         "swapping-cc",
         &format!(
-            "#!/bin/sh\n[ -f f.c ] && [ ! -f f-original.c ] && cp '{}' f.c\nexec cc \"$@\"",
+            "#!/bin/sh\n[ -f f.h ] && [ ! -f f-original.c ] && cp '{}' f.c\nexec cc \"$@\"",
             planted.display()
         ),
     );
@@ -206,5 +206,28 @@ fn data_that_the_original_leaves_as_it_was_does_not_hide_a_fault() {
     assert!(
         status == "wrong" && log.contains("on random data"),
         "{status}: {log}"
+    );
+}
+
+#[test]
+fn cells_that_rounding_decides_are_left_open() {
+    let source =
+        "void f(int n, double x[n], double y[n]) { for (int i = 0; i < n; i++) { y[i] = 2 * x[i];
+        for (int t = 0; t < 200; t++) x[i] = 3.9 * x[i] * (1 - x[i]); } }";
+    let project = function("f", source, "sizes.n = 5000");
+    let call = "double *x, double *y) { f(5000, x, y)";
+    assert_eq!(
+        planted(
+            &project,
+            ["3.9 * x[i] * (1 - x[i])", "3.9 * (x[i] * (1 - x[i]))"],
+            call
+        )
+        .0,
+        "ok"
+    );
+    assert_eq!(project.json("trials")[0]["coverage"]["full"], false);
+    assert_eq!(
+        planted(&project, ["2 * x[i]", "2.001 * x[i]"], call).0,
+        "wrong"
     );
 }

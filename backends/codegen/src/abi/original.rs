@@ -1,9 +1,11 @@
 //! The user's own C behind the usual interface. Their text has a file to itself, so that their names never meet ours.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use minijinja::context;
 use spaces::program::loops::{Binding, Signature};
-use spaces::program::{BinaryOp, Element, Expr, ExprKind, Program, Role, UnaryOp};
+use spaces::program::{Element, Program, Role};
 
 use super::{Abi, Member, MemberType, Residence};
 use crate::Library;
@@ -11,6 +13,11 @@ use crate::print::{c_type, render};
 
 /// Ends the name of a file that holds the user's text. No kernel's does, since it is no part of an identifier.
 pub const USERS_FILE: &str = "-original.c";
+
+/// The functions of `math.h` whose results differ between libraries, and those that follow the direction of rounding.
+const ROUGH: &str = "cbrt pow hypot exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 \
+    sinh cosh tanh asinh acosh atanh erf erfc";
+const ROUNDING: &str = "rint nearbyint lrint llrint";
 
 /// A loop program's original. If the program is perturbed, it runs with the errors of its `Noise`.
 pub fn original(program: &Program) -> Library {
@@ -47,13 +54,13 @@ fn calling(program: &Program, function: &Signature) -> Library {
     let is_perturbed = program.noise.is_some();
     let host = context! { arrays, call => call.as_str(), is_perturbed, ..abi.context(None) };
 
-    let used = Vec::from_iter(functions_used(program).filter(|_| is_perturbed));
+    let text = program.function().original.text.trim_end();
     let theirs = context! {
         call,
         is_perturbed,
-        rough => Vec::from_iter(used.iter().copied().filter(|name| *name != "rint")),
-        rounds => used.contains(&"rint"),
-        text => program.function().original.text.trim_end(),
+        rough => called(text, ROUGH),
+        rounds => !called(text, ROUNDING).is_empty(),
+        text,
         calling => call_on_arrays(program, function),
     };
     Library {
@@ -141,22 +148,14 @@ pub(super) fn builtin_type(element: Element) -> String {
     }
 }
 
-/// The functions of `math.h` whose results differ between libraries, or with the direction of rounding.
-fn functions_used(program: &Program) -> impl Iterator<Item = &'static str> {
-    let mut used = Vec::new();
-    let mut note = |expr: &Expr| {
-        used.push(match expr.kind {
-            ExprKind::Unary(op, _) if let Some(name) = op.approximated() => name,
-            ExprKind::Unary(UnaryOp::Round, _) => "rint",
-            ExprKind::Binary(BinaryOp::Pow, ..) if expr.ty.is_float() => "pow",
-            ExprKind::Binary(BinaryOp::Atan2, ..) => "atan2",
-            _ => return,
-        });
-    };
-    program.function().walk(|statement| {
-        for expr in statement.expressions() {
-            expr.walk(&mut note);
-        }
-    });
-    used.into_iter().unique()
+/// Those of some functions of `math.h` that a text may call, in either precision.
+fn called<'a>(text: &str, names: &'a str) -> Vec<&'a str> {
+    let words =
+        HashSet::<_>::from_iter(text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+    let is_called =
+        |name: &&str| words.contains(name) || words.contains(format!("{name}f").as_str());
+    let names = names
+        .split_whitespace()
+        .filter(|_| text.contains("<math.h>"));
+    names.filter(is_called).collect()
 }

@@ -116,7 +116,7 @@ static enum verdict learn(const struct run *run, long steps) {
     run_plain(right, steps);
     for (int a = 0; a < COUNT; a++) {
         const struct array *array = &ARRAYS[a];
-        const tune_draft blank = {array->type, array->cells, array->level, array->rounding, right[a], initial[a], drafts[a].allowances, 0, 0, 0, 0, 0};
+        const tune_draft blank = {array->type, array->cells, array->level, array->rounding, right[a], initial[a], drafts[a].allowances, 0, 0, 0, 0, 0, 0};
         drafts[a] = blank;
         if (!array->is_assigned) continue;
         memset(drafts[a].allowances, 0, array->cells * sizeof(tune_allowance));
@@ -136,9 +136,10 @@ static enum verdict perturb(long steps) {
     }
     for (int a = 0; a < COUNT; a++)
         if (tune_is_float(ARRAYS[a].type)) largest = fmax(largest, drafts[a].peak);
-    for (int a = 0; a < COUNT; a++)
-        if (ARRAYS[a].is_assigned && !tune_is_calm(&drafts[a], steps, largest)) return RESTLESS;
-    return CALM;
+    int is_restless = 0;
+    for (int a = 0; a < COUNT; a++) is_restless |= ARRAYS[a].is_assigned && !tune_is_calm(&drafts[a], steps, largest);
+    for (int a = 0; a < COUNT; a++) drafts[a].is_restless = is_restless;
+    return is_restless ? RESTLESS : CALM;
 }
 
 static enum verdict learn_thoroughly(const struct run *run, long steps) {

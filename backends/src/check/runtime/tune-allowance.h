@@ -14,6 +14,7 @@ typedef struct {
     double relative, of_exact_sums; /* shares of a value, which grow with the root of the steps */
     double absolute;                /* for denormals, which grows with the steps */
     int has_poles;
+    double chaos; /* unless 0: in a restless answer, a cell that moves by this share of itself may hold anything */
 } tune_rounding;
 
 /* The plain loop's answer for one array. */
@@ -25,6 +26,7 @@ typedef struct {
     tune_allowance *allowances; /* at first, the most that a perturbed run has moved each cell */
     size_t computed, nans, infinities;
     double peak, largest; /* of the computed values, without poles and with them */
+    int is_restless;
 } tune_draft;
 
 /* A cell that equals its old value, or the newest level's, is taken not to have been computed. */
@@ -109,7 +111,8 @@ static inline size_t tune_settle(tune_draft *draft, long steps, int sums_are_exa
             const double size = fabs(tune_get(draft->type, draft->right, i)), moved = tune_error(draft->allowances[i]);
             const double own = (size < HUGE_VAL && tune_is_computed(draft, i) ? relative * size : 0) + TUNE_RESPONSE_MARGIN * moved;
             const int is_at_pole = rounding->has_poles && moved > fmax(open, TUNE_POLE * size);
-            draft->allowances[i] = tune_at_least(is_at_pole ? HUGE_VAL : own);
+            const int is_lost = draft->is_restless && rounding->chaos && moved > rounding->chaos * size;
+            draft->allowances[i] = tune_at_least(is_at_pole || is_lost ? HUGE_VAL : own);
         }
         if (tune_is_float(draft->type)) tune_share(draft->allowances + first, end - first);
         for (size_t i = first; i < end; i++) {

@@ -106,6 +106,10 @@ impl Dialect for Portable {
             none if none.is_empty() => " = 0".to_owned(),
             shape => shape,
         };
-        Some(format!("{} {}{rest};", c_type(buffer.element), buffer.name))
+        Some(format!(
+            "__attribute__((unused)) {} {}{rest};",
+            c_type(buffer.element),
+            buffer.name
+        ))
     }
 }
