@@ -9,8 +9,9 @@ use spaces::Argument;
 use super::allowance::Allowance;
 use super::arrays::PERTURBATION_UNITS;
 use super::cell::{BLOCK_CELLS, BLOCKS_PER_TASK, Cell, blocks, cell_name, for_element, greater};
+use super::data;
 use super::expected::Expected;
-use super::rounding::Rounding;
+use super::rounding::{Author, Rounding};
 use crate::Coverage;
 use crate::host::memory::Buffer;
 
@@ -211,6 +212,11 @@ impl Draft {
     pub fn finish(mut self, rule: Rule) -> Expected {
         let mut allowances = std::mem::take(&mut self.responses);
         let (mut widest, mut open) = (0.0, 0);
+        // An original may have computed cells that came out as they were, and those have allowances too.
+        if self.peak == 0.0 && self.rounding.author == Author::Translator {
+            let (least, most) = data::range(&self.argument, &self.cells);
+            self.peak = most.max(-least);
+        }
         if !self.rounding.is_exact() {
             (widest, open) =
                 for_element!(self.argument.element, settle(&self, rule, &mut allowances));

@@ -194,6 +194,7 @@ pub fn rule(draft: &Draft, largest: Option<f64>) -> Rule {
         nearby: rounding.relative(1, false),
         absolute: rounding.absolute(1) + largest.unwrap_or(0.0) * rounding.relative(1, false),
         margin: rounding.perturbation_margin(),
+        chaos: None,
     }
 }
 

@@ -54,7 +54,7 @@ pub struct Rounding {
     pub has_poles: bool,
     /// Whether the text has an `inf` or a `nan`.
     pub names_non_finite: bool,
-    author: Author,
+    pub author: Author,
 }
 
 impl Rounding {
