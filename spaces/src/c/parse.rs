@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tree_sitter::Node as Tree;
 
-use super::skeleton::{Skeleton, among};
+use super::skeleton::{Skeleton, TYPEOF, among};
 use super::syntax::{
     Action, Case, Declaration, Declarator, Designator, Form, Function, Layer, Loop, Node,
     Specifier, Statement, Storage,
@@ -376,6 +376,9 @@ impl Reader<'_> {
                 let members =
                     members.map(|all| all.into_iter().map(|it| self.declaration(it)).collect());
                 Specifier::Struct(tag, members.transpose()?)
+            }
+            "enum_specifier" if among(TYPEOF, self.text(tree)) => {
+                Specifier::Of(self.operand(self.only_child(self.field(tree, "body")?)?, "value")?)
             }
             "enum_specifier" if tree.child_by_field_name("underlying_type").is_none() => {
                 let member = |it: Tree| Ok((self.text(it).to_owned(), self.optional(it, "value")?));

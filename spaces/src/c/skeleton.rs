@@ -14,6 +14,7 @@ use super::types::{Scalar, TYPE_WORDS};
 
 const KEYWORDS: &str = "break case const continue default do else enum extern for goto if return sizeof static struct \
     switch typedef union while asm __asm__ __attribute__ _Generic _Alignof";
+pub const TYPEOF: &str = "typeof __typeof __typeof__";
 /// Words that change nothing in what a function computes.
 const IDLE_WORDS: &str = "auto register inline __inline __inline__ restrict __restrict __restrict__ volatile __volatile__ \
     __extension__ _Noreturn";
@@ -41,10 +42,23 @@ impl Skeleton {
         let text_of = |place: usize| kept.get(place).map_or("", |at| tokens.text(*at));
         let (mut text, mut words) = (String::new(), Vec::new());
         let mut own_typedefs = BTreeSet::new();
-        let mut hidden = BTreeSet::new();
+        let (mut hidden, mut typeof_ends) = (BTreeSet::new(), Vec::new());
         let (mut last, mut typedef_depth, mut depth) = ("", None, 0);
         for (place, &at) in kept.iter().enumerate() {
             let (word, next) = (tokens.text(at), text_of(place + 1));
+            if typeof_ends.pop_if(|end| at >= *end).is_some() {
+                words.push((text.len(), at, false));
+                text += "} ";
+                last = "int";
+            }
+            // The grammar lacks it, so it goes in as the one kind of type that holds an expression.
+            if among(TYPEOF, word) && next == "(" {
+                typeof_ends.push(tokens.after_brackets(at + 1));
+                words.push((text.len(), at, false));
+                text += "enum { x = ";
+                last = "=";
+                continue;
+            }
             let is_tag = among("struct union enum . ->", last);
             let spelling = if !tokens.all[at].is_word() {
                 match word.as_bytes() {
@@ -174,7 +188,7 @@ fn significant(tokens: &Tokens, item: Range<At>) -> Vec<At> {
 }
 
 pub fn is_keyword(word: &str) -> bool {
-    [KEYWORDS, IDLE_WORDS, TYPE_WORDS]
+    [KEYWORDS, TYPEOF, IDLE_WORDS, TYPE_WORDS]
         .iter()
         .any(|words| among(words, word))
 }

@@ -113,6 +113,8 @@ pub enum Specifier {
     /// The tag, as in `struct point`, and the members.
     Struct(Option<String>, Option<Vec<Declaration>>),
     Enum(Option<String>, Option<Vec<(String, Option<Node>)>>),
+    /// `typeof` of an expression.
+    Of(Box<Node>),
     Untranslatable(&'static str),
 }
 

@@ -136,6 +136,19 @@ impl Ranges<'_> {
         }
     }
 
+    /// The `int` that an integer or a `double` is known to equal.
+    pub fn as_int(self, number: &Number) -> Option<Expr> {
+        let whole = match &number.expr.kind {
+            ExprKind::Cast(F64, inner) if !inner.ty.is_float() => (**inner).clone(),
+            ExprKind::Float(x) if number.element == F64 && x.fract() == 0.0 => int(*x as i64),
+            _ if number.element.is_float() => return None,
+            _ => number.expr.clone(),
+        };
+        let range = self.of(&whole);
+        (range.fits(I32) && (number.element != U64 || range.low >= 0))
+            .then(|| typed(whole, Type::I32))
+    }
+
     pub fn convert_to(self, number: Number, to: Scalar) -> Number {
         match to.is_bool() {
             true => Number::new(to.element, self.truth(number)),

@@ -144,6 +144,14 @@ impl Translator<'_> {
             let limit = limit.map_or(Some(Value::Number(Number::int(0))), |it| {
                 self.pure_value(it)
             })?;
+            let limit = match limit {
+                Value::Number(real)
+                    if real.element.is_float() && self.variables[counter].element() == I32 =>
+                {
+                    Value::Number(Number::new(I32, self.ranges().as_int(&real)?))
+                }
+                limit => limit,
+            };
             let limit = match (self.peek(|this| this.value(side)).ok()?.0, limit) {
                 (Value::Number(side), Value::Number(limit))
                     if !limit.element.is_float()

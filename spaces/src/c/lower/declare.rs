@@ -216,6 +216,7 @@ impl Translator<'_> {
     pub(super) fn specified(&mut self, declaration: &Declaration) -> Result<Type> {
         match &declaration.base {
             Specifier::Untranslatable(what) => Err(self.untranslatable(what)),
+            Specifier::Of(node) => self.type_of(node),
             Specifier::Words(words) => match &words[..] {
                 [name] if name == "void" => Ok(Type::Void),
                 [name] if let Some(Symbol::Type(ty)) = self.find(name)? => Ok(ty),

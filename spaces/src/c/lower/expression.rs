@@ -217,7 +217,7 @@ impl Translator<'_> {
         }
     }
 
-    fn type_of(&mut self, node: &Node) -> Result<Type> {
+    pub(super) fn type_of(&mut self, node: &Node) -> Result<Type> {
         Ok(self.peek(|this| this.address(node))?.0.to)
     }
 
@@ -365,7 +365,11 @@ impl Translator<'_> {
     fn increment(&mut self, target: &Node, by: i64, is_postfix: bool) -> Result<Value> {
         let target = self.target(target).and_then(|it| self.firm(it))?;
         let (mut old, length) = (self.load(&target)?, self.out.len());
-        let new = self.operate("+", old.clone(), Value::Number(Number::int(by)))?;
+        let new = self.operate(
+            if by < 0 { "-" } else { "+" },
+            old.clone(),
+            Value::Number(Number::int(1)),
+        )?;
         self.assign(&target, new)?;
         if !is_postfix {
             return self.load(&target);

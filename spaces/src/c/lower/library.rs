@@ -136,6 +136,19 @@ impl Translator<'_> {
         element: Element,
         arguments: Vec<Value>,
     ) -> Result<Value> {
+        // Tiled loops take their limits so, and stay counted if these stay integers.
+        if let ("fmin" | "fmax", Element::F64, [Value::Number(a), Value::Number(b)]) =
+            (name, element, &arguments[..])
+            && let [Some(a), Some(b)] = [a, b].map(|it| self.ranges().as_int(it))
+        {
+            let extreme = self
+                .ranges()
+                .extreme(if name == "fmin" { Min } else { Max }, a, b);
+            return Ok(Value::Number(
+                self.ranges()
+                    .convert(Number::new(Element::I32, extreme), element),
+            ));
+        }
         let direct = operation(name);
         let mut operands = Vec::new();
         for argument in arguments {

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ({ __typeof__(a) first = (a); const __typeof__(b) second = (b); first > second ? first : second; })
 #define PARAMETERS int n, int m, double x[n], double y[n], double g[n][m], double h[n][m], int k[n], int64_t out[64]
 
 typedef double real;
@@ -107,6 +108,7 @@ void try_counters(PARAMETERS) {
     out[5] = i + j;
     for (i = 0; i < n; i += 4) for (j = i; j < n && j < i + 4; j++) x[j] += i;
     for (i = 0; i < n; i += 5) for (j = i; j < MIN(n, i + 5); j++) x[j] += j;
+    for (i = 0; i < n; i += 3) for (j = i; j < fmin(i + 3, n); j++) x[j] = MAX(x[j], k[j] / 50) + fmax(k[j], 40) / 3;
     for (i = 1; i < n; i *= 2) out[6] += i;
     for (i = 0; i * i < n; i++) out[7] += i;
     for (i = 0; i < n; i++) if (k[i] & 1) i++; else out[8] += i;

@@ -57,6 +57,15 @@ fn other_strides_count_their_rounds() {
 }
 
 #[test]
+fn a_tile_may_end_at_fmin() {
+    assert_listing(
+        "",
+        "for (int t = 0; t < n; t += 4) for (int i = t; i < fmin(t + 4, n); i++) x[i] = 0;",
+        "for t_round in 0..3 |   for i in t_round * 4..min(t_round * 4 + 4, 11) |     x[i] = 0.0",
+    );
+}
+
+#[test]
 fn small_helpers_stay_expressions() {
     let helpers = "double square(double v) { return v * v; } int larger(int a, int b) { if (a > b) return a; return b; }";
     assert_listing(
