@@ -10,6 +10,8 @@ pub enum Operator {
     Binary(BinaryOp),
     /// Takes the term if that compares so with the cell, by `Lt` or `Gt`. So it passes over a NaN.
     Takes(BinaryOp),
+    /// The same, and also takes the term if the cell is NaN: `fmin` or `fmax`.
+    TakesNumber(BinaryOp),
 }
 
 /// What a store does to its cell.
@@ -53,6 +55,15 @@ impl Update {
                 let term = if is_cell(a) { b } else { a };
                 (Operator::Binary(*op), (**term).clone())
             }
+            _ if let Some((op, a, b)) = value.as_number_extremum()
+                && !is_narrowed
+                && (is_cell(a) || is_cell(b)) =>
+            {
+                (
+                    Operator::TakesNumber(op),
+                    if is_cell(a) { b } else { a }.clone(),
+                )
+            }
             ExprKind::Select { .. } if !is_narrowed => extremum(value, &is_cell)?,
             _ => return None,
         };
@@ -64,6 +75,28 @@ impl Update {
             },
         };
         Some(Self { operator, term })
+    }
+}
+
+impl Expr {
+    /// The comparison and the operands of `a if a > b or b != b else b`, which is C's `fmax`, or of `fmin`.
+    pub fn as_number_extremum(&self) -> Option<(BinaryOp, &Self, &Self)> {
+        let ExprKind::Select {
+            condition,
+            then,
+            otherwise,
+        } = &self.kind
+        else {
+            return None;
+        };
+        let ExprKind::Binary(BinaryOp::Or, wins, is_nan) = &condition.kind else {
+            return None;
+        };
+        let is_test = |test: &Self, op, a: &Self| matches!(&test.kind, ExprKind::Binary(own, x, y) if *own == op && **x == *a && y == otherwise);
+        let op = [BinaryOp::Lt, BinaryOp::Gt]
+            .into_iter()
+            .find(|op| is_test(wins, *op, then))?;
+        is_test(is_nan, BinaryOp::Ne, otherwise).then_some((op, then, otherwise))
     }
 }
 

@@ -362,7 +362,7 @@ impl Dag {
         if let (Some(a), Some(b)) = (self.as_int(a), self.as_int(b)) {
             return self.int(i64::from(holds(op, a.cmp(&b))));
         }
-        let cannot_wrap = |x| self.linear_parts(x).1.abs() < 1 << 30;
+        let cannot_wrap = |x| self.linear_parts(x).1.unsigned_abs() < 1 << 30;
         let of_indices =
             |x| self.ty(x) == Type::I32 && !self.depends(x, Var::Data) && cannot_wrap(x);
         if !of_indices(a) || !of_indices(b) {

@@ -269,6 +269,9 @@ pub fn jumps(program: &Program) -> bool {
             _ => true,
         };
         let is_jump = match &expr.kind {
+            _ if let Some((_, a, b)) = expr.as_number_extremum() => {
+                return within(a, program) || within(b, program);
+            }
             ExprKind::Select {
                 condition,
                 then,

@@ -71,7 +71,7 @@ fn gauss_seidel_runs_along_diagonals() {
             "flow dependence on `u`",
             "at distance 1",
             "shared by 3 threads",
-            "for wave for i, as vectors",
+            "for wave for i, whose rounds are independent",
         ],
     );
 }
@@ -118,17 +118,24 @@ fn shortest_paths_are_split_around_their_pivot() {
 
 #[test]
 fn a_largest_change_is_a_reduction() {
-    let source = "double f(int n, const double a[n]) {
+    let source = "#include <math.h>
+    double f(int n, const double a[n]) {
         double most = 0;
         for (int i = 1; i < n; i++) { const double d = a[i] * a[i - 1]; if (d > most) most = d; }
-        return most;
+        double least = NAN;
+        for (int i = 1; i < n; i++) least = fmin(least, sqrt(a[i] - 1.5));
+        return most + least;
     }";
     becomes(
         source,
         &["a"],
         30001,
         "",
-        &["a reduction into `most`", "each lane's own total of `most`"],
+        &[
+            "a reduction into `most`",
+            "each lane's own total of `most`",
+            "private copies of `least`",
+        ],
     );
 }
 

@@ -64,8 +64,10 @@ impl Lowering<'_> {
     /// What a cell starts from if its terms are combined into another afterwards.
     pub(super) fn identity(&mut self, operator: Operator, element: Element) -> Id {
         use BinaryOp::*;
-        let (Operator::Binary(op) | Operator::Takes(op)) = operator;
         let ty = element.promoted();
+        let (Operator::Binary(op) | Operator::Takes(op)) = operator else {
+            return self.dag.float(ty, f64::NAN);
+        };
         match op {
             Mul => self.dag.typed_int(ty, 1),
             BitAnd => self.dag.typed_int(ty, element.wrap(-1)),
@@ -85,6 +87,14 @@ impl Lowering<'_> {
     ) -> Id {
         let value = match operator {
             Operator::Binary(op) => self.dag.binary(op, cell, term),
+            Operator::TakesNumber(op) => {
+                let (is_better, is_nan) = (
+                    self.dag.binary(op, term, cell),
+                    self.dag.binary(BinaryOp::Ne, cell, cell),
+                );
+                let takes = self.dag.binary(BinaryOp::Or, is_better, is_nan);
+                self.dag.select(takes, term, cell)
+            }
             Operator::Takes(op) => {
                 let is_better = self.dag.binary(op, term, cell);
                 self.dag.select(is_better, term, cell)

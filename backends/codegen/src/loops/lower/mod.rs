@@ -45,6 +45,22 @@ pub struct Plan<'a> {
     pub steps: Vec<Step>,
     /// How many rounds of a jammed loop go through the vector loop together, by its name.
     pub unrolls: BTreeMap<String, i64>,
+    pub vectors: Vectors,
+}
+
+/// Which of the innermost loops that could be vectors are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vectors {
+    All,
+    /// Those whose cells follow each other in memory.
+    Contiguous,
+    None,
+}
+
+impl Vectors {
+    pub fn include(self, is_contiguous: bool) -> bool {
+        self == Self::All || self == Self::Contiguous && is_contiguous
+    }
 }
 
 /// Keeps every loop as it is.

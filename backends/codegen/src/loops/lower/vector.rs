@@ -48,10 +48,17 @@ impl Lowering<'_> {
             }
             scan = inner;
         }
-        let (Role::Vector { totals, .. }, (atom, indices)) = (&scan.role, only_atom(&scan.body)?)
+        let (
+            Role::Vector {
+                totals,
+                is_contiguous,
+            },
+            (atom, indices),
+        ) = (&scan.role, only_atom(&scan.body)?)
         else {
             return None;
         };
+        frame.plan.vectors.include(*is_contiguous).then_some(())?;
         let vector = Vector {
             scan,
             totals,
@@ -145,7 +152,15 @@ impl Lowering<'_> {
             .map(|(cell, _)| self.buffers[&cell.0].element.bytes())
             .min()
             .unwrap_or(1);
-        let vectors = (TOTALS_IN_FLIGHT / cells.len().max(1) as i64).max(1);
+        // A loop whose limits come from data, such as a row of a sparse matrix, is often short.
+        let is_given = limits
+            .iter()
+            .any(|limit| self.range(*limit).magnitude() >= i32::MAX.into());
+        let vectors = if is_given {
+            1
+        } else {
+            (TOTALS_IN_FLIGHT / cells.len().max(1) as i64).max(1)
+        };
         let lanes = vectors * self.capacities.vector_bytes / narrowest as i64;
         let steps = self.scoped(|this| {
             this.with_totals(vector, (&name, first), limits[1], lanes, &cells, copies)

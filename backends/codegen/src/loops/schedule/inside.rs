@@ -27,6 +27,8 @@ const REUSE: f64 = 0.4;
 enum Stride {
     None,
     Unit,
+    /// To the next cell but one, or backwards so.
+    Double,
     Far,
 }
 
@@ -124,7 +126,7 @@ impl Scheduler<'_> {
             own.is_contiguous = group
                 .atoms()
                 .flat_map(strides)
-                .all(|stride| stride.1 != Stride::Far);
+                .all(|stride| matches!(stride.1, Stride::None | Stride::Unit));
             cost = group
                 .atoms()
                 .map(|atom| self.innermost_cost(group, &own, atom))
@@ -214,7 +216,8 @@ impl Scheduler<'_> {
             None => Stride::None,
             // A private local's axes are put in the order that suits.
             Some(_) if self.nest.locals.contains_key(&access.source) => Stride::Unit,
-            Some(axis) if axis + 1 == steps.len() && steps[axis].abs() <= 2 => Stride::Unit,
+            Some(axis) if axis + 1 == steps.len() && steps[axis].abs() == 1 => Stride::Unit,
+            Some(axis) if axis + 1 == steps.len() && steps[axis].abs() == 2 => Stride::Double,
             Some(_) => Stride::Far,
         }
     }
@@ -258,7 +261,7 @@ impl Scheduler<'_> {
             all += weight;
             kept += match stride {
                 Stride::None => weight,
-                Stride::Unit => weight / 2.0,
+                Stride::Unit | Stride::Double => weight / 2.0,
                 Stride::Far => 0.0,
             };
         }

@@ -237,10 +237,9 @@ impl Printer<'_> {
         let Node::Binary(op, sum, limit) = *self.dag.node(id) else {
             return None;
         };
-        let limit = self
-            .dag
-            .as_int(limit)
-            .filter(|limit| limit.abs() < 1 << 20 && is_comparison(op) && self.is_index(sum))?;
+        let limit = self.dag.as_int(limit).filter(|limit| {
+            limit.unsigned_abs() < 1 << 20 && is_comparison(op) && self.is_index(sum)
+        })?;
         let (left, right): (Vec<_>, Vec<_>) = self
             .dag
             .linear_parts(sum)

@@ -85,6 +85,11 @@ impl Writer<'_> {
                 Step::Loop(scan) => {
                     let how = match &scan.role {
                         Role::Ordered | Role::Independent => String::new(),
+                        Role::Vector { is_contiguous, .. }
+                            if !plan.vectors.include(*is_contiguous) =>
+                        {
+                            ", whose rounds are independent".into()
+                        }
                         Role::Jammed => format!(
                             ", unrolled and jammed by {}",
                             plan.unrolls.get(&scan.name).unwrap_or(&1)

@@ -8,6 +8,7 @@ use spaces::program::loops::Stmt;
 use spaces::{Config, Value};
 
 use crate::catalogue::{Catalogue, Kind, ladder};
+use crate::loops::lower::Vectors;
 use crate::loops::nest::{Nest, rounds};
 use crate::loops::schedule::{Band, Node, Policy, Sharing};
 use crate::loops::{LoopAnalysis, syntax};
@@ -15,6 +16,11 @@ use crate::loops::{LoopAnalysis, syntax};
 /// A nest with a smaller share of the program's work has no knobs.
 const LEAST_SHARE: f64 = 0.01;
 const UNROLLS: [i64; 6] = [1, 2, 3, 4, 6, 8];
+const VECTORS: [(&str, Vectors); 3] = [
+    ("contiguous", Vectors::Contiguous),
+    ("all", Vectors::All),
+    ("none", Vectors::None),
+];
 const AUTOMATIC: &str = "auto";
 /// First guesses at a tile's length: along vectors, along independent rows that are far apart, and along the rest.
 const ALONG_VECTORS: i64 = 512;
@@ -39,6 +45,8 @@ struct Survey {
     unrolls: BTreeMap<String, i64>,
     nodes: Vec<Node>,
     innermost: BTreeSet<String>,
+    /// For the loops that could be vectors: whether they are contiguous.
+    vectors: BTreeSet<bool>,
     work: f64,
     cost: f64,
 }
@@ -48,6 +56,25 @@ pub struct Choices {
     pub policy: Policy,
     pub tiles: BTreeMap<String, i64>,
     pub unrolls: BTreeMap<String, i64>,
+    pub vectors: Vectors,
+}
+
+/// A variation on the model's choices.
+#[derive(Clone, Copy)]
+pub struct Guess {
+    /// Of the policy, by the model.
+    pub rank: usize,
+    /// Of the tiles across vectors.
+    pub scale: f64,
+    pub vectors: Vectors,
+}
+
+impl Guess {
+    pub const FIRST: Self = Self {
+        rank: 0,
+        scale: 1.0,
+        vectors: Vectors::Contiguous,
+    };
 }
 
 impl Choices {
@@ -165,6 +192,17 @@ impl Tunable {
             );
             catalogue.choice(self.knob("inner"), &names, &names);
         }
+        let has = |is_contiguous: bool| {
+            self.policies
+                .iter()
+                .any(|own| own.1.vectors.contains(&is_contiguous))
+        };
+        if has(true) || has(false) {
+            let is_offered =
+                |own: &(&str, Vectors)| own.1 == Vectors::Contiguous || has(own.1 == Vectors::None);
+            let offered = Vec::from_iter(VECTORS.into_iter().filter(is_offered).map(|own| own.0));
+            catalogue.choice(self.knob("vectors"), &offered, &VECTORS.map(|own| own.0));
+        }
         for (_, survey) in &self.policies {
             for (name, (length, guess, _)) in &survey.tiles {
                 let lengths = ladder((guess / 32).max(2), (*length).min(guess * 32), true)
@@ -203,14 +241,27 @@ impl Tunable {
             .collect()
     }
 
-    /// Values for its knobs, under the model's policy of some rank, with the tiles across vectors scaled.
-    pub fn wishes(&self, rank: usize, scale: f64) -> Vec<(String, Value)> {
+    /// Values for its knobs.
+    pub fn wishes(
+        &self,
+        Guess {
+            rank,
+            scale,
+            vectors,
+        }: Guess,
+    ) -> Vec<(String, Value)> {
         let distinct = self.distinct();
         let (policy, survey) = distinct.get(rank).unwrap_or(&distinct[0]);
         let mut wishes = vec![
             (self.knob("distribute"), policy.distributes.into()),
             (self.knob("wavefront"), policy.wavefronts.into()),
         ];
+        wishes.extend(
+            VECTORS
+                .iter()
+                .filter(|own| own.1 == vectors)
+                .map(|own| (self.knob("vectors"), own.0.into())),
+        );
         for survey in [survey]
             .into_iter()
             .chain(self.policies.iter().map(|own| &own.1))
@@ -263,6 +314,10 @@ impl Tunable {
                     .map(String::from),
                 has_threads: true,
             },
+            vectors: VECTORS
+                .iter()
+                .find(|own| config.text(&self.knob("vectors")) == Some(own.0))
+                .map_or(Guess::FIRST.vectors, |own| own.1),
             tiles: surveys()
                 .flat_map(|own| &own.tiles)
                 .map(|(name, own)| number(Kind::Tile, name, own.1))
@@ -320,9 +375,13 @@ impl Survey {
                         .entry(own.row.name.clone())
                         .or_insert(if is_next_to_vectors { 4 } else { 2 });
                 }
-                Node::Loop(own) => self.innermost.extend(
-                    matches!(own.body[..], [Node::Atom(_), ..]).then(|| own.row.name.clone()),
-                ),
+                Node::Loop(own) => {
+                    self.innermost.extend(
+                        matches!(own.body[..], [Node::Atom(_), ..]).then(|| own.row.name.clone()),
+                    );
+                    self.vectors
+                        .extend(own.lanes.as_ref().map(|_| own.is_contiguous));
+                }
                 Node::Atom(_) => {}
             });
         }
@@ -355,15 +414,10 @@ impl Survey {
                 .map(|(atom, value)| rounds(&nest.atoms[*atom].domain, value));
             let length = lengths.fold(1.0, f64::max).min(f64::from(1 << 28)) as i64;
             let guess = match innermost.filter(|own| own.row.name == row.name) {
-                Some(own) if own.is_contiguous && depth == 1 => 32 * ALONG_VECTORS,
+                Some(_) if depth == 1 => (length / (8 * threads)).min(32 * ALONG_VECTORS),
                 Some(own) if own.is_contiguous && band.rows.len() < 3 => 4 * ALONG_VECTORS,
                 Some(own) if own.is_contiguous => ALONG_VECTORS,
                 Some(_) if band.rows.len() == 1 => ALONG_STRIDES,
-                _ if innermost.is_some_and(|own| !own.is_contiguous)
-                    && band.sharing != Sharing::Wavefront =>
-                {
-                    ACROSS
-                }
                 _ if place > 0
                     && band.sharing == Sharing::Wavefront
                     && innermost.is_some_and(|own| !own.is_contiguous) =>

@@ -18,11 +18,11 @@ use crate::catalogue::Catalogue;
 use crate::ir::{Lowered, Module};
 use crate::loops::LoopAnalysis;
 use crate::loops::formulas::{self, Lifted};
-use crate::loops::lower::{Capacities, Lowering, Plan, Planner};
+use crate::loops::lower::{Capacities, Lowering, Plan, Planner, Vectors};
 use crate::loops::scan::scan;
 use crate::loops::schedule::Policy;
 use crate::{Estimate, Generator, Library, Refusal};
-use knobs::{Choices, Tunable};
+use knobs::{Choices, Guess, Tunable};
 
 const THREADS: &str = "threads";
 /// A thread's stack holds a few such locals.
@@ -172,13 +172,13 @@ impl LoopGenerator {
         })
     }
 
-    /// The formulas' guess of one rank, if they are used, and the loops' policy of another.
-    fn guess(&self, formulas: Option<usize>, rank: usize, scale: f64) -> Config {
+    /// The formulas' guess of one rank, if they are used.
+    fn guess(&self, formulas: Option<usize>, loops: Guess) -> Config {
         let mut wishes = vec![(THREADS.to_owned(), (self.machine.threads as i64).into())];
         wishes.extend(
             self.tunables
                 .iter()
-                .flat_map(|tunable| tunable.wishes(rank, scale)),
+                .flat_map(|tunable| tunable.wishes(loops)),
         );
         let mut config = self.catalogue.nearest(&wishes);
         for formula in &self.formulas {
@@ -202,10 +202,22 @@ impl LoopGenerator {
             .map(|tunable| tunable.variants(PLAUSIBLE))
             .max()
             .unwrap_or(1);
-        let loops = (0..variants)
-            .map(|rank| (rank, 1.0))
-            .chain([(0, 2.0), (0, 0.5)]);
-        let loops = loops.map(|(rank, scale)| self.guess(None, rank, scale));
+        let policies = (0..variants).map(|rank| Guess {
+            rank,
+            ..Guess::FIRST
+        });
+        let strided = Guess {
+            vectors: Vectors::All,
+            ..Guess::FIRST
+        };
+        let scaled = [2.0, 0.5].map(|scale| Guess {
+            scale,
+            ..Guess::FIRST
+        });
+        let loops = policies
+            .chain([strided])
+            .chain(scaled)
+            .map(|guess| self.guess(None, guess));
         let ranks = self
             .formulas
             .iter()
@@ -213,7 +225,7 @@ impl LoopGenerator {
             .max()
             .unwrap_or(0);
         let all = (0..ranks)
-            .map(|rank| self.guess(Some(rank), 0, 1.0))
+            .map(|rank| self.guess(Some(rank), Guess::FIRST))
             .interleave(loops);
         let mut guesses: Vec<Config> = Vec::new();
         for guess in all.filter(|guess| self.check(guess).is_ok()) {
@@ -285,6 +297,7 @@ impl Planner for Configured<'_> {
             nest,
             steps,
             unrolls: choices.unrolls.clone(),
+            vectors: choices.vectors,
         })
     }
 

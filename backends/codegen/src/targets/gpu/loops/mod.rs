@@ -15,7 +15,7 @@ use super::profile::Profile;
 use super::{Kernels, source};
 use crate::catalogue::{Catalogue, ladder};
 use crate::ir::Lowered;
-use crate::loops::lower::{Plan, Planner};
+use crate::loops::lower::{Plan, Planner, Vectors};
 use crate::loops::scan::{Role, Step, scan};
 use crate::loops::schedule::for_grid;
 use crate::loops::{LoopAnalysis, describe, syntax};
@@ -273,6 +273,7 @@ impl Planner for GridPlanner<'_> {
             nest,
             steps: Option::clone(&*steps.ok()?)?,
             unrolls: Default::default(),
+            vectors: Vectors::All,
         })
     }
 }
