@@ -178,7 +178,10 @@ impl Rounding {
                 gain: 0.0,
                 seed: seed * is_random,
             };
-            return [(1.0, 1.0), (-1.0, 2.0)].map(noise).into();
+            // Crossings of a jump may cancel in a count. A run with no error shows those that only contraction decides.
+            let uncontracted = (worst.response == Response::Jumping).then_some((0.0, 0.0));
+            let runs = [(1.0, 1.0), (-1.0, 2.0)].into_iter().chain(uncontracted);
+            return runs.map(noise).collect();
         }
         let (directions, seeds): (&[f32], u8) = match worst.response {
             Response::Smooth => (&[1.0], 2),

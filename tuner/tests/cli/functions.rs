@@ -231,3 +231,10 @@ fn cells_that_rounding_decides_are_left_open() {
         "wrong"
     );
 }
+
+#[test]
+fn counts_that_contraction_changes_are_right_either_way() {
+    let source = "void f(int n, const float x[n], int count[4096]) { for (int i = 0; i < n; i++) count[(int)(x[i] * 3000.7f + 900.3f)]++; }";
+    let found = function("f", source, "sizes.n = 4000000").json("--space heat.toml --budget 1");
+    assert_eq!(found["statuses"], json!({"ok": 1}));
+}
