@@ -175,7 +175,7 @@ pub fn assign(file: &SpaceFile, flags: &Common) -> Result<Assignment> {
         backend: backend.name().to_owned(),
         path: absolute(&file.path)?,
         text: file.text().to_owned(),
-        source: file.preprocessed().cloned(),
+        source: file.preprocessed().cloned().map(Box::new),
         sizes: flags.set.clone(),
         options: Options {
             emulate: flags.emulate,

@@ -21,7 +21,7 @@ pub struct Assignment {
     pub text: String,
     /// The C that the text names, which may change or go while this lasts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub source: Option<Preprocessed>,
+    pub source: Option<Box<Preprocessed>>,
     /// The `--set` flags.
     pub sizes: Vec<String>,
     pub options: Options,
@@ -30,7 +30,7 @@ pub struct Assignment {
 impl Assignment {
     pub fn problem(&self) -> Result<Problem, spaces::Error> {
         let sizes = Self::overrides(&self.sizes)?;
-        let file = SpaceFile::parse_with(&self.path, &self.text, &sizes, self.source.as_ref())?;
+        let file = SpaceFile::parse_with(&self.path, &self.text, &sizes, self.source.as_deref())?;
         Ok(Problem {
             file,
             options: self.options.clone(),

@@ -229,7 +229,7 @@ impl<'a> Lifter<'a> {
     fn finish(mut self, outside: Option<BTreeSet<Source>>) -> Option<(Program, Vec<View>)> {
         let (given, steps) = (&self.analysis.program, self.steps.map(|steps| steps.count));
         let is_wanted = |view: &View| match view.source {
-            source if self.analysis.private.get(&source).is_some() => false,
+            source if self.analysis.private.contains_key(&source) => false,
             Source::Temporary(_) => outside
                 .as_ref()
                 .is_none_or(|outside| outside.contains(&view.source)),

@@ -167,21 +167,21 @@ impl Tunable {
         format!("{stem}_{}", self.label)
     }
 
-    /// Whether a switch of the policy changes any schedule.
-    fn matters(&self, switch: fn(&Policy) -> (bool, bool)) -> bool {
+    /// Whether a switch of the policy changes any schedule, with the `other` kept as it is.
+    fn matters(&self, other: fn(&Policy) -> bool) -> bool {
         let mut pairs = self.policies.iter().array_combinations();
-        pairs.any(|[a, b]| switch(&a.0).1 == switch(&b.0).1 && a.1.nodes != b.1.nodes)
+        pairs.any(|[a, b]| other(&a.0) == other(&b.0) && a.1.nodes != b.1.nodes)
     }
 
     pub fn add_knobs(&self, catalogue: &mut Catalogue) {
         if !self.has_knobs {
             return;
         }
-        let switches: [(&str, fn(&Policy) -> (bool, bool)); 2] = [
-            ("distribute", |it| (it.distributes, it.wavefronts)),
-            ("wavefront", |it| (it.wavefronts, it.distributes)),
+        let switches = [
+            ("distribute", self.matters(|it| it.wavefronts)),
+            ("wavefront", self.matters(|it| it.distributes)),
         ];
-        for (stem, _) in switches.into_iter().filter(|switch| self.matters(switch.1)) {
+        for (stem, _) in switches.into_iter().filter(|switch| switch.1) {
             catalogue.choice(self.knob(stem), &[false, true], &[false, true]);
         }
         if !self.inner_names.is_empty() {

@@ -187,7 +187,12 @@ impl LoopGenerator {
                 .guess(formulas.unwrap_or(0))
                 .into_iter()
                 .flat_map(|guess| &guess.0);
-            let own = own.filter(|(knob, _)| *knob != THREADS);
+            // A small formula does best on one thread, but that is no choice to make for loops beside it.
+            let own = own.filter(|(knob, _)| {
+                *knob != THREADS
+                    || formulas.is_some()
+                        && formula.lifted.statements == self.analysis.roots().len()
+            });
             config
                 .0
                 .extend(own.map(|(knob, value)| (formula.outer_name(knob), value.clone())));
