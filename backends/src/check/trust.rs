@@ -118,7 +118,7 @@ fn agrees_with_evaluator(
         if let Some(loops) = &program.loops {
             return Error::Failed(format!(
                 "`{}` as compiled and as tune reads it disagree, so no candidate was tried. It may rely on what C leaves \
-                 undefined, such as a signed overflow or a variable that is not set; if not, this is a fault in tune. At small sizes: {failure}",
+                 undefined, such as a signed overflow, a division by zero or a variable that is not set; if not, this is a fault in tune. At small sizes: {failure}",
                 loops.original.entry.name
             ));
         }

@@ -25,7 +25,7 @@ impl LoopAnalysis {
     /// With the loops as the user wrote them, but for the shortest, which are written out.
     pub fn as_written(given: &Program) -> Self {
         let mut program = normalise::simplified(given);
-        let private = normalise::privatise_scalars(&mut program);
+        let private = normalise::privatise(&mut program);
         Self::of(program, private)
     }
 
@@ -59,9 +59,10 @@ fn distance(index: Symbol) -> Affine {
 pub fn loops(given: &Program) -> String {
     let (analysis, mut lines) = (LoopAnalysis::as_written(given), Vec::new());
     within(&analysis, &analysis.program.function().body, 1, &mut lines);
+    // A loop that has been unrolled or peeled stands here several times.
     lines
         .into_iter()
-        .unique()
+        .unique_by(|line| line.trim_start().split(": ").next().map(String::from))
         .fold("Loops as written:\n".to_owned(), |text, line| {
             text + &line + "\n"
         })
@@ -96,7 +97,17 @@ fn within(analysis: &LoopAnalysis, block: &[Stmt], depth: usize, lines: &mut Vec
 fn verdict(analysis: &LoopAnalysis, index: Symbol) -> String {
     let name = |source: Source| format!("`{}`", analysis.program.declaration(source).0);
     let (nest, dependence) = match analysis.verdict(index) {
-        Verdict::Parallel => return "parallel".into(),
+        Verdict::Parallel => {
+            let is_work = |(local, scope): &(&Source, &Symbol)| {
+                **scope == index && !analysis.program.declaration(**local).2.is_empty()
+            };
+            let copies = analysis
+                .private
+                .iter()
+                .filter(is_work)
+                .map(|(local, _)| format!(", with its own {} in each round", name(*local)));
+            return copies.fold("parallel".into(), |text, copy| text + &copy);
+        }
         Verdict::Reduction(sources) => {
             return format!(
                 "a reduction into {}",

@@ -54,7 +54,8 @@ struct Site {
 impl LoopAnalysis {
     pub fn new(given: &Program) -> Self {
         let mut program = normalise::simplified(given);
-        let private = normalise::loosen(&mut program);
+        normalise::split(&mut program);
+        let private = normalise::privatise(&mut program);
         Self::of(program, private)
     }
 

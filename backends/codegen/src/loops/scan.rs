@@ -262,13 +262,13 @@ impl Scanner<'_> {
                     is_even: self.is_even(&band.rows[0]),
                 }
             }
-            Sharing::Wavefront => {
+            Sharing::Wavefront(copied) => {
                 numbers[1] = numbers[1].clone() - numbers[0].clone();
                 loops.swap(0, 1);
                 (loops[0].1, loops[1].2) = (
                     "wave".into(),
                     Role::Shared {
-                        copied: BTreeMap::new(),
+                        copied: copied.clone(),
                         is_even: false,
                     },
                 );

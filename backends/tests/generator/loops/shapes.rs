@@ -188,3 +188,91 @@ fn swapped_buffers_and_alternating_planes_are_blocked_in_time() {
         &["the formula `kernel_part1`"],
     );
 }
+
+#[test]
+fn a_wavefront_keeps_a_best_score_for_each_thread() {
+    let source = "int f(int n, const char a[n], const char b[n], int h[n][n]) {
+        int best = 0;
+        for (int i = 1; i < n; i++)
+            for (int j = 1; j < n; j++) {
+                int v = h[i - 1][j - 1] + (a[i] % 4 == b[j] % 4 ? 2 : -1);
+                if (h[i - 1][j] - 1 > v) v = h[i - 1][j] - 1;
+                if (h[i][j - 1] - 1 > v) v = h[i][j - 1] - 1;
+                h[i][j] = v;
+                if (v > best) best = v;
+            }
+        return best;
+    }";
+    becomes(
+        source,
+        &[],
+        200,
+        "",
+        &["for wave for i_tile, shared by 3 threads, with private copies of `best`"],
+    );
+}
+
+#[test]
+fn updates_of_neighbours_keep_their_order_across_a_wavefront() {
+    let source = "void f(int n, double a[n][n]) {
+        for (int i = 0; i < n - 1; i++)
+            for (int j = 1; j < n - 1; j++) {
+                const double error = 0.25 * a[i][j];
+                a[i][j + 1] += error, a[i + 1][j - 1] += error, a[i + 1][j + 1] += error;
+            }
+    }";
+    becomes(
+        source,
+        &["a"],
+        300,
+        "",
+        &["for wave", "shared by 3 threads"],
+    );
+}
+
+#[test]
+fn a_window_that_is_sorted_is_private() {
+    let source = "void f(int n, const int a[n][n], int b[n][n]) {
+        for (int i = 1; i < n - 1; i++)
+            for (int j = 1; j < n - 1; j++) {
+                int v[5] = {a[i][j], a[i - 1][j], a[i + 1][j], a[i][j - 1], a[i][j + 1]};
+                for (int k = 1; k < 5; k++) {
+                    int x = v[k], m = k;
+                    while (m > 0 && v[m - 1] > x) v[m] = v[m - 1], m--;
+                    v[m] = x;
+                }
+                b[i][j] = v[2];
+            }
+    }";
+    becomes(
+        source,
+        &[],
+        50,
+        "",
+        &[
+            "parallel, with its own `v` in each round",
+            "shared by 3 threads",
+        ],
+    );
+}
+
+#[test]
+fn offsets_from_a_table_are_affine() {
+    let source = "static const int dx[5] = {0, 1, 0, -1, 0}, dy[5] = {0, 0, 1, 0, -1};
+    void f(int n, const double a[n][n][5], double b[n][n][5]) {
+        for (int y = 0; y < n; y++)
+            for (int x = 0; x < n; x++)
+                for (int q = 0; q < 5; q++) b[(y + dy[q] + n) % n][(x + dx[q] + n) % n][q] = a[y][x][q];
+    }";
+    becomes(
+        source,
+        &[],
+        70,
+        "",
+        &[
+            "f.c:3:9: parallel",
+            "f.c:4:13: parallel",
+            "shared by 3 threads",
+        ],
+    );
+}

@@ -7,6 +7,7 @@ mod statement;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use spaces::affine::{Symbol, System};
 use spaces::program::loops::Stmt;
 use spaces::program::{Array, Boundary, Expr, ExprKind, Program, Role, Source, Statement};
@@ -199,6 +200,21 @@ impl<'a> Lifter<'a> {
             // A formula's reads all see the cells as they were before it.
             own.all(|one| one.is_anti && matches!(atom.body[..], [Stmt::Store(_)]))
                 .then_some(())?;
+            // Apart, sums that share their terms would each compute them again.
+            let sums = nest
+                .dependences
+                .iter()
+                .filter(|one| one.commutes.is_some() && (one.from, one.to) == (number, number));
+            let updates = sums.map(|one| one.accesses[0]).unique().count();
+            (updates < 2
+                || !syntax::written(&atom.body).iter().any(|local| {
+                    self.analysis.private.contains_key(local)
+                        && nest
+                            .locals
+                            .get(local)
+                            .is_some_and(|it| it.indices.len() == atom.indices.len())
+                }))
+            .then_some(())?;
             let domain = System::default().and(
                 atom.domain
                     .constraints

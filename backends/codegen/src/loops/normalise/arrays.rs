@@ -12,6 +12,8 @@ use crate::loops::syntax;
 const LEAST_RATIO: usize = 8;
 /// Of the convex parts of a read that no store has been found for yet.
 const MOST_PARTS: usize = 32;
+/// The first of some symbols that no access has.
+const ANY: Symbol = 1 << 30;
 
 /// Gives a loop its own copy of each array of which a round reads only what it has stored. If the array is
 /// wanted afterwards, the last round is peeled off and fills it. `wanted` are the locals that are used outside the block.
@@ -111,7 +113,7 @@ fn privatise_in(
             && !private.contains_key(source)
             && (!is_wanted(source)
                 || limits_keep.is_empty() && !own.iter().any(moves) && own.iter().all(is_repeated))
-            && is_covered(&own, &inner[0].parts[0])
+            && is_covered(&own, program.declaration(*source).2, &inner[0].parts[0])
     });
     let peeled = work.iter().any(is_wanted).then(|| {
         let last = syntax::binary(BinaryOp::Sub, end.clone(), syntax::int(1));
@@ -142,15 +144,28 @@ fn privatise_in(
 }
 
 /// Whether each cell that some accesses read has been stored by one of them before. `outer` binds the symbols that they share.
-fn is_covered(accesses: &[&Access], outer: &System) -> bool {
+fn is_covered(accesses: &[&Access], shape: &[usize], outer: &System) -> bool {
     let mut reads = accesses
         .iter()
         .enumerate()
         .filter(|(_, read)| read.effect != Effect::Write);
     reads.all(|(place, read)| {
-        let mut left = read.context.parts.clone();
+        // A subscript that is not affine may be any.
+        let (mut read, mut left) = ((*read).clone(), read.context.parts.clone());
+        for (axis, subscript) in read
+            .at
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, subscript)| subscript.is_none())
+        {
+            let any = subscript.insert(Affine::of(ANY + axis)).clone();
+            left = left
+                .iter()
+                .map(|part| part.and([-any.clone() + (shape[axis] as i64 - 1), any.clone()]))
+                .collect();
+        }
         for (other, store) in accesses.iter().enumerate() {
-            for covered in cover(store, read, other < place, outer) {
+            for covered in cover(store, &read, other < place, outer) {
                 left = left
                     .iter()
                     .flat_map(|part| part.without(&covered))

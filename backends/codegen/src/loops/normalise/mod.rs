@@ -10,13 +10,14 @@ use std::sync::Arc;
 
 use spaces::affine::{Context, Reader, Symbol, System};
 use spaces::program::loops::{Block, Loops, Stmt};
-use spaces::program::{ExprKind, Program, Source};
+use spaces::program::{Expr, ExprKind, Program, Source, Table, TableValues, Var};
 
 use super::syntax::{self, Sum};
 
-/// Loops of no more rounds are written out, unless that makes more statements than this.
-const MOST_UNROLLED_ROUNDS: i64 = 4;
-const MOST_UNROLLED_STATEMENTS: usize = 48;
+/// Loops of no more rounds are written out, unless that makes more statements than the second figure.
+const UNROLLED: (i64, usize) = (4, 48);
+/// The same for a loop over a table's offsets, which are affine only once they are constants.
+const UNROLLED_OFFSETS: (i64, usize) = (27, 216);
 
 /// The locals that carry no value from one round of a loop to another, each with that loop's index.
 pub type Private = BTreeMap<Source, Symbol>;
@@ -26,25 +27,23 @@ pub fn simplified(program: &Program) -> Program {
     let mut program = program.clone();
     let mut body = std::mem::take(&mut function(&mut program).body);
     syntax::each_statement(&mut body, &mut select_extremum);
-    unroll(&mut body, function(&mut program));
+    unroll(&mut body, &mut program);
     shapes::recover(&mut program, &mut body);
     function(&mut program).body = body;
     program
 }
 
-/// Removes the dependences that come only from reusing memory, or from one round of a loop.
-pub fn loosen(program: &mut Program) -> Private {
-    let (mut body, mut private) = (std::mem::take(&mut function(program).body), Private::new());
+/// Removes the dependences that come from one round of a loop alone.
+pub fn split(program: &mut Program) {
+    let mut body = std::mem::take(&mut function(program).body);
     splitting::split(program, &mut body, &Context::default());
-    arrays::privatise(program, &mut body, &Context::default(), &[], &mut private);
-    scalars::privatise(program, &mut body, Default::default(), &mut private);
     function(program).body = body;
-    private
 }
 
-/// The part of that which changes no loop.
-pub fn privatise_scalars(program: &mut Program) -> Private {
+/// Removes those that come only from reusing memory.
+pub fn privatise(program: &mut Program) -> Private {
     let (mut body, mut private) = (std::mem::take(&mut function(program).body), Private::new());
+    arrays::privatise(program, &mut body, &Context::default(), &[], &mut private);
     scalars::privatise(program, &mut body, Default::default(), &mut private);
     function(program).body = body;
     private
@@ -113,10 +112,10 @@ fn select_extremum(statement: &mut Stmt) {
     }
 }
 
-fn unroll(block: &mut Block, function: &mut Loops) {
+fn unroll(block: &mut Block, program: &mut Program) {
     for mut statement in std::mem::take(block) {
         for inner in syntax::blocks(&mut statement) {
-            unroll(inner, function);
+            unroll(inner, program);
         }
         if let Stmt::For {
             index,
@@ -125,16 +124,67 @@ fn unroll(block: &mut Block, function: &mut Loops) {
             body,
         } = &statement
             && let [Some(start), Some(end)] = [start, end].map(|limit| Sum::of(limit).as_constant())
-            && (0..=MOST_UNROLLED_ROUNDS).contains(&end.saturating_sub(start))
-            && (end - start) as usize * syntax::statements(body).len() <= MOST_UNROLLED_STATEMENTS
+            && let (rounds, statements) = if picks_offsets(body, *index) {
+                UNROLLED_OFFSETS
+            } else {
+                UNROLLED
+            }
+            && (0..=rounds).contains(&end.saturating_sub(start))
+            && (end - start) as usize * syntax::statements(body).len() <= statements
         {
             for round in start..end {
-                let mut copy = syntax::duplicate(body, &mut function.indices);
+                let mut copy = syntax::duplicate(body, &mut function(program).indices);
                 syntax::substitute(&mut copy, *index, &syntax::int(round));
+                syntax::rewrite(&mut copy, &mut |expr| {
+                    looked_up(&expr, program).unwrap_or(expr)
+                });
                 block.extend(copy);
             }
         } else {
             block.push(statement);
         }
     }
+}
+
+/// Whether an index picks from a table of integers, as a lattice's directions do.
+fn picks_offsets(body: &[Stmt], index: Symbol) -> bool {
+    let mut found = false;
+    for expr in syntax::statements(body)
+        .into_iter()
+        .flat_map(Stmt::expressions)
+    {
+        expr.walk(&mut |part| {
+            found |= matches!(&part.kind, ExprKind::Read(Source::Table(_), _))
+                && !part.ty.is_float()
+                && part.variables().contains(&Var::Index(index))
+        });
+    }
+    found
+}
+
+/// An integer of a table, where its subscripts are constants.
+fn looked_up(read: &Expr, program: &Program) -> Option<Expr> {
+    let ExprKind::Read(Source::Table(table), at) = &read.kind else {
+        return None;
+    };
+    let Table {
+        shape,
+        values: TableValues::Int(values),
+        ..
+    } = &program.tables[*table]
+    else {
+        return None;
+    };
+    let place = at
+        .iter()
+        .zip(shape)
+        .try_fold(0_usize, |place, (subscript, extent)| {
+            place
+                .checked_mul(*extent)?
+                .checked_add(Sum::of(subscript).as_constant()?.try_into().ok()?)
+        });
+    (!read.ty.is_float()).then_some(Expr {
+        ty: read.ty,
+        kind: ExprKind::Int(*values.get(place?)?),
+    })
 }

@@ -142,7 +142,9 @@ impl Scheduler<'_> {
                 && own.carries != Carries::Order
                 && vector.lanes.is_some()
                 && self.lanes(group, &vector.row) == vector.lanes;
-            cost *= 1.0 - REUSE / f64::from(depth) * self.reuse(group, &own.row, atom);
+            if !syntax::has_loops(&self.nest.atoms[atom].body) {
+                cost *= 1.0 - REUSE / f64::from(depth) * self.reuse(group, &own.row, atom);
+            }
         }
         Some(Schedule {
             nodes: vec![Node::Loop(own)],
@@ -228,7 +230,7 @@ impl Scheduler<'_> {
             &self.nest.atoms[atom],
             &own.row.values[&atom],
         );
-        if strides.is_empty() || syntax::has_loops(&atom.body) {
+        if strides.is_empty() {
             return SCALAR_ACCESS * atom.work;
         }
         // Neighbours in a row share their cache lines.
@@ -245,6 +247,9 @@ impl Scheduler<'_> {
         });
         let (all, far) = (strides.len() as f64, rows.unique().count() as f64);
         let round = match (&own.lanes, &own.carries) {
+            _ if syntax::has_loops(&atom.body) => {
+                return (SCALAR_ACCESS + STRIDED_ACCESS * far / all) * atom.work;
+            }
             (Some(totals), _) if far == 0.0 => VECTOR_ACCESS * (all + totals.len() as f64),
             (_, Carries::Order) => SCALAR_ACCESS * all + RECURRENCE,
             _ => SCALAR_ACCESS * all,

@@ -15,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use spaces::affine::{Affine, Effect, Operator, Symbol};
 use spaces::program::{Program, Source};
 
+use super::dependences::Dependence;
 use super::nest::Nest;
 pub use grid::for_grid;
 use group::Group;
@@ -23,6 +24,8 @@ pub use whole::Whole;
 /// Threads are worth starting for this many accesses, and meeting after every wavefront for this many.
 const LEAST_SHARED_WORK: f64 = 3e4;
 const LEAST_WAVEFRONT_WORK: f64 = 3e5;
+/// About how many wavefronts a band has.
+const WAVEFRONTS: f64 = 1000.0;
 /// Private copies are worth making if each of their cells has this many accesses to pay for it.
 const WORK_PER_COPIED_CELL: f64 = 16.0;
 
@@ -93,8 +96,8 @@ pub enum Sharing {
     None,
     /// Along the first row, each with its own copy of these.
     Along(BTreeMap<Source, Operator>),
-    /// Along the diagonals of the first two rows.
-    Wavefront,
+    /// The same along the diagonals of the first two rows.
+    Wavefront(BTreeMap<Source, Operator>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -230,12 +233,10 @@ impl<'a> Scheduler<'a> {
                 rows[..=place].rotate_right(1);
                 Sharing::Along(updates.clone())
             }
-            _ if self.policy.wavefronts && rows.len() > 1 => {
-                match work < LEAST_WAVEFRONT_WORK || self.diagonal_races(group, &rows) {
-                    true => Sharing::None,
-                    false => Sharing::Wavefront,
-                }
-            }
+            _ if self.policy.wavefronts && rows.len() > 1 => match work < LEAST_WAVEFRONT_WORK {
+                true => Sharing::None,
+                false => self.wavefront(group, &mut rows, work),
+            },
             _ if group.depth() == 1 => return self.tile(group),
             _ => {
                 let row = rows.into_iter().next()?;
@@ -273,7 +274,7 @@ impl<'a> Scheduler<'a> {
         let speed = match sharing {
             Sharing::None => 1.0,
             Sharing::Along(_) => 2.0,
-            Sharing::Wavefront => 1.7,
+            Sharing::Wavefront(_) => 1.7,
         };
         // Tiles of more loops keep more in the cache.
         let reuse = 1.0 + 0.1 * rows.len() as f64;
@@ -288,20 +289,40 @@ impl<'a> Scheduler<'a> {
         })
     }
 
-    /// Whether two tiles on a diagonal of the first two rows may update one cell. No other dependence runs across it.
-    fn diagonal_races(&self, group: &Group, rows: &[Row]) -> bool {
-        group
+    /// No dependence that has to keep its order runs across a diagonal, but updates may. Those get private copies,
+    /// if that is cheap enough for every wavefront, or else other rows that keep their order too.
+    fn wavefront(&mut self, group: &Group, rows: &mut Vec<Row>, work: f64) -> Sharing {
+        let crosses = |one: &&Dependence| {
+            let [a, b] = [0, 1].map(|row| self.distance(one, &rows[row]));
+            [1, -1].into_iter().any(|sign| {
+                !one.pairs
+                    .and([a.clone() * sign - 1, b.clone() * -sign - 1])
+                    .is_empty()
+            })
+        };
+        let updates = group
             .dependences
             .iter()
-            .filter(|one| one.commutes.is_some())
-            .any(|one| {
-                let [a, b] = [0, 1].map(|row| self.distance(one, &rows[row]));
-                [1, -1].into_iter().any(|sign| {
-                    !one.pairs
-                        .and([a.clone() * sign - 1, b.clone() * -sign - 1])
-                        .is_empty()
-                })
-            })
+            .filter(|one| one.commutes.is_some());
+        let copied: BTreeMap<_, _> = updates
+            .filter(crosses)
+            .filter_map(|one| Some((one.source, one.commutes?)))
+            .collect();
+        if self.is_worth_copying(group, &Carries::Updates(copied.clone()), work / WAVEFRONTS) {
+            return Sharing::Wavefront(copied);
+        }
+        let mut ordered = group.clone();
+        ordered
+            .dependences
+            .iter_mut()
+            .for_each(|one| one.commutes = None);
+        match self.band(&ordered, group.depth()) {
+            few if few.len() < 2 => Sharing::None,
+            others => {
+                *rows = others;
+                Sharing::Wavefront(BTreeMap::new())
+            }
+        }
     }
 
     fn is_worth_copying(&self, group: &Group, carries: &Carries, work: f64) -> bool {

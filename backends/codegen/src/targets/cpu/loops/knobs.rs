@@ -419,7 +419,7 @@ impl Survey {
                 Some(own) if own.is_contiguous => ALONG_VECTORS,
                 Some(_) if band.rows.len() == 1 => ALONG_STRIDES,
                 _ if place > 0
-                    && band.sharing == Sharing::Wavefront
+                    && matches!(band.sharing, Sharing::Wavefront(_))
                     && innermost.is_some_and(|own| !own.is_contiguous) =>
                 {
                     4 * ACROSS
@@ -428,7 +428,7 @@ impl Survey {
             };
             let most = match (&band.sharing, place) {
                 (Sharing::Along(_), 0) => (length + threads - 1) / threads,
-                (Sharing::Wavefront, 0 | 1) => length / (4 * threads),
+                (Sharing::Wavefront(_), 0 | 1) => length / (4 * threads),
                 _ => length,
             };
             let known = self
