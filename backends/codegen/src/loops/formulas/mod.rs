@@ -3,6 +3,7 @@
 //! A run of such loops becomes a formula program, and a loop around nothing else becomes its steps. Those then get
 //! the fusion, time blocking and reduction tiling of any formula.
 
+mod edges;
 mod statement;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use spaces::affine::{Symbol, System};
 use spaces::program::loops::Stmt;
-use spaces::program::{Array, Boundary, Expr, ExprKind, Program, Role, Source, Statement};
+use spaces::program::{Array, Expr, ExprKind, Program, Role, Source, Statement};
 
 use super::LoopAnalysis;
 use super::dependences::components;
@@ -278,7 +279,6 @@ impl<'a> Lifter<'a> {
             &[],
         )) {
             let mut array = Array::input(name, given.declaration(view.source).1, self.shape(*view));
-            array.boundary.fill(Boundary::Clamp);
             if results.iter().any(|result| result.0 == *view) {
                 array.role = if steps.is_some() {
                     Role::Field { levels: 1 }
@@ -289,7 +289,7 @@ impl<'a> Lifter<'a> {
             arrays.push(array);
         }
         let statements = tidy(self.statements, &arrays);
-        let program = Program {
+        let mut program = Program {
             arrays,
             statements,
             steps,
@@ -297,6 +297,7 @@ impl<'a> Lifter<'a> {
             loops: None,
             ..given.clone()
         };
+        edges::choose(&mut program);
         (program.statements.len() <= MOST_STATEMENTS).then_some((program, self.views))
     }
 

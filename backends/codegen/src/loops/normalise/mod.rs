@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use spaces::affine::{Context, Reader, Symbol, System};
-use spaces::program::loops::{Block, Loops, Stmt};
+use spaces::program::loops::{Block, Index, Loops, Stmt};
 use spaces::program::{Expr, ExprKind, Program, Source, Table, TableValues, Var};
 
 use super::syntax::{self, Sum};
@@ -28,6 +28,7 @@ pub fn simplified(program: &Program) -> Program {
     let mut body = std::mem::take(&mut function(&mut program).body);
     syntax::each_statement(&mut body, &mut select_extremum);
     unroll(&mut body, &mut program);
+    name_apart(&body, &mut function(&mut program).indices, &[]);
     shapes::recover(&mut program, &mut body);
     function(&mut program).body = body;
     program
@@ -109,6 +110,25 @@ fn select_extremum(statement: &mut Stmt) {
         let mut store = store.clone();
         store.value = syntax::select(condition.clone(), store.value, (**old).clone());
         *statement = Stmt::Store(store);
+    }
+}
+
+/// Knobs go by names, so a loop inside another of its name is numbered. Helpers and `memcpy` bring such loops.
+fn name_apart(block: &[Stmt], indices: &mut [Index], outer: &[String]) {
+    for statement in block {
+        let mut names = outer.to_vec();
+        if let Stmt::For { index, .. } = statement {
+            let (name, mut number) = (indices[*index].name.clone(), 1);
+            while outer.contains(&indices[*index].name) {
+                number += 1;
+                indices[*index].name = format!("{name}{number}");
+            }
+            names.push(indices[*index].name.clone());
+        }
+        statement
+            .blocks()
+            .into_iter()
+            .for_each(|inner| name_apart(inner, indices, &names));
     }
 }
 
