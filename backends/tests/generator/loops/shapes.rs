@@ -276,3 +276,25 @@ fn offsets_from_a_table_are_affine() {
         ],
     );
 }
+
+/// The rows of a jammed block may seem to leave the array, and a selection's reads of them are still those of its own cells.
+#[test]
+fn maxima_that_are_jammed_keep_their_cells() {
+    let source = "void f(int n, double b[n][n], const double c[n][n]) {
+        for (int i = 0; i < n; i++)
+            for (int j = 0; j < n; j++)
+                for (int k = 0; k < n; k++)
+                    if (c[j][k] * c[i][j] > b[i][k]) b[i][k] = c[j][k] * c[i][j];
+    }";
+    for inner in ["auto", "j"] {
+        let settings =
+            format!("inner_n1={inner},vectors_n1=all,unroll_n1_i=3,tile_n1_i=9,tile_n1_j=45");
+        becomes(
+            source,
+            &["b", "c"],
+            45,
+            &settings,
+            &["for i, unrolled and jammed by 3"],
+        );
+    }
+}

@@ -1,30 +1,59 @@
 //! A loop program's expressions as nodes of the graph.
 
 use spaces::affine::Operator;
+use spaces::program::loops::Store as GivenStore;
 use spaces::program::{BinaryOp, Boundary, Element, Expr, ExprKind, Reducer, Source, Type, Var};
 
 use super::Lowering;
 use crate::expr::{Id, Span};
+use crate::ir::Store;
+
+type Cell<'a> = (Source, &'a [Expr]);
+
+/// Those that an expression reads whichever way its tests go.
+fn certain_cells(expr: &Expr) -> Vec<Cell<'_>> {
+    let (own, always) = match &expr.kind {
+        ExprKind::Read(source, at) => (Some((*source, &at[..])), usize::MAX),
+        ExprKind::Select { .. } | ExprKind::Binary(BinaryOp::And | BinaryOp::Or, ..) => (None, 1),
+        _ => (None, usize::MAX),
+    };
+    expr.operands()
+        .take(always)
+        .flat_map(certain_cells)
+        .chain(own)
+        .collect()
+}
 
 impl Lowering<'_> {
     pub fn value(&mut self, expr: &Expr) -> Id {
-        self.reached(expr, false)
+        self.reached(expr, &certain_cells(expr))
     }
 
-    /// The graph makes every read, so one that the program may not reach is kept inside its array.
-    fn reached(&mut self, expr: &Expr, is_guarded: bool) -> Id {
-        let is_lazy = matches!(
-            expr.kind,
-            ExprKind::Select { .. } | ExprKind::Binary(BinaryOp::And | BinaryOp::Or, ..)
-        );
-        if let ExprKind::Read(source, at) = &expr.kind {
-            let (buffer, at) = self.cell(*source, at, is_guarded);
+    /// Its own cell is one node wherever its value reads that, by which an update is known.
+    pub(super) fn store(&mut self, store: &GivenStore) -> Store {
+        let mut certain = certain_cells(&store.value);
+        certain.push((store.target, &store.at));
+        let (target, at) = self.cell(store.target, &store.at);
+        Store::new(target, at, self.reached(&store.value, &certain))
+    }
+
+    /// The buffer and the subscripts there of a cell that the program does reach.
+    pub(super) fn cell(&mut self, source: Source, at: &[Expr]) -> (Source, Vec<Id>) {
+        let own = at.iter().map(|subscript| self.value(subscript)).collect();
+        self.locate(source, own)
+    }
+
+    /// The graph makes every read, so one that is not `certain` to be reached is kept inside its array.
+    fn reached(&mut self, expr: &Expr, certain: &[Cell]) -> Id {
+        if let ExprKind::Read(source, at) = &expr.kind
+            && certain.contains(&(*source, at))
+        {
+            let (buffer, at) = self.cell(*source, at);
             return self.dag.read(expr.ty, buffer, at);
         }
-        let operands = expr.operands().enumerate();
         let x = Vec::from_iter(
-            operands
-                .map(|(place, operand)| self.reached(operand, is_guarded || is_lazy && place > 0)),
+            expr.operands()
+                .map(|operand| self.reached(operand, certain)),
         );
         match &expr.kind {
             ExprKind::Int(value) => self.dag.typed_int(expr.ty, *value),
@@ -33,27 +62,24 @@ impl Lowering<'_> {
             }
             ExprKind::Float(value) => self.dag.float(expr.ty, *value),
             ExprKind::Var(Var::Index(index)) => self.indices[index],
+            ExprKind::Read(source, _) => {
+                let axes = x.into_iter().zip(self.program().declaration(*source).2);
+                let inside = axes.map(|(subscript, extent)| {
+                    match Span::axis(*extent).covers(self.range(subscript)) {
+                        true => subscript,
+                        false => self.dag.edge(Boundary::Clamp, subscript, *extent as i64),
+                    }
+                });
+                let inside = inside.collect();
+                let (buffer, at) = self.locate(*source, inside);
+                self.dag.read(expr.ty, buffer, at)
+            }
             ExprKind::Unary(op, _) => self.dag.unary(*op, x[0]),
             ExprKind::Binary(op, ..) => self.dag.binary(*op, x[0], x[1]),
             ExprKind::Cast(element, _) => self.dag.cast(*element, expr.ty, x[0]),
             ExprKind::Select { .. } => self.dag.select(x[0], x[1], x[2]),
             other => unreachable!("a loop program has no {other:?}"),
         }
-    }
-
-    /// The buffer and the subscripts there.
-    pub fn cell(&mut self, source: Source, at: &[Expr], is_guarded: bool) -> (Source, Vec<Id>) {
-        let mut own = Vec::new();
-        for (subscript, extent) in at.iter().zip(self.program().declaration(source).2) {
-            let subscript = self.reached(subscript, is_guarded);
-            own.push(
-                match is_guarded && !Span::axis(*extent).covers(self.range(subscript)) {
-                    true => self.dag.edge(Boundary::Clamp, subscript, *extent as i64),
-                    false => subscript,
-                },
-            );
-        }
-        self.locate(source, own)
     }
 
     pub(super) fn read(&mut self, buffer: Source, at: Vec<Id>) -> Id {

@@ -22,7 +22,6 @@ use super::{LoopAnalysis, syntax};
 use crate::expr::{Dag, Id, Region, Span, Symbol, Var};
 use crate::ir::{
     Argument, Block, Buffer, Call, Function, Kind, Loop, Module, Parameter, Ring, Space, Stmt,
-    Store,
 };
 use crate::print::Names;
 use memory::Home;
@@ -373,14 +372,7 @@ impl<'a> Lowering<'a> {
                 );
                 block.push(Stmt::either(&self.dag, condition, then, otherwise));
             }
-            Given::Store(store) => {
-                let (target, at) = self.cell(store.target, &store.at, false);
-                block.push(Stmt::Store(vec![Store::new(
-                    target,
-                    at,
-                    self.value(&store.value),
-                )]));
-            }
+            Given::Store(store) => block.push(Stmt::Store(vec![self.store(store)])),
         }
         block
     }

@@ -127,7 +127,7 @@ impl Lowering<'_> {
                 if let Given::Store(store) = statement
                     && let Some(operator) = vector.totals.get(&store.target)
                 {
-                    let cell = (self.cell(store.target, &store.at, false), *operator);
+                    let cell = (self.cell(store.target, &store.at), *operator);
                     cells.extend((!cells.contains(&cell)).then_some(cell));
                 }
             }
@@ -280,8 +280,7 @@ impl Lowering<'_> {
         let mut each = Vec::new();
         for frame in frames {
             self.enter(vector.indices, frame);
-            let (target, at) = self.cell(store.target, &store.at, false);
-            each.push(Store::new(target, at, self.value(&store.value)));
+            each.push(self.store(store));
         }
         let is_apart_or_same = |other: &Store| {
             let mut axes = other.at.iter().zip(&each[0].at);
