@@ -92,10 +92,10 @@ fn the_tutorial_for_c_works_as_shown() {
     let shown = blocks("docs/tutorial-c.md")
         .into_iter()
         .filter(|block| block.0 == "text");
-    for line in shown
-        .map(|block| block.1)
-        .chain(["over the original".into(), "below the hot edge: 9".into()])
-    {
+    for line in shown.map(|block| block.1).chain([
+        "over the original".into(),
+        "below the hot edge: 89.8".into(),
+    ]) {
         assert!(printed.contains(&line), "{line} is not in {printed}");
     }
 }
