@@ -161,7 +161,13 @@ impl Lowering<'_> {
         } else {
             (TOTALS_IN_FLIGHT / cells.len().max(1) as i64).max(1)
         };
-        let lanes = vectors * self.capacities.vector_bytes / narrowest as i64;
+        let longest = self
+            .range(limits[1])
+            .hi
+            .saturating_sub(self.range(limits[0]).lo)
+            .max(1);
+        let lanes =
+            (vectors * self.capacities.vector_bytes / narrowest as i64).min(1 << longest.ilog2());
         let steps = self.scoped(|this| {
             this.with_totals(vector, (&name, first), limits[1], lanes, &cells, copies)
         });
