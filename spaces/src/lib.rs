@@ -13,6 +13,7 @@ mod error;
 mod evaluate;
 mod file;
 mod formula;
+mod interval;
 pub mod knobs;
 mod limits;
 mod names;

@@ -4,9 +4,9 @@
 
 use std::rc::Rc;
 
-use super::interval::Interval;
 use super::region::{Frame, Linear, Ranges, Region};
 use crate::error::{Result, Span};
+use crate::interval::Interval;
 use crate::program::{Expr, Program, Var};
 use crate::{Error, limits};
 

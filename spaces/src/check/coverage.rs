@@ -1,7 +1,7 @@
 //! Finds a statement that computes no cell under the fixed boundary.
 
-use super::interval::Interval;
 use super::region::{Linear, Ranges, Region};
+use crate::interval::Interval;
 use crate::program::{Array, Boundary, Expr, ExprKind, Program, Source, Var};
 
 /// How many operations one statement's analysis may visit. Each nested reduction doubles them.

@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use super::audit::{Claim, Site};
-use super::interval::Interval;
 use super::region::{Frame, Linear, Ranges, Region};
 use super::typing::{self, integer};
 use super::{Draft, names_any};
 use crate::error::{Result, Span};
 use crate::formula::{Number, Scope};
+use crate::interval::Interval;
 use crate::program::{Array, BinaryOp, Expr, Program, Statement, UnaryOp, Var};
 use crate::syntax::{Assignment, Comparison, Node, Syntax};
 use crate::{Error, Value, limits};

@@ -4,7 +4,6 @@ mod audit;
 mod calls;
 mod coverage;
 mod dynamic;
-mod interval;
 mod lower;
 mod reads;
 mod recurrence;

@@ -1,6 +1,6 @@
 //! Reasoning about integer expressions over a box of variable values. Every answer errs on the wide side.
 
-use super::interval::{Interval, floor_div};
+use crate::interval::{Interval, floor_div};
 use crate::limits;
 use crate::program::{
     BinaryOp, Expr, ExprKind, Program, Reducer, Role, Source, Statement, TableValues, Type,

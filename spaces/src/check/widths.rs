@@ -4,9 +4,9 @@
 //! has its statement's precision, except in arithmetic on integers that `f32` cannot hold.
 
 use super::audit::{Site, reached};
-use super::interval::Interval;
 use super::region::{Ranges, Region};
 use super::typing::convert;
+use crate::interval::Interval;
 use crate::limits;
 use crate::program::{
     BinaryOp, DynamicSize, Element, Expr, ExprKind, Program, Reducer, Source, TableValues, Type,

@@ -115,29 +115,10 @@ impl Machine<'_> {
     }
 
     fn cell(&self, source: Source, at: &[Expr], place: &Place) -> Result<usize> {
-        let (name, shape) = match source {
-            Source::Array { array, .. } => (
-                &self.program.arrays[array].name,
-                &self.program.arrays[array].shape,
-            ),
-            Source::Temporary(local) => (
-                &self.loops.locals[local].name,
-                &self.loops.locals[local].shape,
-            ),
-            Source::Table(table) => (
-                &self.program.tables[table].name,
-                &self.program.tables[table].shape,
-            ),
-        };
-        let cells = [shape.iter().product()];
-        let extents = if at.len() == shape.len() {
-            &shape[..]
-        } else {
-            &cells
-        };
-        at.iter()
-            .zip(extents)
-            .try_fold(0, |cell, (at, &extent)| match self.integer(at, place)? {
+        let name = self.program.declaration(source).0;
+        let extents = self.program.extents(source, at.len());
+        at.iter().zip(&*extents).try_fold(0, |cell, (at, &extent)| {
+            match self.integer(at, place)? {
                 at if (0..extent as i64).contains(&at) => Ok(cell * extent + at as usize),
                 at => Err(Error::new(format!(
                     "{place}: a subscript of `{name}` is {at}, and its range is 0 to {}",
@@ -146,7 +127,8 @@ impl Machine<'_> {
                 .with_help(
                     "if it comes from data, give that data a range or a function in [inputs]",
                 )),
-            })
+            }
+        })
     }
 
     fn integer(&self, expr: &Expr, place: &Place) -> Result<i64> {

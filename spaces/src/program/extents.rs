@@ -1,5 +1,7 @@
 //! Whether a loop program's subscripts stay inside their arrays.
 
+use std::borrow::Cow;
+
 use super::loops::{Loops, Place};
 use super::{Element, Program, Source, TableValues};
 use crate::affine::{Access, Context, Reader};
@@ -39,6 +41,23 @@ impl Program {
         }
     }
 
+    /// What each of so many subscripts stays below: its axis, or all the cells if it stands for several axes.
+    pub(crate) fn extents(&self, source: Source, subscripts: usize) -> Cow<'_, [usize]> {
+        match self.declaration(source).2 {
+            shape if shape.len() == subscripts => shape.into(),
+            shape => vec![shape.iter().product()].into(),
+        }
+    }
+
+    /// For messages, such as "subscript 2 of `a`".
+    pub(super) fn subscript_name(&self, source: Source, axis: usize, subscripts: usize) -> String {
+        let name = self.declaration(source).0;
+        match self.extents(source, subscripts).len() {
+            1 => format!("the subscript of `{name}`"),
+            _ => format!("subscript {} of `{name}`", axis + 1),
+        }
+    }
+
     /// Whether a loop program has a subscript that only a run can hold to its array.
     pub fn may_escape(&self) -> bool {
         let mut verdicts = self
@@ -55,38 +74,27 @@ impl Program {
     }
 
     fn verdict(&self, access: &Access) -> Verdict {
-        let (name, _, shape) = self.declaration(access.source);
-        let whole = [shape.iter().product()];
-        let extents = if access.at.len() == shape.len() {
-            shape
-        } else {
-            &whole
-        };
+        let extents = self.extents(access.source, access.at.len());
         let mut verdict = Verdict::Inside;
-        for (axis, (subscript, extent)) in access.at.iter().zip(extents).enumerate() {
+        for (axis, (subscript, &extent)) in access.at.iter().zip(&*extents).enumerate() {
             let Some(subscript) = subscript else {
                 verdict = Verdict::Unknown;
                 continue;
             };
-            let sides = [subscript.complement(), subscript.clone() - *extent as i64];
+            let sides = [subscript.complement(), subscript.clone() - extent as i64];
             for (side, outside) in sides.into_iter().enumerate() {
                 for part in &access.context.parts {
                     let escaping = part.and([outside.clone()]);
                     match escaping.has_point() {
                         Some(false) => {}
                         Some(true) if access.context.is_exact => {
-                            let which = match extents.len() {
-                                1 => "the subscript".to_owned(),
-                                _ => format!("subscript {}", axis + 1),
-                            };
+                            let which = self.subscript_name(access.source, axis, access.at.len());
                             let how = match escaping.range(subscript)[side] {
                                 Some(farthest) => format!("reaches {farthest}"),
                                 None => "has no bound".to_owned(),
                             };
                             let last = extent - 1;
-                            return Verdict::Outside(format!(
-                                "{which} of `{name}` {how}, outside 0 to {last}"
-                            ));
+                            return Verdict::Outside(format!("{which} {how}, outside 0 to {last}"));
                         }
                         _ => verdict = Verdict::Unknown,
                     }

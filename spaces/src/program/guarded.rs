@@ -38,10 +38,7 @@ impl Guarded {
             loops: Some(Arc::new(loops)),
             ..program.clone()
         };
-        let mut name = "escape".to_owned();
-        while program.arrays.iter().any(|array| array.name == name) {
-            name.push('0');
-        }
+        let name = program.free_array_name("escape");
         guarded.arrays.push(Array {
             role: Role::Output,
             ..Array::input(name, Element::I64, vec![Self::CELLS])
@@ -162,15 +159,9 @@ impl Rewriter<'_> {
         place: &Place,
         tests: &mut Block,
     ) -> Vec<Expr> {
-        let (name, _, shape) = self.program.declaration(source);
-        let whole = [shape.iter().product()];
-        let extents = if at.len() == shape.len() {
-            shape
-        } else {
-            &whole
-        };
+        let extents = self.program.extents(source, at.len());
         let mut clamped = Vec::new();
-        for (axis, (subscript, &extent)) in at.iter().zip(extents).enumerate() {
+        for (axis, (subscript, &extent)) in at.iter().zip(&*extents).enumerate() {
             let subscript = self.value(subscript, place, tests);
             let ty = subscript.ty;
             let [first, last] = [0, extent as i64 - 1].map(|end| typed(ty, ExprKind::Int(end)));
@@ -183,10 +174,7 @@ impl Rewriter<'_> {
             );
             self.tests.push(Test {
                 place: place.clone(),
-                subject: match extents.len() {
-                    1 => format!("the subscript of `{name}`"),
-                    _ => format!("subscript {} of `{name}`", axis + 1),
-                },
+                subject: self.program.subscript_name(source, axis, at.len()),
                 extent,
             });
             let escapes = test(BinaryOp::Ne, subscript.clone(), inside.clone());

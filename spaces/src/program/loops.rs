@@ -8,6 +8,7 @@
 //! - A read or a store has a subscript for each axis, or else a single one that counts cells in memory.
 //! - There is no boundary rule. Of a selection, `and` and `or`, only the reads that are reached have to be inside.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -165,6 +166,17 @@ impl Stmt {
         }
     }
 
+    /// The same, to change.
+    pub fn blocks_mut(&mut self) -> Vec<&mut Block> {
+        match self {
+            Self::For { body, .. } | Self::While { body, .. } => vec![body],
+            Self::If {
+                then, otherwise, ..
+            } => vec![then, otherwise],
+            Self::Store(_) => Vec::new(),
+        }
+    }
+
     /// Its own expressions, without those of its blocks.
     pub fn expressions(&self) -> Vec<&Expr> {
         match self {
@@ -190,4 +202,31 @@ impl Loops {
             statement.walk(&mut visit);
         }
     }
+}
+
+/// Whether any statement in a block, at any depth, passes the test.
+pub fn any(block: &[Stmt], test: &impl Fn(&Stmt) -> bool) -> bool {
+    block
+        .iter()
+        .any(|it| test(it) || it.blocks().into_iter().any(|inner| any(inner, test)))
+}
+
+/// Whether a loop of either kind is in a block, at any depth.
+pub fn has_loops(block: &[Stmt]) -> bool {
+    any(block, &|it| {
+        matches!(it, Stmt::For { .. } | Stmt::While { .. })
+    })
+}
+
+/// All that a block stores to.
+pub fn written(block: &[Stmt]) -> BTreeSet<Source> {
+    let mut written = BTreeSet::new();
+    for statement in block {
+        statement.walk(&mut |it| {
+            if let Stmt::Store(store) = it {
+                written.insert(store.target);
+            }
+        });
+    }
+    written
 }

@@ -29,15 +29,21 @@ impl Program {
     /// `NAME_perturbed`: the same mathematics with the errors of a [`Noise`], which is its last array.
     /// Generators add them; the evaluator does not.
     pub fn perturbed(&self) -> Self {
-        let (mut program, mut name) = (self.clone(), "noise".to_owned());
-        while self.arrays.iter().any(|array| array.name == name) {
-            name.push('0');
-        }
+        let (mut program, name) = (self.clone(), self.free_array_name("noise"));
         program.name += "_perturbed";
         program.noise = Some(self.arrays.len());
         program
             .arrays
             .push(Array::input(name, Element::F32, vec![Noise::CELLS]));
         program
+    }
+
+    /// A name that starts with `stem`, and that no array has.
+    pub(super) fn free_array_name(&self, stem: &str) -> String {
+        let mut name = stem.to_owned();
+        while self.arrays.iter().any(|array| array.name == name) {
+            name.push('0');
+        }
+        name
     }
 }

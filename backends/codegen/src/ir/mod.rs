@@ -113,6 +113,16 @@ impl Space {
         }
     }
 
+    pub fn is_written_port(self) -> bool {
+        matches!(
+            self,
+            Self::Port {
+                is_written: true,
+                ..
+            }
+        )
+    }
+
     /// Whether a store in one may change what the other holds.
     pub fn may_overlap(self, other: Self) -> bool {
         match (self, other) {

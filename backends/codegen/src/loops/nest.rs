@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use spaces::affine::{Access, Affine, Context, Reader, Symbol, System};
-use spaces::program::loops::{Block, Stmt};
+use spaces::program::loops::{self, Block, Stmt};
 use spaces::program::{Expr, Program, Source, Type, Var};
 
 use super::dependences::{self, Dependence, second};
@@ -58,7 +58,7 @@ impl Nest {
         outer: &System,
     ) -> Option<Self> {
         let whole = std::slice::from_ref(statement);
-        let (written, own) = (syntax::written(whole), indices_in(whole));
+        let (written, own) = (loops::written(whole), indices_in(whole));
         let is_invariant = |expr: &Expr| {
             let is_kept = |source: &Source| {
                 !written.contains(source) && program.declaration(*source).2.is_empty()
@@ -215,8 +215,8 @@ impl Builder<'_> {
                 then, otherwise, ..
             } => {
                 let is_shared = |source: &Source| self.private.contains_key(source);
-                syntax::has_loops(then)
-                    || syntax::has_loops(otherwise)
+                loops::has_loops(then)
+                    || loops::has_loops(otherwise)
                     || otherwise.is_empty() && !syntax::touched(then).iter().any(is_shared)
             }
             _ => false,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use spaces::affine::Affine;
-use spaces::program::loops::{Block, Index, Stmt};
+use spaces::program::loops::{Block, Index, Stmt, written};
 use spaces::program::{BinaryOp, Expr, ExprKind, Program, Role, Source, Type, UnaryOp, Var};
 
 pub fn int(value: i64) -> Expr {
@@ -166,21 +166,11 @@ pub fn rewrite(block: &mut [Stmt], change: &mut dyn FnMut(Expr) -> Expr) {
     });
 }
 
-pub fn blocks(statement: &mut Stmt) -> Vec<&mut Block> {
-    match statement {
-        Stmt::For { body, .. } | Stmt::While { body, .. } => vec![body],
-        Stmt::If {
-            then, otherwise, ..
-        } => vec![then, otherwise],
-        Stmt::Store(_) => Vec::new(),
-    }
-}
-
 /// Outer ones first.
 pub fn each_statement(block: &mut [Stmt], visit: &mut dyn FnMut(&mut Stmt)) {
     for statement in block {
         visit(statement);
-        for inner in blocks(statement) {
+        for inner in statement.blocks_mut() {
             each_statement(inner, visit);
         }
     }
@@ -225,11 +215,6 @@ pub fn statements(block: &[Stmt]) -> Vec<&Stmt> {
     all
 }
 
-pub fn has_loops(block: &[Stmt]) -> bool {
-    let mut all = statements(block).into_iter();
-    all.any(|statement| matches!(statement, Stmt::For { .. } | Stmt::While { .. }))
-}
-
 pub fn sources_of(expr: &Expr) -> BTreeSet<Source> {
     let mut sources = BTreeSet::new();
     expr.walk(&mut |part| {
@@ -238,14 +223,6 @@ pub fn sources_of(expr: &Expr) -> BTreeSet<Source> {
         }
     });
     sources
-}
-
-pub fn written(block: &[Stmt]) -> BTreeSet<Source> {
-    let target = |statement: &Stmt| match statement {
-        Stmt::Store(store) => Some(store.target),
-        _ => None,
-    };
-    statements(block).into_iter().filter_map(target).collect()
 }
 
 /// What some statements read or write.

@@ -17,7 +17,7 @@ pub use expression::{
 };
 pub use names::Names;
 pub use scopes::BufferSet;
-pub use statement::{Dialect, body, call, definition, heading, loop_heading};
+pub use statement::{Dialect, body, call, definition, heading, loop_heading, pointer_parameter};
 pub use template::{render, tables};
 
 /// A C initialiser.

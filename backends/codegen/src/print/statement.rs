@@ -5,7 +5,7 @@ use spaces::program::Type;
 
 use super::expression::{Access, Printer, Spelling};
 use super::scopes::{BufferSet, Scope};
-use super::{Names, stores};
+use super::{Names, c_type, stores};
 use crate::expr::{Id, Symbol, Var};
 use crate::ir::{Block, Buffer, Cover, Function, Loop, LoopKind, Module, Parameter, Stmt, Store};
 
@@ -117,6 +117,20 @@ pub fn heading(start: &str, parameters: &[String]) -> String {
         short if short.len() <= LONGEST_HEADING => short,
         _ => format!("{start}(\n        {})", parameters.join(",\n        ")),
     }
+}
+
+/// A port as a parameter. `restrict` is that word as the language spells it.
+pub fn pointer_parameter(buffer: &Buffer, restrict: &str) -> String {
+    let constant = if buffer.space.is_written_port() {
+        ""
+    } else {
+        "const "
+    };
+    format!(
+        "{constant}{} *{restrict} {}",
+        c_type(buffer.element),
+        buffer.name
+    )
 }
 
 /// A call, as a statement.

@@ -4,8 +4,9 @@
 //! C type. Only an `unsigned long` of 2^63 or more differs: it reads as negative.
 
 use super::build::{self, and, as_float, binary, cast, float, int, select, typed, unary, wide};
-use super::ranges::{Interval, Linear, Ranges};
+use super::ranges::{Linear, Ranges};
 use crate::c::types::{Scalar, common, promoted};
+use crate::interval::Interval;
 use crate::program::BinaryOp::{
     self, Add, BitAnd, BitOr, BitXor, Div, Eq, FloorDiv, Ge, Gt, Le, Lt, Max, Min, Mod, Mul, Ne,
     Shl, Shr, Sub,

@@ -1,7 +1,5 @@
 //! Making and inspecting the expressions and statements of a loop program, with no regard to C.
 
-use std::collections::BTreeSet;
-
 use crate::program::loops::{Place, Stmt, Store};
 use crate::program::{BinaryOp, Element, Expr, ExprKind, Source, Type, UnaryOp, Var};
 
@@ -214,42 +212,6 @@ pub fn height(expr: &Expr) -> usize {
 pub fn reads(expr: &Expr, test: &impl Fn(Source) -> bool) -> bool {
     matches!(expr.kind, ExprKind::Read(source, _) if test(source))
         || expr.operands().any(|it| reads(it, test))
-}
-
-/// Whether any statement in it, at any depth, passes the test.
-pub fn any(block: &[Stmt], test: &impl Fn(&Stmt) -> bool) -> bool {
-    block
-        .iter()
-        .any(|it| test(it) || it.blocks().into_iter().any(|inner| any(inner, test)))
-}
-
-pub fn has_loop(block: &[Stmt]) -> bool {
-    any(block, &|it| {
-        matches!(it, Stmt::For { .. } | Stmt::While { .. })
-    })
-}
-
-/// All that it stores to.
-pub fn written(block: &[Stmt]) -> BTreeSet<Source> {
-    let mut written = BTreeSet::new();
-    for statement in block {
-        statement.walk(&mut |it| {
-            if let Stmt::Store(store) = it {
-                written.insert(store.target);
-            }
-        });
-    }
-    written
-}
-
-pub fn blocks_mut(statement: &mut Stmt) -> Vec<&mut Vec<Stmt>> {
-    match statement {
-        Stmt::For { body, .. } | Stmt::While { body, .. } => vec![body],
-        Stmt::If {
-            then, otherwise, ..
-        } => vec![then, otherwise],
-        Stmt::Store(_) => Vec::new(),
-    }
 }
 
 pub fn zero(element: Element) -> Expr {

@@ -2,13 +2,14 @@
 
 use super::arithmetic::Number;
 use super::build::{self, int};
-use super::ranges::{Interval, Linear};
+use super::ranges::Linear;
 use super::state::Base;
 use super::value::{Pointer, Value};
 use super::{Frame, Symbol, Translator, Untyped, tidy};
 use crate::c::syntax::{Declaration, Function, Layer, Node};
 use crate::c::types::Type;
 use crate::error::Result;
+use crate::interval::Interval;
 use crate::limits;
 use crate::program::BinaryOp::{Add, Mul, Sub};
 use crate::program::loops::{Index, Stmt};
@@ -159,9 +160,10 @@ impl<'u> Translator<'u> {
             return Err(self.error("an extent is below 2^31, and this allocation's is not"));
         }
         (self.locals[local].element, self.locals[local].shape) = (scalar.element, shape);
-        self.bounds
-            .cells
-            .insert(Source::Temporary(local), Interval::of(scalar.element));
+        self.bounds.cells.insert(
+            Source::Temporary(local),
+            Interval::of_element(scalar.element),
+        );
         if zeroed_at.is_some() {
             let start = Pointer::new(Type::Number(scalar), Base::Cells(Source::Temporary(local)));
             self.fill(&start, int(cells as i64), &|_, _| {

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 
 use super::arithmetic::{Number, comparison};
 use super::build::{self, int};
-use super::ranges::{Interval, Linear};
+use super::ranges::Linear;
 use super::value::Value;
 use super::{Symbol, Translator};
 use crate::c::syntax::{Action, Form, Loop, Node};
 use crate::c::types::{Type, common};
+use crate::interval::Interval;
 use crate::program::BinaryOp::{self, Add, FloorDiv, Ge, Gt, Le, Lt, Max, Min, Ne, Sub};
 use crate::program::Element::{I32, I64, U32, U64};
-use crate::program::loops::Stmt;
+use crate::program::loops::{self, Stmt};
 use crate::program::{Expr, ExprKind, Type as Width};
 
 /// How much each variable grows in a round.
@@ -328,7 +329,7 @@ impl Translator<'_> {
 
     /// Whether every round takes another cell of an array that has fewer than 2^31.
     pub(super) fn has_few_rounds(&self, body: &[Stmt], index: usize) -> bool {
-        let (index, written) = (build::index(index), build::written(body));
+        let (index, written) = (build::index(index), loops::written(body));
         let moves = |source, at: &[Expr]| {
             let is_still = |atom: &Expr| {
                 !atom

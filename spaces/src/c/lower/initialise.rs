@@ -2,13 +2,13 @@
 
 use super::arithmetic::Number;
 use super::build::{self, int};
-use super::ranges::Interval;
 use super::state::Base;
 use super::value::{Pointer, Value};
 use super::{Symbol, Translator};
 use crate::c::syntax::{Designator, Form, Node};
 use crate::c::types::Type;
 use crate::error::Result;
+use crate::interval::Interval;
 use crate::program::{Element, Source, Table, TableValues};
 use crate::{limits, names};
 

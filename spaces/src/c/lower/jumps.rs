@@ -2,8 +2,8 @@
 //!
 //! Until the construct that it leaves is complete, a jump is a store to a table, which no program has.
 
-use super::build::{self, and, binary, blocks_mut, branch, int, not};
-use crate::program::loops::{Block, Local, Place, Stmt};
+use super::build::{self, and, binary, branch, int, not};
+use crate::program::loops::{self, Block, Local, Place, Stmt};
 use crate::program::{BinaryOp, Element, Expr, Source};
 
 /// The number of a construct that can be left. An outer one's is lower.
@@ -27,11 +27,11 @@ fn label_of(statement: &Stmt) -> Option<Label> {
 }
 
 pub fn has_jump(block: &[Stmt]) -> bool {
-    build::any(block, &|it| label_of(it).is_some())
+    loops::any(block, &|it| label_of(it).is_some())
 }
 
 fn leaves(block: &[Stmt], label: Label) -> bool {
-    build::any(block, &|it| label_of(it) == Some(label))
+    loops::any(block, &|it| label_of(it) == Some(label))
 }
 
 fn always_jumps(block: &[Stmt]) -> bool {
@@ -168,7 +168,8 @@ fn redirect(block: &mut Block, label: Label, instead: &[Stmt]) {
         if label_of(&statement) == Some(label) {
             block.extend_from_slice(instead);
         } else {
-            blocks_mut(&mut statement)
+            statement
+                .blocks_mut()
                 .into_iter()
                 .for_each(|inner| redirect(inner, label, instead));
             block.push(statement);

@@ -30,11 +30,12 @@ use super::tokens::At;
 use super::types::Type;
 use super::unit::Unit;
 use crate::error::Result;
-use crate::program::loops::{Block, Index, Local, Place, Stmt};
+use crate::interval::Interval;
+use crate::program::loops::{self, Block, Index, Local, Place, Stmt};
 use crate::program::{Array, Element, Expr, Source, Table};
 use crate::{Error, limits, names};
 use jumps::{Label, Structurer};
-use ranges::{Bounds, Interval, Ranges};
+use ranges::{Bounds, Ranges};
 use state::{Base, State};
 use value::{Pointer, Value};
 
@@ -319,7 +320,7 @@ impl<'a> Translator<'a> {
         });
         self.bounds.cells.insert(
             Source::Temporary(self.locals.len() - 1),
-            Interval::of(element),
+            Interval::of_element(element),
         );
         self.locals.len() - 1
     }
@@ -366,7 +367,7 @@ impl<'a> Translator<'a> {
 
     /// Guards a value, which was computed when `out` was this long, against what has been written since.
     fn keep(&mut self, value: &mut Value, length: usize) {
-        let written = build::written(&self.out[length..]);
+        let written = loops::written(&self.out[length..]);
         for expr in value.expressions() {
             if build::reads(expr, &|source| written.contains(&source)) {
                 let (store, read) = self.saved("earlier", expr.clone());

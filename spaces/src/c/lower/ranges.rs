@@ -3,17 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::build::{self, int, typed};
+use crate::interval::Interval;
 use crate::program::{BinaryOp, Element, Expr, ExprKind, Source, Type, UnaryOp, Var};
 
 /// The most facts that a proof tries, the newest first.
 const FACTS_TRIED: usize = 8;
-
-/// Both ends are included.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Interval {
-    pub low: i128,
-    pub high: i128,
-}
 
 /// A constant plus multiples of expressions that are no sums.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -44,26 +38,8 @@ pub struct Ranges<'a> {
 }
 
 impl Interval {
-    pub fn new(low: impl Into<i128>, high: impl Into<i128>) -> Self {
-        Self {
-            low: low.into(),
-            high: high.into(),
-        }
-    }
-
-    /// What a cell can read as. The upper half of `U64` reads as negative.
-    pub fn of(element: Element) -> Self {
-        let range = if element == Element::U64 {
-            Element::I64
-        } else {
-            element
-        }
-        .integer_range();
-        Self::new(*range.start(), *range.end())
-    }
-
     pub fn fits(self, element: Element) -> bool {
-        let all = Self::of(element);
+        let all = Self::of_element(element);
         all.low <= self.low && self.high <= all.high
     }
 
@@ -71,7 +47,7 @@ impl Interval {
         if self.fits(element) {
             self
         } else {
-            Self::of(element)
+            Self::of_element(element)
         }
     }
 
@@ -86,17 +62,10 @@ impl Interval {
         self.low.abs().max(self.high.abs())
     }
 
-    /// The exact results of an operation, if they can be bounded.
+    /// The exact results of an operation, if they can be bounded. Unlike [`Self::binary`], it takes a divisor not to be 0.
     pub fn apply(self, op: BinaryOp, b: Self) -> Option<Self> {
         let a = self;
-        let corners = |f: fn(i128, i128) -> i128| {
-            Self::around([
-                f(a.low, b.low),
-                f(a.low, b.high),
-                f(a.high, b.low),
-                f(a.high, b.high),
-            ])
-        };
+        let corners = |f: fn(i128, i128) -> i128| a.corners(b, f);
         let is_count = b.low >= 0 && b.high < 64;
         Some(match op {
             BinaryOp::Add => corners(|a, b| a + b),
@@ -279,7 +248,7 @@ impl Ranges<'_> {
 
     fn plain(self, expr: &Expr) -> Interval {
         let element = expr.ty.element();
-        let all = Interval::of(element);
+        let all = Interval::of_element(element);
         match &expr.kind {
             ExprKind::Int(n) => Interval::new(*n, *n),
             ExprKind::Var(Var::Index(index)) => self.bounds.indices[*index],
@@ -291,7 +260,7 @@ impl Ranges<'_> {
                     .or(self.bounds.cells.get(source));
                 known.copied().unwrap_or(all)
             }
-            ExprKind::Cast(to, inner) if inner.ty.is_float() => Interval::of(*to),
+            ExprKind::Cast(to, inner) if inner.ty.is_float() => Interval::of_element(*to),
             ExprKind::Cast(to, inner) => self.plain(inner).or_all(*to),
             ExprKind::Unary(UnaryOp::Not, _) => Interval::new(0, 1),
             ExprKind::Unary(op, inner) => {

@@ -10,13 +10,13 @@ use super::build::{self, int};
 use super::counting::{Count, Steps};
 use super::jumps::{self, Label};
 use super::plan::{Attempt, MOST_COPIES, Plan};
-use super::ranges::Interval;
 use super::state::State;
 use super::{Frame, Translator};
 use crate::c::syntax::{Loop, Node};
 use crate::error::Result;
+use crate::interval::Interval;
 use crate::program::BinaryOp::{Add, FloorDiv, Mul, Sub};
-use crate::program::loops::{Block, Stmt};
+use crate::program::loops::{self, Block, Stmt};
 use crate::program::{Element, Expr, Source, Type};
 
 impl Translator<'_> {
@@ -282,8 +282,8 @@ impl Translator<'_> {
             };
             let values = plan.steps.iter().map(value).collect();
             let (body, ..) = self.rounds_of(source, plan.period, round.clone(), true, values)?;
-            let written = build::written(&body);
-            attempt.has_inner_loop = build::has_loop(&body);
+            let written = loops::written(&body);
+            attempt.has_inner_loop = loops::has_loops(&body);
             attempt.miscounted = jumps::has_jump(&body)
                 || build::reads(&end, &|it| written.contains(&it))
                 || count.needs_proof && !self.has_few_rounds(&body, index);
@@ -342,7 +342,7 @@ impl Translator<'_> {
         let (mut rest, ..) = self.labelled(|this, exit| {
             (0..left_over).try_for_each(|_| this.round(source, exit, true))
         })?;
-        let written = build::written(&rest);
+        let written = loops::written(&rest);
         attempt.miscounted |=
             jumps::has_jump(&rest) || build::reads(&count.rounds, &|it| written.contains(&it));
         self.out.append(&mut rest);
@@ -442,7 +442,7 @@ impl Translator<'_> {
             *count = total;
         }
         self.flow.state = outside(exit);
-        let has_inner_loop = build::has_loop(&body);
+        let has_inner_loop = loops::has_loops(&body);
         let mut block = self.structurer().repeat(body, label);
         self.out.append(&mut block);
         Ok(Attempt {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::arithmetic::Number;
 use super::build::{self, int};
-use super::ranges::Interval;
 use super::state::Base;
 use super::value::{Pointer, Value};
 use super::{Symbol, Translator, tidy};
@@ -13,7 +12,8 @@ use crate::c::types::{Scalar, Type};
 use crate::c::unit::Unit;
 use crate::c::{Request, Translation, original};
 use crate::error::Result;
-use crate::program::loops::{Binding, Block, Loops, Original, Parameter, Signature};
+use crate::interval::Interval;
+use crate::program::loops::{self, Binding, Block, Loops, Original, Parameter, Signature};
 use crate::program::{Array, Program, Role, Source};
 use crate::{Error, limits, names, suggest};
 
@@ -295,7 +295,7 @@ impl Binder<'_> {
         let range = if scalar.is_bool() {
             Interval::new(0, 1)
         } else {
-            Interval::of(scalar.element)
+            Interval::of_element(scalar.element)
         };
         this.bounds
             .cells
@@ -385,7 +385,7 @@ impl Translator<'_> {
                 limits::OPERATIONS
             )));
         }
-        let written = build::written(&loops.body);
+        let written = loops::written(&loops.body);
         for (array, it) in self.arrays.iter_mut().enumerate() {
             if written.contains(&Source::Array { array, age: 0 }) {
                 it.role = Role::Output;

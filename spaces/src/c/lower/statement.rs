@@ -8,6 +8,7 @@ use super::{Frame, Translator};
 use crate::c::syntax::{Action, Case, Node, Statement};
 use crate::c::types::{Type, promoted};
 use crate::error::Result;
+use crate::program::loops;
 use crate::program::{BinaryOp, Element, Expr, Source};
 
 /// Something that may be translated more than once.
@@ -92,7 +93,7 @@ impl<'u> Translator<'u> {
                     && (&ours.bases, &ours.value) != (&theirs.bases, &theirs.value)
             })
         });
-        if parts_pointers || build::has_loop(&then) && build::has_loop(&otherwise) {
+        if parts_pointers || loops::has_loops(&then) && loops::has_loops(&otherwise) {
             self.wish_for_residues(&condition, None);
         }
         self.out

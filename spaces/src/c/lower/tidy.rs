@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::build::{self, blocks_mut, branch};
+use super::build::{self, branch};
 use crate::program::loops::{Block, Local, Loops, Place, Stmt};
 use crate::program::{Expr, ExprKind, Source, Table, Var};
 
@@ -169,7 +169,8 @@ impl Numbers {
             expressions
                 .into_iter()
                 .for_each(|expr| *expr = self.expr(expr));
-            blocks_mut(statement)
+            statement
+                .blocks_mut()
                 .into_iter()
                 .for_each(|inner| self.block(inner));
         }

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use spaces::affine::{Symbol, System};
-use spaces::program::loops::Stmt;
+use spaces::program::loops::{self, Stmt};
 use spaces::program::{Array, Expr, ExprKind, Program, Role, Source, Statement};
 
 use super::LoopAnalysis;
@@ -208,7 +208,7 @@ impl<'a> Lifter<'a> {
                 .filter(|one| one.commutes.is_some() && (one.from, one.to) == (number, number));
             let updates = sums.map(|one| one.accesses[0]).unique().count();
             (updates < 2
-                || !syntax::written(&atom.body).iter().any(|local| {
+                || !loops::written(&atom.body).iter().any(|local| {
                     self.analysis.private.contains_key(local)
                         && nest
                             .locals

@@ -1,7 +1,7 @@
 //! One store as a formula for every cell of its target.
 
 use spaces::affine::{Affine, Context, Operator, Reader, Symbol, System, Update};
-use spaces::program::loops::{Stmt, Store};
+use spaces::program::loops::{self, Stmt, Store};
 use spaces::program::{BinaryOp, Expr, ExprKind, Reducer, Source, Statement, Type, UnaryOp, Var};
 
 use super::{Lifter, View, distinct};
@@ -133,7 +133,7 @@ impl Lifter<'_> {
                 ..
             } => {
                 // Each store tests the condition again.
-                let written = syntax::written(std::slice::from_ref(statement));
+                let written = loops::written(std::slice::from_ref(statement));
                 (syntax::sources_of(condition).is_disjoint(&written)).then_some(())?;
                 let fails = Expr {
                     ty: Type::I32,

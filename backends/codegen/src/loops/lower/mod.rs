@@ -477,19 +477,10 @@ impl Uses {
                     let callee = functions
                         .iter()
                         .filter(|function| function.name == call.function);
-                    let is_written = |(_, buffer): &(&Source, &Buffer)| {
-                        matches!(
-                            buffer.space,
-                            Space::Port {
-                                is_written: true,
-                                ..
-                            }
-                        )
-                    };
                     self.written.extend(
                         callee
                             .flat_map(|callee| &callee.buffers)
-                            .filter(is_written)
+                            .filter(|(_, buffer)| buffer.space.is_written_port())
                             .map(|buffer| buffer.0),
                     );
                 }

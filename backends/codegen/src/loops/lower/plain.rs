@@ -41,24 +41,7 @@ pub fn portable(program: &Program, file: String) -> Library {
         let Parameter::Buffer(source) = parameter else {
             unreachable!("no integer is in scope");
         };
-        let Buffer {
-            name,
-            element,
-            space,
-            ..
-        } = &function.buffers[source];
-        let is_written = matches!(
-            space,
-            Space::Port {
-                is_written: true,
-                ..
-            }
-        );
-        format!(
-            "{}{} *__restrict__ {name}",
-            if is_written { "" } else { "const " },
-            c_type(*element)
-        )
+        print::pointer_parameter(&function.buffers[source], "__restrict__")
     });
     let heading = print::heading(
         &format!("static void {}", function.name),

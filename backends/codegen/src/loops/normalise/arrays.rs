@@ -1,7 +1,7 @@
 //! Privatisation of work arrays, such as the row that a tridiagonal solver fills anew for each column.
 
 use spaces::affine::{Access, Affine, Context, Effect, Reader, Symbol, System};
-use spaces::program::loops::{Block, Local, Stmt};
+use spaces::program::loops::{self, Block, Local, Stmt};
 use spaces::program::{BinaryOp, Program, Source};
 
 use super::{Private, function, outer_contexts};
@@ -48,7 +48,7 @@ pub fn privatise(
             wanted.extend(&syntax::touched(then) & &syntax::touched(otherwise));
         }
         let is_peeled = peeled.is_some();
-        for (body, context) in syntax::blocks(&mut block[place]).into_iter().zip(&inner) {
+        for (body, context) in block[place].blocks_mut().into_iter().zip(&inner) {
             privatise(program, body, context, &wanted, private);
         }
         block.splice(place + 1..place + 1, peeled);
@@ -73,7 +73,7 @@ fn privatise_in(
     else {
         return None;
     };
-    if !syntax::has_loops(body) {
+    if !loops::has_loops(body) {
         return None;
     }
     let accesses = Reader::new(program, &|_| false).accesses(body, &inner[0]);
@@ -91,11 +91,11 @@ fn privatise_in(
         .filter(moves)
         .map(|access| cells(access.source))
         .max()?;
-    let mut work = Vec::from_iter(syntax::written(body));
+    let mut work = Vec::from_iter(loops::written(body));
     let is_wanted =
         |source: &Source| matches!(source, Source::Array { .. }) || wanted.contains(source);
     let limits_keep =
-        &(&syntax::sources_of(start) | &syntax::sources_of(end)) & &syntax::written(body);
+        &(&syntax::sources_of(start) | &syntax::sources_of(end)) & &loops::written(body);
     work.retain(|source| {
         let own = Vec::from_iter(accesses.iter().filter(|access| access.source == *source));
         let is_repeated = |access: &&Access| {

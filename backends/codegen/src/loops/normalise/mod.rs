@@ -134,7 +134,7 @@ fn name_apart(block: &[Stmt], indices: &mut [Index], outer: &[String]) {
 
 fn unroll(block: &mut Block, program: &mut Program) {
     for mut statement in std::mem::take(block) {
-        for inner in syntax::blocks(&mut statement) {
+        for inner in statement.blocks_mut() {
             unroll(inner, program);
         }
         if let Stmt::For {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use spaces::program::loops::Stmt;
+use spaces::program::loops::{self, Stmt};
 use spaces::program::{Program, Source};
 
 use super::{Private, function};
@@ -23,11 +23,11 @@ pub fn privatise(
         let is_loop = matches!(statement, Stmt::For { .. } | Stmt::While { .. });
         let mut live_inside = live.clone();
         live_inside.extend(flow.exposed.iter().filter(|_| is_loop));
-        for inner in syntax::blocks(statement) {
+        for inner in statement.blocks_mut() {
             privatise(program, inner, live_inside.clone(), private);
         }
         if let Stmt::For { index, body, .. } = statement {
-            for old in syntax::written(body).difference(&live_inside) {
+            for old in loops::written(body).difference(&live_inside) {
                 if let Source::Temporary(local) = *old
                     && program.declaration(*old).2.is_empty()
                     && !private.contains_key(old)

@@ -109,7 +109,7 @@ impl Reshaping<'_> {
                     store.at = self.subscripts(store.target, at, context);
                 }
             }
-            for (block, context) in syntax::blocks(statement).into_iter().zip(inner) {
+            for (block, context) in statement.blocks_mut().into_iter().zip(inner) {
                 self.block(block, &context);
             }
         }

@@ -15,7 +15,7 @@ pub fn split(program: &mut Program, block: &mut Block, context: &Context) {
     for mut statement in std::mem::take(block) {
         let inner = outer_contexts(program, &statement, context);
         let pivot = pivot(program, &statement, &inner);
-        for (body, context) in syntax::blocks(&mut statement).into_iter().zip(&inner) {
+        for (body, context) in statement.blocks_mut().into_iter().zip(&inner) {
             split(program, body, context);
         }
         let Some(pivot) = pivot else {

@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use spaces::affine::{Access, Affine, Effect, Operator};
 use spaces::program::Source;
-use spaces::program::loops::Stmt;
+use spaces::program::loops::{self, Stmt};
 
 use super::group::Group;
 use super::{Carries, Loop, Node, Row, Schedule, Scheduler};
 use crate::loops::nest::rounds;
-use crate::loops::syntax;
 
 /// Cycles for an access in a vector loop, in a scalar one, and further for one that lies far from the last.
 const VECTOR_ACCESS: f64 = 0.15;
@@ -142,7 +141,7 @@ impl Scheduler<'_> {
                 && own.carries != Carries::Order
                 && vector.lanes.is_some()
                 && self.lanes(group, &vector.row) == vector.lanes;
-            if !syntax::has_loops(&self.nest.atoms[atom].body) {
+            if !loops::has_loops(&self.nest.atoms[atom].body) {
                 cost *= 1.0 - REUSE / f64::from(depth) * self.reuse(group, &own.row, atom);
             }
         }
@@ -164,8 +163,7 @@ impl Scheduler<'_> {
             self.program.declaration(access.source).2.is_empty()
                 || own.body.iter().all(|statement| {
                     is_outermost(statement)
-                        || !syntax::written(std::slice::from_ref(statement))
-                            .contains(&access.source)
+                        || !loops::written(std::slice::from_ref(statement)).contains(&access.source)
                 })
         };
         let is_total = |access: &Access| match (updates.get(&access.source), access.effect) {
@@ -177,7 +175,7 @@ impl Scheduler<'_> {
             }
         };
         let is_simple = group.free.len() == 1
-            && !syntax::has_loops(&own.body)
+            && !loops::has_loops(&own.body)
             && row.values[&atom].terms().len() == 1;
         (is_simple
             && own.accesses.iter().all(is_total)
@@ -247,7 +245,7 @@ impl Scheduler<'_> {
         });
         let (all, far) = (strides.len() as f64, rows.unique().count() as f64);
         let round = match (&own.lanes, &own.carries) {
-            _ if syntax::has_loops(&atom.body) => {
+            _ if loops::has_loops(&atom.body) => {
                 return (SCALAR_ACCESS + STRIDED_ACCESS * far / all) * atom.work;
             }
             (Some(totals), _) if far == 0.0 => VECTOR_ACCESS * (all + totals.len() as f64),

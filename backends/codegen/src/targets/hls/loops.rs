@@ -58,12 +58,7 @@ impl HlsLoopGenerator {
             names,
             catalogue,
         };
-        let bytes: f64 = generator
-            .module
-            .rings
-            .iter()
-            .map(|ring| ring.bytes as f64)
-            .sum();
+        let bytes = generator.bytes();
         if bytes > target.banks.bytes * generator.banks() as f64 {
             return Err(refusal!(
                 "its arrays need {}, more than the card's memory",
@@ -79,11 +74,15 @@ impl HlsLoopGenerator {
         }
     }
 
+    /// Of all that it keeps in the card's memory.
+    fn bytes(&self) -> f64 {
+        self.module.rings.iter().map(|ring| ring.bytes as f64).sum()
+    }
+
     /// How many banks every port reaches. A port has only one of DDR.
     fn banks(&self) -> usize {
         let banks = self.target.banks;
-        let bytes: f64 = self.module.rings.iter().map(|ring| ring.bytes as f64).sum();
-        ((bytes / banks.bytes) as usize + 1).min(if banks.is_hbm { banks.count } else { 1 })
+        ((self.bytes() / banks.bytes) as usize + 1).min(if banks.is_hbm { banks.count } else { 1 })
     }
 
     fn design(&self, config: &Config) -> Result<Module, Refusal> {

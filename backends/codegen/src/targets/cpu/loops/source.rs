@@ -55,24 +55,7 @@ pub fn library(
     let functions = module.functions.iter().map(|function| {
         let parameters = function.parameters.iter().map(|parameter| match parameter {
             Parameter::Buffer(source) => {
-                let Buffer {
-                    name,
-                    element,
-                    space,
-                    ..
-                } = &function.buffers[source];
-                let constant = if matches!(
-                    space,
-                    Space::Port {
-                        is_written: true,
-                        ..
-                    }
-                ) {
-                    ""
-                } else {
-                    "const "
-                };
-                format!("{constant}{} *restrict {name}", c_type(*element))
+                print::pointer_parameter(&function.buffers[source], "restrict")
             }
             Parameter::Integer(name) => format!("const long {name}"),
             other => unreachable!("a loop's function takes no {other:?}"),
@@ -101,16 +84,16 @@ pub fn library(
         print::definition(function, &print::heading(&start, &parameters), &body)
     });
     let values = context! {
-           functions => Vec::from_iter(functions),
-           driver => print::body(&mut dialect, module, &setup.names, &module.driver),
-           tables => print::tables(module, |_| "static const"),
-           blocks => Vec::from_iter(own.iter().map(|ring| context! { name => ring.name.as_str(), bytes => ring.bytes })),
-           scratch_bytes => setup.scratch_bytes,
-           is_strict => jumps(program),
-    formulas => Vec::from_iter(formulas.iter().map(|formula| formula.0.program.name.clone())),
-           threads => setup.threads.as_str(),
-           ..abi.context(None)
-       };
+        functions => Vec::from_iter(functions),
+        driver => print::body(&mut dialect, module, &setup.names, &module.driver),
+        tables => print::tables(module, |_| "static const"),
+        blocks => Vec::from_iter(own.iter().map(|ring| context! { name => ring.name.as_str(), bytes => ring.bytes })),
+        scratch_bytes => setup.scratch_bytes,
+        is_strict => jumps(program),
+        formulas => Vec::from_iter(formulas.iter().map(|formula| formula.0.program.name.clone())),
+        threads => setup.threads.as_str(),
+        ..abi.context(None)
+    };
     let mut files = vec![
         (
             format!("{}.c", program.name),

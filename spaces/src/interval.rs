@@ -96,7 +96,7 @@ impl Interval {
     }
 
     /// The range of a function that is monotonic in each argument.
-    fn corners(self, other: Self, function: impl Fn(i128, i128) -> i128) -> Self {
+    pub fn corners(self, other: Self, function: impl Fn(i128, i128) -> i128) -> Self {
         let at = |a| Self::point(function(a, other.low)).hull(Self::point(function(a, other.high)));
         at(self.low).hull(at(self.high))
     }
