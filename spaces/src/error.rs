@@ -25,6 +25,7 @@ pub struct Error(Box<Details>);
 struct Details {
     message: String,
     help: Option<String>,
+    exception: Option<String>,
     span: Option<Span>,
     origin: Option<Origin>,
 }
@@ -35,6 +36,7 @@ impl Error {
         Self(Box::new(Details {
             message: message.into(),
             help: None,
+            exception: None,
             span: None,
             origin: None,
         }))
@@ -50,6 +52,11 @@ impl Error {
     /// The cause, without the place.
     pub fn message(&self) -> &str {
         &self.0.message
+    }
+
+    /// The class of exception, where Python itself would raise one.
+    pub fn exception(&self) -> Option<&str> {
+        self.0.exception.as_deref()
     }
 
     /// The line and column, both counted from 1.

@@ -18,6 +18,7 @@ pub mod knobs;
 mod limits;
 mod names;
 pub mod program;
+pub mod python;
 mod space;
 mod syntax;
 mod t1;

@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::formula::Constants;
 use crate::program::loops::{Binding, Signature};
 use crate::program::{Array, Program, Role};
+use crate::python::Calling;
 use crate::syntax::Word;
 use crate::{Error, Value, names, suggest};
 
@@ -33,6 +34,8 @@ pub struct Function {
     pub preprocessed: Preprocessed,
     /// What [`super::Identity`] takes from it.
     pub canonical: String,
+    /// `None` for C.
+    pub calling: Option<Calling>,
 }
 
 impl Function {
@@ -147,6 +150,7 @@ pub fn read(
         Function {
             preprocessed,
             canonical: translation.canonical,
+            calling: None,
         },
     ))
 }

@@ -283,6 +283,11 @@ impl SpaceFile {
         self.function.as_ref().map(|it| &it.preprocessed)
     }
 
+    /// How to call a `[program]` whose `source` is Python.
+    pub fn calling(&self) -> Option<&crate::python::Calling> {
+        self.function.as_ref()?.calling.as_ref()
+    }
+
     /// The program, if that is the workload.
     pub fn program(&self) -> Option<&Program> {
         match &self.workload {
