@@ -16,6 +16,7 @@ mod formula;
 mod interval;
 pub mod knobs;
 mod limits;
+mod lowering;
 mod names;
 pub mod program;
 pub mod python;

@@ -16,15 +16,12 @@ use std::sync::Arc;
 pub use preprocess::Preprocessed;
 pub(crate) use preprocess::Sources;
 
-use crate::Error;
 use crate::error::Result;
 use crate::formula::Constants;
+use crate::lowering::on_deep_stack;
 use crate::program::{Array, Program, first_escape};
 use crate::syntax::Word;
 use unit::Unit;
-
-/// The limits on nesting allow more recursion than a thread's usual stack does.
-const STACK_BYTES: usize = 256 << 20;
 
 /// What the space file says about the function.
 pub(crate) struct Request<'a> {
@@ -50,15 +47,7 @@ pub(crate) struct Translation {
 }
 
 pub(crate) fn translate(source: &Preprocessed, request: &Request) -> Result<Translation> {
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-        let thread = thread.spawn_scoped(scope, || translate_here(source, request));
-        let thread =
-            thread.map_err(|cause| Error::new(format!("cannot start a thread: {cause}")))?;
-        thread
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    on_deep_stack(|| translate_here(source, request))
 }
 
 fn translate_here(source: &Preprocessed, request: &Request) -> Result<Translation> {

@@ -37,6 +37,8 @@ pub struct Index {
     pub name: String,
     /// Where its loop starts.
     pub place: Place,
+    /// Of a loop from 0 whose end is given at run time: how many rounds it makes when it is tuned.
+    pub usual_rounds: Option<u64>,
 }
 
 /// A scalar or an array that lasts for one call.

@@ -10,6 +10,7 @@ pub mod loops;
 mod noise;
 mod sites;
 mod types;
+pub mod walk;
 
 use std::sync::Arc;
 

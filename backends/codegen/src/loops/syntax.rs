@@ -1,9 +1,8 @@
 //! Making and rewriting the expressions and statements of a loop program.
 
-use std::collections::BTreeSet;
-
 use spaces::affine::Affine;
-use spaces::program::loops::{Block, Index, Stmt, written};
+use spaces::program::loops::{Block, Index, Stmt};
+pub use spaces::program::walk::*;
 use spaces::program::{BinaryOp, Expr, ExprKind, Program, Role, Source, Type, UnaryOp, Var};
 
 pub fn int(value: i64) -> Expr {
@@ -138,62 +137,6 @@ impl Sum {
     }
 }
 
-/// Rewrites from the leaves up.
-pub fn rewritten(expr: &Expr, change: &mut dyn FnMut(Expr) -> Expr) -> Expr {
-    let inner = expr.map(&mut |_, operand| rewritten(operand, change));
-    change(inner)
-}
-
-/// The same for every expression of some statements. A store's cell counts as a read of it.
-pub fn rewrite(block: &mut [Stmt], change: &mut dyn FnMut(Expr) -> Expr) {
-    each_statement(block, &mut |statement| match statement {
-        Stmt::For { start, end, .. } => {
-            (*start, *end) = (rewritten(start, change), rewritten(end, change))
-        }
-        Stmt::While { condition, .. } | Stmt::If { condition, .. } => {
-            *condition = rewritten(condition, change)
-        }
-        Stmt::Store(store) => {
-            store.value = rewritten(&store.value, change);
-            let cell = Expr {
-                ty: store.value.ty,
-                kind: ExprKind::Read(store.target, store.at.clone()),
-            };
-            if let ExprKind::Read(target, at) = rewritten(&cell, change).kind {
-                (store.target, store.at) = (target, at);
-            }
-        }
-    });
-}
-
-/// Outer ones first.
-pub fn each_statement(block: &mut [Stmt], visit: &mut dyn FnMut(&mut Stmt)) {
-    for statement in block {
-        visit(statement);
-        for inner in statement.blocks_mut() {
-            each_statement(inner, visit);
-        }
-    }
-}
-
-pub fn substitute(block: &mut [Stmt], index: usize, value: &Expr) {
-    rewrite(block, &mut |expr| match expr.as_var() {
-        Some(Var::Index(own)) if own == index => value.clone(),
-        _ => expr,
-    });
-}
-
-pub fn rename(block: &mut [Stmt], old: Source, new: Source) {
-    rewrite(block, &mut |mut expr| {
-        if let ExprKind::Read(source, _) = &mut expr.kind
-            && *source == old
-        {
-            *source = new;
-        }
-        expr
-    });
-}
-
 /// A copy whose loops have indices of their own.
 pub fn duplicate(block: &[Stmt], indices: &mut Vec<Index>) -> Block {
     let mut copy = block.to_vec();
@@ -205,33 +148,6 @@ pub fn duplicate(block: &[Stmt], indices: &mut Vec<Index>) -> Block {
         }
     });
     copy
-}
-
-pub fn statements(block: &[Stmt]) -> Vec<&Stmt> {
-    let mut all = Vec::new();
-    block
-        .iter()
-        .for_each(|statement| statement.walk(&mut |inner| all.push(inner)));
-    all
-}
-
-pub fn sources_of(expr: &Expr) -> BTreeSet<Source> {
-    let mut sources = BTreeSet::new();
-    expr.walk(&mut |part| {
-        if let ExprKind::Read(source, _) = part.kind {
-            sources.insert(source);
-        }
-    });
-    sources
-}
-
-/// What some statements read or write.
-pub fn touched(block: &[Stmt]) -> BTreeSet<Source> {
-    let expressions = statements(block).into_iter().flat_map(Stmt::expressions);
-    expressions
-        .flat_map(sources_of)
-        .chain(written(block))
-        .collect()
 }
 
 /// Whether a program tests or truncates computed floats, so that a change in rounding could change a result by much.

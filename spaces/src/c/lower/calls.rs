@@ -1,16 +1,17 @@
 //! Inlining the user's functions, and the library's functions of memory.
 
-use super::arithmetic::Number;
-use super::build::{self, int};
-use super::ranges::Linear;
 use super::state::Base;
 use super::value::{Pointer, Value};
-use super::{Frame, Symbol, Translator, Untyped, tidy};
+use super::{Frame, Symbol, Translator, Untyped};
 use crate::c::syntax::{Declaration, Function, Layer, Node};
 use crate::c::types::Type;
 use crate::error::Result;
 use crate::interval::Interval;
 use crate::limits;
+use crate::lowering::build::{self, int};
+use crate::lowering::numbers::Number;
+use crate::lowering::ranges::Linear;
+use crate::lowering::tidy;
 use crate::program::BinaryOp::{Add, Mul, Sub};
 use crate::program::loops::{Index, Stmt};
 use crate::program::{Element, Expr, Source};
@@ -383,20 +384,12 @@ impl<'u> Translator<'u> {
     }
 
     pub(super) fn new_index(&mut self, name: &str, start: &Expr, end: &Expr) -> usize {
-        let ranges = self.ranges();
-        let low = ranges.of(start).low;
-        let range = Interval::new(low, (ranges.of(end).high - 1).max(low));
-        let limit = |expr: &Expr, by: i64| {
-            Linear::of(expr)
-                .plus(&Linear::constant(by), 1)
-                .filter(|_| ranges.is_steady(expr))
-        };
-        let limits = [limit(start, 0), limit(end, -1)];
-        self.bounds.limits.push(limits);
-        self.bounds.indices.push(range);
+        let values = self.ranges().of_index(start, end);
+        self.bounds.add_index(values);
         self.indices.push(Index {
             name: crate::names::identifier(name),
             place: self.place(),
+            usual_rounds: None,
         });
         self.indices.len() - 1
     }

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::arithmetic::{Number, comparison};
-use super::build::{self, int};
-use super::ranges::Linear;
+use super::arithmetic::comparison;
 use super::value::Value;
 use super::{Symbol, Translator};
 use crate::c::syntax::{Action, Form, Loop, Node};
 use crate::c::types::{Type, common};
 use crate::interval::Interval;
+use crate::lowering::build::{self, int};
+use crate::lowering::numbers::Number;
+use crate::lowering::ranges::Linear;
 use crate::program::BinaryOp::{self, Add, FloorDiv, Ge, Gt, Le, Lt, Max, Min, Ne, Sub};
 use crate::program::Element::{I32, I64, U32, U64};
 use crate::program::loops::{self, Stmt};

@@ -2,7 +2,6 @@
 
 use std::rc::Rc;
 
-use super::arithmetic::Number;
 use super::value::Value;
 use super::{Frame, Symbol, Translator};
 use crate::c::syntax::{Declaration, Declarator, Form, Layer, Specifier, Storage};
@@ -10,6 +9,7 @@ use crate::c::types::{Record, Scalar, Type};
 use crate::c::unit::Content;
 use crate::error::Result;
 use crate::limits;
+use crate::lowering::numbers::Number;
 use crate::program::Element;
 
 /// The most types that one type is built of.

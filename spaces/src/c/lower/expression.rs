@@ -1,15 +1,17 @@
 //! C's expressions. Their effects become statements, and their values stay expressions.
 
-use super::arithmetic::{Number, comparison};
-use super::build::{self, int};
-use super::ranges::Linear;
+use super::arithmetic::comparison;
 use super::state::Base;
 use super::value::{Pointer, Value};
-use super::{Symbol, Translator, tidy};
+use super::{Symbol, Translator};
 use crate::c::syntax::{Action, Form, Node, Statement};
 use crate::c::types::{Type, common};
 use crate::error::Result;
 use crate::limits;
+use crate::lowering::build::{self, int};
+use crate::lowering::numbers::Number;
+use crate::lowering::ranges::Linear;
+use crate::lowering::tidy;
 use crate::program::loops::Block;
 use crate::program::{BinaryOp, Element, Expr};
 

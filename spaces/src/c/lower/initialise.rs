@@ -1,7 +1,5 @@
 //! New objects and their initialisers.
 
-use super::arithmetic::Number;
-use super::build::{self, int};
 use super::state::Base;
 use super::value::{Pointer, Value};
 use super::{Symbol, Translator};
@@ -9,6 +7,8 @@ use crate::c::syntax::{Designator, Form, Node};
 use crate::c::types::Type;
 use crate::error::Result;
 use crate::interval::Interval;
+use crate::lowering::build::{self, int};
+use crate::lowering::numbers::Number;
 use crate::program::{Element, Source, Table, TableValues};
 use crate::{limits, names};
 

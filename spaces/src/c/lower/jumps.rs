@@ -2,7 +2,7 @@
 //!
 //! Until the construct that it leaves is complete, a jump is a store to a table, which no program has.
 
-use super::build::{self, and, binary, branch, int, not};
+use crate::lowering::build::{self, and, binary, branch, int, not};
 use crate::program::loops::{self, Block, Local, Place, Stmt};
 use crate::program::{BinaryOp, Element, Expr, Source};
 

@@ -1,18 +1,17 @@
 //! The functions of C's library that can be translated.
 
 use super::Translator;
-use super::arithmetic::Number;
-use super::build::{and, as_float, binary, float, int, or, select, unary};
 use super::value::Value;
 use crate::c::skeleton::among;
 use crate::c::syntax::Node;
 use crate::c::types::Type;
 use crate::error::Result;
-use crate::program::BinaryOp::{
-    Add, Atan2, Div, Eq, Ge, Gt, Le, Lt, Max, Min, Mod, Mul, Ne, Pow, Sub,
-};
-use crate::program::UnaryOp::{self, Abs, Neg};
-use crate::program::{Element, Expr};
+use crate::lowering::build::{float, int, unary};
+use crate::lowering::floats::{composed, test};
+use crate::lowering::numbers::Number;
+use crate::program::BinaryOp::{Max, Min, Mul};
+use crate::program::Element;
+use crate::program::UnaryOp::{self, Abs};
 
 /// The functions of one float that have one right answer.
 const EXACT: &[(&str, UnaryOp)] = &[
@@ -103,7 +102,7 @@ impl Translator<'_> {
                 let size = match n.as_int() {
                     Some(n) => int(element.wrap(n.wrapping_abs())),
                     None if self.ranges().of(&n).low >= 0 => n,
-                    None => unary(Abs, super::build::typed(n, element.promoted())),
+                    None => unary(Abs, crate::lowering::build::typed(n, element.promoted())),
                 };
                 Ok(Value::Number(Number::new(element, size)))
             }
@@ -188,93 +187,5 @@ impl Translator<'_> {
                 .error(format!("the source does not define `{name}`, and it is no function of the library that can be translated"))
                 .with_help("if another file defines it, list both files in `source`"),
         }
-    }
-}
-
-/// Whether its sign is set, as that of -0 is. A NaN counts as positive.
-fn is_negative(x: &Expr) -> Expr {
-    let zero = float(0.0, x.ty);
-    let is_minus_zero = and(
-        binary(Eq, x.clone(), zero.clone()),
-        binary(Lt, binary(Div, float(1.0, x.ty), x.clone()), zero.clone()),
-    );
-    or(binary(Lt, x.clone(), zero), is_minus_zero)
-}
-
-fn test(name: &str, x: Expr) -> Expr {
-    let (infinity, size) = (float(f64::INFINITY, x.ty), unary(Abs, x.clone()));
-    match name {
-        "isnan" => binary(Ne, x.clone(), x),
-        "isinf" => binary(Eq, size, infinity),
-        "isinf_sign" => binary(
-            Sub,
-            binary(Eq, x.clone(), infinity.clone()),
-            binary(Eq, x, unary(Neg, infinity)),
-        ),
-        "isfinite" => binary(Lt, size, infinity),
-        _ => is_negative(&x),
-    }
-}
-
-fn composed(name: &str, element: Element, operands: &[Expr]) -> Expr {
-    let number = |x: f64| float(x, element.promoted());
-    let [a, b, c] = [0, 1, 2].map(|place| move || operands[place].clone());
-    let with_sign = |size: Expr, sign: Expr| {
-        binary(
-            Mul,
-            size,
-            select(is_negative(&sign), number(-1.0), number(1.0)),
-        )
-    };
-    match name {
-        "inf" | "huge_val" => number(f64::INFINITY),
-        "lrint" | "llrint" => unary(UnaryOp::Round, a()),
-        "round" | "lround" | "llround" => {
-            let whole = || unary(UnaryOp::Trunc, a());
-            let rest = || binary(Sub, a(), whole());
-            let down = select(
-                binary(Le, rest(), number(-0.5)),
-                binary(Sub, whole(), number(1.0)),
-                whole(),
-            );
-            select(
-                binary(Ge, rest(), number(0.5)),
-                binary(Add, whole(), number(1.0)),
-                down,
-            )
-        }
-        "pow" => binary(Pow, a(), b()),
-        "atan2" => binary(Atan2, a(), b()),
-        // These give the other operand where one is NaN, which `Min` and `Max` do not.
-        "fmin" | "fmax" => {
-            let (a, b) = if as_float(&a()).is_some() {
-                (b(), a())
-            } else {
-                (a(), b())
-            };
-            let wins = binary(if name == "fmin" { Lt } else { Gt }, a.clone(), b.clone());
-            select(or(wins, binary(Ne, b.clone(), b.clone())), a, b)
-        }
-        "fmod" => with_sign(binary(Mod, unary(Abs, a()), unary(Abs, b())), a()),
-        "fdim" => select(binary(Le, a(), b()), number(0.0), binary(Sub, a(), b())),
-        "copysign" => with_sign(unary(Abs, a()), b()),
-        "hypot" => {
-            // Scaled, since the squares may overflow where the result does not.
-            let [larger, smaller] =
-                [Max, Min].map(|op| binary(op, unary(Abs, a()), unary(Abs, b())));
-            let square = binary(Pow, binary(Div, smaller, larger.clone()), number(2.0));
-            let length = binary(
-                Mul,
-                larger.clone(),
-                unary(UnaryOp::Sqrt, binary(Add, number(1.0), square)),
-            );
-            let length = select(binary(Eq, larger, number(0.0)), number(0.0), length);
-            select(
-                or(test("isinf", a()), test("isinf", b())),
-                number(f64::INFINITY),
-                length,
-            )
-        }
-        _ => binary(Add, binary(Mul, a(), b()), c()),
     }
 }

@@ -1,13 +1,13 @@
 //! What reading or assigning through an address comes to.
 
-use super::arithmetic::Number;
-use super::build::{self, int};
-use super::ranges::Linear;
 use super::state::{Base, Known};
 use super::value::{Pointer, Row, Value};
 use super::{Translator, Variable};
 use crate::c::types::{Scalar, Type};
 use crate::error::Result;
+use crate::lowering::build::{self, int};
+use crate::lowering::numbers::Number;
+use crate::lowering::ranges::Linear;
 use crate::program::BinaryOp::{self, Add};
 use crate::program::{Element, Expr, ExprKind, Source, TableValues};
 

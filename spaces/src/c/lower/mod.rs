@@ -4,7 +4,6 @@
 //! most integers and to all pointers are dead, and `tidy` removes them.
 
 mod arithmetic;
-mod build;
 mod calls;
 mod counting;
 mod declare;
@@ -14,12 +13,10 @@ mod jumps;
 mod library;
 mod memory;
 mod plan;
-mod ranges;
 mod repeat;
 mod signature;
 mod state;
 mod statement;
-mod tidy;
 mod value;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,11 +28,14 @@ use super::types::Type;
 use super::unit::Unit;
 use crate::error::Result;
 use crate::interval::Interval;
+use crate::lowering::{
+    build,
+    ranges::{Bounds, Ranges},
+};
 use crate::program::loops::{self, Block, Index, Local, Place, Stmt};
 use crate::program::{Array, Element, Expr, Source, Table};
 use crate::{Error, limits, names};
 use jumps::{Label, Structurer};
-use ranges::{Bounds, Ranges};
 use state::{Base, State};
 use value::{Pointer, Value};
 
@@ -232,10 +232,7 @@ impl<'a> Translator<'a> {
     }
 
     fn too_deep(&self) -> Error {
-        self.error(format!(
-            "loops and conditions are nested more than {} deep",
-            limits::BLOCKS
-        ))
+        self.error(crate::lowering::tidy::too_deep())
     }
 
     /// Gives the result of a translation, and whether it wrote no statement. Then undoes it.

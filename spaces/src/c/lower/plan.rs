@@ -2,10 +2,11 @@
 
 use super::counting::Steps;
 use super::memory::LONGEST_PERIOD;
-use super::state::{Base, State, same};
+use super::state::{Base, State};
 use super::{Flow, Symbol, Translator};
 use crate::c::syntax::{Form, Loop};
 use crate::error::Result;
+use crate::lowering::build::same;
 use crate::program::Source;
 use std::collections::{BTreeMap, BTreeSet};
 

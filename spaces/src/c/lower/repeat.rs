@@ -5,8 +5,6 @@
 
 use std::collections::BTreeMap;
 
-use super::arithmetic::Number;
-use super::build::{self, int};
 use super::counting::{Count, Steps};
 use super::jumps::{self, Label};
 use super::plan::{Attempt, MOST_COPIES, Plan};
@@ -15,6 +13,8 @@ use super::{Frame, Translator};
 use crate::c::syntax::{Loop, Node};
 use crate::error::Result;
 use crate::interval::Interval;
+use crate::lowering::build::{self, int};
+use crate::lowering::numbers::Number;
 use crate::program::BinaryOp::{Add, FloorDiv, Mul, Sub};
 use crate::program::loops::{self, Block, Stmt};
 use crate::program::{Element, Expr, Source, Type};

@@ -1,19 +1,18 @@
 //! Binding the parameters of the entry and of the functions that fill its arrays, and translating the entry.
 
-use std::sync::Arc;
-
-use super::arithmetic::Number;
-use super::build::{self, int};
 use super::state::Base;
 use super::value::{Pointer, Value};
-use super::{Symbol, Translator, tidy};
+use super::{Symbol, Translator};
 use crate::c::syntax::{Declaration, Function, Layer};
 use crate::c::types::{Scalar, Type};
 use crate::c::unit::Unit;
 use crate::c::{Request, Translation, original};
 use crate::error::Result;
 use crate::interval::Interval;
-use crate::program::loops::{self, Binding, Block, Loops, Original, Parameter, Signature};
+use crate::lowering::build::{self, int};
+use crate::lowering::numbers::Number;
+use crate::lowering::tidy;
+use crate::program::loops::{Binding, Block, Loops, Original, Parameter, Signature};
 use crate::program::{Array, Program, Role, Source};
 use crate::{Error, limits, names, suggest};
 
@@ -364,58 +363,25 @@ impl Binder<'_> {
 
 impl Translator<'_> {
     fn finish(mut self, body: Block, original: Original) -> Result<Program> {
-        let mut loops = Loops {
+        let place = self.place();
+        let loops = Loops {
             indices: std::mem::take(&mut self.indices),
             locals: std::mem::take(&mut self.locals),
             body,
             original,
         };
-        let place = self.place();
-        if depth(&loops.body) > limits::BLOCKS {
-            return Err(self.too_deep());
+        let name = loops.original.entry.name.clone();
+        let (arrays, tables) = (
+            std::mem::take(&mut self.arrays),
+            std::mem::take(&mut self.tables),
+        );
+        let program = tidy::finish(&name, loops, arrays, tables, &place)
+            .map_err(|cause| self.error(cause))?;
+        match program.arrays.iter().all(|it| it.role == Role::Input) {
+            true => Err(self.error(format!(
+                "at these sizes `{name}` assigns no array and returns nothing"
+            ))),
+            false => Ok(program),
         }
-        tidy::tidy(&mut loops, &mut self.tables, &place);
-        let mut operations = 0;
-        loops.walk(|it| {
-            operations += 1 + it.expressions().into_iter().map(build::size).sum::<usize>()
-        });
-        if operations > limits::OPERATIONS {
-            return Err(self.error(format!(
-                "the function has more than {} operations once its calls are inlined",
-                limits::OPERATIONS
-            )));
-        }
-        let written = loops::written(&loops.body);
-        for (array, it) in self.arrays.iter_mut().enumerate() {
-            if written.contains(&Source::Array { array, age: 0 }) {
-                it.role = Role::Output;
-            }
-        }
-        if self.arrays.iter().all(|it| it.role == Role::Input) {
-            return Err(self.error(format!(
-                "at these sizes `{}` assigns no array and returns nothing",
-                loops.original.entry.name
-            )));
-        }
-        Ok(Program {
-            name: names::identifier(&loops.original.entry.name),
-            arrays: self.arrays,
-            tables: self.tables,
-            statements: Vec::new(),
-            steps: None,
-            step_limit: None,
-            dynamic: None,
-            noise: None,
-            loops: Some(Arc::new(loops)),
-        })
     }
-}
-
-fn depth(block: &Block) -> usize {
-    block
-        .iter()
-        .flat_map(|it| it.blocks())
-        .map(|inner| 1 + depth(inner))
-        .max()
-        .unwrap_or(0)
 }

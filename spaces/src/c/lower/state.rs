@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::ranges::Linear;
+use crate::lowering::build::same;
+use crate::lowering::ranges::Linear;
 use crate::program::{Expr, Source};
 
 /// What a pointer points into.
@@ -66,13 +67,5 @@ impl State {
                 true
             });
         }
-    }
-}
-
-/// Unlike `==`, tells 0 from -0 and finds a NaN equal to itself.
-pub fn same(a: &Expr, b: &Expr) -> bool {
-    match (super::build::as_float(a), super::build::as_float(b)) {
-        (Some(a), Some(b)) => a.to_bits() == b.to_bits(),
-        _ => a == b,
     }
 }

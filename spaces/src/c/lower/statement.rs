@@ -1,13 +1,13 @@
 //! C's statements, but for its loops.
 
-use super::arithmetic::Number;
-use super::build::{self, int};
 use super::state::Base;
 use super::value::Value;
 use super::{Frame, Translator};
 use crate::c::syntax::{Action, Case, Node, Statement};
 use crate::c::types::{Type, promoted};
 use crate::error::Result;
+use crate::lowering::build::{self, int};
+use crate::lowering::numbers::Number;
 use crate::program::loops;
 use crate::program::{BinaryOp, Element, Expr, Source};
 

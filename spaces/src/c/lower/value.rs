@@ -1,11 +1,11 @@
 //! Values and addresses, their arithmetic and their conversions.
 
 use super::Translator;
-use super::arithmetic::Number;
-use super::build::int;
 use super::state::Base;
 use crate::c::types::{Record, Type};
 use crate::error::Result;
+use crate::lowering::build::int;
+use crate::lowering::numbers::Number;
 use crate::program::BinaryOp::{self, Add, Mul};
 use crate::program::{Element, Expr, Source};
 use std::collections::BTreeSet;

@@ -1,10 +1,12 @@
 //! The last steps: dead stores go, scalars that need one get a first value, and what is left is renumbered.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::build::{self, branch};
-use crate::program::loops::{Block, Local, Loops, Place, Stmt};
-use crate::program::{Expr, ExprKind, Source, Table, Var};
+use crate::program::loops::{self, Block, Local, Loops, Place, Stmt};
+use crate::program::{Array, Expr, ExprKind, Program, Role, Source, Table, Var};
+use crate::{limits, names};
 
 type Live = BTreeSet<usize>;
 
@@ -177,13 +179,69 @@ impl Numbers {
     }
 }
 
-/// `place` is the function's.
-pub fn tidy(loops: &mut Loops, tables: &mut Vec<Table>, place: &Place) {
-    let mut unassigned = Live::new();
-    let body = Sweep {
-        heads: BTreeMap::new(),
+/// The program, or the limit that it is past. `place` is the function's.
+pub fn finish(
+    name: &str,
+    mut loops: Loops,
+    mut arrays: Vec<Array>,
+    mut tables: Vec<Table>,
+    place: &Place,
+) -> Result<Program, String> {
+    if depth(&loops.body) > limits::BLOCKS {
+        return Err(too_deep());
     }
-    .block(&loops.body, &mut unassigned);
+    tidy(&mut loops, &mut tables, place);
+    let mut operations = 0;
+    loops.walk(|it| operations += 1 + it.expressions().into_iter().map(build::size).sum::<usize>());
+    if operations > limits::OPERATIONS {
+        return Err(format!(
+            "the function has more than {} operations once its calls are inlined",
+            limits::OPERATIONS
+        ));
+    }
+    let written = loops::written(&loops.body);
+    for (array, it) in arrays.iter_mut().enumerate() {
+        if written.contains(&Source::Array { array, age: 0 }) {
+            it.role = Role::Output;
+        }
+    }
+    Ok(Program {
+        name: names::identifier(name),
+        arrays,
+        tables,
+        statements: Vec::new(),
+        steps: None,
+        step_limit: None,
+        dynamic: None,
+        noise: None,
+        loops: Some(Arc::new(loops)),
+    })
+}
+
+pub fn too_deep() -> String {
+    format!(
+        "loops and conditions are nested more than {} deep",
+        limits::BLOCKS
+    )
+}
+
+fn depth(block: &Block) -> usize {
+    block
+        .iter()
+        .flat_map(|it| it.blocks())
+        .map(|inner| 1 + depth(inner))
+        .max()
+        .unwrap_or(0)
+}
+
+/// Without the stores to scalars that nothing reads, and with the scalars that may be read before they are assigned.
+pub fn swept(block: &[Stmt]) -> (Block, BTreeSet<usize>) {
+    let (mut unassigned, heads) = (Live::new(), BTreeMap::new());
+    (Sweep { heads }.block(block, &mut unassigned), unassigned)
+}
+
+fn tidy(loops: &mut Loops, tables: &mut Vec<Table>, place: &Place) {
+    let (body, unassigned) = swept(&loops.body);
     let zeros = unassigned.into_iter().map(|local| {
         let element = loops.locals[local].element;
         build::store(
@@ -247,7 +305,7 @@ pub fn collapsed(block: &[Stmt], result: &Expr, first: usize, locals: &[Local]) 
                     for (local, value) in values.iter_mut() {
                         let pair = value.take().zip(others.remove(local).flatten());
                         *value = pair.map(|(a, b)| {
-                            if super::state::same(&a, &b) {
+                            if build::same(&a, &b) {
                                 a
                             } else {
                                 build::select(condition.clone(), a, b)

@@ -1,4 +1,4 @@
-//! Making and inspecting the expressions and statements of a loop program, with no regard to C.
+//! Making and inspecting the expressions and statements of a loop program.
 
 use crate::program::loops::{Place, Stmt, Store};
 use crate::program::{BinaryOp, Element, Expr, ExprKind, Source, Type, UnaryOp, Var};
@@ -219,5 +219,13 @@ pub fn zero(element: Element) -> Expr {
         float(0.0, element.promoted())
     } else {
         int(0)
+    }
+}
+
+/// Unlike `==`, tells 0 from -0 and finds a NaN equal to itself.
+pub fn same(a: &Expr, b: &Expr) -> bool {
+    match (as_float(a), as_float(b)) {
+        (Some(a), Some(b)) => a.to_bits() == b.to_bits(),
+        _ => a == b,
     }
 }

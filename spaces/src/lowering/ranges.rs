@@ -37,6 +37,14 @@ pub struct Ranges<'a> {
     pub facts: &'a [Linear],
 }
 
+impl Bounds {
+    /// Takes what [`Ranges::of_index`] gives.
+    pub fn add_index(&mut self, (range, limits): (Interval, [Option<Linear>; 2])) {
+        self.indices.push(range);
+        self.limits.push(limits);
+    }
+}
+
 impl Interval {
     pub fn fits(self, element: Element) -> bool {
         let all = Self::of_element(element);
@@ -190,6 +198,18 @@ impl Ranges<'_> {
             true => both,
             false => plain,
         }
+    }
+
+    /// The values of a loop's index, and its limits.
+    pub fn of_index(self, start: &Expr, end: &Expr) -> (Interval, [Option<Linear>; 2]) {
+        let low = self.of(start).low;
+        let range = Interval::new(low, (self.of(end).high - 1).max(low));
+        let limit = |expr: &Expr, by: i64| {
+            Linear::of(expr)
+                .plus(&Linear::constant(by), 1)
+                .filter(|_| self.is_steady(expr))
+        };
+        (range, [limit(start, 0), limit(end, -1)])
     }
 
     /// The exact values of a sum.
