@@ -1,7 +1,9 @@
 //! Which configuration `tune run` and `tune export` take, and which they refuse.
 
+use std::collections::BTreeMap;
+
 use results::key::{CHECK_RULES, OWN_TOLERANCE, PROGRAM, SUPERSEDED, TOLERANCE};
-use results::{ResultKey, SettingId, Store, Trial};
+use results::{Filter, ResultKey, SettingId, Store, Trial};
 use spaces::Config;
 
 use crate::cli::Common;
@@ -49,6 +51,15 @@ pub fn adopt(task: &Task, trial: &Trial) -> Option<Config> {
     )
 }
 
+/// Sizes count by their ratio, so 300 is nearer to 512 than to 128.
+pub fn distance(trial: &Trial, wanted: &BTreeMap<String, i64>) -> f64 {
+    let scale = |size: i64| (size as f64).asinh();
+    wanted
+        .iter()
+        .map(|(name, size)| (scale(trial.setting.sizes[name]) - scale(*size)).abs())
+        .sum()
+}
+
 impl<'a> History<'a> {
     /// `current` is the task's own setting, as far as that is known.
     pub fn of(task: &'a Task, current: ResultKey, flags: &Common) -> Result<Self> {
@@ -73,11 +84,7 @@ impl<'a> History<'a> {
         if let Some(partial) = asked {
             return self.task.complete(partial);
         }
-        if let Some(best) = self
-            .store
-            .as_ref()
-            .map_or(Ok(None), |store| self.best(store))?
-        {
+        if let Some(best) = self.winner()? {
             return Ok(best);
         }
         diagnose(format_args!(
@@ -86,6 +93,46 @@ impl<'a> History<'a> {
             self.task.title()
         ));
         self.task.complete(&Config::default())
+    }
+
+    /// The best stored configuration for these very sizes.
+    pub fn winner(&self) -> Result<Option<Config>> {
+        self.store
+            .as_ref()
+            .map_or(Ok(None), |store| self.best(store))
+    }
+
+    /// The winner of the closest other sizes, among those that are valid here and not known to be wrong.
+    pub fn nearest(&self) -> Result<Option<Config>> {
+        let (Some(store), current) = (&self.store, &self.current) else {
+            return Ok(None);
+        };
+        let mut winners = store.best(&Filter {
+            name: Some(current.name.clone()),
+            backend: Some(current.backend.clone()),
+            program: current.facts.get(PROGRAM).cloned(),
+            ..Filter::default()
+        })?;
+        winners.retain(
+            |Trial {
+                 setting, attempt, ..
+             }| {
+                (&setting.device, setting.evidence) == (&current.device, current.evidence)
+                    && setting.sizes.keys().eq(current.sizes.keys())
+                    && !setting.facts.contains_key(TOLERANCE)
+                    && !attempt.imported
+            },
+        );
+        winners.sort_by(|a, b| distance(a, &current.sizes).total_cmp(&distance(b, &current.sizes)));
+        Ok(winners.iter().find_map(|winner| {
+            let mut partial = config_of(&winner.attempt.config)?;
+            let knobs = self.task.space.knobs();
+            partial
+                .0
+                .retain(|name, _| knobs.iter().any(|knob| knob.name == *name));
+            let config = self.task.complete(&partial).ok()?;
+            self.refuse_if_wrong(&config).is_ok().then_some(config)
+        }))
     }
 
     /// Fails if the latest check of this very code, at today's tolerance or a looser one, found it wrong.

@@ -19,6 +19,9 @@ pub struct Cli {
     pub command: Option<Command>,
     #[command(flatten)]
     pub common: Common,
+    /// Search the problems that calls of tunejit.jit functions have recorded
+    #[arg(long, help_heading = "Search options", conflicts_with_all = ["spaces", "set", "entry", "include", "define"])]
+    pub pending: bool,
     #[command(flatten)]
     pub search: SearchFlags,
     #[command(flatten)]
@@ -46,6 +49,9 @@ pub struct Common {
     /// The one in hand.
     #[arg(skip)]
     pub space: Option<PathBuf>,
+    /// What a campaign calls it, where its path would say little.
+    #[arg(skip)]
+    pub label: Option<String>,
     /// What to tune for; a search takes several [default: cpu, or what a kernel is written for]
     #[arg(
         long = "backend",
@@ -267,6 +273,13 @@ pub enum Command {
     /// Print the JSON Schema of space files, for an editor
     #[command(after_help = help::SCHEMA)]
     Schema,
+    /// Build the library that a call of a tunejit.jit function loads
+    #[command(hide = true)]
+    Kernel {
+        /// The folder of such libraries
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
     /// Serve another tune through stdin and stdout
     #[command(hide = true)]
     Worker,

@@ -5,6 +5,7 @@ Examples:
   tune init                                       write a starting file
   tune --space stencil3d.toml                     search, or resume a search
   tune --space stencil3d.toml --set N=512 --time 8h
+  tune --pending --time 8h                        search what Python's calls have recorded
   tune best                                       what has won so far
   tune report --out report.html                   and why
   tune export --space stencil3d.toml --out kernel";

@@ -12,4 +12,5 @@ pub mod process_tree;
 pub mod processor;
 pub mod reads;
 pub mod sources;
+pub mod standalone;
 pub(crate) mod toolchain;

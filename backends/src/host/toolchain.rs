@@ -204,18 +204,32 @@ impl Toolchain {
         let mut command = self.start();
         command.args(&self.flags).args(["-shared", "-o", LIBRARY]);
         for source in sources {
-            if !source.ends_with(USERS_FILE) {
-                command.arg(source);
-                continue;
-            }
-            let (mut apart, object) = (self.start(), format!("{source}.o"));
-            apart
-                .args(&self.flags)
-                .args(flag_for_users_file(&self.flags));
-            process::compile(apart.args(["-c", source, "-o", &object]), folder, deadline)?;
-            command.arg(object);
+            match source.ends_with(USERS_FILE) {
+                true => command.arg(self.compile(folder, source, deadline)?),
+                false => command.arg(source),
+            };
         }
         process::compile(command.arg("-lm"), folder, deadline).map(drop)
+    }
+
+    /// Compiles one file of a folder, and gives its object's name.
+    pub fn compile(
+        &self,
+        folder: &Path,
+        source: &str,
+        deadline: Duration,
+    ) -> Result<String, Failure> {
+        let (mut command, object) = (self.start(), format!("{source}.o"));
+        command.args(&self.flags);
+        if source.ends_with(USERS_FILE) {
+            command.args(flag_for_users_file(&self.flags));
+        }
+        process::compile(
+            command.args(["-c", source, "-o", &object]),
+            folder,
+            deadline,
+        )?;
+        Ok(object)
     }
 
     fn start(&self) -> Command {

@@ -1,12 +1,14 @@
 //! Several problems in one invocation. They take turns, and one that fails leaves the rest alone.
 
 mod problems;
+mod recorded;
 mod search;
 mod shares;
 
 use std::time::{Duration, Instant};
 
 pub use self::problems::{alternatives, expand, label};
+pub use self::recorded::Recorded;
 pub use self::search::{Prepared, environment, limits, objective};
 use self::shares::Weight;
 use crate::cli::{Common, SearchFlags};

@@ -103,6 +103,9 @@ pub fn expand(flags: &Common) -> Result<Vec<Common>> {
 
 /// Such as "heat.toml N=256 on cpu".
 pub fn label(problem: &Common) -> String {
+    if let Some(label) = &problem.label {
+        return label.clone();
+    }
     let space = problem
         .space
         .as_deref()

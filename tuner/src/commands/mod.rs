@@ -5,6 +5,7 @@ mod doctor;
 mod export;
 mod import;
 mod init;
+mod kernel;
 mod manual;
 mod merge;
 mod nearest;
@@ -25,9 +26,12 @@ use crate::worker;
 pub fn dispatch(cli: Cli) -> Result<()> {
     let flags = &cli.common;
     match &cli.command {
+        None if cli.pending => search::pending(flags, &cli.search, &cli.workers),
         None => search::search(flags, &cli.search, &cli.workers),
         Some(_)
-            if cli.search != SearchFlags::default() || cli.workers != WorkerFlags::default() =>
+            if cli.pending
+                || cli.search != SearchFlags::default()
+                || cli.workers != WorkerFlags::default() =>
         {
             Err(Error::Input(
                 "search options such as --budget belong to the search alone, or after `replay`"
@@ -58,6 +62,7 @@ pub fn dispatch(cli: Cli) -> Result<()> {
         Some(Command::Init(own)) => init::init(flags, own),
         Some(Command::Replay(own)) => replay::replay(flags, own),
         Some(Command::Merge { files }) => merge::merge(flags, files),
+        Some(Command::Kernel { out }) => kernel::kernel(flags, out),
         Some(Command::Doctor) => doctor::doctor(flags),
         Some(Command::Supervisor) => {
             worker::keep().map_err(|cause| Error::Failed(cause.to_string()))

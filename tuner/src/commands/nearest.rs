@@ -6,7 +6,7 @@ use results::{Filter, Store, Trial};
 use serde::Serialize;
 
 use super::query::{PROBLEM, Query, csv_of, time};
-use crate::choice::adopt;
+use crate::choice::{adopt, distance};
 use crate::cli::{Common, QueryFlags};
 use crate::error::{Error, Result};
 use crate::output::{assignments, diagnose, one_line};
@@ -91,15 +91,6 @@ pub fn nearest(flags: &Common, own: &QueryFlags) -> Result<()> {
             assignments(wanted)
         ))),
     }
-}
-
-/// Sizes count by their ratio, so 300 is nearer to 512 than to 128.
-fn distance(trial: &Trial, wanted: &Sizes) -> f64 {
-    let scale = |size: i64| (size as f64).asinh();
-    wanted
-        .iter()
-        .map(|(name, size)| (scale(trial.setting.sizes[name]) - scale(*size)).abs())
-        .sum()
 }
 
 /// None if the trial's configuration is not valid at the wanted sizes. Says what the user should know.

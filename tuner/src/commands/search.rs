@@ -1,4 +1,4 @@
-//! `tune --space F`, for one problem or for a campaign.
+//! `tune --space F`, for one problem or for a campaign, and `tune --pending`.
 
 use std::time::Instant;
 
@@ -20,13 +20,36 @@ use crate::worker::Pool;
 pub fn search(flags: &Common, own: &SearchFlags, workers: &WorkerFlags) -> Result<()> {
     let started = Instant::now();
     let problems = campaign::expand(flags)?;
-    let mut pool = Pool::new(workers)?;
+    let mut pool = begin(own, workers, started)?;
+    match &problems[..] {
+        [only] => search_one(only, own, started, &mut pool),
+        _ => search_all(problems, flags, own, started, &mut pool),
+    }
+}
+
+/// A campaign however few problems there are, so that a nightly script reads one shape of JSON.
+pub fn pending(flags: &Common, own: &SearchFlags, workers: &WorkerFlags) -> Result<()> {
+    let started = Instant::now();
+    let recorded = campaign::Recorded::find(flags)?;
+    let mut pool = begin(own, workers, started)?;
+    search_all(recorded.problems.clone(), flags, own, started, &mut pool)
+}
+
+fn begin(own: &SearchFlags, workers: &WorkerFlags, started: Instant) -> Result<Pool> {
+    let pool = Pool::new(workers)?;
     interrupt::listen();
     interrupt::outwait_locks(own.time.and_then(|time| started.checked_add(time)));
-    if let [only] = &problems[..] {
-        return search_one(only, own, started, &mut pool);
-    }
-    let mut campaign = Campaign::new(problems, &mut pool);
+    Ok(pool)
+}
+
+fn search_all(
+    problems: Vec<Common>,
+    flags: &Common,
+    own: &SearchFlags,
+    started: Instant,
+    pool: &mut Pool,
+) -> Result<()> {
+    let mut campaign = Campaign::new(problems, pool);
     let ended = campaign.run(own, started);
     let rows: Vec<_> = campaign.standings.iter().map(Row::of).collect();
     if flags.json {
@@ -39,7 +62,7 @@ pub fn search(flags: &Common, own: &SearchFlags, workers: &WorkerFlags) -> Resul
         print_json(
             &json!({"problems": rows, "evaluated": total(|report| report.evaluated), "reused": total(|report| report.reused)}),
         )?;
-    } else {
+    } else if !rows.is_empty() {
         let titles = ["problem", "time", "speed-up", "trials", "spent", "best"].map(String::from);
         print(table(
             [titles].into_iter().chain(rows.iter().map(Row::cells)),
