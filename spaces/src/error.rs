@@ -77,6 +77,30 @@ impl Error {
         error
     }
 
+    /// What Python itself would raise.
+    pub(crate) fn raising(exception: &str, message: impl Into<String>) -> Self {
+        let mut error = Self::new(message);
+        error.0.exception = Some(exception.into());
+        error
+    }
+
+    /// The same as a refusal.
+    pub(crate) fn unraised(mut self) -> Self {
+        self.0.exception = None;
+        self
+    }
+
+    /// Where its span starts.
+    pub(crate) fn offset(&self) -> Option<usize> {
+        self.0.span.as_ref().map(|span| span.start)
+    }
+
+    /// The same under another class.
+    pub(crate) fn raised_as(mut self, exception: &str) -> Self {
+        self.0.exception = self.0.exception.take().map(|_| exception.into());
+        self
+    }
+
     /// Gives it this place, unless it has one.
     pub(crate) fn or_at(mut self, span: &Span) -> Self {
         self.0.span.get_or_insert_with(|| span.clone());
@@ -116,6 +140,9 @@ impl fmt::Display for Error {
             }
             (Some(origin), None) => write!(f, "{}: ", origin.name())?,
             (None, _) => {}
+        }
+        if let Some(exception) = &self.0.exception {
+            write!(f, "{exception}: ")?;
         }
         f.write_str(&self.0.message)
     }

@@ -27,7 +27,7 @@ mod template;
 mod text;
 
 pub use c::Preprocessed;
-pub use data::{Argument, HostArray, Input};
+pub use data::{Argument, HostArray, Input, Meaning};
 pub use error::{Error, suggest};
 pub use evaluate::{evaluate, evaluate_loops};
 pub use file::{

@@ -40,3 +40,9 @@ pub const C_NESTING: usize = 1000;
 pub const BLOCKS: usize = 256;
 /// Statements and expressions of C that are translated, with each inlined or unrolled copy and each second attempt.
 pub const C_WORK: usize = 2_000_000;
+/// The ends of a `range` in Python, and the extent of an array that a function makes. Sums of two still fit an `i32`.
+pub const PYTHON_COUNT: i64 = (1 << 30) - 1;
+/// Statements, expressions and calls of Python inside one another.
+pub const PYTHON_NESTING: usize = 2000;
+/// Statements and expressions of Python that are translated, counted as for C.
+pub const PYTHON_WORK: usize = 1_000_000;

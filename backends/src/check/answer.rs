@@ -122,6 +122,7 @@ impl Answer {
     /// Takes one array's right contents as given.
     pub fn take(&mut self, place: usize, input: &Input) -> Result<(), Error> {
         let argument = Argument {
+            meaning: spaces::Meaning::Numbers,
             input: input.clone(),
             ..self.arrays.arguments[place].clone()
         };

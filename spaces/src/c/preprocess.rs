@@ -51,6 +51,21 @@ pub(super) struct Header {
 }
 
 impl Preprocessed {
+    /// Of Python, which needs no preprocessor.
+    pub(crate) fn of_one_file(name: String, text: String) -> Self {
+        Self {
+            files: [(name, text)].into(),
+            ..Self::default()
+        }
+    }
+
+    /// The name and the text that [`Self::of_one_file`] was given.
+    pub(crate) fn only_file(&self) -> (&str, &str) {
+        self.files
+            .first_key_value()
+            .map_or(("", ""), |(name, text)| (name, text))
+    }
+
     /// Whether the preprocessor would give the same for these numbers.
     pub(crate) fn holds_for(&self, sources: &Sources) -> bool {
         let mut tested = self.tested.iter();

@@ -34,6 +34,20 @@ pub struct Argument {
     pub written: bool,
     /// What it holds when a tuned run starts.
     pub input: Input,
+    /// What NumPy takes its cells for.
+    pub meaning: Meaning,
+}
+
+/// What an array's cells stand for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Meaning {
+    /// Themselves.
+    #[default]
+    Numbers,
+    /// Each is a `u8` that is 0 or 1.
+    Truths,
+    /// The last axis has the two parts of a complex number.
+    Complex,
 }
 
 /// The data to tune on.

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use npyz::{DType, Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
 
-use super::{Argument, Input};
+use super::{Argument, Input, Meaning};
 use crate::Error;
 use crate::error::Result;
 use crate::program::Element;
@@ -41,6 +41,18 @@ struct Opened {
 }
 
 impl Argument {
+    /// NumPy's code for its type, and the shape that NumPy gives it.
+    fn in_numpy(&self) -> (String, &[usize]) {
+        match self.meaning {
+            Meaning::Numbers => (code(self.element), &self.shape),
+            Meaning::Truths => ("b1".into(), &self.shape),
+            Meaning::Complex => (
+                format!("c{}", 2 * self.element.bytes()),
+                &self.shape[..self.shape.len() - 1],
+            ),
+        }
+    }
+
     /// Reads a file of this argument's type and shape, in either byte order and either axis order.
     pub fn read_npy(&self, path: &Path, buffer: &mut [u8]) -> Result<()> {
         assert_eq!(buffer.len(), self.bytes(), "the buffer of `{}`", self.name);
@@ -70,12 +82,9 @@ impl Argument {
             } else {
                 Endianness::of_machine().to_str()
             };
-            let dtype = DType::Plain(
-                format!("{order}{}", code(self.element))
-                    .parse()
-                    .map_err(io::Error::other)?,
-            );
-            let shape: Vec<u64> = self.shape.iter().map(|extent| *extent as u64).collect();
+            let (code, shape) = self.in_numpy();
+            let dtype = DType::Plain(format!("{order}{code}").parse().map_err(io::Error::other)?);
+            let shape: Vec<u64> = shape.iter().map(|extent| *extent as u64).collect();
             WriteOptions::new_header_only()
                 .dtype(dtype)
                 .shape(&shape)
@@ -116,17 +125,18 @@ impl Argument {
             self.unreadable(path, format!("it is not an .npy file ({cause})"))
                 .with_help("write it with `numpy.save`")
         })?;
+        let (wanted, shape) = self.in_numpy();
         if !header
             .shape()
             .iter()
             .copied()
-            .eq(self.shape.iter().map(|extent| *extent as u64))
+            .eq(shape.iter().map(|extent| *extent as u64))
         {
-            return Err(self.unreadable(path, format!("its shape is {:?}, not {:?}", header.shape(), self.shape))
+            return Err(self.unreadable(path, format!("its shape is {:?}, not {:?}", header.shape(), shape))
                 .with_help("`--set` changes a size; a scalar has no axes, and a field read d > 1 steps back has a first axis of d"));
         }
         match header.dtype() {
-            DType::Plain(found) if found.to_string()[1..] == code(self.element) => {
+            DType::Plain(found) if found.to_string()[1..] == wanted => {
                 let swapped = ![Endianness::of_machine(), Endianness::Irrelevant]
                     .contains(&found.endianness());
                 Ok(Opened {
@@ -146,27 +156,27 @@ impl Argument {
                         format!(
                             "its type is {}, not {}",
                             known.map_or(descr, |known| known.to_string()),
-                            self.element
+                            if self.meaning == Meaning::Numbers {
+                                self.element.name()
+                            } else {
+                                &wanted
+                            }
                         ),
                     )
-                    .with_help(format!(
-                        "convert it with `.astype(\"{}\")`",
-                        code(self.element)
-                    )))
+                    .with_help(format!("convert it with `.astype(\"{wanted}\")`")))
             }
         }
     }
 
     /// Reads cells that come with the first index contiguous.
     fn read_transposed(&self, cells: &mut impl Read, buffer: &mut [u8]) -> io::Result<()> {
-        let bytes = self.element.bytes();
-        (0..self.cells()).try_for_each(|in_file| {
-            let (place, _) = self
-                .shape
-                .iter()
-                .fold((0, in_file), |(place, rest), extent| {
-                    (place * extent + rest % extent, rest / extent)
-                });
+        let shape = self.in_numpy().1;
+        let count: usize = shape.iter().product();
+        let bytes = self.bytes() / count;
+        (0..count).try_for_each(|in_file| {
+            let (place, _) = shape.iter().fold((0, in_file), |(place, rest), extent| {
+                (place * extent + rest % extent, rest / extent)
+            });
             cells.read_exact(&mut buffer[place * bytes..][..bytes])
         })
     }

@@ -4,38 +4,58 @@ use std::path::Path;
 
 use super::constants::{check_new, check_unused};
 use super::document::{Data, Item, whole};
-use crate::data::{Argument, Input, compile_cell};
+use crate::data::{Argument, Input, Meaning, compile_cell};
 use crate::error::Result;
 use crate::formula::{Constants, Scope};
 use crate::program::{Array, Element, Role};
+use crate::python::{DType, Declared};
 use crate::syntax::{Node, Syntax, Word, parse_expression};
 use crate::{Error, limits, suggest};
 
+/// What a file's arrays are declared for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Own,
+    C,
+    Python,
+}
+
 /// The declared arrays, each as an input.
 pub fn declare(document: &Item, constants: &Constants) -> Result<Vec<Array>> {
-    declare_all(document, constants, false)
+    let all = declare_all(document, constants, Purpose::Own)?;
+    Ok(all.into_iter().map(|it| it.into_array().1).collect())
 }
 
 /// The same with their keys, which are the names of a C function's parameters. `bool` is `u8`.
 pub fn declare_for_function(document: &Item, constants: &Constants) -> Result<Vec<(Word, Array)>> {
-    let keys = document.section("arrays")?.iter().map(|it| it.0.clone());
-    Ok(keys.zip(declare_all(document, constants, true)?).collect())
+    let all = declare_all(document, constants, Purpose::C)?;
+    Ok(all.into_iter().map(Declared::into_array).collect())
 }
 
-fn declare_all(document: &Item, constants: &Constants, is_c: bool) -> Result<Vec<Array>> {
+/// With NumPy's types, and perhaps with no cells.
+pub fn declare_for_python(document: &Item, constants: &Constants) -> Result<Vec<Declared>> {
+    declare_all(document, constants, Purpose::Python)
+}
+
+impl Declared {
+    fn into_array(self) -> (Word, Array) {
+        let array = Array::input(self.key.text.clone(), self.dtype.element(), self.shape);
+        (self.key, array)
+    }
+}
+
+fn declare_all(document: &Item, constants: &Constants, purpose: Purpose) -> Result<Vec<Declared>> {
     let mut arrays = Vec::new();
     let mut cells = 0_u64;
     for (key, item) in document.section("arrays")? {
-        match is_c {
-            true => check_unused(key, constants)?,
-            false => check_new(key, constants)?,
+        match purpose {
+            Purpose::Own => check_new(key, constants)?,
+            _ => check_unused(key, constants)?,
         }
-        let (element, shape) = declaration(item, constants, is_c)?;
-        cells = cells.saturating_add(
-            shape
-                .iter()
-                .fold(1_u64, |cells, extent| cells.saturating_mul(*extent as u64)),
-        );
+        let (dtype, shape) = declaration(item, constants, purpose)?;
+        cells = cells.saturating_add(shape.iter().fold(1_u64, |cells, extent| {
+            cells.saturating_mul((*extent).max(1) as u64)
+        }));
         if cells > limits::CELLS {
             return Err(item
                 .error("the arrays have more than 2^48 cells in all, which no memory holds")
@@ -47,12 +67,20 @@ fn declare_all(document: &Item, constants: &Constants, is_c: bool) -> Result<Vec
                 format!("a space file has at most {} arrays", limits::ARRAYS),
             ));
         }
-        arrays.push(Array::input(key.text.clone(), element, shape));
+        arrays.push(Declared {
+            key: key.clone(),
+            dtype,
+            shape,
+        });
     }
     Ok(arrays)
 }
 
-fn declaration(item: &Item, constants: &Constants, is_c: bool) -> Result<(Element, Vec<usize>)> {
+fn declaration(
+    item: &Item,
+    constants: &Constants,
+    purpose: Purpose,
+) -> Result<(DType, Vec<usize>)> {
     let malformed = || {
         item.error("expected a type and a shape")
             .with_help("write \"f32[N, M]\", or \"f32[]\" for a scalar")
@@ -62,29 +90,38 @@ fn declaration(item: &Item, constants: &Constants, is_c: bool) -> Result<(Elemen
         return Err(malformed());
     };
     let word = element.as_word().ok_or_else(malformed)?;
-    let element = element_named(&word.text)
-        .or((is_c && word.text == "bool").then_some(Element::U8))
-        .ok_or_else(|| {
-            Error::at(&word.span, format!("unknown type `{}`", word.text)).with_help(
-                match word.text.to_lowercase().as_str() {
-                    "int" | "long" | "uint" => "give its width, as in `i32` or `i64`".into(),
-                    _ => format!(
-                        "the types are {}",
-                        Element::ALL.map(Element::name).join(", ")
-                    ),
-                },
-            )
-        })?;
+    let dtype = match (word.text.as_str(), purpose) {
+        ("bool", Purpose::C | Purpose::Python) => Some(DType::Bool),
+        ("c64" | "complex64", Purpose::Python) => Some(DType::C64),
+        ("c128" | "complex128", Purpose::Python) => Some(DType::C128),
+        // It is 32 bits to C, and 64 to NumPy.
+        ("float", Purpose::Python) => None,
+        (name, _) => element_named(name).map(DType::of_element),
+    };
+    let dtype = dtype.ok_or_else(|| {
+        let further = if purpose == Purpose::Python {
+            ", bool, c64, c128"
+        } else {
+            ""
+        };
+        Error::at(&word.span, format!("unknown type `{}`", word.text)).with_help(
+            match word.text.to_lowercase().as_str() {
+                "int" | "long" | "uint" => "give its width, as in `i32` or `i64`".into(),
+                _ => format!(
+                    "the types are {}{further}",
+                    Element::ALL.map(Element::name).join(", ")
+                ),
+            },
+        )
+    })?;
     if extents.len() > limits::RANK {
         return Err(item.error(format!("an array has at most {} axes", limits::RANK)));
     }
-    Ok((
-        element,
-        extents
-            .iter()
-            .map(|node| extent(node, constants).map_err(|error| error.or_at(&node.span)))
-            .collect::<Result<_>>()?,
-    ))
+    let least = i64::from(purpose != Purpose::Python);
+    let extents = extents
+        .iter()
+        .map(|node| extent(node, least, constants).map_err(|error| error.or_at(&node.span)));
+    Ok((dtype, extents.collect::<Result<_>>()?))
 }
 
 /// Also takes the spellings of C and NumPy that leave no doubt about the width.
@@ -102,11 +139,11 @@ fn element_named(name: &str) -> Option<Element> {
     }
 }
 
-fn extent(node: &Node, constants: &Constants) -> Result<usize> {
+fn extent(node: &Node, least: i64, constants: &Constants) -> Result<usize> {
     match whole(&Scope::of(constants).evaluate(node)?)? {
-        extent @ 1..=limits::EXTENT => Ok(extent as usize),
+        extent if (least..=limits::EXTENT).contains(&extent) => Ok(extent as usize),
         extent => Err(Error::new(format!(
-            "an extent is at least 1 and below 2^31, and this is {extent}"
+            "an extent is at least {least} and below 2^31, and this is {extent}"
         ))
         .with_help("check [sizes] and `--set`")),
     }
@@ -139,6 +176,7 @@ pub fn arguments(
             element: array.element,
             shape: array.passed_shape(),
             written: array.role != Role::Input,
+            meaning: Meaning::Numbers,
             input: given.map_or(Ok(Input::usual(array.element)), |item| {
                 input(item, array.element, constants, folder)
             })?,

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::document::{Data, Item};
 use super::{FORMULA_KEYS, Override, arrays};
 use crate::c::{self, Preprocessed, Request, Sources, Translation};
-use crate::data::{Argument, Input};
+use crate::data::{Argument, Input, Meaning};
 use crate::error::Result;
 use crate::formula::Constants;
 use crate::program::loops::{Binding, Signature};
@@ -28,7 +28,7 @@ pub struct SourceOptions {
     pub defines: Vec<String>,
 }
 
-/// What a space file keeps of its C.
+/// What a space file keeps of its function.
 #[derive(Debug)]
 pub struct Function {
     pub preprocessed: Preprocessed,
@@ -124,19 +124,13 @@ pub fn read(
         Some(earlier) => earlier.clone(),
         None => Preprocessed::of(&sources)?,
     };
-    let word = |item: &Item| {
-        Ok(Word {
-            span: item.span.clone(),
-            text: item.text()?.into(),
-        })
-    };
     let mut fillers: Vec<Word> = Vec::new();
     for (key, item) in document.section("inputs")? {
         let filler = filler(key, item).map(word).transpose()?;
         fillers.extend(filler.filter(|new| fillers.iter().all(|it| it.text != new.text)));
     }
     let request = Request {
-        entry: table.optional("entry", word)?,
+        entry: entry(table)?,
         fillers,
         constants,
         numbers: &sources.numbers,
@@ -155,12 +149,24 @@ pub fn read(
     ))
 }
 
+fn word(item: &Item) -> Result<Word> {
+    Ok(Word {
+        span: item.span.clone(),
+        text: item.text()?.into(),
+    })
+}
+
+pub fn entry(table: &Item) -> Result<Option<Word>> {
+    table.optional("entry", word)
+}
+
 fn sources(table: &Item, constants: &Constants, folder: &Path) -> Result<Sources> {
     let path = |item: &Item| {
         let text = item.text()?;
         Ok(folder.join(text.strip_prefix("{dir}/").unwrap_or(text)))
     };
-    let file = |item: &Item| match path(item)? {
+    let file = |item: &Item| {
+        match path(item)? {
         path if path
             .extension()
             .is_some_and(|ending| ending == "c" || ending == "h") =>
@@ -168,8 +174,9 @@ fn sources(table: &Item, constants: &Constants, folder: &Path) -> Result<Sources
             Ok(path)
         }
         _ => Err(item
-            .error("a [program]'s `source` is C, in a file that ends in `.c` or `.h`")
+            .error("a [program]'s `source` is C, in files that end in `.c` or `.h`, or one file of Python")
             .with_help("a [kernel] takes C++, CUDA and OpenCL")),
+    }
     };
     let mut sources = Sources {
         files: table.each("source", file)?,
@@ -260,6 +267,7 @@ fn arguments(
         element: array.element,
         shape: array.shape.clone(),
         written: array.role != Role::Input,
+        meaning: Meaning::Numbers,
         input: if truths.contains(&number) {
             Input::Integers { min: 0, max: 1 }
         } else {

@@ -14,6 +14,7 @@ mod job;
 mod kernel;
 mod own;
 mod params;
+mod python;
 mod reference;
 mod settings;
 mod shrink;
@@ -129,6 +130,10 @@ impl SpaceFile {
 
     /// Reads a space file, a T1 file or C. A bare name that is no file here may be a bundled example, with or without `.toml`.
     pub fn load(path: &Path, overrides: &[Override]) -> Result<Self> {
+        if path.extension().is_some_and(|ending| ending == "py") {
+            return Err(Error::new(format!("{} is Python, which does not say what types and shapes its arrays have", path.display()))
+                .with_help("name it as the `source` of a space file's [program], or put `@tunejit.jit` on the function"));
+        }
         if Self::is_source(path) {
             return Self::load_source(path, overrides, &SourceOptions::default());
         }
@@ -228,9 +233,14 @@ impl SpaceFile {
         let mut notes = Vec::new();
         let mut function = None;
         let (workload, arguments) = match kind {
-            "program" if function::is_meant(table)? => {
+            "program" if python::is_meant(table) || function::is_meant(table)? => {
+                let read = if python::is_meant(table) {
+                    python::read
+                } else {
+                    function::read
+                };
                 let (mut program, arguments, kept) =
-                    function::read(&document, table, &constants, folder, source)?;
+                    read(&document, table, &constants, folder, source)?;
                 match Self::is_source(path) {
                     true => name.clone_from(&program.name),
                     false => program.name.clone_from(&name),
@@ -278,7 +288,7 @@ impl SpaceFile {
         self.origin.inner()
     }
 
-    /// The C of a `[program]` that has a `source`.
+    /// The text of a `[program]` that has a `source`.
     pub fn preprocessed(&self) -> Option<&Preprocessed> {
         self.function.as_ref().map(|it| &it.preprocessed)
     }
@@ -307,6 +317,7 @@ impl SpaceFile {
                 element: noise.element,
                 shape: noise.shape.clone(),
                 written: false,
+                meaning: crate::Meaning::Numbers,
                 input: crate::Input::usual(noise.element),
             });
         }
@@ -515,7 +526,7 @@ fn program(
     let code = table.get("code").ok_or_else(|| {
         table
             .error("[program] has no `code`")
-            .with_help("add `code = \"y[i] = 2 * x[i]\"`, or name a C file in `source`")
+            .with_help("add `code = \"y[i] = 2 * x[i]\"`, or name a C or Python file in `source`")
     })?;
     if arrays.is_empty() {
         return Err(table

@@ -5,6 +5,7 @@ use tune_spaces::{Argument, Input};
 
 fn argument(name: &str, element: Element, shape: &[usize]) -> Argument {
     Argument {
+        meaning: Default::default(),
         name: name.into(),
         element,
         shape: shape.into(),

@@ -4,6 +4,7 @@ mod c;
 mod data;
 mod files;
 mod meaning;
+mod python;
 mod refusals;
 mod search_space;
 

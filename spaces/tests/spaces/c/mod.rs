@@ -1,7 +1,7 @@
 //! The C front end.
 
 mod compiled;
-mod contract;
+pub mod contract;
 mod files;
 mod fuzz;
 mod meaning;
@@ -17,7 +17,7 @@ use tune_spaces::{Error, HostArray, SpaceFile, evaluate_loops};
 const CONSTRUCTS: &str = include_str!("constructs.c");
 const SIZES: &str = "[sizes]\nn = 11\nm = 5\n";
 
-fn setting(name: &str, default: u64) -> u64 {
+pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
