@@ -1,8 +1,8 @@
 //! Arithmetic on complex numbers, as pairs of floats.
 
-use crate::lowering::build::{as_float, binary, float, select, unary};
+use crate::lowering::build::{and, as_float, binary, float, select, unary};
 use crate::lowering::floats::composed;
-use crate::program::BinaryOp::{Add, Atan2, Div, Eq, Ge, Mul, Sub};
+use crate::program::BinaryOp::{self, Add, Atan2, Div, Eq, Ge, Mul, Sub};
 use crate::program::Expr;
 use crate::program::UnaryOp::{Abs, Cos, Cosh, Exp, Log, Neg, Sin, Sinh, Sqrt};
 
@@ -74,6 +74,13 @@ impl Complex {
         Self(binary(Div, re, scale.clone()), binary(Div, im, scale))
     }
 
+    /// By the real parts, and then the imaginary ones.
+    pub fn is_ordered(&self, op: BinaryOp, other: &Self) -> Expr {
+        let [real, imaginary] = [(&self.0, &other.0), (&self.1, &other.1)]
+            .map(|(a, b)| binary(op, a.clone(), b.clone()));
+        select(binary(Eq, self.0.clone(), other.0.clone()), imaginary, real)
+    }
+
     pub fn abs(&self) -> Expr {
         composed(
             "hypot",
@@ -105,7 +112,7 @@ impl Complex {
 
     pub fn to_power(&self, code: &mut Code, exponent: &Self) -> Self {
         let both = |it: &Self| {
-            crate::lowering::build::and(
+            and(
                 binary(Eq, it.0.clone(), it.number(0.0)),
                 binary(Eq, it.1.clone(), it.number(0.0)),
             )

@@ -1,6 +1,6 @@
 //! Operations on every cell: broadcasting, new arrays and assignment.
 
-use super::view::{self, filled, hole, holes, is_one, spelt};
+use super::view::{self, Layout, filled, hole, holes, is_one, spelt};
 use super::{Array, Code, DType, Kind, Scalar, Typing};
 use crate::Error;
 use crate::error::Result;
@@ -77,15 +77,12 @@ impl Array {
 /// An extent that two have to share. If they differ at run time, it is the lesser.
 pub fn agreed(code: &mut Code, a: &Expr, b: &Expr, mismatch: &str) -> Result<Expr> {
     let is_equal = code.compare(BinaryOp::Eq, a, b);
-    match is_equal.as_int() {
-        Some(1) => return Ok(if b.as_int().is_some() { b } else { a }.clone()),
-        Some(_) => code.require(is_equal, "ValueError", mismatch)?,
-        None => {
-            let message =
-                format!("{mismatch}; an extent that varies at run time is never broadcast");
-            code.require(is_equal, "ValueError", &message)?;
-        }
-    }
+    let message = match (is_equal.as_int(), a.as_int().and(b.as_int())) {
+        (Some(1), _) => return Ok(if b.as_int().is_some() { b } else { a }.clone()),
+        (_, Some(_)) => mismatch.into(),
+        _ => format!("{mismatch}; an extent that varies at run time is never broadcast"),
+    };
+    code.require(is_equal, "ValueError", &message)?;
     let lesser = code.ranges().extreme(BinaryOp::Min, a.clone(), b.clone());
     Ok(code.parameter(lesser))
 }
@@ -121,8 +118,11 @@ pub fn fitted(code: &mut Code, value: &Operand, target: &[Expr]) -> Result<(Oper
     let Operand::Array(array) = value else {
         return Ok((value.clone(), shape));
     };
-    if !array.shape[..extra].iter().all(is_one) {
-        return Err(Error::raising("ValueError", mismatch));
+    let mut array = array.clone();
+    for axis in 0..extra {
+        let is_one = code.compare(BinaryOp::Eq, &array.shape[axis], &int(1));
+        code.require(is_one, "ValueError", &mismatch)?;
+        array = super::subscript::confined(code, &array, axis);
     }
     let own = &array.shape[extra..];
     for (extent, own) in shape
@@ -252,8 +252,11 @@ fn mapped(code: &mut Code, operands: &[Operand], operation: Operation) -> Result
     };
     let tests = code.tests;
     let result = apply(code, operands)?;
-    let is_permuted = |it: &Operand| matches!(it, Operand::Array(it) if it.is_permuted(code));
-    code.buffers[result.buffer].may_be_permuted = operands.iter().any(is_permuted);
+    let layout = |operand: &Operand| match operand {
+        Operand::Array(array) => array.passed_layout(code),
+        Operand::Scalar(_) => Layout::C,
+    };
+    code.buffers[result.buffer].layout = operands.iter().map(layout).fold(Layout::C, Layout::max);
     // A cell that the mask leaves out must not raise.
     if let Some((mask, whole)) = scattered(code, operands).filter(|_| code.tests == tests) {
         let whole = apply(code, &whole)?;

@@ -1,13 +1,11 @@
 //! Subscripts of any kind, and above all those that are arrays: gathers, scatters and masks.
 
-use super::elementwise::{
-    self, agreed, broadcast, copy, fitted, formula, scattered, stored_as, tabulate,
-};
+use super::elementwise::{self, broadcast, copy, fitted, formula, scattered, stored_as, tabulate};
 use super::known::Selection;
 use super::reduce::Reduction;
 use super::subscript::{self, Item, cell_of, confined, require_inside, spelt_out};
 use super::ufunc::Ufunc;
-use super::view::holes;
+use super::view::{Layout, holes};
 use super::{Array, Code, DType, Operand, Scalar};
 use crate::Error;
 use crate::error::Result;
@@ -50,9 +48,15 @@ fn lone_mask(items: &[Item]) -> Option<(usize, &Array)> {
 /// The part of some axes that a mask covers, which is all unless that raises.
 fn covered(code: &mut Code, mask: &Array, axes: &[Expr]) -> Result<Vec<Expr>> {
     let message = "boolean index did not match indexed array";
+    // NumPy lets a mask of no cells pass.
+    let is_empty = code.compare(BinaryOp::Eq, &mask.size(code), &int(0));
     let shared = axes.iter().zip(&mask.shape).map(|(a, b)| {
-        code.require(code.compare(BinaryOp::Eq, a, b), "IndexError", message)?;
-        agreed(code, a, b, message)
+        code.require(
+            build::or(code.compare(BinaryOp::Eq, a, b), is_empty.clone()),
+            "IndexError",
+            message,
+        )?;
+        Ok(code.parameter(code.ranges().extreme(BinaryOp::Min, a.clone(), b.clone())))
     });
     shared.collect()
 }
@@ -219,7 +223,7 @@ pub fn get(code: &mut Code, array: &Array, items: &[Item]) -> Result<Operand> {
         let place = gather.place(code, at)?;
         gather.view.cell(code, &place)
     })?;
-    code.buffers[result.buffer].may_be_permuted = result.rank() > 1;
+    code.buffers[result.buffer].layout = Layout::Permuted;
     if let Some((_, mask)) = lone_mask(&all).filter(|it| it.1.shape == array.shape) {
         let (key, whole) = (select(code, mask)?, copy(code, array, array.dtype)?);
         code.known.scattered.insert(result.buffer, (key, whole));

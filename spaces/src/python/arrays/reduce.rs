@@ -48,6 +48,7 @@ impl Reduction<'_> {
         let shape = self.select(&array.shape, int(1));
         let totals = tabulate(code, &shape, &mut |_, _| Ok(identity.clone()))?;
         totals.change(code)?;
+        code.buffers[totals.buffer].layout = array.passed_layout(code);
         let selected =
             scattered(code, &[Operand::Array(array.clone())]).filter(|_| self.axes == [true]);
         let (mask, whole) = match selected {
@@ -107,7 +108,14 @@ impl Reduction<'_> {
     fn identity(&self, code: &Code, dtype: DType) -> Result<Scalar> {
         let whole = |n: i64| Scalar::int(int(n));
         let extreme = |op: BinaryOp| match (dtype, dtype.kind()) {
-            (_, Kind::Float | Kind::Complex) => Scalar::float(if op == Min {
+            (_, Kind::Complex) => Scalar::complex(
+                [if op == Min {
+                    f64::INFINITY
+                } else {
+                    f64::NEG_INFINITY
+                }; 2],
+            ),
+            (_, Kind::Float) => Scalar::float(if op == Min {
                 f64::INFINITY
             } else {
                 f64::NEG_INFINITY

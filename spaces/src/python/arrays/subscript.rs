@@ -35,7 +35,7 @@ impl Item {
     /// How many of the array's axes it takes.
     pub fn axes(&self) -> usize {
         match self {
-            Self::Picks(Operand::Array(mask)) if mask.dtype == DType::Bool => mask.rank(),
+            Self::Picks(mask) if mask.typing().kind() == Kind::Bool => mask.shape().len(),
             Self::Picks(_) | Self::Slice(_) => 1,
             Self::NewAxis | Self::Ellipsis => 0,
         }

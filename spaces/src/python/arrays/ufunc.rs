@@ -281,6 +281,15 @@ impl Ufunc {
             },
             Self::Binary(Eq) => return truth(and(binary(Eq, x.0, y.0), binary(Eq, x.1, y.1))),
             Self::Binary(Ne) => return truth(or(binary(Ne, x.0, y.0), binary(Ne, x.1, y.1))),
+            Self::Binary(op) if op.compares() => return truth(x.is_ordered(op, &y)),
+            Self::Binary(op @ (Min | Max)) => {
+                let is_nan = or(
+                    floats::test("isnan", x.0.clone()),
+                    floats::test("isnan", x.1.clone()),
+                );
+                let wins = or(x.is_ordered(if op == Min { Le } else { Ge }, &y), is_nan);
+                return Ok(Scalar::choose(code, &wins, a.clone(), b.clone()));
+            }
             Self::Test("isfinite") => {
                 return truth(and(
                     floats::test("isfinite", x.0),

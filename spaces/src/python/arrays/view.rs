@@ -20,8 +20,23 @@ pub struct Buffer {
     pub parts: Vec<Source>,
     /// Where an extent varies, its greatest value.
     pub shape: Vec<usize>,
-    /// Whether NumPy may have laid it out in another order than C's, as it does what is computed from a transpose.
-    pub may_be_permuted: bool,
+    pub layout: Layout,
+}
+
+/// How NumPy would have laid a buffer out, which decides whether a `reshape` of it is a view. Ours is always C's order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Layout {
+    C,
+    /// Contiguous, with its axes in any order, as is what is computed from a transpose.
+    Permuted,
+    /// It stands for a view with any strides.
+    Unknown,
+}
+
+impl Buffer {
+    fn is_in_order(&self) -> bool {
+        self.layout == Layout::C || self.layout == Layout::Permuted && self.shape.len() < 2
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -109,7 +124,7 @@ impl Array {
             Buffer {
                 parts,
                 shape: room,
-                may_be_permuted: false,
+                layout: Layout::C,
             },
             dtype,
             shape.into(),
@@ -129,7 +144,7 @@ impl Array {
         let buffer = Buffer {
             parts: vec![source; count],
             shape,
-            may_be_permuted: false,
+            layout: Layout::C,
         };
         let shape = extents.iter().map(|extent| int(*extent as i64)).collect();
         Self::over(code, buffer, dtype, shape, holes(extents.len()))
@@ -278,14 +293,17 @@ impl Array {
             .collect()
     }
 
-    /// Whether NumPy may lay out what is computed from it in another order than C's.
-    pub fn is_permuted(&self, code: &Code) -> bool {
+    /// That of an array that NumPy computes from it.
+    pub fn passed_layout(&self, code: &Code) -> Layout {
         let axes = self
             .at
             .iter()
             .flat_map(Expr::variables)
             .filter(|it| matches!(it, Var::Reduction(_)));
-        code.buffers[self.buffer].may_be_permuted || !axes.dedup().is_sorted()
+        match code.buffers[self.buffer].is_in_order() && axes.dedup().is_sorted() {
+            true => Layout::C,
+            false => Layout::Permuted,
+        }
     }
 
     /// In cells. `None` unless each axis has one.
@@ -306,6 +324,30 @@ impl Array {
             }
         }
         Some(strides)
+    }
+
+    /// Whether its cells follow one another in C's order. `None` if that is not known.
+    pub fn is_contiguous(&self, code: &Code) -> Option<bool> {
+        let buffer = &code.buffers[self.buffer];
+        let (strides, mut next) = (self.strides(code)?, Some(1));
+        let is_part = buffer.parts.len() > 1 && self.dtype.kind() != Kind::Complex;
+        let long = self
+            .shape
+            .iter()
+            .zip(strides)
+            .rev()
+            .filter(|it| !is_one(it.0));
+        if !buffer.is_in_order() {
+            return None;
+        }
+        for (extent, stride) in long {
+            if stride != next? || is_part {
+                // An extent that varies may be 1, and its stride then does not count.
+                return extent.as_int().map(|_| false);
+            }
+            next = extent.as_int().and_then(|it| it.checked_mul(stride));
+        }
+        Some(true)
     }
 
     /// The same cells in C's order, in a shape of the same size, and whether NumPy too would make that a view.
@@ -330,7 +372,7 @@ impl Array {
         if from.contains(&0) {
             return Ok((self.through(shape.into(), &at), Some(true)));
         }
-        let (strides, mut is_view) = (self.strides(code), true);
+        let (strides, mut is_view, mut is_split) = (self.strides(code), true, true);
         // Each group of old axes has as many cells as its group of new ones.
         let (mut old, mut new) = (&old[..], &new[..]);
         while !old.is_empty() {
@@ -361,6 +403,8 @@ impl Array {
                     .as_ref()
                     .is_some_and(|it| Some(it[pair[0]]) == it[pair[1]].checked_mul(from[pair[1]]))
             };
+            // Splitting one axis is a view however the cells lie.
+            is_split &= a == 1;
             is_view &= old[..a].windows(2).all(follows);
             (old, new) = (&old[a..], &new[b..]);
         }
@@ -369,7 +413,7 @@ impl Array {
             return Err(Error::new("this view has been reshaped too often")
                 .with_help("take a `.copy()` in between"));
         }
-        let is_known = strides.is_some() && !code.buffers[self.buffer].may_be_permuted;
-        Ok((view, is_known.then_some(is_view)))
+        let is_known = strides.is_some() && code.buffers[self.buffer].is_in_order();
+        Ok((view, (is_known || is_split).then_some(is_view)))
     }
 }

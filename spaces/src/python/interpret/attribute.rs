@@ -10,7 +10,7 @@ use crate::lowering::build::{self, int};
 use crate::python::arrays::{Array, Kind, Scalar};
 
 /// The methods of an array that are NumPy's functions of the same names.
-const FUNCTIONS: &str = "all any argmax argmin argsort astype clip conj conjugate copy cumprod cumsum diagonal dot max mean min nonzero prod \
+const FUNCTIONS: &str = "all any argmax argmin argsort astype clip conj conjugate cumprod cumsum diagonal dot max mean min nonzero prod \
     ravel repeat round searchsorted squeeze std sum swapaxes take trace var";
 
 fn method<'a>(path: &str, of: Value<'a>) -> Value<'a> {
@@ -104,7 +104,7 @@ fn of_array<'a>(
         ("imag", _) => cx.call_library("numpy.zeros_like", vec![value.clone()])?,
         ("T", _) => cx.call_library("numpy.transpose", vec![value.clone()])?,
         ("mT", _) => cx.call_library("numpy.matrix_transpose", vec![value.clone()])?,
-        ("flat", _) => cx.call_library("numpy.ravel", vec![value.clone()])?,
+        ("flat", _) => cx.call_library("ndarray.flat", vec![value.clone()])?,
         _ if FUNCTIONS.split_whitespace().any(|it| it == name) => {
             method(&format!("numpy.{name}"), value.clone())
         }

@@ -11,6 +11,7 @@ use crate::program::{Element, Expr};
 use crate::python::arrays::code::UNNAMED;
 use crate::python::arrays::elementwise::tabulate;
 use crate::python::arrays::scalar::common_typing;
+use crate::python::arrays::view::Layout;
 use crate::python::arrays::{Array, Code, DType, Kind, Scalar, Typing};
 
 /// What some values have in common.
@@ -282,14 +283,13 @@ pub fn fill<'a>(
                         .for_each(|cell| save(code, cell, &Scalar::int(extent.clone())));
                 }
                 buffers.push((target.buffer, source.buffer));
-                let (target, is_permuted) = (
-                    Array {
-                        shape: source.shape.clone(),
-                        ..target.clone()
-                    },
-                    source.is_permuted(code),
-                );
-                code.buffers[target.buffer].may_be_permuted |= is_permuted;
+                let target = Array {
+                    shape: source.shape.clone(),
+                    ..target.clone()
+                };
+                if source.is_contiguous(code) != Some(true) {
+                    code.buffers[target.buffer].layout = Layout::Unknown;
+                }
                 if target != source {
                     copies.push((
                         target,

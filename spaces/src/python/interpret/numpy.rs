@@ -13,7 +13,7 @@ use crate::python::arrays::elementwise::{
 };
 use crate::python::arrays::reduce::Reduction;
 use crate::python::arrays::ufunc::Ufunc;
-use crate::python::arrays::view::{hole, holes, spelt};
+use crate::python::arrays::view::{Layout, hole, holes, spelt};
 use crate::python::arrays::{Array, Code, DType, Kind, Operand, Scalar, Typing, gather};
 use crate::{Error, limits};
 
@@ -69,6 +69,19 @@ pub fn named(path: &str) -> Option<Primitive> {
             Ok(Value::Scalar(
                 array.cell(&mut cx.code, &at)?.steady(&mut cx.code),
             ))
+        },
+        "primitives.laid_out" => |cx, all| {
+            let [array, order, model] = all.bind(["a", "order", "model"], 2)?;
+            let is_fortran = order.is_same(&Value::Text("F".into()));
+            let follows = matches!(&model, Value::Array(model) if model.passed_layout(&cx.code) != Layout::C)
+                && !order.is_same(&Value::Text("C".into()));
+            let buffer = cx.array(&array)?.buffer;
+            cx.code.buffers[buffer].layout = if is_fortran || follows {
+                Layout::Permuted
+            } else {
+                Layout::C
+            };
+            Ok(array)
         },
         "primitives.view" => view,
         "primitives.most" => |cx, all| {
@@ -438,7 +451,7 @@ fn transpose<'a>(cx: &mut Interpreter<'a>, arguments: Arguments<'a>) -> Result<V
 }
 
 fn reshape<'a>(cx: &mut Interpreter<'a>, arguments: Arguments<'a>) -> Result<Value<'a>> {
-    let [array, extents] = arguments.bind(["a", "shape"], 2)?;
+    let [array, extents, viewed] = arguments.bind(["a", "shape", "viewed"], 3)?;
     let (array, extents) = (cx.array(&array)?, integers(cx, &extents)?);
     let (code, mut shape) = (&mut cx.code, Vec::new());
     let free = extents
@@ -492,11 +505,17 @@ fn reshape<'a>(cx: &mut Interpreter<'a>, arguments: Arguments<'a>) -> Result<Val
             ),
         ));
     }
-    Ok(Value::Array(match array.reshaped(code, &shape)? {
-        (view, Some(true)) => view,
-        (view, is_view) => {
+    let (view, may_be_view) = array.reshaped(code, &shape)?;
+    let is_view = match &viewed {
+        Value::Text(when) if &**when == "always" => Some(true),
+        Value::Text(when) if &**when == "if contiguous" => array.is_contiguous(code),
+        _ => may_be_view,
+    };
+    Ok(Value::Array(match is_view {
+        Some(true) => view,
+        _ => {
             let copy = copy(code, &view, view.dtype)?;
-            code.buffers[copy.buffer].may_be_permuted = false;
+            code.buffers[copy.buffer].layout = Layout::C;
             if is_view.is_none() {
                 code.aliases.copied(&[vec![(copy.buffer, view.buffer)]]);
             }
@@ -537,7 +556,7 @@ fn reduce<'a>(cx: &mut Interpreter<'a>, arguments: Arguments<'a>) -> Result<Valu
     let array = cx.array(&array)?;
     let chosen = axes
         .given()
-        .map(|it| axes_of(cx, &it, array.rank()))
+        .map(|it| axes_of(cx, &it, array.rank().max(1)))
         .transpose()?;
     let reduction = Reduction {
         ufunc: binary_ufunc(&ufunc)?,

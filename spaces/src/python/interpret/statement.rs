@@ -333,14 +333,16 @@ impl<'a> Interpreter<'a> {
 
     fn raised(&mut self, exception: &'a Expr) -> Error {
         let call = exception.as_call_expr();
-        let class = self.evaluate(call.map_or(exception, |it| &it.func));
-        match class {
-            Ok(Value::Named(path)) => {
-                let message = self.message(call.and_then(|it| it.arguments.args.first()));
+        let class = call.map_or(exception, |it| &it.func);
+        let message = self.message(call.and_then(|it| it.arguments.args.first()));
+        match (self.evaluate(class), class) {
+            (Ok(Value::Named(path)), _) => {
                 Error::raising(path.trim_start_matches("builtins."), message)
             }
-            Ok(other) => other.expected("one of Python's or NumPy's exceptions"),
-            Err(error) => error,
+            (Ok(other), _) => other.expected("an exception"),
+            // The user's own class is known by its name.
+            (Err(_), Expr::Name(name)) => Error::raising(name.id.as_str(), message),
+            (Err(error), _) => error,
         }
     }
 

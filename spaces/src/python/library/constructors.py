@@ -8,31 +8,29 @@ import primitives as core
 from primitives import Array, DType, Shape
 
 
-def _check(order: str | None) -> None:
-    # Which cell is which does not depend on the layout, but a later `reshape` may be a view or not.
-    if order not in (None, "C", "K", "A", "F"):
-        raise ValueError("order must be one of 'C', 'F', 'A', or 'K'")
-
-
 def array(object: Array, dtype: DType = None, copy: bool | None = True, order: str = "K", ndmin: int = 0) -> Array:
-    _check(order)
     result = core.array(object, dtype, bool(copy))
+    if copy:
+        core.laid_out(result, order, object)
+    elif order in ("C", "F"):
+        result = core.reshape(result, result.shape, "if contiguous") if order == "C" else ascontiguousarray(result.T).T
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
 def asarray(a: Array, dtype: DType = None, order: str | None = None) -> Array:
-    _check(order)
-    return core.array(a, dtype, False)
+    return core.array(a, dtype, False) if order is None else array(a, dtype, None, order)
 
 
 def ascontiguousarray(a: Array, dtype: DType = None) -> Array:
-    a = np.atleast_1d(asarray(a, dtype))
-    return a.reshape(a.size).reshape(a.shape)
+    return array(a, dtype, None, "C", 1)
+
+
+def asfortranarray(a: Array, dtype: DType = None) -> Array:
+    return array(a, dtype, None, "F", 1)
 
 
 def copy(a: Array, order: str = "K") -> Array:
-    _check(order)
-    return a if isinstance(a, (np.integer, np.floating)) else core.array(a, None, True)
+    return array(a, None, True, order)
 
 
 def astype(x: Array, dtype: DType, copy: bool = True) -> Array:
@@ -93,13 +91,11 @@ def iinfo(dtype: DType) -> Any:
 
 
 def empty(shape: Shape, dtype: DType = None, order: str = "C") -> Array:
-    _check(order)
-    return core.empty(shape, float if dtype is None else dtype)
+    return core.laid_out(core.empty(shape, float if dtype is None else dtype), order)
 
 
 def full(shape: Shape, fill_value: Array, dtype: DType = None, order: str = "C") -> Array:
-    _check(order)
-    return core.array(np.broadcast_to(asarray(fill_value, dtype), shape), None, True)
+    return core.laid_out(core.array(np.broadcast_to(asarray(fill_value, dtype), shape), None, True), order)
 
 
 def zeros(shape: Shape, dtype: DType = None, order: str = "C") -> Array:
@@ -112,12 +108,13 @@ def ones(shape: Shape, dtype: DType = None, order: str = "C") -> Array:
 
 def empty_like(prototype: Array, dtype: DType = None, order: str = "K", shape: Shape = None) -> Array:
     a = asarray(prototype)
-    return empty(a.shape if shape is None else shape, a.dtype if dtype is None else dtype, order)
+    return core.laid_out(empty(a.shape if shape is None else shape, a.dtype if dtype is None else dtype), order, a)
 
 
 def full_like(a: Array, fill_value: Array, dtype: DType = None, order: str = "K", shape: Shape = None) -> Array:
     a = asarray(a)
-    return full(a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype, order)
+    result = full(a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype)
+    return core.laid_out(result, order, a)
 
 
 def zeros_like(a: Array, dtype: DType = None, order: str = "K", shape: Shape = None) -> Array:
@@ -191,7 +188,7 @@ def diag(v: Array, k: int = 0) -> Array:
 
 
 def fill_diagonal(a: Array, val: Array) -> None:
-    values = np.ravel(val).copy()
+    values = np.asarray(val).flat.copy()
     for i in range(min(a.shape)):
         a[(i,) * a.ndim] = values[i % len(values)]
 
@@ -204,7 +201,7 @@ def meshgrid(*xi: Array, indexing: str = "xy", sparse: bool = False) -> Any:
     axes = list(range(len(xi)))
     if indexing == "xy" and len(xi) > 1:
         axes[0], axes[1] = 1, 0
-    lines = [_along(np.ravel(x), axis, len(xi)) for x, axis in zip(xi, axes)]
+    lines = [_along(np.asarray(x).flat, axis, len(xi)) for x, axis in zip(xi, axes)]
     return tuple(line.copy() for line in (lines if sparse else np.broadcast_arrays(*lines)))
 
 

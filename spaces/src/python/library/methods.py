@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import primitives as core
 from primitives import Array, Axes, Shape
 
 
@@ -18,6 +19,14 @@ def flatten(self: Array, order: str = "C") -> Array:
     return np.ravel(self, order).copy()
 
 
+def flat(self: Array) -> Array:
+    return core.reshape(self, self.size, "always")
+
+
+def copy(self: Array, order: str = "C") -> Array:
+    return np.copy(self, order) if isinstance(self, np.ndarray) else self
+
+
 def fill(self: Array, value: Any) -> None:
     self[...] = value
 
@@ -29,7 +38,7 @@ def sort(self: Array, axis: int = -1) -> None:
 def item(self: Array, *at: int) -> Any:
     if not at and self.size != 1:
         raise ValueError("can only convert an array of size 1 to a Python scalar")
-    cell = self[at] if len(at) > 1 else np.ravel(self)[at[0] if at else 0]
+    cell = self[at] if len(at) > 1 else np.asarray(self).flat[at[0] if at else 0]
     return {"b": bool, "i": int, "u": int, "f": float, "c": complex}[self.dtype.kind](cell)
 
 

@@ -4,7 +4,7 @@ They also have the ufuncs, `dtype`, `result_type`, `einsum`, `broadcast_to`, `br
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, Literal, NoReturn, TypeAlias
 
 Array: TypeAlias = Any
 """Whatever NumPy takes for an array."""
@@ -28,7 +28,11 @@ def most(n: int) -> int:
     """The greatest value that an integer can have."""
 
 def transpose(a: Array, axes: Axes) -> Array: ...
-def reshape(a: Array, shape: Shape) -> Array: ...
+def reshape(a: Array, shape: Shape, viewed: Literal["always", "if possible", "if contiguous"]) -> Array: ...
+def laid_out(a: Array, order: str | None, model: Array = None) -> Array:
+    """Notes the order that NumPy would give a new array. That decides only whether a `reshape` of it is a view."""
+
+
 def where(condition: Array, x: Array, y: Array) -> Array: ...
 def complex(real: Array, imag: Array) -> Array: ...
 def reduce(ufunc: Any, a: Array, axis: Axes, dtype: DType, keepdims: bool) -> Array: ...

@@ -61,7 +61,7 @@ def vecdot(x1: Array, x2: Array, axis: int = -1) -> Array:
 
 
 def outer(a: Array, b: Array) -> Array:
-    return np.ravel(a)[:, None] * np.ravel(b)
+    return np.asarray(a).flat[:, None] * np.asarray(b).flat
 
 
 def kron(a: Array, b: Array) -> Array:

@@ -101,6 +101,7 @@ def nanmax(a: Array, axis: Axes = None, keepdims: bool = False) -> Array:
 def _first_place(extreme: Any, a: Array, axis: int | None, keepdims: bool) -> Array:
     """Two reductions, either of which may run in any order. The first NaN wins, as in NumPy."""
     a = np.asarray(a)
+    axis = axis if a.ndim else None
     places = (
         np.arange(a.size).reshape(a.shape)
         if axis is None
@@ -122,11 +123,11 @@ def argmax(a: Array, axis: int | None = None, keepdims: bool = False) -> Array:
 
 
 def cumsum(a: Array, axis: int | None = None, dtype: DType = None) -> Array:
-    return np.add.accumulate(np.ravel(a) if axis is None else a, axis or 0, dtype)
+    return np.add.accumulate(np.asarray(a).flat if axis is None else np.atleast_1d(a), axis or 0, dtype)
 
 
 def cumprod(a: Array, axis: int | None = None, dtype: DType = None) -> Array:
-    return np.multiply.accumulate(np.ravel(a) if axis is None else a, axis or 0, dtype)
+    return np.multiply.accumulate(np.asarray(a).flat if axis is None else np.atleast_1d(a), axis or 0, dtype)
 
 
 def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DType = None) -> Array:

@@ -11,7 +11,7 @@ _MOST_BINS = 1 << 20
 
 
 def flatnonzero(a: Array) -> Array:
-    return np.nonzero(np.ravel(a))[0]
+    return np.nonzero(np.asarray(a).flat)[0]
 
 
 def argwhere(a: Array) -> Array:
@@ -125,7 +125,7 @@ def _bins(a: Array, edges: Array, is_even: bool) -> Any:
 
 
 def _counted(shape: Shape, bins: Any, is_inside: Array, weights: Array) -> Array:
-    weights = np.int64(1) if weights is None else np.ravel(weights)
+    weights = np.int64(1) if weights is None else np.asarray(weights).flat
     counts = np.zeros(shape, np.result_type(weights, np.float64) if weights.dtype.kind in "fc" else weights.dtype)
     np.add.at(counts, bins, np.where(is_inside, weights, weights.dtype.type(0)))
     return counts.astype(weights.dtype, copy=False)
@@ -134,7 +134,7 @@ def _counted(shape: Shape, bins: Any, is_inside: Array, weights: Array) -> Array
 def histogram(a: Array, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Array = None) -> Any:
     if isinstance(bins, str):
         core.refuse("a histogram whose number of bins follows from the data")
-    a = np.ravel(a)
+    a = np.asarray(a).flat
     edges = _edges(a, bins, range)
     own, is_inside = _bins(a, edges, np.ndim(bins) == 0)
     counts = _counted(len(edges) - 1, own, is_inside, weights)
@@ -177,7 +177,7 @@ def _order(keys: Array) -> Array:
 
 
 def argsort(a: Array, axis: int | None = -1, kind: str | None = None, stable: bool | None = None) -> Array:
-    rows = np.ravel(a) if axis is None else np.moveaxis(a, axis, -1)
+    rows = np.asarray(a).flat if axis is None else np.moveaxis(a, axis, -1)
     if rows.dtype.kind == "c":
         core.refuse("sorting complex numbers")
     order = np.empty(rows.shape, np.int64)
@@ -187,7 +187,7 @@ def argsort(a: Array, axis: int | None = -1, kind: str | None = None, stable: bo
 
 
 def sort(a: Array, axis: int | None = -1, kind: str | None = None, stable: bool | None = None) -> Array:
-    a = np.ravel(a) if axis is None else np.asarray(a)
+    a = np.asarray(a).flat if axis is None else np.asarray(a)
     rows = np.moveaxis(a, axis or 0, -1)
     order = argsort(rows)
     return np.moveaxis(
@@ -196,6 +196,6 @@ def sort(a: Array, axis: int | None = -1, kind: str | None = None, stable: bool 
 
 
 def median(a: Array, axis: int | None = None) -> Array:
-    rows = sort(np.ravel(a) if axis is None else np.moveaxis(a, axis, -1))
+    rows = sort(np.asarray(a).flat if axis is None else np.moveaxis(a, axis, -1))
     n = rows.shape[-1]
     return np.where(np.isnan(rows[..., -1]), np.nan, np.mean(rows[..., (n - 1) // 2 : n // 2 + 1], -1))

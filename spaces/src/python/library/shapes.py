@@ -28,16 +28,20 @@ def _at(axis: int, key: Any) -> Any:
     return (slice(None),) * axis + (key,)
 
 
-def reshape(a: Array, shape: Shape, order: str = "C") -> Array:
+def _reshaped(a: Array, shape: Shape, order: str, viewed: Any) -> Array:
     if order == "F":
-        return core.reshape(transpose(a), tuple(shape)[::-1] if isinstance(shape, (tuple, list)) else shape).T
+        return core.reshape(transpose(a), tuple(shape)[::-1] if isinstance(shape, (tuple, list)) else shape, viewed).T
     if order != "C":
         core.refuse("an order that follows the layout in memory")
-    return core.reshape(a, shape)
+    return core.reshape(a, shape, viewed)
+
+
+def reshape(a: Array, shape: Shape, order: str = "C") -> Array:
+    return _reshaped(a, shape, order, "if possible")
 
 
 def ravel(a: Array, order: str = "C") -> Array:
-    return reshape(a, np.size(a), order)
+    return _reshaped(a, np.size(a), order, "if contiguous")
 
 
 def transpose(a: Array, axes: Axes = None) -> Array:
@@ -113,7 +117,7 @@ def rot90(m: Array, k: int = 1, axes: Axes = (0, 1)) -> Array:
 def roll(a: Array, shift: Any, axis: Axes = None) -> Array:
     a = np.asarray(a)
     if axis is None:
-        return roll(ravel(a), shift, 0).reshape(a.shape)
+        return roll(np.asarray(a).flat, shift, 0).reshape(a.shape)
     axes, shifts, total = _axes(axis, a.ndim), list(shift) if np.ndim(shift) else [shift], [0] * a.ndim
     if len(axes) != len(shifts) and 1 not in (len(axes), len(shifts)):
         raise ValueError("shape mismatch: the shifts and the axes cannot be broadcast together")
@@ -179,7 +183,7 @@ def _padded(a: Array, shape: Shape, widths: Any, values: Any) -> Array:
 
 
 def concatenate(arrays: Any, axis: int | None = 0, dtype: DType = None) -> Array:
-    arrays = [ravel(a) if axis is None else np.asarray(a) for a in list(arrays)]
+    arrays = [np.asarray(a).flat if axis is None else np.asarray(a) for a in list(arrays)]
     first, end = arrays[0], 0
     axis = _axis(axis or 0, first.ndim)
     if any(_with(a.shape, axis, 0) != _with(first.shape, axis, 0) for a in arrays):
@@ -237,7 +241,7 @@ def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> Any:
 def repeat(a: Array, repeats: int, axis: int | None = None) -> Array:
     if np.ndim(repeats):
         core.refuse("`repeat` with a count for each cell")
-    a = ravel(a) if axis is None else np.asarray(a)
+    a = np.asarray(a).flat if axis is None else np.asarray(a)
     axis, times = _axis(axis or 0, a.ndim), int(repeats)
     shape = _with(a.shape, axis, a.shape[axis] * times)
     return core.tabulate(shape, lambda at: core.peek(a, _with(at, axis, at[axis] // max(times, 1))))
@@ -251,7 +255,7 @@ def tile(A: Array, reps: Any) -> Array:
 
 
 def take(a: Array, indices: Array, axis: int | None = None, mode: str = "raise") -> Array:
-    a = ravel(a) if axis is None else np.asarray(a)
+    a = np.asarray(a).flat if axis is None else np.asarray(a)
     axis, indices = _axis(axis or 0, a.ndim), np.asarray(indices, np.int64)
     if mode != "raise":
         indices = indices % a.shape[axis] if mode == "wrap" else np.clip(indices, 0, a.shape[axis] - 1)

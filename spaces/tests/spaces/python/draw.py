@@ -132,7 +132,7 @@ class Drawer:
             f"{self.pick(CALLS)}({one}, {other})", f"np.where({self.expression(1)} > 0, {one}, {other})", f"(-{one})",
             f"np.{self.pick('sum sum max min any argmax')}({one}, {self.axis()})", f"({one} @ {other})", f"np.copy({self.view()})",
             f"np.roll({one}, {self.integer()}, {self.pick('0 -1 None')})", f"np.cumsum({one}, {self.pick('0 -1')})",
-            f"np.real({one}).astype(np.{self.pick('int16 int64 float32 float64')})", f"np.clip({one}, 0, 2)", f"({one})[{other} > 0]",
+            f"np.real({one}).astype(np.{self.pick('int16 int64 float32 float64')})", f"np.clip({one}, 0, 2)", f"({one})[np.atleast_1d({other}) > 0]",
             f"np.pad({one}, 1, '{self.pick('constant edge wrap reflect')}')", f"np.concatenate(({one}, {other}))",
             f"np.zeros_like({one})", f"np.outer({one}, {other})", f"np.flip({one})", f"np.diff({one})", f"({one} >> 1)",
         ])  # fmt: skip
@@ -161,7 +161,12 @@ class Drawer:
         """Keeps lines if they run."""
         count = len(self.lines)
         self.lines += ["    " * self.depth + line for line in lines]
-        if (names := self.run()) is None:
+        names = self.run()
+        # A variable mostly keeps its type through a branch or a loop, as one that is translated has to.
+        kind = lambda value: (np.ndim(value), np.asarray(value).dtype)
+        if names and self.depth and self.chance(0.9):
+            names = names if all(kind(names.get(name)) == kind(old) for name, old in self.names.items()) else None
+        if names is None:
             del self.lines[count:]
         self.names = names or self.names
         return names is not None
@@ -182,7 +187,12 @@ class Drawer:
                 self.compound(f"for {index} in range({self.pick(limits)}):", [index])
 
     def compound(self, head, indices):
-        if self.add(head, "    pass"):
+        """A block that these arguments never reach gets only a plain statement, since none could be tried there."""
+        if not self.add(head, "    pass"):
+            return
+        if self.add("    1 // 0"):
+            self.lines[-1] = self.lines[-1].replace("1 // 0", f"{self.array()}[...] = 0")
+        else:
             self.depth, self.indices = self.depth + 1, self.indices + indices
             self.block(self.random.randint(1, 3))
             self.depth, self.indices = self.depth - 1, self.indices[: len(self.indices) - len(indices)]

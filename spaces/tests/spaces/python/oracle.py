@@ -134,6 +134,8 @@ def check(source, given, may_refuse=False):
             f"it does not say `# raises {type(error).__name__}`"
         )
         return True
+    if may_refuse and raised and "is never broadcast" in reply["error"]:
+        return False
     assert not raised, f"{raised}: {reply['error']}"
     changed = {}
     for passed in calling["parameters"]:
