@@ -5,22 +5,23 @@ import ctypes
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ._kernel import Kernel
+
 #: A run is repeated until this many seconds have gone, and its least time is taken.
 _TIMING_SECONDS = 0.2
-_MOST_REPEATS = 20
 
 Runner = Callable[[tuple[Any, ...]], Any]
 
 
 @dataclass
 class Outcome:
-    """What a call returned and left in the arrays that the kernel assigns, by name."""
+    """What a call returned and left in the arrays that it assigns, by name."""
 
     values: dict[str, Any]
     seconds: float
@@ -31,53 +32,55 @@ class _Overdue(BaseException):
 
 
 def observe(
-    run: Runner,
-    arguments: tuple[Any, ...],
-    written: Mapping[str, np.ndarray],
-    is_plain: bool,
-    patience: float | None,
-    once: bool,
+    run: Runner, arguments: tuple[Any, ...], kernel: Kernel, leaves: list[Any], patience: float | None, repeats: int
 ) -> Outcome | None:
-    """Runs on copies, or None if that takes over `patience` seconds.
+    """Runs on copies, or gives None if that takes over `patience` seconds.
 
-    Copies cannot stand in for globals, attributes, or arrays that are not `is_plain`. Those are put back instead.
+    Copies cannot stand in for globals, attributes, or arrays that overlap. Those are put back instead. The kernel is
+    not trusted to know which arrays the original changes.
     """
-    is_copied = is_plain and all(any(array is it for it in arguments) for array in written.values())
+    program = kernel.program
+    arrays = {number: it for number, it in enumerate(leaves) if isinstance(it, np.ndarray) and it.flags.writeable}
+    given = set() if program.has_views else set(map(id, arguments))
     outcome, spent = None, 0.0
-    for _ in range(_MOST_REPEATS):
-        copies = {id(it): np.array(it, order="K") for it in arguments if is_copied and isinstance(it, np.ndarray)}
-        saved = [] if is_copied else [(array, array.copy()) for array in written.values()]
-        own = tuple(copies.get(id(it), it) for it in arguments)
+    for _ in range(repeats):
+        copies = {id(array): np.array(array, order="K") for array in arrays.values()}
+        own = tuple(copies.get(id(it), it) if id(it) in given else it for it in arguments)
+        # Each array as the run leaves it, and as it was.
+        pairs = {at: (copies[id(it)], it) if id(it) in given else (it, copies[id(it)]) for at, it in arrays.items()}
         try:
             with _deadline(patience):
                 started = time.perf_counter()
                 result = run(own)
                 seconds = time.perf_counter() - started
             if outcome is None:
-                left = {f"`{name}`": copies.get(id(array), array) for name, array in written.items()}
-                outcome = Outcome(dict(_parts("the result", result)) | dict(_parts_of_all(left)), seconds)
+                outcome = Outcome(dict(_parts("the result", result)), seconds)
+                for leaf, (after, before) in pairs.items():
+                    if leaf in kernel.written or not _is_unchanged(after, before):
+                        outcome.values[f"`{program.leaves[leaf].name}`"] = np.array(after)
         except _Overdue:
             return outcome
         finally:
-            for array, before in saved:
-                array[...] = before
+            for leaf, (after, before) in pairs.items():
+                if after is arrays[leaf] and not _is_unchanged(after, before):
+                    after[...] = before
         outcome.seconds, spent = min(outcome.seconds, seconds), spent + seconds
-        if once or spent > _TIMING_SECONDS:
+        if spent > _TIMING_SECONDS:
             break
     return outcome
+
+
+def _is_unchanged(after: np.ndarray, before: np.ndarray) -> bool:
+    return after.tobytes() == before.tobytes()
 
 
 def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, tuple | list | dict):
         items = value.items() if isinstance(value, dict) else enumerate(value)
-        yield from _parts_of_all({f"{name}[{key!r}]": item for key, item in items})
+        for key, item in items:
+            yield from _parts(f"{name}[{key!r}]", item)
     else:
         yield name, np.array(value) if isinstance(value, np.ndarray) else value
-
-
-def _parts_of_all(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    for name, value in values.items():
-        yield from _parts(name, value)
 
 
 @contextlib.contextmanager
@@ -99,8 +102,8 @@ def _deadline(seconds: float | None) -> Iterator[None]:
 
 def difference(expected: Outcome, found: Outcome, inputs: list[Any]) -> str | None:
     """How the kernel's outcome is not the original's, beyond rounding: by half the digits of the narrowest float."""
-    if expected.values.keys() != found.values.keys():
-        return "it returns other things"
+    if lone := expected.values.keys() ^ found.values.keys():
+        return f"only one of the two sets {min(lone)}"
     types: list[Any] = [np.dtype(float)]
     types += [value.dtype for value in [*inputs, *expected.values.values()] if hasattr(value, "dtype")]
     tolerance = math.sqrt(max(float(np.finfo(it).eps) for it in types if it.kind in "fc"))

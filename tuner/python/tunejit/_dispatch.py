@@ -38,6 +38,8 @@ class Dispatcher:
         """Has the next calls ask the database again."""
         self._models: tuple[Model, ...] = ()
         self._history: dict[tuple[Hashable, str], set[Hashable]] = {}
+        #: The labels that some kernel has left free. As plain integers at run time they would lose time blocking.
+        self._counts: set[str] = set()
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         """One value for each parameter."""
@@ -81,31 +83,38 @@ class Dispatcher:
         if len(self._history) > _MOST_HISTORIES:
             self._history.clear()
         shapes = plain.program.shapes(leaves)
-        seen = {label: self._history.setdefault((shapes, label), set()) for label in plain.fixed}
-        restless = frozenset(it for it, value in plain.fixed.items() if len(seen[it] | {value}) > _MOST_VALUES)
+        seen = {label: self._history.setdefault((shapes, label), set()) for label in plain.fixed.keys() - self._counts}
+        restless = frozenset(label for label in seen if len(seen[label] | {plain.fixed[label]}) > _MOST_VALUES)
         # What shapes depend on cannot be passed after all, and a small array that is assigned has to be.
-        refusals: dict[frozenset[str], Exception] = {}
         small = frozenset(plain.literal_arrays)
-        for loose in dict.fromkeys([restless, frozenset(), small, *(frozenset([label]) for label in sorted(small))]):
+        choices = [restless, *_each(restless), restless and restless | small, frozenset(), small, *_each(small)]
+        refusals: dict[frozenset[str], Exception] = {}
+        for loose in dict.fromkeys(choices):
             model, own = gather(self.function, arguments, loose) if loose else (plain, leaves)
-            model.program = self._known(model.program)
+            model.program, model.is_last_resort = self._known(model.program), bool(loose) and loose <= restless
             try:
-                prepared = self._untangled(self._kernel(model.program, own), own)
+                kernel = self._kernel(model.program, own)
+                prepared = self._untangled(kernel, own)
             except (Unsupported, LiteralOverlaps) as refusal:
                 refusals[loose] = refusal
                 continue
-            for label, value in model.fixed.items():
+            self._counts.update(model.labels[leaf] for leaf in kernel.counts)
+            # A value that the user has tuned for is meant to have a kernel of its own.
+            for label in seen.keys() & model.fixed.keys() if kernel.basis != "winner" else ():
                 if len(seen[label]) <= _MOST_VALUES:
-                    seen[label].add(value)
-            # The new one takes the place of any that would serve the same calls.
-            others = [
-                other
-                for other in self._models
-                if other.program is not model.program or other.leaves(self.function, arguments) is None
-            ]
-            self._models = (model, *others)[:_MOST_MODELS]
+                    seen[label].add(model.fixed[label])
+            self._add(model, arguments)
             return prepared
         raise refusals[frozenset()]
+
+    def _add(self, model: Model, arguments: tuple[Any, ...]) -> None:
+        """It takes the place of any that would serve the same calls."""
+        others = [
+            other
+            for other in self._models
+            if other.program is not model.program or other.leaves(self.function, arguments) is None
+        ]
+        self._models = tuple(sorted([model, *others][:_MOST_MODELS], key=lambda it: it.is_last_resort))
 
     def _known(self, program: Program) -> Program:
         """An earlier one that is the same, and so has kernels."""
@@ -134,6 +143,10 @@ class Dispatcher:
         leaves = [value for leaf, value in enumerate(leaves) if leaf not in gone] + [whole for _, whole in groups]
         # A whole array may overlap an argument that its views do not.
         return self._untangled(self._kernel(variants[cuts], leaves), leaves)
+
+
+def _each(labels: frozenset[str]) -> list[frozenset[str]]:
+    return [frozenset([label]) for label in sorted(labels)]
 
 
 def _renew_locks() -> None:

@@ -33,11 +33,14 @@ class Model:
 
     program: Program
     reads: Reads
-    #: Which of the values read are the program's leaves.
+    #: Which of the values read are the program's leaves, and their labels.
     indices: list[int]
+    labels: list[str]
     #: The numbers and small arrays that are compiled in and need not be, by label.
     fixed: dict[str, Hashable]
     literal_arrays: set[str]
+    #: Whether it passes what keeps changing, and so is only for calls that no other model serves.
+    is_last_resort: bool = False
 
     def leaves(self, function: FunctionType, arguments: tuple[Any, ...]) -> list[Any] | None:
         values = self.reads.repeat(function, arguments)
@@ -46,7 +49,13 @@ class Model:
 
 def gather(function: FunctionType, arguments: tuple[Any, ...], loose: frozenset[str]) -> tuple[Model, list[Any]]:
     """The model and its leaves. `arguments` has one value for each parameter, and `loose` labels are not compiled in."""
-    return _Gatherer(function, arguments, loose).run()
+    gatherer = _Gatherer(function, arguments, loose)
+    try:
+        return gatherer.run()
+    except RecursionError:
+        raise Unsupported(
+            "an expression is nested too deeply; split it, or raise Python's recursion limit", gatherer.place
+        ) from None
 
 
 def original(value: Any) -> Any:
@@ -103,9 +112,8 @@ class _Gatherer:
             version if isinstance(node, ast.Lambda) else function.value.__code__.co_qualname,
             version,
         )
-        model = Model(
-            program, self.reader.reads, [ref.index for _, ref in self.leaves], self.fixed, self.literal_arrays
-        )
+        indices, labels = [ref.index for _, ref in self.leaves], [ref.label for _, ref in self.leaves]
+        model = Model(program, self.reader.reads, indices, labels, self.fixed, self.literal_arrays)
         return model, [ref.value for _, ref in self.leaves]
 
     def draft(self, wish: str) -> str:

@@ -14,13 +14,13 @@ from ._command import Duration, StrPath
 from ._dispatch import Dispatcher
 from ._errors import MismatchWarning, Unsupported
 from ._gather import original
-from ._kernel import Kernel
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 #: The original may run as long as the search did, and at least this many seconds.
 _LEAST_PATIENCE = 10.0
+_MOST_REPEATS = 20
 
 
 class Jitted(Generic[P, R]):
@@ -77,7 +77,7 @@ class Jitted(Generic[P, R]):
             kernel, leaves = dispatcher.prepare(arguments)
             kernel.is_recorded = True
             # Data on which the function raises would tune nothing that the user runs.
-            self._observe(dispatcher.run, arguments, kernel, leaves, None, once=True)
+            _compare.observe(dispatcher.run, arguments, kernel, leaves, None, 1)
             problem = kernel.problem
             with problem.searchable(leaves) as space:
                 options = {"space": space, "backend": problem.backend, "db": problem.db, "time": time, "budget": budget}
@@ -92,11 +92,10 @@ class Jitted(Generic[P, R]):
     def _check(self, arguments: tuple[Any, ...], patience: float) -> dict[str, Any]:
         dispatcher = self._dispatcher
         kernel, leaves = dispatcher.prepare(arguments)
-        found = self._observe(dispatcher.run, arguments, kernel, leaves, None)
+        found = _compare.observe(dispatcher.run, arguments, kernel, leaves, None, _MOST_REPEATS)
         assert found is not None
-        expected = self._observe(
-            functools.partial(_signature.apply, dispatcher.function), arguments, kernel, leaves, patience
-        )
+        in_numpy = functools.partial(_signature.apply, dispatcher.function)
+        expected = _compare.observe(in_numpy, arguments, kernel, leaves, patience, _MOST_REPEATS)
         label, matches = kernel.problem.label, None
         if expected is None:
             complaint = f"{label} was not compared with NumPy, which had not finished after {patience:.0f} s"
@@ -110,18 +109,6 @@ class Jitted(Generic[P, R]):
         if not matches:
             warnings.warn(complaint, MismatchWarning, stacklevel=3)
         return {"numpy_seconds": expected and expected.seconds, "call_seconds": found.seconds, "matches_numpy": matches}
-
-    @staticmethod
-    def _observe(
-        run: _compare.Runner,
-        arguments: tuple[Any, ...],
-        kernel: Kernel,
-        leaves: list[Any],
-        patience: float | None,
-        once: bool = False,
-    ) -> _compare.Outcome | None:
-        written = {kernel.program.leaves[leaf].name: leaves[leaf] for leaf in kernel.written}
-        return _compare.observe(run, arguments, written, not kernel.program.has_views, patience, once)
 
     def info(self, /, *args: P.args, **kwargs: P.kwargs) -> dict[str, Any]:
         """What a call would run, which is compiled if need be.

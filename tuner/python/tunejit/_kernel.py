@@ -67,9 +67,11 @@ class Kernel:
         self._numbers = {leaf.name: number for number, leaf in enumerate(self.program.leaves)}
 
         counts = {self._numbers[it["name"]]: it for it in calling["counts"]}
+        #: The sizes that it leaves free.
+        self.counts = list(counts)
         sizes = [(leaf, int(leaves[leaf])) for leaf, it in enumerate(self.program.leaves) if it.kind == "size"]
         self._sizes = [(leaf, size) for leaf, size in sizes if leaf not in counts]
-        self._counts = [(at, size, counts[at]["least"], counts[at]["period"]) for at, size in sizes if at in counts]
+        self._ranges = [(at, size, counts[at]["least"], counts[at]["period"]) for at, size in sizes if at in counts]
 
         #: Each with its leaf and its place.
         self._scalars = [(leaf, it["array"]) for leaf, it in counts.items()]
@@ -110,7 +112,7 @@ class Kernel:
         for leaf, size in self._sizes:
             if leaves[leaf] != size:
                 return False
-        for leaf, size, least, period in self._counts:
+        for leaf, size, least, period in self._ranges:
             count = int(leaves[leaf])
             if count != size and not (least <= count < _COUNT_LIMIT and (count - size) % period == 0):
                 return False

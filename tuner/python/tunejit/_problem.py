@@ -96,7 +96,6 @@ class Problem:
         """Records the call that is made inside it, with its data from before, unless it raises."""
         with contextlib.ExitStack() as stack:
             draft = None
-            stack.callback(_cache.trim, self._cache)
             with self._only_warning():
                 stack.enter_context(_cache.holding(self._folder))
                 if not (self._folder / "data" / self._space).exists():
@@ -104,6 +103,8 @@ class Problem:
             yield
             with self._only_warning():
                 self._record(draft)
+        if draft:
+            _cache.trim(self._cache)
 
     @contextlib.contextmanager
     def searchable(self, leaves: list[Any]) -> Iterator[Path]:

@@ -2,7 +2,6 @@
 
 import ast
 import builtins
-import copy
 import functools
 import itertools
 import keyword
@@ -12,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
 from ._errors import Place, Unsupported, raise_at
+from ._source import copied
 
 if TYPE_CHECKING:
     from ._kernel import Kernel
@@ -114,7 +114,7 @@ class Program:
 
     def with_views(self, groups: tuple[tuple[tuple[int, str], ...], ...]) -> "Program":
         """The leaves of each group give way to one last leaf. Each has the source that cuts it from that one."""
-        tree, names = copy.deepcopy(self.tree), set(self.names)
+        tree, names = copied(self.tree), set(self.names)
         entry = tree.body[-1]
         assert isinstance(entry, ast.FunctionDef)
         leaves, own = dict(enumerate(self.leaves)), {parameter.arg for parameter in entry.args.args}

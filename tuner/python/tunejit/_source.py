@@ -17,6 +17,7 @@ import warnings
 import weakref
 from collections.abc import Iterator
 from types import CodeType
+from typing import Any
 
 from ._errors import Place, Unsupported
 
@@ -44,7 +45,19 @@ def definition(code: CodeType) -> tuple[Definition, list[str]]:
     if code not in _found:
         _found[code] = _find(code)
     node, lines = _found[code]
-    return copy.deepcopy(node), lines
+    return copied(node), lines
+
+
+def copied(node: Any) -> Any:
+    """A tree's copy. `deepcopy` would run out of stack on a sum of 200 terms."""
+    if isinstance(node, list):
+        return [copied(item) for item in node]
+    if not isinstance(node, ast.AST):
+        return node
+    twin = copy.copy(node)
+    for name, child in ast.iter_fields(node):
+        setattr(twin, name, copied(child))
+    return twin
 
 
 def _find(code: CodeType) -> tuple[Definition, list[str]]:
@@ -101,8 +114,7 @@ def _within(text: str, code: CodeType) -> Definition | None:
 @functools.lru_cache(8)
 def _parse(text: str) -> ast.Module:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
+        return ast.parse(text, _silent_file())
     except (SyntaxError, ValueError):
         return ast.Module([], [])
 
@@ -110,11 +122,16 @@ def _parse(text: str) -> ast.Module:
 @functools.lru_cache(8)
 def _compiled(tree: ast.Module, flags: int) -> set[CodeType]:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            top = compile(tree, "", "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+        top = compile(tree, _silent_file(), "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except SyntaxError:
         return set()
     return set(_nested(top))
+
+
+def _silent_file() -> str:
+    """A name under which the user does not get a file's warnings again. `catch_warnings` is not safe among threads."""
+    warnings.filterwarnings("ignore", module="<tunejit>")
+    return "<tunejit>"
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

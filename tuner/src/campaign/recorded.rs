@@ -13,6 +13,9 @@ use crate::error::{Error, Result};
 use crate::output::{diagnose, one_line};
 use crate::task::absolute;
 
+/// Each takes a file descriptor, of which a process may have as few as 1,024.
+const MOST_LOCKS: usize = 256;
+
 /// A wish that a problem be searched, in a file `request-*.json` of its folder.
 #[derive(Deserialize)]
 struct Request {
@@ -103,11 +106,13 @@ impl Recorded {
             Store::open_to_read(&request.db)?;
         }
         // Without locks, as on some network file systems, it is only at risk from a full cache.
-        self.locks.extend(
-            File::open(folder)
-                .ok()
-                .filter(|lock| lock.lock_shared().is_ok()),
-        );
+        if self.locks.len() < MOST_LOCKS {
+            self.locks.extend(
+                File::open(folder)
+                    .ok()
+                    .filter(|lock| lock.lock_shared().is_ok()),
+            );
+        }
         self.problems.push(Common {
             space: Some(folder.join(&request.space)),
             label: Some(one_line(&request.label)),
