@@ -25,6 +25,8 @@ _MOST_LITERAL_CELLS = 256
 _MOST_FREE_ITEMS = 16
 #: Marks a name that is settled only when all others are known. No identifier has it.
 _DRAFT = "#"
+#: The module that the user's own exceptions are said to come from. The front end only hands their names back.
+_EXCEPTIONS = "own_exceptions"
 
 
 @dataclass(eq=False)
@@ -106,7 +108,7 @@ class _Gatherer:
             tuple(Leaf(names.get(leaf.name, leaf.name), leaf.kind) for leaf, _ in self.leaves),
             self.kept,
             {names[name]: reason for name, reason in self.obstacles.items()},
-            {names[name]: kind for name, kind in self.exceptions.items()},
+            {f"{_EXCEPTIONS}.{names[name]}": kind for name, kind in self.exceptions.items()},
             place,
             # Lambdas have nothing but their text to tell them apart.
             version if isinstance(node, ast.Lambda) else function.value.__code__.co_qualname,
@@ -302,6 +304,7 @@ class _Gatherer:
         if isinstance(value, type) and issubclass(value, BaseException):
             self.reader.keep(ref)
             self.exceptions[name := self.draft(value.__name__)] = value
+            self.statements.insert(0, ast.ImportFrom(_EXCEPTIONS, [ast.alias(name)], 0))
             return _name(name)
         if value is MISSING:
             return self.obstacle(ref, f"there is no `{label}`")

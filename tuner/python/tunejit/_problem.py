@@ -49,6 +49,7 @@ class Problem:
                 shown.append(f"{name}: {element(value.dtype)}{list(value.shape)}")
             elif kind != "literal":
                 self._arrays[name] = f"{kind}[]"
+                shown.append(f"{name}: {kind}")
         self.label = f"{program.place.function}({', '.join(shown)})"
         # `tune` makes the problem's name from its file's.
         stem = "_".join(re.findall("[A-Za-z0-9]+", program.place.function))[:100] or "kernel"

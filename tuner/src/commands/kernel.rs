@@ -10,6 +10,7 @@ use miette::Diagnostic;
 use serde_json::{Value, json};
 use spaces::{Config, SpaceFile};
 
+use super::counts::recounted;
 use crate::choice::History;
 use crate::cli::Common;
 use crate::error::{Error, Result};
@@ -30,7 +31,7 @@ pub fn kernel(flags: &Common, out: &Path) -> Result<()> {
     if file.program().is_none() {
         return Err(Error::Input("`tune kernel` needs a [program]".into()));
     }
-    let task = lay_out(file, flags)?;
+    let task = lay_out(recounted(&file, flags).unwrap_or(file), flags)?;
     let (config, basis) = choose(&task, flags)?;
     let (library, module) = match task.backend {
         DEFAULT_BACKEND => (for_host(&task, &config, out, flags)?, None),

@@ -1,6 +1,7 @@
 //! One module for each command.
 
 mod compare;
+mod counts;
 mod doctor;
 mod export;
 mod import;
