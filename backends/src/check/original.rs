@@ -13,7 +13,7 @@ use super::Plain;
 use crate::host::isolated::{Call, Results};
 use crate::host::memory::Buffer;
 use crate::host::plain::Builder;
-use crate::{BuildDir, Error, Failure};
+use crate::{BuildDir, Error, Failure, Fault};
 
 /// Rounding one way may keep a loop from ending. Such a run is given up after this many times the original's, and some more.
 const PATIENCE: (f64, Duration) = (20.0, Duration::from_secs(2));
@@ -89,7 +89,14 @@ impl Plain for Original<'_> {
     fn run(&mut self, arrays: &mut [Buffer], _: u64) -> Result<f64, Failure> {
         let results = self.call(arrays, &[], self.deadline)?;
         results.copy_to(arrays);
-        Ok(results.seconds)
+        match self
+            .file
+            .calling()
+            .and_then(|it| it.raised(|place| &arrays[place]))
+        {
+            Some(fault) => Err(Fault::Run.because(fault.to_string())),
+            None => Ok(results.seconds),
+        }
     }
 
     fn foresee(&mut self, arrays: &[Buffer], noises: &[Noise], seconds: f64) -> Result<(), Error> {

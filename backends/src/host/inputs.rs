@@ -12,7 +12,7 @@ use super::plain::Builder;
 use crate::{Error, Failure, Fault, Problem};
 
 /// Ends a complaint about data.
-pub const ADVICE: &str = "give the arrays suitable data under [inputs], which can name your own function that fills them";
+pub const ADVICE: &str = "give the arrays suitable data under [inputs], which can name a file, or for C your own function that fills them";
 
 /// The arrays for one run. `files` replace the data of the arrays at some places.
 pub fn for_one_run(

@@ -1,6 +1,6 @@
 //! A loop program's stores, with what stands around each and about how often it runs.
 
-use super::loops::{Stmt, Store};
+use super::loops::{Index, Stmt, Store};
 use super::{BinaryOp, Expr, ExprKind, Program, UnaryOp, Var};
 
 /// One store in the text.
@@ -81,7 +81,10 @@ impl Midpoints {
 impl Program {
     /// A loop program's stores, in the order of the text.
     pub fn sites(&self) -> Vec<Site<'_>> {
-        let mut walk = Walk::default();
+        let mut walk = Walk {
+            indices: &self.function().indices,
+            ..Walk::default()
+        };
         walk.block(&self.function().body);
         walk.found
     }
@@ -93,7 +96,15 @@ impl Program {
 
     /// Whether its data decides where a loop program reads and writes, or when its loops end, or may have it divide an integer by zero.
     pub fn is_steered(&self) -> bool {
-        let reads_limits = |statement: &Stmt| matches!(statement, Stmt::For { start, end, .. } if start.reads_data() || end.reads_data());
+        let reads_limits = |statement: &Stmt| match statement {
+            Stmt::For {
+                index, start, end, ..
+            } => {
+                (start.reads_data() || end.reads_data())
+                    && self.function().indices[*index].usual_rounds.is_none()
+            }
+            _ => false,
+        };
         let divides = |statement: &Stmt| statement.expressions().into_iter().any(divides_by_data);
         self.may_not_end()
             || self.has_statement(reads_limits)
@@ -117,6 +128,7 @@ fn divides_by_data(expr: &Expr) -> bool {
 
 #[derive(Default)]
 struct Walk<'a> {
+    indices: &'a [Index],
     midpoints: Midpoints,
     loops: Vec<(usize, f64)>,
     controls: Vec<&'a Expr>,
@@ -137,7 +149,9 @@ impl<'a> Walk<'a> {
                     index, start, end, ..
                 } => {
                     let rounds = self.midpoints.enter(*index, start, end);
-                    self.loops.push((*index, rounds));
+                    let usual = self.indices[*index].usual_rounds;
+                    self.loops
+                        .push((*index, usual.map_or(rounds, |it| it as f64)));
                 }
                 _ => {}
             }

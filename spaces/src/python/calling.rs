@@ -17,6 +17,24 @@ pub struct Calling {
     pub counts: Vec<Count>,
 }
 
+impl Calling {
+    /// What a run has raised, given the bytes of its arrays.
+    pub fn raised<'a>(&self, array: impl FnOnce(usize) -> &'a [u8]) -> Option<&Fault> {
+        let number = u32::from_ne_bytes(*array(self.fault?).first_chunk()?);
+        self.faults.get((number as usize).checked_sub(1)?)
+    }
+}
+
+impl std::fmt::Display for Fault {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "line {} raises {}: {}",
+            self.line, self.exception, self.message
+        )
+    }
+}
+
 /// An argument.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[allow(missing_docs)]

@@ -13,7 +13,7 @@ use super::nest::Atom;
 /// No symbol of a nest is this large.
 const SECOND: Symbol = 1 << 32;
 /// A nest with more pairs of accesses to test keeps its outer loop as it is.
-const MOST_PAIRS: usize = 6000;
+pub const MOST_PAIRS: usize = 6000;
 
 /// Pairs of instances, of which the first comes first.
 #[derive(Clone, Debug, PartialEq)]

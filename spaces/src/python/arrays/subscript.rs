@@ -234,7 +234,12 @@ pub fn view(code: &mut Code, array: &Array, items: &[Item]) -> Result<Array> {
                 if is_inside(code, &subscript, &extent).as_int() != Some(1) {
                     array = confined(code, &array, axis);
                 }
-                at.push(code.steady(cell_of(code, &subscript, &extent)));
+                let cell = cell_of(code, &subscript, &extent);
+                at.push(if cell.reads_data() {
+                    code.parameter(cell)
+                } else {
+                    code.steady(cell)
+                });
             }
         }
     }

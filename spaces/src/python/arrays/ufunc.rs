@@ -253,6 +253,18 @@ impl Ufunc {
             Self::Binary(Pow) if constant == Some(1.0) => a,
             Self::Binary(Pow) if constant == Some(0.5) => unary(UnaryOp::Sqrt, a),
             Self::Binary(Pow) if constant == Some(-1.0) => binary(Div, float(1.0, ty), a),
+            // Forces fall off so, and a root costs far less than a power.
+            Self::Binary(Pow) if let Some(power @ (-0.5 | -1.5 | 1.5 | -2.5 | 2.5)) = constant => {
+                let size = (0..power.abs() as usize)
+                    .fold(unary(UnaryOp::Sqrt, a.clone()), |size, _| {
+                        binary(Mul, size, a.clone())
+                    });
+                if power < 0.0 {
+                    binary(Div, float(1.0, ty), size)
+                } else {
+                    size
+                }
+            }
             Self::Binary(BitAnd | BitOr | BitXor | Shl | Shr) | Self::Invert => {
                 return Err(no_loop(typing));
             }

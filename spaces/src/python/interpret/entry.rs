@@ -199,8 +199,10 @@ impl<'a> Entry<'a> {
                 continue;
             };
             let Names { read, bound, .. } = &*closure.names;
-            let is_alone = read.iter().filter(|it| it.0 == name).count() == 1
-                && !bound.contains(name)
+            let conversions = body.iter().filter(|it| is_conversion(it, name)).count();
+            let mut others = body.iter().filter(|it| !is_conversion(it, name));
+            let is_alone = read.iter().filter(|it| it.0 == name).count() == 1 + conversions
+                && others.all(|it| !Names::of(std::slice::from_ref(it)).bound.contains(name))
                 && !bound.contains("range");
             if let Some(crate::Value::Int(tuned @ 0..=limits::PYTHON_COUNT)) =
                 self.request.constants.get(name)
@@ -404,6 +406,24 @@ impl<'a> Entry<'a> {
             _ => expr,
         });
     }
+}
+
+/// `name = int(name)`, or the same with `int64`.
+fn is_conversion(statement: &Stmt, name: &str) -> bool {
+    let is_it =
+        |exprs: &[ast::Expr]| matches!(exprs, [ast::Expr::Name(own)] if own.id.as_str() == name);
+    let Stmt::Assign(ast::StmtAssign { targets, value, .. }) = statement else {
+        return false;
+    };
+    value.as_call_expr().is_some_and(|call| {
+        let converts = match &*call.func {
+            ast::Expr::Attribute(own) => own.attr.as_str() == "int64",
+            other => other
+                .as_name_expr()
+                .is_some_and(|it| it.id.as_str() == "int"),
+        };
+        converts && is_it(targets) && is_it(&call.arguments.args)
+    })
 }
 
 /// A size or a constant of the space file.

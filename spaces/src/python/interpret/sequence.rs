@@ -458,7 +458,7 @@ impl<'a> Interpreter<'a> {
     ) -> Result<()> {
         if list.region != self.region {
             return Err(Error::new(
-                "a list cannot be changed in a branch or a loop that is left to run time",
+                "a list cannot be changed if it belongs to the module, nor in a branch or a loop that is left to run time",
             )
             .with_help("make an array of the final size first, and fill it"));
         }

@@ -62,37 +62,42 @@ def cholesky(a: Array, upper: bool = False) -> Array:
     return low.astype(a.dtype, copy=False)
 
 
-def _eliminate(lu: Array, x: Array) -> int:
-    """Gaussian elimination with partial pivoting, in place. Gives the permutation's sign."""
+def _factorise(lu: Array) -> Any:
+    """LU with partial pivoting, in place. Gives the rows' new order, and that permutation's sign."""
     n, sign = len(lu), 1
+    order = np.arange(n)
     for k in range(n):
         column = lu[k:, k]
         pivot = k + max(min(int(np.argmax(abs(column.real) + abs(column.imag))), n - 1 - k), 0)
         if pivot != k:
-            lu[k], lu[pivot], sign = lu[pivot].copy(), lu[k].copy(), -sign
-            x[k], x[pivot] = x[pivot].copy(), x[k].copy()
-        if lu[k, k] != 0:
-            factors = lu[k + 1 :, k : k + 1] / lu[k, k]
-            lu[k + 1 :, k + 1 :] -= factors * lu[k, k + 1 :]
-            x[k + 1 :] -= factors * x[k]
-    return sign
+            lu[k], lu[pivot] = lu[pivot].copy(), lu[k].copy()
+            order[k], order[pivot], sign = order[pivot], order[k], -sign
+        scale = 1 / lu[k, k] if lu[k, k] != 0 else lu[k, k]
+        for i in range(k + 1, n):
+            lu[i, k] *= scale
+            lu[i, k + 1 :] -= lu[i, k] * lu[k, k + 1 :]
+    return order, sign
 
 
 def solve(a: Array, b: Array) -> Array:
     a, b = _square(a), _inexact(b)
     if b.ndim > 2 or len(b) != len(a):
         raise ValueError("solve: the right-hand side does not suit the matrix")
-    dtype = np.result_type(a, b)
-    lu, x = _doubled(a, dtype), _doubled(b if b.ndim == 2 else b[:, None], dtype)
-    _eliminate(lu, x)
+    n, dtype = len(a), np.result_type(a, b)
+    lu = _doubled(a, dtype)
+    order, _ = _factorise(lu)
     if np.any(np.diagonal(lu) == 0):
         raise np.linalg.LinAlgError("Singular matrix")
-    x *= 1 / np.diagonal(lu)[:, None]
-    lu = lu * (1 / np.diagonal(lu)[:, None])
-    for i in range(len(a) - 1, -1, -1):
-        for k in range(i + 1, len(a)):
+    x = _doubled(core.tabulate(b.shape, lambda at: core.peek(b, (core.peek(order, at[:1]), *at[1:]))), dtype)
+    scales = 1 / np.diagonal(lu)
+    for i in range(n):
+        for k in range(i):
             x[i] -= lu[i, k] * x[k]
-    return x.reshape(b.shape).astype(dtype, copy=False)
+    for i in range(n - 1, -1, -1):
+        for k in range(n - 1, i, -1):
+            x[i] -= lu[i, k] * x[k]
+        x[i] *= scales[i]
+    return x.astype(dtype, copy=False)
 
 
 def inv(a: Array) -> Array:
@@ -103,7 +108,7 @@ def inv(a: Array) -> Array:
 def det(a: Array) -> Array:
     a = _square(a)
     lu = _doubled(a, a.dtype)
-    sign = _eliminate(lu, np.zeros((len(a), 0), lu.dtype))
+    _, sign = _factorise(lu)
     return (sign * np.prod(np.diagonal(lu))).astype(a.dtype)
 
 

@@ -105,7 +105,7 @@ fn the_keys_of_formulas_and_of_c_do_not_mix() {
 }
 
 #[test]
-fn the_bundled_examples_in_c_are_translated() {
+fn the_bundled_functions_are_translated() {
     let folders = tune_spaces::example_names()
         .map(|name| format!("{}/examples/{name}/{name}.toml", env!("CARGO_MANIFEST_DIR")));
     let files = folders
@@ -119,7 +119,7 @@ fn the_bundled_examples_in_c_are_translated() {
     small
         .iter()
         .for_each(|file| super::contract::check(file.program().unwrap()));
-    assert!(small.len() >= 8);
+    assert!(small.len() >= 11);
 }
 
 #[test]

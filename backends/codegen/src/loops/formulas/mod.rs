@@ -30,6 +30,8 @@ pub struct Lifted {
     pub first: Symbol,
     pub statements: usize,
     pub program: Program,
+    /// How many steps to take, where that is given at run time.
+    pub steps: Option<Expr>,
     /// For each of the formula's arrays.
     pub views: Vec<View>,
 }
@@ -86,13 +88,31 @@ fn within(analysis: &LoopAnalysis, block: &[Stmt], is_outermost: bool, found: &m
             0 => (1, stepped(analysis, &block[first])),
             statements => (statements, attempt(end)),
         };
-        found.extend(formula.map(|(program, views)| Lifted {
-            first: *index,
-            statements,
-            program,
-            views,
+        found.extend(formula.map(|(program, views)| {
+            Lifted {
+                first: *index,
+                statements,
+                steps: given_rounds(analysis, &block[first])
+                    .filter(|_| program.steps.is_some())
+                    .map(|it| it.0.clone()),
+                program,
+                views,
+            }
         }));
         first += statements;
+    }
+}
+
+/// The end of a loop from 0 whose count is given at run time, and its usual value.
+fn given_rounds<'a>(analysis: &LoopAnalysis, statement: &'a Stmt) -> Option<(&'a Expr, u64)> {
+    match statement {
+        Stmt::For {
+            index, start, end, ..
+        } if start.as_int() == Some(0) => Some((
+            end,
+            analysis.program.function().indices[*index].usual_rounds?,
+        )),
+        _ => None,
     }
 }
 
@@ -106,10 +126,15 @@ fn stepped(analysis: &LoopAnalysis, statement: &Stmt) -> Option<(Program, Vec<Vi
     else {
         return None;
     };
-    let [start, end] = [Sum::of(start).as_constant()?, Sum::of(end).as_constant()?];
+    let usual = given_rounds(analysis, statement).map(|it| it.1 as i64);
+    let [start, end] = [
+        Sum::of(start).as_constant()?,
+        usual.or(Sum::of(end).as_constant())?,
+    ];
     let steps = Steps {
         index: *index,
         start,
+        is_free: usual.is_some(),
         count: u64::try_from(end - start)
             .ok()
             .filter(|count| (1..1 << 29).contains(count))?,
@@ -123,6 +148,8 @@ struct Steps {
     index: Symbol,
     start: i64,
     count: u64,
+    /// Whether a run may take any other number.
+    is_free: bool,
 }
 
 /// Turns stores into statements. Until the end, each is a temporary, and what was there before it is a view's array.
@@ -293,7 +320,7 @@ impl<'a> Lifter<'a> {
             arrays,
             statements,
             steps,
-            step_limit: steps,
+            step_limit: steps.filter(|_| self.steps.is_some_and(|it| !it.is_free)),
             loops: None,
             ..given.clone()
         };

@@ -296,16 +296,24 @@ impl<'a> Lowering<'a> {
                 .map(|view| self.home(view.source))
                 .unique(),
         );
+        let steps = lifted
+            .steps
+            .as_ref()
+            .map(|steps| (self.unique("steps"), self.value(steps)));
+        let integers = steps.iter().map(|it| Parameter::Integer(it.0.clone()));
         let function = Function {
             name: lifted.program.name.clone(),
-            parameters: passed.iter().copied().map(Parameter::Buffer).collect(),
+            parameters: integers
+                .chain(passed.iter().copied().map(Parameter::Buffer))
+                .collect(),
             buffers,
             ..Function::default()
         };
         self.functions.push(function.closed(&self.dag, &[]));
+        let integers = steps.map(|it| Argument::Integer(it.1)).into_iter();
         Call::new(
             &lifted.program.name,
-            passed.into_iter().map(Argument::Buffer),
+            integers.chain(passed.into_iter().map(Argument::Buffer)),
         )
     }
 

@@ -8,7 +8,7 @@ use super::{Private, function, outer_contexts};
 use crate::loops::dependences::{orders, second};
 use crate::loops::syntax;
 
-/// A work array is at most this share of what its loop fills.
+/// A work array that is wanted afterwards is at most this share of what its loop fills.
 const LEAST_RATIO: usize = 8;
 /// Of the convex parts of a read that no store has been found for yet.
 const MOST_PARTS: usize = 32;
@@ -90,7 +90,8 @@ fn privatise_in(
     let filled = stores
         .filter(moves)
         .map(|access| cells(access.source))
-        .max()?;
+        .max()
+        .unwrap_or(0);
     let mut work = Vec::from_iter(loops::written(body));
     let is_wanted =
         |source: &Source| matches!(source, Source::Array { .. }) || wanted.contains(source);
@@ -109,10 +110,11 @@ fn privatise_in(
                 || access.context.is_exact && !added.any(|one| one.has(*index))
         };
         !own.iter().any(|access| access.at.is_empty())
-            && cells(*source) * LEAST_RATIO <= filled
-            && !private.contains_key(source)
             && (!is_wanted(source)
-                || limits_keep.is_empty() && !own.iter().any(moves) && own.iter().all(is_repeated))
+                || cells(*source) * LEAST_RATIO <= filled
+                    && limits_keep.is_empty()
+                    && !own.iter().any(moves)
+                    && own.iter().all(is_repeated))
             && is_covered(&own, program.declaration(*source).2, &inner[0].parts[0])
     });
     let peeled = work.iter().any(is_wanted).then(|| {
@@ -138,6 +140,8 @@ fn privatise_in(
         let new = Source::Temporary(locals.len());
         locals.push(local);
         syntax::rename(body, old, new);
+        // One that an outer loop has to itself may belong to this one, which frees the loops between.
+        private.remove(&old);
         private.insert(new, *index);
     }
     peeled

@@ -8,10 +8,12 @@ mod splitting;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use spaces::affine::{Context, Reader, Symbol, System};
-use spaces::program::loops::{Block, Index, Loops, Stmt};
+use spaces::program::loops::{self, Block, Index, Loops, Stmt};
 use spaces::program::{Expr, ExprKind, Program, Source, Table, TableValues, Var};
 
+use super::dependences::MOST_PAIRS;
 use super::syntax::{self, Sum};
 
 /// Loops of no more rounds are written out, unless that makes more statements than the second figure.
@@ -27,7 +29,23 @@ pub fn simplified(program: &Program) -> Program {
     let mut program = program.clone();
     let mut body = std::mem::take(&mut function(&mut program).body);
     syntax::each_statement(&mut body, &mut select_extremum);
-    unroll(&mut body, &mut program);
+    for statement in std::mem::take(&mut body) {
+        let [mut all, mut needed] = [vec![statement.clone()], vec![statement]];
+        unroll(&mut all, &mut program, UNROLLED);
+        // Written out, a nest may become too large for the dependence test.
+        if all
+            .chunks(1)
+            .any(|nest| loops::has_loops(nest) && pairs(nest) > MOST_PAIRS)
+        {
+            unroll(&mut needed, &mut program, (1, usize::MAX));
+            all = if needed.chunks(1).all(|nest| pairs(nest) <= MOST_PAIRS) {
+                needed
+            } else {
+                all
+            };
+        }
+        body.extend(all);
+    }
     name_apart(&body, &mut function(&mut program).indices, &[]);
     shapes::recover(&mut program, &mut body);
     function(&mut program).body = body;
@@ -132,10 +150,32 @@ fn name_apart(block: &[Stmt], indices: &mut [Index], outer: &[String]) {
     }
 }
 
-fn unroll(block: &mut Block, program: &mut Program) {
+/// About how many pairs of accesses to arrays the dependence test would be given.
+fn pairs(block: &[Stmt]) -> usize {
+    let (mut stores, mut accesses) = (Vec::new(), Vec::new());
+    for statement in syntax::statements(block) {
+        for expr in statement.expressions() {
+            expr.walk(&mut |part| {
+                if let ExprKind::Read(source, _) = part.kind {
+                    accesses.push(source);
+                }
+            });
+        }
+        if let Stmt::Store(store) = statement
+            && !store.at.is_empty()
+        {
+            stores.push(store.target);
+        }
+    }
+    let accesses = accesses.into_iter().chain(stores.clone()).counts();
+    stores.iter().map(|target| 2 * accesses[target]).sum()
+}
+
+/// `usual` is [`UNROLLED`], or less.
+fn unroll(block: &mut Block, program: &mut Program, usual: (i64, usize)) {
     for mut statement in std::mem::take(block) {
         for inner in statement.blocks_mut() {
-            unroll(inner, program);
+            unroll(inner, program, usual);
         }
         if let Stmt::For {
             index,
@@ -147,7 +187,7 @@ fn unroll(block: &mut Block, program: &mut Program) {
             && let (rounds, statements) = if picks_offsets(body, *index) {
                 UNROLLED_OFFSETS
             } else {
-                UNROLLED
+                usual
             }
             && (0..=rounds).contains(&end.saturating_sub(start))
             && (end - start) as usize * syntax::statements(body).len() <= statements

@@ -9,6 +9,9 @@ use super::{Carries, Row, Scheduler};
 use crate::loops::dependences::{Dependence, components};
 use crate::loops::nest::{Nest, rounds};
 
+/// Trying a row costs as much as so many tests, even where no dependence is left.
+const LEAST_TESTS: usize = 20;
+
 #[derive(Clone)]
 pub struct Group {
     /// Each atom's indices that the rows so far leave open.
@@ -105,7 +108,7 @@ impl Scheduler<'_> {
 
     /// What stands inside a loop along a row.
     pub(super) fn under(&mut self, group: &Group, row: &Row) -> Group {
-        self.budget = self.budget.saturating_sub(group.dependences.len());
+        self.budget = self.budget.saturating_sub(group.dependences.len().max(LEAST_TESTS));
         let left = group.dependences.iter().filter_map(|one| {
             let distance = self.distance(one, row);
             one.narrowed([-distance.clone(), distance])

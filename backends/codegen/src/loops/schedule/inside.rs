@@ -21,6 +21,9 @@ const LOOP_OVERHEAD: f64 = 12.0;
 /// The share of its cost that a loop saves if the loop around it keeps its accesses in place.
 const REUSE: f64 = 0.4;
 
+/// Of more loops than this, only the first two are tried as the outermost. One can still sink to the inside.
+const MOST_PERMUTED: usize = 4;
+
 /// How an access moves along a row.
 #[derive(Clone, Copy, PartialEq)]
 enum Stride {
@@ -62,8 +65,9 @@ impl Scheduler<'_> {
         }
         let (oversized, mut best) = (self.oversized(group), None::<Schedule>);
         // `None` stands for a wavefront.
-        for index in key.1.iter().map(Some).chain([None]) {
-            if self.budget == 0 && best.is_some() {
+        for (tried, index) in key.1.iter().map(Some).chain([None]).enumerate() {
+            let is_enough = self.budget == 0 || key.1.len() > MOST_PERMUTED && tried >= 2;
+            if is_enough && best.is_some() {
                 break;
             }
             let row = match index {

@@ -1,17 +1,17 @@
 //! A loop program's module as C with OpenMP. Its vectors are the compiler's, made where a pragma allows them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use minijinja::context;
-use spaces::program::Program;
+use spaces::program::{BinaryOp, ExprKind, Program};
 
 use crate::abi::{Abi, Member, MemberType, Residence};
 use crate::ir::{
     Argument, Buffer, Cover, Function, Init, Kind, LoopKind, Module, Parameter, Space, Stmt,
 };
 use crate::loops::formulas::Lifted;
-use crate::loops::syntax::jumps;
+use crate::loops::syntax::{jumps, statements};
 use crate::print::{self, Access, Dialect, Names, Printer, brackets, c_type, call, render};
 use crate::targets::cpu::source::LOOP_RUNTIME;
 use crate::{Library, add_missing};
@@ -90,6 +90,7 @@ pub fn library(
         blocks => Vec::from_iter(own.iter().map(|ring| context! { name => ring.name.as_str(), bytes => ring.bytes })),
         scratch_bytes => setup.scratch_bytes,
         is_strict => jumps(program),
+        functions_of_vectors => Vec::from_iter(approximated(program).into_iter().map(|(name, operands)| context! { name, operands })),
         formulas => Vec::from_iter(formulas.iter().map(|formula| formula.0.program.name.clone())),
         threads => setup.threads.as_str(),
         ..abi.context(None)
@@ -113,6 +114,25 @@ pub fn library(
         abi,
         extra_bytes,
     }
+}
+
+/// The functions of `math.h` that a library approximates for it, each with the number of its operands.
+fn approximated(program: &Program) -> BTreeSet<(&'static str, usize)> {
+    let mut found = BTreeSet::new();
+    for expr in statements(&program.function().body)
+        .into_iter()
+        .flat_map(|it| it.expressions())
+    {
+        expr.walk(&mut |part| {
+            found.extend(match part.kind {
+                ExprKind::Unary(op, _) => op.approximated().map(|name| (name, 1)),
+                ExprKind::Binary(BinaryOp::Pow, ..) if part.ty.is_float() => Some(("pow", 2)),
+                ExprKind::Binary(BinaryOp::Atan2, ..) => Some(("atan2", 2)),
+                _ => None,
+            });
+        });
+    }
+    found
 }
 
 /// The body of a function whose parameters hold a formula's arrays. Its plan exists, so no call can fail.
@@ -139,10 +159,12 @@ fn run_formula(lifted: &Lifted, function: &Function) -> String {
             None => names[&view.source].clone(),
         });
     let (name, steps) = (&lifted.program.name, lifted.program.steps);
-    let arguments = [format!("self->{name}")]
-        .into_iter()
-        .chain(arrays)
-        .chain(steps.map(|steps| steps.to_string()));
+    let arguments = [format!("self->{name}")].into_iter().chain(arrays).chain(
+        match function.parameters.first() {
+            Some(Parameter::Integer(given)) => Some(given.clone()),
+            _ => steps.map(|steps| steps.to_string()),
+        },
+    );
     let seek = steps.map_or(String::new(), |_| {
         format!("    {name}_seek(self->{name}, 0);\n")
     });
