@@ -281,17 +281,6 @@ impl Code {
         self.facts.extend(facts);
     }
 
-    /// Writes statements that run only if a condition holds.
-    pub fn when(
-        &mut self,
-        condition: Expr,
-        write: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<()> {
-        let (result, then) = self.nested(write);
-        self.branch(condition, then, Block::new());
-        result
-    }
-
     /// The value that an expression has here, in a form that no later store changes.
     pub fn steady(&mut self, expr: Expr) -> Expr {
         let is_plain = matches!(expr.kind, ExprKind::Float(_) | ExprKind::Read(..));

@@ -99,22 +99,21 @@ pub fn select(code: &mut Code, mask: &Array) -> Result<usize> {
     code.bounds.cells.insert(found, Interval::new(0, room));
     code.store(found, Vec::new(), int(0));
     code.nest(&mask.shape, |code, at| {
-        code.when(mask.peek(code, at).value(), |code| {
-            let next = code.read(found, Vec::new());
-            for (own, at) in positions.iter().zip(at) {
-                own.put(
-                    code,
-                    std::slice::from_ref(&next),
-                    Scalar::new(own.dtype.strong(), at.clone()),
-                );
-            }
-            code.store(
-                found,
-                Vec::new(),
-                build::binary(BinaryOp::Add, next, int(1)),
+        // Each cell is stored, and only one that is picked stays, since a branch would be mispredicted.
+        let next = code.read(found, Vec::new());
+        for (own, at) in positions.iter().zip(at) {
+            own.put(
+                code,
+                std::slice::from_ref(&next),
+                Scalar::new(own.dtype.strong(), at.clone()),
             );
-            Ok(())
-        })
+        }
+        code.store(
+            found,
+            Vec::new(),
+            build::binary(BinaryOp::Add, next, mask.peek(code, at).value()),
+        );
+        Ok(())
     })?;
     let key = mask.buffer;
     code.known.selections.insert(
@@ -136,8 +135,8 @@ impl Gather {
             let (taken, first) = (item.axes(), slices.len());
             match item {
                 Item::Picks(Operand::Array(mask)) if mask.dtype == DType::Bool => {
-                    let shape = covered(code, &mask, &array.shape[axis..axis + taken])?;
-                    let key = select(code, &Array { shape, ..mask })?;
+                    covered(code, &mask, &array.shape[axis..axis + taken])?;
+                    let key = select(code, &mask)?;
                     let positions = code.known.selections[&key].positions.iter().cloned();
                     picks.extend((first..).zip(positions.map(|it| (None, Operand::Array(it)))));
                     slices.extend(vec![Item::ALL; taken]);
@@ -160,8 +159,8 @@ impl Gather {
                     let subscript = subscripts.cell(code, at)?;
                     require_inside(code, &subscript, *axis, &extent)
                 })?;
-                view = confined(code, &view, *own);
             }
+            view = confined(code, &view, *own);
         }
         let is_pick = |it: &Item| matches!(it, Item::Picks(_));
         let are_apart = given

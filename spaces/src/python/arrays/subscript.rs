@@ -165,7 +165,9 @@ pub fn confined(code: &mut Code, array: &Array, axis: usize) -> Array {
     let mut array = array.clone();
     if code.ranges().of(&array.shape[axis]).low == 0 {
         let buffer = code.buffers[array.buffer].clone();
-        code.fresh.retain(|it| !buffer.parts.contains(it));
+        for part in &buffer.parts {
+            code.fresh.remove(part);
+        }
         for (at, room) in array
             .at
             .iter_mut()

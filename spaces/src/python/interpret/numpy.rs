@@ -514,12 +514,13 @@ fn reshape<'a>(cx: &mut Interpreter<'a>, arguments: Arguments<'a>) -> Result<Val
     Ok(Value::Array(match is_view {
         Some(true) => view,
         _ => {
-            let copy = copy(code, &view, view.dtype)?;
+            // In its old shape, the copy needs no division.
+            let copy = copy(code, &array, array.dtype)?;
             code.buffers[copy.buffer].layout = Layout::C;
             if is_view.is_none() {
-                code.aliases.copied(&[vec![(copy.buffer, view.buffer)]]);
+                code.aliases.copied(&[vec![(copy.buffer, array.buffer)]]);
             }
-            copy
+            copy.reshaped(code, &shape)?.0
         }
     }))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::lowering::ranges::Linear;
 use crate::program::loops::{Stmt, written};
-use crate::program::{Expr, ExprKind, Source, Var};
+use crate::program::{BinaryOp, Expr, ExprKind, Source, Var};
 use crate::python::arrays::Code;
 
 /// One read or store in the text.
@@ -108,4 +108,27 @@ pub fn perfect(statement: &Stmt) -> (Vec<usize>, &[Stmt]) {
         inner = body;
     }
     (indices, inner)
+}
+
+pub fn divides(expr: &Expr) -> bool {
+    let mut found = false;
+    expr.walk(&mut |part| found |= matches!(part.kind, ExprKind::Binary(BinaryOp::FloorDiv, ..)));
+    found
+}
+
+/// A read with one subscript in place of the quotients and remainders that merged axes give.
+pub fn flattened(code: &Code, read: &Expr) -> Option<Expr> {
+    let ExprKind::Read(source, at) = &read.kind else {
+        return None;
+    };
+    at.iter().any(divides).then_some(())?;
+    let mut sum = Linear::default();
+    for (subscript, extent) in at.iter().zip(code.declaration(*source).1) {
+        sum = Linear::of(subscript).plus(&sum, *extent as i64)?;
+    }
+    let flat = code.ranges().spell(&sum);
+    (!divides(&flat)).then(|| Expr {
+        ty: read.ty,
+        kind: ExprKind::Read(*source, vec![flat]),
+    })
 }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::accesses::{Effects, accesses, counted, follows, has_index, perfect, reads_in};
+use super::accesses::{
+    Effects, accesses, counted, divides, flattened, follows, has_index, perfect, reads_in,
+};
 use crate::lowering::build::{self, typed};
 use crate::program::loops::{Block, Stmt, Store};
 use crate::program::walk::{rewrite, rewritten, sources_of};
@@ -143,6 +145,14 @@ impl Definition {
             axis.map_or(part, |axis| typed(at[axis].clone(), Type::I32))
         });
         typed(simplified(code, &value), self.value.ty)
+    }
+
+    /// Whether it would have to divide to find its cells, where a read of the local follows them in memory.
+    fn would_divide(&self, code: &Code, at: &[Expr]) -> bool {
+        at.iter().any(divides)
+            && divides(&rewritten(&self.at(code, at), &mut |it| {
+                flattened(code, &it).unwrap_or(it)
+            }))
     }
 
     fn is_worth_inlining(&self, uses: &[Use]) -> bool {
@@ -339,7 +349,11 @@ impl Inliner<'_> {
             }
             let overwrites = !effects.writes.is_disjoint(&inputs);
             if left == 0 {
-                let is_worth = !uses.is_empty() && definition.is_worth_inlining(&uses);
+                let is_worth = !uses.is_empty()
+                    && definition.is_worth_inlining(&uses)
+                    && !uses
+                        .iter()
+                        .any(|it| definition.would_divide(self.code, it.at));
                 return (is_worth
                     && (!overwrites || self.reads_first(definition, statement, &inputs)))
                 .then_some(users);

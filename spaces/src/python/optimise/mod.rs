@@ -10,10 +10,10 @@ mod inline;
 use super::arrays::Code;
 use super::arrays::simplify::simplified;
 use crate::lowering::build::{self, typed};
-use crate::lowering::ranges::Linear;
 use crate::program::loops::{Block, Stmt};
 use crate::program::walk::rewrite;
-use crate::program::{BinaryOp, Expr, ExprKind, Type};
+use crate::program::{ExprKind, Type};
+use accesses::flattened;
 
 pub fn optimised(code: &mut Code, mut body: Block) -> Block {
     code.facts.clear();
@@ -83,28 +83,4 @@ fn simplify(code: &Code, block: Block) -> Block {
         }
     }
     simple
-}
-
-/// A read with one subscript in place of the quotients and remainders that merged axes give.
-fn flattened(code: &Code, read: &Expr) -> Option<Expr> {
-    let divides = |expr: &Expr| {
-        let mut found = false;
-        expr.walk(&mut |part| {
-            found |= matches!(part.kind, ExprKind::Binary(BinaryOp::FloorDiv, ..))
-        });
-        found
-    };
-    let ExprKind::Read(source, at) = &read.kind else {
-        return None;
-    };
-    at.iter().any(divides).then_some(())?;
-    let mut sum = Linear::default();
-    for (subscript, extent) in at.iter().zip(code.declaration(*source).1) {
-        sum = Linear::of(subscript).plus(&sum, *extent as i64)?;
-    }
-    let flat = code.ranges().spell(&sum);
-    (!divides(&flat)).then(|| Expr {
-        ty: read.ty,
-        kind: ExprKind::Read(*source, vec![flat]),
-    })
 }

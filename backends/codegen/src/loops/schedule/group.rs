@@ -108,7 +108,9 @@ impl Scheduler<'_> {
 
     /// What stands inside a loop along a row.
     pub(super) fn under(&mut self, group: &Group, row: &Row) -> Group {
-        self.budget = self.budget.saturating_sub(group.dependences.len().max(LEAST_TESTS));
+        self.budget = self
+            .budget
+            .saturating_sub(group.dependences.len().max(LEAST_TESTS));
         let left = group.dependences.iter().filter_map(|one| {
             let distance = self.distance(one, row);
             one.narrowed([-distance.clone(), distance])
