@@ -64,7 +64,7 @@ fn pointer(array: &crate::program::Array, name: &str) -> String {
 fn integer(n: i64) -> String {
     match n {
         i64::MIN => "INT64_MIN".into(),
-        ..0 => format!("({n})"),
+        _ if n < 0 => format!("({n})"),
         _ => n.to_string(),
     }
 }

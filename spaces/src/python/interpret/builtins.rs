@@ -66,6 +66,10 @@ pub fn named(path: &str) -> Option<Primitive> {
             };
             Ok(Value::bool(is_python(only(all)?)))
         },
+        "primitives.is_same" => |_, all| {
+            all.bind(["a", "b"], 2)
+                .map(|[a, b]| Value::bool(a.is_same(&b)))
+        },
         "primitives.refuse" => |_, all| match only(all)? {
             Value::Text(what) => Err(Error::new(format!("{what} cannot be translated"))),
             other => Err(other.expected("a string")),

@@ -73,9 +73,8 @@ def _factorise(lu: Array) -> Any:
             lu[k], lu[pivot] = lu[pivot].copy(), lu[k].copy()
             order[k], order[pivot], sign = order[pivot], order[k], -sign
         scale = 1 / lu[k, k] if lu[k, k] != 0 else lu[k, k]
-        for i in range(k + 1, n):
-            lu[i, k] *= scale
-            lu[i, k + 1 :] -= lu[i, k] * lu[k, k + 1 :]
+        lu[k + 1 :, k] *= scale
+        lu[k + 1 :, k + 1 :] -= lu[k + 1 :, k : k + 1] * lu[k, k + 1 :]
     return order, sign
 
 
@@ -91,12 +90,9 @@ def solve(a: Array, b: Array) -> Array:
     x = _doubled(core.tabulate(b.shape, lambda at: core.peek(b, (core.peek(order, at[:1]), *at[1:]))), dtype)
     scales = 1 / np.diagonal(lu)
     for i in range(n):
-        for k in range(i):
-            x[i] -= lu[i, k] * x[k]
+        x[i] -= lu[i, :i] @ x[:i]
     for i in range(n - 1, -1, -1):
-        for k in range(n - 1, i, -1):
-            x[i] -= lu[i, k] * x[k]
-        x[i] *= scales[i]
+        x[i] = (x[i] - lu[i, i + 1 :] @ x[i + 1 :]) * scales[i]
     return x.astype(dtype, copy=False)
 
 

@@ -40,6 +40,9 @@ def at(ufunc: Any, a: Array, indices: Any, b: Array) -> None: ...
 def is_known(x: Any) -> bool:
     """Whether it is a number that follows from the shapes and the constants."""
 
+def is_same(a: Array, b: Array) -> bool:
+    """Whether they are known to be one view of the same cells."""
+
 def is_long(x: Any) -> bool:
     """Whether it is an array, a range, or a comprehension that has become a loop."""
 

@@ -6,6 +6,8 @@ import numpy as np
 import primitives as core
 from primitives import Array, Axes
 
+_PANELS, _LEAST_SYMMETRIC = 6, 300
+
 
 def _summed(products: Array, axis: Axes) -> Array:
     return core.reduce(np.add, products, axis, products.dtype, False)
@@ -16,11 +18,26 @@ def _check(a: int, b: int) -> None:
         raise ValueError("the extents that a product adds along are not equal")
 
 
+def _symmetric(a: Array, b: Array) -> Array:
+    """Where `a` is the transpose of `b`, most of one triangle is not computed."""
+    cuts = [len(a) * k // _PANELS for k in list(range(_PANELS + 1))]
+    panels = [a[cuts[k] : cuts[k + 1]] @ b[:, cuts[k] :] for k in list(range(_PANELS))]
+
+    def cell(i: int, j: int, k: int) -> Any:
+        if k == 0:
+            return core.peek(panels[0], (i, j))
+        return core.peek(panels[k], (i - cuts[k], j - cuts[k])) if i >= cuts[k] else cell(i, j, k - 1)
+
+    return core.tabulate((len(a), len(a)), lambda at: cell(min(at), max(at), _PANELS - 1))
+
+
 def matmul(x1: Array, x2: Array) -> Array:
     a, b = np.asarray(x1), np.asarray(x2)
     if a.ndim == 0 or b.ndim == 0:
         raise ValueError("matmul: an operand does not have enough dimensions")
     _check(a.shape[-1], b.shape[-2 if b.ndim > 1 else 0])
+    if a.ndim == 2 and core.is_same(a.T, b) and core.is_known(a.size) and min(a.shape) >= _LEAST_SYMMETRIC:
+        return _symmetric(a, b)
     if b.ndim == 1:
         return _summed(a * b, -1)
     return _summed(a[:, None] * b if a.ndim == 1 else a[..., None] * b[..., None, :, :], -2)

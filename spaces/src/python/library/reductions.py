@@ -149,7 +149,7 @@ def cov(m: Array, y: Array = None, rowvar: bool = True, bias: bool = False, ddof
     # The samples come first, which is the layout that the product reads well.
     centred = x.T - mean(x, 1)
     freedom = np.float64(x.shape[1] - ((not bias) if ddof is None else ddof))
-    return np.squeeze(centred.T @ centred.conj() / np.maximum(freedom, 0.0))
+    return np.squeeze(centred.T @ (centred.conj() if x.dtype.kind == "c" else centred) / np.maximum(freedom, 0.0))
 
 
 def corrcoef(x: Array, y: Array = None, rowvar: bool = True) -> Array:

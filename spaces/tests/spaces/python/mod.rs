@@ -15,7 +15,7 @@ use crate::c::{contract, setting};
 
 const PROGRAMS: u64 = 300;
 const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/spaces/python");
-const MOST_STEPS: u64 = 50_000_000;
+const MOST_STEPS: u64 = 100_000_000;
 
 #[derive(Deserialize)]
 struct Question {

@@ -274,9 +274,12 @@ impl<'a> Lifter<'a> {
         let (given, steps) = (&self.analysis.program, self.steps.map(|steps| steps.count));
         let is_wanted = |view: &View| match view.source {
             source if self.analysis.private.contains_key(&source) => false,
-            Source::Temporary(_) => outside
-                .as_ref()
-                .is_none_or(|outside| outside.contains(&view.source)),
+            Source::Temporary(_) => {
+                outside
+                    .as_ref()
+                    .is_none_or(|outside| outside.contains(&view.source))
+                    || self.is_selected_sum(self.latest[view])
+            }
             _ => true,
         };
         let results = Vec::from_iter(
@@ -326,6 +329,28 @@ impl<'a> Lifter<'a> {
         };
         edges::choose(&mut program);
         (program.statements.len() <= MOST_STATEMENTS).then_some((program, self.views))
+    }
+
+    /// Whether a statement has a reduction, and is read under a selection. As a temporary, it would be computed
+    /// for every cell that the reader has, and not only for its own.
+    fn is_selected_sum(&self, number: usize) -> bool {
+        let mut is_selected = false;
+        for statement in &self.statements[number + 1..] {
+            statement.value.walk(&mut |part| {
+                if let ExprKind::Select {
+                    condition,
+                    then,
+                    otherwise,
+                } = &part.kind
+                    && !condition.reads_data()
+                {
+                    is_selected |= [then, otherwise]
+                        .iter()
+                        .any(|it| syntax::sources_of(it).contains(&Source::Temporary(number)));
+                }
+            });
+        }
+        is_selected && !self.statements[number].reductions.is_empty()
     }
 
     fn array(&mut self, view: View) -> usize {

@@ -29,6 +29,9 @@ const WAVEFRONTS: f64 = 1000.0;
 /// Private copies are worth making if each of their cells has this many accesses to pay for it.
 const WORK_PER_COPIED_CELL: f64 = 16.0;
 
+/// A test costs more in a nest that is deeper than this, so fewer are made.
+const USUAL_DEPTH: usize = 4;
+
 /// The choices that shape a schedule.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Policy {
@@ -180,9 +183,11 @@ impl<'a> Scheduler<'a> {
             .arrays
             .iter()
             .map(|array| array.shape.iter().product::<usize>());
+        let depth = nest.atoms.iter().map(|atom| atom.indices.len());
         Self {
             most_expanded: (cells.max().unwrap_or(0) as f64).max(1e5),
-            budget: rows::MOST_TESTS,
+            budget: rows::MOST_TESTS * USUAL_DEPTH.pow(2)
+                / depth.fold(USUAL_DEPTH, usize::max).pow(2),
             known: Default::default(),
             program,
             nest,

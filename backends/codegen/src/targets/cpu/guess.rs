@@ -27,6 +27,11 @@ const QUICK_BUILD_SECONDS: f64 = 2.5;
 /// How many other shapes of the leader's register block are among the guesses.
 const RESHAPED_BLOCKS: usize = 4;
 
+/// A product is streamed if it has so few rows and an operand of so many cells. A tile then has at most so many totals.
+const FEW_ROWS: i64 = 16;
+const STREAMED_CELLS: i64 = 1 << 22;
+const STREAMED_TOTALS: i64 = 1 << 14;
+
 /// How many guesses come before the plain loops, at most.
 const PLAIN_GUESS: usize = 4;
 
@@ -82,6 +87,10 @@ impl CpuGenerator {
             if !guesses.contains(&block) {
                 guesses.push(block);
             }
+        }
+        if let Some(streamed) = self.streamed(&best.1) {
+            guesses.retain(|guess| *guess != streamed);
+            guesses.insert(0, streamed);
         }
         guesses.retain(|guess| guess != self.plain_config());
         guesses.insert(guesses.len().min(PLAIN_GUESS), self.plain_config().clone());
@@ -214,6 +223,37 @@ impl CpuGenerator {
         valid.map(|rated| rated.1).take(RESHAPED_BLOCKS).collect()
     }
 
+    /// A product of few rows uses each cell of its large operand too seldom to pay for packing it. Memory then sets its
+    /// speed, and gives most to a few long rows at a time. The model does not see the prefetcher's limit on streams.
+    fn streamed(&self, config: &Config) -> Option<Config> {
+        let mut wishes: Vec<(String, Value)> = Vec::new();
+        for group in &self.variant(config).ok()?.analysis.groups {
+            let ([row, column], [rows, columns], Some(reduction)) =
+                (&group.indices[..], &group.bounds[..], &group.reduction)
+            else {
+                continue;
+            };
+            if is_streamed(group) && config.text(&group.knob(Kind::Vectorize, "")) == Some("cells")
+            {
+                let length =
+                    (columns.len() / self.machine.threads as i64).min(STREAMED_TOTALS / rows.len());
+                wishes.extend([
+                    (group.knob(Kind::Pack, ""), "none".into()),
+                    (group.knob(Kind::Tile, &reduction.variable), 8.into()),
+                    (group.knob(Kind::Tile, row), rows.len().into()),
+                    (group.knob(Kind::Tile, column), length.into()),
+                    (group.knob(Kind::Unroll, row), 4.into()),
+                    (group.knob(Kind::Unroll, column), 3.into()),
+                ]);
+            }
+        }
+        let is_changed = !wishes.is_empty();
+        wishes.extend(config.0.clone());
+        is_changed
+            .then(|| self.rate(self.catalogue().nearest(&wishes)))?
+            .map(|rated| rated.1)
+    }
+
     /// Where the last cache is quicker than the model thinks, deeper tiles pay. The limit is then the way
     /// from one cache to the next, which a block across planes spares most.
     fn for_a_fast_outer_cache(&self, config: &Config) -> Vec<Rated> {
@@ -343,6 +383,18 @@ impl CpuGenerator {
         let tally = Tally::of(&Schedule::read(self, &config).ok()?);
         let slowness = (tally.build_seconds(&Prices::FITTED) / QUICK_BUILD_SECONDS).max(1.0);
         Some((tally.seconds(&Prices::FITTED) * slowness, config))
+    }
+}
+
+/// Whether it is a product of few rows, with an operand that no cache holds.
+pub(super) fn is_streamed(group: &TilingGroup) -> bool {
+    match (&group.bounds[..], &group.reduction) {
+        ([rows, columns], Some(reduction)) => {
+            !reduction.runs_along_terms
+                && rows.len() <= FEW_ROWS
+                && reduction.terms.saturating_mul(columns.len()) >= STREAMED_CELLS
+        }
+        _ => false,
     }
 }
 

@@ -3,6 +3,7 @@
 use spaces::Value;
 
 use super::CpuGenerator;
+use super::guess::is_streamed;
 use super::variant::{LAYOUT, Variant};
 use crate::analysis::TilingGroup;
 use crate::catalogue::Kind;
@@ -105,7 +106,11 @@ impl CpuGenerator {
         if let Some(reduction) = &group.reduction {
             let name = catalogue.name(Kind::Tile, &group.label, &reduction.variable);
             let mut chunks = ladder(
-                if reduction.shares_operands { 32 } else { 4 },
+                if reduction.shares_operands && !is_streamed(group) {
+                    32
+                } else {
+                    4
+                },
                 reduction.terms.min(4096),
                 false,
             );
