@@ -14,6 +14,9 @@ use super::syntax;
 /// What is assumed of a loop whose limits come from data.
 pub const UNKNOWN_ROUNDS: f64 = 32.0;
 
+/// A private local of more cells is in memory, whatever loops its statements have.
+const MOST_IN_REGISTERS: usize = 64;
+
 pub struct Nest {
     /// In the order of the text.
     pub atoms: Vec<Atom>,
@@ -69,6 +72,7 @@ impl Nest {
                 && expr.variables().iter().all(is_outer)
         };
         let mut builder = Builder {
+            program,
             reader: Reader::new(program, &is_invariant),
             private,
             atoms: Vec::new(),
@@ -159,6 +163,7 @@ fn volume(set: &System, indices: &[Symbol]) -> f64 {
 }
 
 struct Builder<'a> {
+    program: &'a Program,
     reader: Reader<'a>,
     private: &'a Private,
     atoms: Vec<Atom>,
@@ -238,7 +243,16 @@ impl Builder<'_> {
                 .iter()
                 .map(|statement| self.opened(statement, context)),
         );
-        let is_private = |source: &Source| self.private.contains_key(source);
+        let is_private = |source: &Source| {
+            self.private.contains_key(source)
+                && self
+                    .program
+                    .declaration(*source)
+                    .2
+                    .iter()
+                    .product::<usize>()
+                    <= MOST_IN_REGISTERS
+        };
         let locals = block
             .chunks(1)
             .map(|one| BTreeSet::from_iter(syntax::touched(one).into_iter().filter(is_private)));
