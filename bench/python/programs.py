@@ -156,6 +156,8 @@ def programs() -> dict[str, Program]:
         "waves": Program(waves, waves_loops, (*[field.copy() for field in fields], 0.3, 50), True),
         "edges": Program(edges, edges_loops, (random((3000, 3000), np.float32),), True),
         "pull": Program(example("nbody_numpy", "pull"), pull_loops, tuple(random(3000) for _ in range(4))),
-        "recentre": Program(example("kmeans_numpy", "recentre"), recentre_loops, (random((100000, 16)), random((32, 16)))),
+        "recentre": Program(
+            example("kmeans_numpy", "recentre"), recentre_loops, (random((100000, 16)), random((32, 16)))
+        ),
         "softmax": Program(softmax, softmax_loops, (random((8192, 1024), np.float32),)),
     }

@@ -67,7 +67,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name in options.names or all_programs:
             tuned, original, compiled = compare(all_programs[name], options.time, options.rounds, f"{folder}/tune.db")
-            print(f"| `{name}` | {1e3 * tuned:.1f} ms | {original / tuned:.1f}× | {compiled / tuned:.2f}× |", flush=True)
+            print(
+                f"| `{name}` | {1e3 * tuned:.1f} ms | {original / tuned:.1f}× | {compiled / tuned:.2f}× |", flush=True
+            )
             ratios[name] = min(original, compiled) / tuned
     stencils = [ratio for name, ratio in ratios.items() if all_programs[name].is_stencil]
     for label, own in (("All", list(ratios.values())), ("Stencils", stencils)):

@@ -13,6 +13,8 @@ pub struct Calling {
     pub fault: Option<usize>,
     /// What a run may raise.
     pub faults: Vec<Fault>,
+    /// Whether it holds only for arguments that NumPy has in C's order. With others, a `reshape` that is stored to might not be a view, or be one.
+    pub needs_c_order: bool,
     /// The sizes that are free at run time.
     pub counts: Vec<Count>,
 }

@@ -265,3 +265,25 @@ def test_shapes_that_numpy_refuses_raise_its_exception():
     with pytest.raises(ValueError, match="broadcast") as raised:
         scaled(ramp(3), ramp(4))
     assert traceback.extract_tb(raised.tb)[-1].line == "return x * factor"
+
+
+def test_a_shape_may_follow_from_floats():
+    @tunejit.jit
+    def decay(y, end, dt):
+        history = np.zeros(int(end / dt))
+        for k, t in enumerate(np.arange(0, end, dt)):
+            history[k] = y = y - dt * t * y
+        return history
+
+    check(decay, 1.0, 2.0, 0.25)
+    check(decay, 1.0, 4.0, 0.25)
+
+
+def test_a_store_whose_effect_depends_on_the_layout_needs_c_order():
+    @tunejit.jit
+    def thin(a):
+        a.T.ravel()[::2] = 0
+
+    check(thin, ramp(2, 3))
+    with pytest.raises(ValueError, match="not in C's order"):
+        thin(np.asfortranarray(ramp(2, 3)))

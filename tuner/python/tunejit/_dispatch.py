@@ -88,9 +88,13 @@ class Dispatcher:
         # What shapes depend on cannot be passed after all, and a small array that is assigned has to be.
         small = frozenset(plain.literal_arrays)
         choices = [restless, *_each(restless), restless and restless | small, frozenset(), small, *_each(small)]
+        attempts = [(loose, False) for loose in dict.fromkeys(choices)]
+        # A shape may follow from floats too, as that of `np.arange(0, T, dt)` does.
+        attempts += [(frozenset(), True)] if any(leaf.kind == "f64" for leaf in plain.program.leaves) else []
         refusals: dict[frozenset[str], Exception] = {}
-        for loose in dict.fromkeys(choices):
-            model, own = gather(self.function, arguments, loose) if loose else (plain, leaves)
+        for loose, fixes_floats in attempts:
+            is_plain = not loose and not fixes_floats
+            model, own = (plain, leaves) if is_plain else gather(self.function, arguments, loose, fixes_floats)
             model.program, model.is_last_resort = self._known(model.program), bool(loose) and loose <= restless
             try:
                 kernel = self._kernel(model.program, own)

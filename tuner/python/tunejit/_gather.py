@@ -49,9 +49,11 @@ class Model:
         return None if values is None else [values[index] for index in self.indices]
 
 
-def gather(function: FunctionType, arguments: tuple[Any, ...], loose: frozenset[str]) -> tuple[Model, list[Any]]:
+def gather(
+    function: FunctionType, arguments: tuple[Any, ...], loose: frozenset[str], fixes_floats: bool = False
+) -> tuple[Model, list[Any]]:
     """The model and its leaves. `arguments` has one value for each parameter, and `loose` labels are not compiled in."""
-    gatherer = _Gatherer(function, arguments, loose)
+    gatherer = _Gatherer(function, arguments, loose, fixes_floats)
     try:
         return gatherer.run()
     except RecursionError:
@@ -67,8 +69,10 @@ def original(value: Any) -> Any:
 
 
 class _Gatherer:
-    def __init__(self, function: FunctionType, arguments: tuple[Any, ...], loose: frozenset[str]) -> None:
-        self.reader, self.loose = Reader(function, arguments), loose
+    def __init__(
+        self, function: FunctionType, arguments: tuple[Any, ...], loose: frozenset[str], fixes_floats: bool
+    ) -> None:
+        self.reader, self.loose, self.fixes_floats = Reader(function, arguments), loose, fixes_floats
         self.statements: list[ast.stmt] = []
         self.leaves: list[tuple[Leaf, Ref]] = []
         self.fixed: dict[str, Hashable] = {}
@@ -335,6 +339,8 @@ class _Gatherer:
 
     def number(self, ref: Ref, kind: Literal["i64", "f64", "c128"], parameter: str | None) -> ast.expr:
         value, is_loose = ref.value, ref.label in self.loose
+        if kind == "f64" and self.fixes_floats:
+            return self.constant(ref, str(spell(value)))
         if not is_loose and (kind == "i64" or not ref.is_given):
             self.fixed[ref.label] = spell(value)
             if not ref.is_given:

@@ -63,6 +63,7 @@ class Kernel:
         self.is_recorded = False
         calling, self._forms = answer["calling"], answer["arrays"]
         self._fault, self._faults = calling["fault"], calling["faults"]
+        self._needs_c_order = calling["needs_c_order"]
         self._idle: list[_Frame] = []
         self._numbers = {leaf.name: number for number, leaf in enumerate(self.program.leaves)}
 
@@ -139,6 +140,11 @@ class Kernel:
         """For arrays in any layout, of which none that is written overlaps another."""
         passed = list(leaves)
         for leaf in self._places:
+            if self._needs_c_order and not leaves[leaf].flags.c_contiguous:
+                raise ValueError(
+                    f"`{self.program.leaves[leaf].name}` is not in C's order, and {self.problem.label} stores to an "
+                    "array that it has reshaped, which NumPy may then have copied; pass `np.ascontiguousarray` of it"
+                )
             passed[leaf] = np.require(leaves[leaf], leaves[leaf].dtype.newbyteorder("="), ["C", "A"])
         result = self._launch(leaves, passed, [(address_of(passed[leaf]), 0, False, leaf) for leaf in self._places])
         for leaf in self.written:

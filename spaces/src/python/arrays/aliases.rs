@@ -19,10 +19,14 @@ pub struct Aliases {
     stored: BTreeMap<usize, usize>,
     used: BTreeMap<usize, usize>,
     pub clock: usize,
+    /// The buffers that a `reshape` has viewed or copied, as their layout decided, or made as such a copy.
+    pub reshaped: BTreeSet<usize>,
+    /// Whether one of those has been stored to since.
+    pub needs_c_order: bool,
 }
 
 fn refusal() -> Error {
-    Error::new("an array is changed in place while a branch or a loop decides which names hold it")
+    Error::new("an array is changed in place while a branch, a loop or the layout of a `reshape` decides which names hold it")
         .with_help("assign to its cells, as in `u[:] = v`, or take a `.copy()`")
 }
 
@@ -47,6 +51,7 @@ impl Aliases {
     pub fn store(&mut self, buffer: usize) -> Result<()> {
         self.read(buffer)?;
         self.stored.insert(buffer, self.clock);
+        self.needs_c_order |= self.reshaped.contains(&buffer);
         self.outdate(buffer)
     }
 

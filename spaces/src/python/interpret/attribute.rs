@@ -42,7 +42,7 @@ pub fn get<'a>(cx: &mut Interpreter<'a>, value: Value<'a>, name: &str) -> Result
                 .iter()
                 .position(|it| *it == name)
                 .ok_or_else(missing)?;
-            limits[place].clone().map_or(Value::None, Value::int)
+            limits[place].clone()
         }
         (Value::List(_), _) if builtins::named(&format!("list.{name}")).is_some() => {
             method(&format!("list.{name}"), value.clone())

@@ -95,18 +95,15 @@ fn items_or_none<'a>(cx: &mut Interpreter<'a>, arguments: Arguments<'a>) -> Resu
 }
 
 /// The start, the stop and the step of a range or a slice.
-fn limits(mut arguments: Arguments) -> Result<[Option<crate::program::Expr>; 3]> {
+fn limits(mut arguments: Arguments) -> Result<[Value; 3]> {
     if arguments.positional.len() == 1 {
         arguments.positional.insert(0, Value::None);
     }
-    let [start, stop, step] = arguments
-        .bind(["start", "stop", "step"], 2)?
-        .map(|it| it.given().map(|it| it.integer()).transpose());
-    Ok([start?, stop?, step?])
+    arguments.bind(["start", "stop", "step"], 2)
 }
 
 fn range<'a>(cx: &mut Interpreter<'a>, arguments: Arguments<'a>) -> Result<Value<'a>> {
-    let ([start, stop, step], code) = (limits(arguments)?, &mut cx.code);
+    let ([start, stop, step], code) = (Value::limits(&limits(arguments)?)?, &mut cx.code);
     let (start, stop) = (
         code.count(&start.unwrap_or(int(0)))?,
         code.count(&stop.unwrap_or(int(0)))?,
@@ -118,7 +115,7 @@ fn range<'a>(cx: &mut Interpreter<'a>, arguments: Arguments<'a>) -> Result<Value
 }
 
 fn slice<'a>(_: &mut Interpreter<'a>, arguments: Arguments<'a>) -> Result<Value<'a>> {
-    limits(arguments).map(Value::Slice)
+    Value::Slice(limits(arguments)?.into()).bounded()
 }
 
 fn product<'a>(_: &mut Interpreter<'a>, mut arguments: Arguments<'a>) -> Result<Value<'a>> {
@@ -219,6 +216,8 @@ fn is_instance(value: &Value, class: &Value) -> Result<bool> {
             "builtins.range" => matches!(value, Value::Range(_)),
             "numpy.empty" => matches!(value, Value::Array(_)),
             "numpy.integer" => numpy.is_some_and(|it| it.kind() == Kind::Int),
+            "numpy.complexfloating" => numpy.is_some_and(|it| it.kind() == Kind::Complex),
+            "numpy.number" => numpy.is_some_and(|it| it.kind() != Kind::Bool),
             "numpy.floating" => numpy.is_some_and(|it| it.kind() == Kind::Float),
             _ => return Err(class.expected("a class that can be translated")),
         },

@@ -19,7 +19,7 @@ use crate::python::arrays::view::{self, hole};
 use crate::python::arrays::{Array, Code, DType, Kind, Operand, Scalar};
 use crate::python::source::{Module, Names, span};
 use crate::python::{Calling, Count, Declared, Passed, Request, Returned};
-use crate::{Error, limits, suggest};
+use crate::{Error, limits};
 
 /// A function, with a statement for each operation.
 pub struct Interpreted {
@@ -113,10 +113,7 @@ impl<'a> Entry<'a> {
                 Some(value) => arguments.named.push((name.into(), value.clone())),
                 None if default.is_some() => {}
                 None => {
-                    let help = format!(
-                        "give it in [sizes], [constants] or [arrays]; {}",
-                        suggest(name, given.keys().copied())
-                    );
+                    let help = "give an integer in [sizes], and a float in [constants] or as `f64[]` in [arrays]";
                     return Err(Error::at(
                         &span(parameter.range()),
                         format!("the parameter `{name}` has no value"),
@@ -136,6 +133,7 @@ impl<'a> Entry<'a> {
         self.calling.returns = self
             .returned(&value, "result")
             .map_err(|error| error.or_at(&place))?;
+        self.calling.needs_c_order = self.cx.code.aliases.needs_c_order;
         self.move_adopted();
         self.pass_counts();
         Ok(())

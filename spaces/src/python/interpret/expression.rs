@@ -19,13 +19,28 @@ use crate::python::arrays::{Code, DType, Kind, Operand, Scalar};
 
 impl<'a> Interpreter<'a> {
     pub(super) fn evaluate(&mut self, expr: &'a Expr) -> Result<Value<'a>> {
-        self.at(expr.range(), |this| match this.evaluate_here(expr)? {
-            Value::Broken(error) => Err(error),
-            Value::Unbound => Err(Error::new(
-                "this has no value on any path that does not raise",
-            )),
-            value => Ok(value),
+        self.at(expr.range(), |this| {
+            match this
+                .evaluate_here(expr)
+                .map_err(|error| this.blamed(error))?
+            {
+                Value::Broken(error) => Err(error),
+                Value::Unbound => Err(Error::new(
+                    "this has no value on any path that does not raise",
+                )),
+                value => Ok(value),
+            }
         })
+    }
+
+    /// A wrong type inside the library is a use that it does not foresee, and NumPy may well take that.
+    fn blamed(&self, error: Error) -> Error {
+        match error.exception() == Some("TypeError") && !self.is_in_user() {
+            true => error
+                .unraised()
+                .reworded(|cause| format!("this use cannot be translated: {cause}")),
+            false => error,
+        }
     }
 
     fn evaluate_here(&mut self, expr: &'a Expr) -> Result<Value<'a>> {
@@ -49,19 +64,9 @@ impl<'a> Interpreter<'a> {
                 Value::Dict(dict.items.iter().map(entry).collect::<Result<_>>()?).bounded()?
             }
             Expr::Slice(slice) => {
-                let mut limit = |given: &'a Option<Box<Expr>>| match given {
-                    Some(expr) => self
-                        .evaluate(expr)?
-                        .given()
-                        .map(|it| it.integer())
-                        .transpose(),
-                    None => Ok(None),
-                };
-                Value::Slice([
-                    limit(&slice.lower)?,
-                    limit(&slice.upper)?,
-                    limit(&slice.step)?,
-                ])
+                let limits = [&slice.lower, &slice.upper, &slice.step]
+                    .map(|it| it.as_ref().map_or(Ok(Value::None), |it| self.evaluate(it)));
+                Value::Slice(limits.into_iter().collect::<Result<_>>()?).bounded()?
             }
             Expr::BinOp(ast::ExprBinOp {
                 left, op, right, ..
@@ -212,9 +217,14 @@ impl<'a> Interpreter<'a> {
                 .cell(&mut self.code, &vec![int(0); array.rank()])?
                 .steady(&mut self.code)
                 .truth(&self.code),
-            Value::Array(_) => {
+            Value::Array(array) => {
                 let message = "The truth value of an array with more than one element is ambiguous. Use a.any() or a.all()";
-                return Err(Error::new(message));
+                let is_sure = self.code.ranges().of(&array.size(&self.code)).low > 1;
+                return Err(if is_sure {
+                    Error::raising("ValueError", message)
+                } else {
+                    Error::new(message)
+                });
             }
             Value::None => int(0),
             Value::Text(text) => int((!text.is_empty()).into()),

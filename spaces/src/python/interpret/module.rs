@@ -160,9 +160,9 @@ pub fn unknown(path: &str) -> Error {
         _ if path.contains("random") => {
             error.with_help("draw the numbers first, and pass them as an array")
         }
-        _ if path.starts_with("numpy.") => {
-            error.with_help("call it before or after the function, or write it as loops")
-        }
+        _ if path.starts_with("numpy.") => error.with_help(
+            "check its spelling; else call it before or after the function, or write it as loops",
+        ),
         _ => error.with_help("define the function in this file, or call it before or after"),
     }
 }

@@ -13,7 +13,7 @@ use crate::python::arrays::elementwise::{
 };
 use crate::python::arrays::reduce::Reduction;
 use crate::python::arrays::ufunc::Ufunc;
-use crate::python::arrays::view::{Layout, hole, holes, spelt};
+use crate::python::arrays::view::{Layout, hole, holes, is_one, spelt};
 use crate::python::arrays::{Array, Code, DType, Kind, Operand, Scalar, Typing, gather};
 use crate::{Error, limits};
 
@@ -511,7 +511,7 @@ fn reshape<'a>(cx: &mut Interpreter<'a>, arguments: Arguments<'a>) -> Result<Val
         Value::Text(when) if &**when == "if contiguous" => array.is_contiguous(code),
         _ => may_be_view,
     };
-    Ok(Value::Array(match is_view {
+    let result = match is_view {
         Some(true) => view,
         _ => {
             // In its old shape, the copy needs no division.
@@ -522,7 +522,14 @@ fn reshape<'a>(cx: &mut Interpreter<'a>, arguments: Arguments<'a>) -> Result<Val
             }
             copy.reshaped(code, &shape)?.0
         }
-    }))
+    };
+    let long_axes = array.shape.iter().filter(|it| !is_one(it)).count();
+    if !viewed.is_same(&Value::Text("always".into()))
+        && (long_axes > 1 || code.aliases.is_argument(array.buffer))
+    {
+        code.aliases.reshaped.extend([array.buffer, result.buffer]);
+    }
+    Ok(Value::Array(result))
 }
 
 fn select<'a>(cx: &mut Interpreter<'a>, arguments: Arguments<'a>) -> Result<Value<'a>> {

@@ -115,10 +115,31 @@ impl<'a> Loop<'a> {
 }
 
 impl<'a> Interpreter<'a> {
-    pub(super) fn repeat(&mut self, of: &Loop<'a>) -> Result<Option<Meeting<'a>>> {
+    /// Each path out of the loop has for its value whether it took a `break`.
+    pub(super) fn repeat(
+        &mut self,
+        of: &Loop<'a>,
+        otherwise: &'a [ast::Stmt],
+    ) -> Result<Option<Meeting<'a>>> {
         let start = self.start();
         self.rounds(of)?;
-        self.join(start, &[Exit::Falls, Exit::Break])
+        let meeting = self.join(start, &[Exit::Falls, Exit::Break])?;
+        let Some(meeting) = meeting else {
+            return Ok(None);
+        };
+        if otherwise.is_empty() {
+            return Ok(Some(meeting));
+        }
+        let has_broken = match &meeting.value {
+            Value::Scalar(flag) => flag.value(),
+            _ => int(1),
+        };
+        self.resume(start, meeting, |this| {
+            this.fork(has_broken, |this, holds| {
+                this.block(if holds { &[] } else { otherwise })
+            })
+        })?;
+        self.join(start, &[Exit::Falls])
     }
 
     fn rounds(&mut self, of: &Loop<'a>) -> Result<()> {
@@ -181,7 +202,7 @@ impl<'a> Interpreter<'a> {
     fn unrolled(&mut self, of: &Loop<'a>, first: i64, most: i64) -> Result<()> {
         for round in first..=most {
             if !self.goes_on(of, round)? {
-                return self.exit(Exit::Falls, Value::None);
+                return self.exit(Exit::Falls, Value::bool(false));
             }
             let start = self.start();
             self.body(of, &int(round))?;
@@ -198,7 +219,7 @@ impl<'a> Interpreter<'a> {
     /// The first round may differ from the rest in its types, and in which arrays its names hold.
     fn peeled(&mut self, of: &Loop<'a>) -> Result<()> {
         if !self.goes_on(of, 0)? {
-            return self.exit(Exit::Falls, Value::None);
+            return self.exit(Exit::Falls, Value::bool(false));
         }
         let start = self.start();
         self.body(of, &int(0))?;
@@ -502,7 +523,7 @@ impl<'a> Interpreter<'a> {
         };
         self.fork(condition, |this, holds| match holds {
             true => this.body(trial.of, &place),
-            false => this.exit(Exit::Break, Value::None),
+            false => this.exit(Exit::Break, Value::bool(false)),
         })?;
         match self.join(start, &[Exit::Falls, Exit::Continue])? {
             Some(meeting) => self.resume(start, meeting, |this| this.turn(trial, turn + 1)),
@@ -640,7 +661,7 @@ impl<'a> Interpreter<'a> {
                 ));
             }
         }
-        self.exit(Exit::Falls, Value::None)
+        self.exit(Exit::Falls, Value::bool(false))
     }
 }
 

@@ -226,7 +226,7 @@ pub fn subscripts<'a>(cx: &mut Interpreter<'a>, key: &Value<'a>) -> Result<Vec<I
         Ok(match key {
             Value::None => Item::NewAxis,
             Value::Ellipsis => Item::Ellipsis,
-            Value::Slice(limits) => Item::Slice(limits.clone()),
+            Value::Slice(limits) => Item::Slice(Value::limits(limits)?),
             _ => Item::Picks(cx.operand(key)?),
         })
     };
@@ -254,7 +254,7 @@ pub fn subscript<'a>(
         }
         (Value::Named(path), _) => match &**path {
             "numpy.s_" => Ok(key.clone()),
-            "numpy.mgrid" | "numpy.ogrid" | "numpy.r_" => {
+            "numpy.mgrid" | "numpy.ogrid" | "numpy.r_" | "numpy.c_" => {
                 cx.call_library(&format!("{path}_of"), vec![key.clone()])
             }
             _ => Err(super::module::unknown(path)),
@@ -269,7 +269,7 @@ pub fn subscript<'a>(
         }
         (Value::Tuple(_) | Value::List(_) | Value::Range(_), Value::Slice(limits)) => {
             let length = count_of(&mut cx.code, value)?;
-            let places = Progression::of_slice(&mut cx.code, limits, &length)?;
+            let places = Progression::of_slice(&mut cx.code, &Value::limits(limits)?, &length)?;
             if let Value::Range(range) = value {
                 let (start, step) = (
                     range.item(&cx.code, &places.start),

@@ -73,15 +73,11 @@ impl<'a> Interpreter<'a> {
             Stmt::If(choice) => {
                 return self.choose(&choice.test, &choice.body, &choice.elif_else_clauses);
             }
-            Stmt::For(ast::StmtFor { orelse, .. }) | Stmt::While(ast::StmtWhile { orelse, .. })
-                if !orelse.is_empty() =>
-            {
-                return refuse("a loop's `else`");
-            }
             Stmt::For(ast::StmtFor {
                 target,
                 iter,
                 body,
+                orelse,
                 is_async: false,
                 ..
             }) => {
@@ -94,20 +90,28 @@ impl<'a> Interpreter<'a> {
                     items,
                     length,
                 };
-                return self.repeat(&Loop {
-                    driver,
-                    body,
-                    range: statement.range(),
-                });
+                return self.repeat(
+                    &Loop {
+                        driver,
+                        body,
+                        range: statement.range(),
+                    },
+                    orelse,
+                );
             }
-            Stmt::While(ast::StmtWhile { test, body, .. }) => {
-                return self.repeat(&Loop {
-                    driver: Driver::While(test),
-                    body,
-                    range: statement.range(),
-                });
+            Stmt::While(ast::StmtWhile {
+                test, body, orelse, ..
+            }) => {
+                return self.repeat(
+                    &Loop {
+                        driver: Driver::While(test),
+                        body,
+                        range: statement.range(),
+                    },
+                    orelse,
+                );
             }
-            Stmt::Break(_) => return self.exit(Exit::Break, Value::None).map(|()| None),
+            Stmt::Break(_) => return self.exit(Exit::Break, Value::bool(true)).map(|()| None),
             Stmt::Continue(_) => return self.exit(Exit::Continue, Value::None).map(|()| None),
             Stmt::Return(ast::StmtReturn { value, .. }) => {
                 let value = value

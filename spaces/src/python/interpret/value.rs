@@ -34,7 +34,7 @@ pub enum Value<'a> {
     },
     Dict(Rc<[(Value<'a>, Value<'a>)]>),
     /// Its start, its stop and its step.
-    Slice([Option<Expr>; 3]),
+    Slice(Rc<[Value<'a>]>),
     Range(Rc<Progression>),
     /// The items of some sequences, side by side.
     Zip(Rc<[Value<'a>]>),
@@ -147,6 +147,18 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Of a slice's or a range's start, stop and step.
+    pub fn limits(all: &[Self]) -> Result<[Option<Expr>; 3]> {
+        let limit = |place: usize| {
+            all[place]
+                .clone()
+                .given()
+                .map(|it| it.integer())
+                .transpose()
+        };
+        Ok([limit(0)?, limit(1)?, limit(2)?])
+    }
+
     /// `what` is what it is used as.
     pub fn constant(&self, what: &str) -> Result<i64> {
         let unknown = || {
@@ -188,7 +200,7 @@ impl<'a> Value<'a> {
             (Self::Dict(a), Self::Dict(b)) => Rc::ptr_eq(a, b),
             (Self::Function(a), Self::Function(b)) => Rc::ptr_eq(a, b),
             (Self::Method(a), Self::Method(b)) => Rc::ptr_eq(a, b),
-            (Self::Slice(a), Self::Slice(b)) => a == b,
+            (Self::Slice(a), Self::Slice(b)) => all(a, b),
             (Self::Range(a), Self::Range(b)) => a == b,
             (Self::DType(a), Self::DType(b)) => a == b,
             _ => false,
@@ -199,9 +211,10 @@ impl<'a> Value<'a> {
     pub fn all(&self, visit: &mut impl FnMut(&Self) -> bool) -> bool {
         visit(self)
             && match self {
-                Self::Tuple(items) | Self::Zip(items) | Self::Product(items) => {
-                    items.iter().all(|it| it.all(visit))
-                }
+                Self::Tuple(items)
+                | Self::Zip(items)
+                | Self::Product(items)
+                | Self::Slice(items) => items.iter().all(|it| it.all(visit)),
                 Self::List(list) => list.items.borrow().iter().all(|it| it.all(visit)),
                 Self::Dict(entries) => entries.iter().all(|it| it.0.all(visit) && it.1.all(visit)),
                 Self::Method(method) => method.0.all(visit) && method.1.all(visit),

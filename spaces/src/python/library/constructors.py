@@ -235,19 +235,64 @@ def ndindex(*shape: Shape) -> Any:
 
 
 def _line(limits: slice) -> Array:
+    if isinstance(limits.step, complex):
+        return linspace(limits.start or 0, limits.stop, int(abs(limits.step)))
     return arange(limits.start or 0, limits.stop, 1 if limits.step is None else limits.step)
+
+
+def _lines(key: Any) -> Any:
+    lines = [_line(limits) for limits in key]
+    return [line.astype(np.result_type(*lines)) for line in lines]
 
 
 def mgrid_of(key: Any) -> Array:
     """`np.mgrid[key]`."""
-    return _grid([_line(limits) for limits in key]) if isinstance(key, tuple) else _line(key)
+    return _grid(_lines(key)) if isinstance(key, tuple) else _line(key)
 
 
 def ogrid_of(key: Any) -> Any:
-    return ix_(*[_line(limits) for limits in key]) if isinstance(key, tuple) else _line(key)
+    return ix_(*_lines(key)) if isinstance(key, tuple) else _line(key)
 
 
 def r__of(key: Any) -> Array:
     parts = key if isinstance(key, tuple) else (key,)
     parts = [_line(part) if isinstance(part, slice) else part for part in parts]
     return np.concatenate([np.atleast_1d(asarray(part, np.result_type(*parts))) for part in parts])
+
+
+def c__of(key: Any) -> Array:
+    parts = key if isinstance(key, tuple) else (key,)
+    return np.column_stack([_line(part) if isinstance(part, slice) else part for part in parts])
+
+
+def triu_indices(n: int, k: int = 0, m: int | None = None) -> Any:
+    return np.nonzero(~tri(n, m, k - 1, bool))
+
+
+def tril_indices(n: int, k: int = 0, m: int | None = None) -> Any:
+    return np.nonzero(tri(n, m, k, bool))
+
+
+def diag_indices(n: int, ndim: int = 2) -> Any:
+    return (arange(n),) * ndim
+
+
+def _window(points: int, *weights: float) -> Array:
+    angles = np.pi * arange(1 - points, points, 2) / (points - 1)
+    return ones(1) if points == 1 else sum(weight * np.cos(k * angles) for k, weight in enumerate(weights))
+
+
+def hamming(M: int) -> Array:
+    return _window(M, 0.54, 0.46)
+
+
+def hanning(M: int) -> Array:
+    return _window(M, 0.5, 0.5)
+
+
+def blackman(M: int) -> Array:
+    return _window(M, 0.42, 0.5, 0.08)
+
+
+def issubdtype(arg1: DType, arg2: DType) -> bool:
+    return isinstance(np.dtype(arg1).type(0), arg2)

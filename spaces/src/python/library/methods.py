@@ -7,8 +7,8 @@ import primitives as core
 from primitives import Array, Axes, Shape
 
 
-def reshape(self: Array, *shape: Shape) -> Array:
-    return np.reshape(self, shape[0] if len(shape) == 1 else shape)
+def reshape(self: Array, *shape: Shape, order: str = "C") -> Array:
+    return np.reshape(self, shape[0] if len(shape) == 1 else shape, order)
 
 
 def transpose(self: Array, *axes: Axes) -> Array:

@@ -1,10 +1,11 @@
 """Searching, counting and sorting."""
 
+import math
 from typing import Any
 
 import numpy as np
 import primitives as core
-from primitives import Array, Shape
+from primitives import Array, Axes, Shape
 
 # Memory is set aside before a call, so without a `minlength` there is room for so many counts.
 _MOST_BINS = 1 << 20
@@ -195,7 +196,41 @@ def sort(a: Array, axis: int | None = -1, kind: str | None = None, stable: bool 
     )
 
 
-def median(a: Array, axis: int | None = None) -> Array:
-    rows = sort(np.asarray(a).flat if axis is None else np.moveaxis(a, axis, -1))
+def _sorted_rows(a: Array, axis: Axes) -> Array:
+    """With the axes to reduce as one, which comes last."""
+    a = np.asarray(a)
+    axes = tuple(range(a.ndim)) if axis is None else axis
+    rows = np.moveaxis(a, axes, tuple(range(-np.size(axes), 0)))
+    kept = rows.shape[: a.ndim - np.size(axes)]
+    return sort(rows.copy().reshape((*kept, math.prod(rows.shape[len(kept) :]))))
+
+
+def median(a: Array, axis: Axes = None) -> Array:
+    rows = _sorted_rows(a, axis)
     n = rows.shape[-1]
     return np.where(np.isnan(rows[..., -1]), np.nan, np.mean(rows[..., (n - 1) // 2 : n // 2 + 1], -1))
+
+
+def quantile(a: Array, q: Array, axis: Axes = None) -> Array:
+    rows = np.moveaxis(_sorted_rows(a, axis), -1, 0)
+    if not np.all((np.asarray(q) >= 0) & (np.asarray(q) <= 1)):
+        raise ValueError("Quantiles must be in the range [0, 1]")
+    places = np.asarray(q, np.float64) * (len(rows) - 1)
+    below = np.floor(places).astype(np.int64)
+    low, high = rows[below], rows[np.minimum(below + 1, len(rows) - 1)]
+    shares = np.asarray(places - below)[(...,) + (None,) * (rows.ndim - 1)]
+    between = np.where(shares > 0, low + shares * (high.astype(np.float64) - low), low)
+    return np.where(np.isnan(rows[-1]), np.nan, between).astype(np.result_type(rows, q, 1.0))
+
+
+def percentile(a: Array, q: Array, axis: Axes = None) -> Array:
+    return quantile(a, q / 100 if core.is_python(q) else np.asarray(q) / 100, axis)
+
+
+def unique(ar: Array, return_counts: bool = False) -> Any:
+    values = sort(ar, None)
+    is_first = np.ones(len(values), bool)
+    is_first[1:] = (values[1:] != values[:-1]) & ~np.isnan(values[:-1])
+    return (
+        (values[is_first], np.diff(np.flatnonzero(is_first), append=len(values))) if return_counts else values[is_first]
+    )

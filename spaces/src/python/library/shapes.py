@@ -316,15 +316,17 @@ def gradient(f: Array, *varargs: Any, axis: Axes = None, edge_order: int = 1) ->
     f = np.asarray(f, np.result_type(f, 1.0))
     axes = list(range(f.ndim)) if axis is None else _axes(axis, f.ndim)
     spacings, slopes = list(varargs) * len(axes) if len(varargs) == 1 else varargs or [1.0] * len(axes), []
-    if edge_order != 1 or any(np.ndim(h) for h in spacings):
-        core.refuse("`gradient` with coordinates, or of the second order at the edges,")
+    if any(np.ndim(h) for h in spacings):
+        core.refuse("`gradient` with coordinates")
     for own, h in zip(axes, spacings):
-        if f.shape[own] < 2:
+        if f.shape[own] <= edge_order:
             raise ValueError("Shape of array too small to calculate a numerical gradient")
         slope = np.empty_like(f)
         slope[_at(own, slice(1, -1))] = (f[_at(own, slice(2, None))] - f[_at(own, slice(None, -2))]) / (2.0 * h)
-        slope[_at(own, 0)] = (f[_at(own, 1)] - f[_at(own, 0)]) / h
-        slope[_at(own, -1)] = (f[_at(own, -1)] - f[_at(own, -2)]) / h
+        for edge, inward in ((0, 1), (-1, -1)):
+            near = [f[_at(own, edge + k * inward)] for k in list(range(edge_order + 1))]
+            change = near[1] - near[0] if edge_order == 1 else 2.0 * near[1] - 1.5 * near[0] - 0.5 * near[2]
+            slope[_at(own, edge)] = inward * change / h
         slopes.append(slope)
     return slopes[0] if len(axes) == 1 else tuple(slopes)
 

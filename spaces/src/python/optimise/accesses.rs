@@ -132,3 +132,10 @@ pub fn flattened(code: &Code, read: &Expr) -> Option<Expr> {
         kind: ExprKind::Read(*source, vec![flat]),
     })
 }
+
+/// Whether it is a nest of three loops or more that uses each cell many times.
+pub fn is_product(statement: &Stmt) -> bool {
+    let (loops, body) = perfect(statement);
+    let moves = |it: &Access| it.at.iter().filter(|at| has_index(at, &loops)).count();
+    loops.len() > 2 && accesses(body).iter().all(|it| moves(it) < loops.len())
+}

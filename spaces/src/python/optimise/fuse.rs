@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::accesses::{Access, Effects, accesses, counted, follows, has_index, perfect};
+use super::accesses::{Access, Effects, accesses, counted, follows, is_product};
 use crate::lowering::build;
 use crate::program::loops::{Block, Stmt};
 use crate::program::walk::{rewrite, statements, substitute};
@@ -80,10 +80,7 @@ fn is_fusible(code: &Code, statement: &Stmt) -> bool {
     let Stmt::For { index, .. } = statement else {
         return false;
     };
-    let (block, inner) = (std::slice::from_ref(statement), perfect(statement));
-    let all = accesses(block);
-    let moves = |it: &Access| it.at.iter().filter(|at| has_index(at, &inner.0)).count();
-    let is_product = inner.0.len() > 2 && all.iter().all(|it| moves(it) < inner.0.len());
+    let all = accesses(std::slice::from_ref(statement));
     let is_updated = |store: &Access| {
         all.iter()
             .any(|it| !it.is_store && it.source == store.source && it.at == store.at)
@@ -91,7 +88,7 @@ fn is_fusible(code: &Code, statement: &Stmt) -> bool {
     let scatters = all.iter().any(|it| {
         it.is_store && !it.at.iter().all(|at| code.ranges().is_steady(at)) && !is_updated(it)
     });
-    code.implicit.contains(index) && !is_product && !scatters && all.len() <= LARGEST
+    code.implicit.contains(index) && !is_product(statement) && !scatters && all.len() <= LARGEST
 }
 
 fn fused(

@@ -6,6 +6,7 @@ mod accesses;
 mod dead;
 mod fuse;
 mod inline;
+mod products;
 
 use super::arrays::Code;
 use super::arrays::simplify::simplified;
@@ -28,7 +29,9 @@ pub fn optimised(code: &mut Code, mut body: Block) -> Block {
     rewrite(&mut body, &mut |expr| {
         flattened(code, &expr).unwrap_or(expr)
     });
-    dead::pruned(&body)
+    body = dead::pruned(&body);
+    products::uncount(code, &mut body);
+    body
 }
 
 fn inlined(code: &Code, body: Block) -> Block {

@@ -218,8 +218,16 @@ impl Scheduler<'_> {
         }
         match steps.iter().position(|step| *step != 0) {
             None => Stride::None,
-            // A private local's axes are put in the order that suits.
-            Some(_) if self.nest.locals.contains_key(&access.source) => Stride::Unit,
+            // The axes that a private local gains are put in the order that suits.
+            Some(axis)
+                if self
+                    .nest
+                    .locals
+                    .get(&access.source)
+                    .is_some_and(|it| axis < it.indices.len()) =>
+            {
+                Stride::Unit
+            }
             Some(axis) if axis + 1 == steps.len() && steps[axis].abs() == 1 => Stride::Unit,
             Some(axis) if axis + 1 == steps.len() && steps[axis].abs() == 2 => Stride::Double,
             Some(_) => Stride::Far,
