@@ -15,8 +15,6 @@ use super::rounding::{Author, Rounding};
 use crate::Coverage;
 use crate::host::memory::Buffer;
 
-/// The reference and a candidate each have an error.
-pub const RESPONSE_MARGIN: f64 = 2.0;
 /// The errors in a perturbed run may happen to cancel in one cell. So it may take the allowance of a
 /// neighbour, up to this many times its own,
 pub const OWN_MARGIN: f64 = 256.0;
@@ -54,7 +52,7 @@ impl Rule {
             relative: rounding.relative(steps, sums_are_exact),
             nearby: 0.0,
             absolute: rounding.absolute(steps),
-            margin: RESPONSE_MARGIN,
+            margin: rounding.response_margin(),
             chaos: None,
         }
     }

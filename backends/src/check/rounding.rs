@@ -17,6 +17,12 @@ const WALK_MARGIN: f64 = 4.0;
 const FOREIGN_UNITS: f64 = 1024.0;
 /// The widest random errors of the perturbed runs, in multiples of each operation's usual worst.
 const SCATTER: f32 = 4.0;
+/// The reference and a candidate each have an error.
+const RESPONSE_MARGIN: f64 = 2.0;
+/// Rounding one way makes errors no larger than a candidate's, and those of a quotient have a long tail.
+const PIVOT_MARGIN: f64 = 4.0;
+/// The perturbed runs of an original that divides by data.
+const RUNS_WITH_POLES: u8 = 6;
 
 /// Who wrote the kernels that are checked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -152,9 +158,18 @@ impl Rounding {
         16.0 * smallest * (self.operations + self.longest_sum + 1.0) * steps as f64
     }
 
+    /// How many times the effect of the perturbed runs is allowed.
+    pub fn response_margin(&self) -> f64 {
+        RESPONSE_MARGIN * self.pivot_margin()
+    }
+
+    fn pivot_margin(&self) -> f64 {
+        if self.has_poles && self.author == Author::Translator { PIVOT_MARGIN } else { 1.0 }
+    }
+
     /// The terms of its sums, if those are so long that their rounding could hide one.
     pub fn hiding_terms(&self) -> Option<f64> {
-        Some(self.terms).filter(|terms| terms * terms * self.epsilon() > 1.0)
+        Some(self.terms).filter(|terms| terms * terms * self.epsilon() * self.pivot_margin() > 1.0)
     }
 
     /// How many times the effect of perturbing the inputs is allowed.
@@ -165,23 +180,13 @@ impl Rounding {
     /// The perturbed runs that show the errors of some arrays. A value next to a kink or a jump
     /// crosses it in one of two opposite directions.
     pub fn noises<'a>(all: impl IntoIterator<Item = &'a Self>) -> Vec<Noise> {
-        let inexact = all.into_iter().filter(|rounding| !rounding.is_exact());
-        let Some(worst) = inexact.max_by_key(|rounding| rounding.response) else {
+        let inexact = Vec::from_iter(all.into_iter().filter(|rounding| !rounding.is_exact()));
+        let Some(worst) = inexact.iter().max_by_key(|rounding| rounding.response) else {
             return Vec::new();
         };
         if worst.author == Author::Translator {
-            // An original is slow, and gets one run in each direction. Seed 0 keeps ties between inputs.
-            let is_random = f32::from(worst.response != Response::Jumping);
-            let noise = |(direction, seed): (f32, f32)| Noise {
-                bias: direction,
-                scatter: direction * SCATTER,
-                gain: 0.0,
-                seed: seed * is_random,
-            };
-            // Crossings of a jump may cancel in a count. A run with no error shows those that only contraction decides.
-            let uncontracted = (worst.response == Response::Jumping).then_some((0.0, 0.0));
-            let runs = [(1.0, 1.0), (-1.0, 2.0)].into_iter().chain(uncontracted);
-            return runs.map(noise).collect();
+            let has_poles = inexact.iter().any(|rounding| rounding.has_poles);
+            return noises_of_original(worst.response == Response::Jumping, has_poles);
         }
         let (directions, seeds): (&[f32], u8) = match worst.response {
             Response::Smooth => (&[1.0], 2),
@@ -209,6 +214,34 @@ impl Rounding {
         };
         (0..=seeds).flat_map(each).collect()
     }
+}
+
+/// An original is slow, so it gets one run in each direction. With poles it gets more: a few pivots
+/// then make most of the error, and two draws often both miss it.
+fn noises_of_original(jumps: bool, has_poles: bool) -> Vec<Noise> {
+    let noise = |run: u8| {
+        let direction = if run.is_multiple_of(2) { 1.0 } else { -1.0 };
+        Noise {
+            bias: direction,
+            scatter: direction * SCATTER,
+            gain: 0.0,
+            // The first two mirror each other, so that a value next to a jump crosses it in one.
+            seed: if jumps {
+                -f32::from(run.max(1))
+            } else {
+                f32::from(run + 1)
+            },
+        }
+    };
+    // Crossings of a jump may cancel in a count. A run with no error shows those that only contraction decides.
+    let uncontracted = jumps.then_some(Noise {
+        bias: 0.0,
+        scatter: 0.0,
+        gain: 0.0,
+        seed: 0.0,
+    });
+    let runs = if has_poles { RUNS_WITH_POLES } else { 2 };
+    (0..runs).map(noise).chain(uncontracted).collect()
 }
 
 struct Walk<'a> {

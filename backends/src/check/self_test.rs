@@ -106,7 +106,7 @@ fn array_row(program: &Program, place: usize, argument: &Argument) -> String {
     let array = &program.arrays[place];
     let rounding = Rounding::of(program, place, Author::Generator);
     format!(
-        "\"{}\", TUNE_{}, {}, {}, {}, {{{:e}, {:e}, {:e}, {:e}, {}, {:e}}}",
+        "\"{}\", TUNE_{}, {}, {}, {}, {{{:e}, {:e}, {:e}, {:e}, {:e}, {}, {:e}}}",
         argument.name,
         argument.element.name().to_uppercase(),
         u8::from(array.role != Role::Input),
@@ -116,6 +116,7 @@ fn array_row(program: &Program, place: usize, argument: &Argument) -> String {
         rounding.relative(1, false),
         rounding.relative(1, true),
         rounding.absolute(1),
+        rounding.response_margin(),
         u8::from(rounding.has_poles),
         rounding.chaos().unwrap_or(0.0),
     )
@@ -137,7 +138,6 @@ fn constants() -> String {
         ("BLOCK_CELLS", BLOCK_CELLS as f64),
         ("DENSE_ENDS", DENSE_ENDS as f64),
         ("OVERFLOW_MARGIN", OVERFLOW_MARGIN),
-        ("RESPONSE_MARGIN", draft::RESPONSE_MARGIN),
         ("OWN_MARGIN", draft::OWN_MARGIN),
         ("MEDIAN_MARGIN", draft::MEDIAN_MARGIN),
         ("OPEN", draft::OPEN),

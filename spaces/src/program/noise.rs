@@ -11,7 +11,7 @@ pub struct Noise {
     pub scatter: f32,
     /// A further error of sums, which has their own sign.
     pub gain: f32,
-    /// A whole number that picks the random errors.
+    /// A whole number that picks the random errors. Below 0, an original's equal inputs get equal errors.
     pub seed: f32,
 }
 

@@ -238,3 +238,22 @@ fn counts_that_contraction_changes_are_right_either_way() {
     let found = function("f", source, "sizes.n = 4000000").json("--space heat.toml --budget 1");
     assert_eq!(found["statuses"], json!({"ok": 1}));
 }
+
+#[test]
+fn a_factorisation_whose_pivots_magnify_rounding_is_not_called_wrong() {
+    let project = Project::with("sizes.n = 9\narrays.a = 'f64[n, n]'\nprogram.source = 'lu.py'");
+    project.write(
+        "lu.py",
+        "def lu(a):
+    for i in range(len(a)):
+        for j in range(i):
+            a[i, j] = (a[i, j] - a[i, :j] @ a[:j, j]) / a[j, j]
+        for j in range(i, len(a)):
+            a[i, j] -= a[i, :i] @ a[:i, j]
+",
+    );
+    for n in [100, 120, 200] {
+        let report = project.json(&format!("--space heat.toml --set n={n} --budget 1"));
+        assert_eq!(report["statuses"], json!({"ok": 1}), "{n}");
+    }
+}

@@ -141,6 +141,7 @@ fn every_command_shown_is_one_that_tune_takes() {
 fn every_space_file_shown_is_valid_and_fits_the_schema() {
     let project = Project::new();
     project.json("init stencil3d_c");
+    project.json("init heat_numpy");
     let command = "[command]\nrun = ['true']\n[params]\nx = [1]\n";
     for (number, text) in blocks_of("toml").into_iter().enumerate() {
         let is_whole = ["[program]", "[kernel]", "[command]"]

@@ -13,6 +13,7 @@ typedef struct {
     double epsilon;
     double relative, of_exact_sums; /* shares of a value, which grow with the root of the steps */
     double absolute;                /* for denormals, which grows with the steps */
+    double margin;                  /* a multiple of how far the perturbed runs move a cell */
     int has_poles;
     double chaos; /* unless 0: in a restless answer, a cell that moves by this share of itself may hold anything */
 } tune_rounding;
@@ -109,7 +110,7 @@ static inline size_t tune_settle(tune_draft *draft, long steps, int sums_are_exa
         const size_t end = first + TUNE_BLOCK_CELLS < draft->cells ? first + TUNE_BLOCK_CELLS : draft->cells;
         for (size_t i = first; i < end && tune_is_float(draft->type); i++) {
             const double size = fabs(tune_get(draft->type, draft->right, i)), moved = tune_error(draft->allowances[i]);
-            const double own = (size < HUGE_VAL && tune_is_computed(draft, i) ? relative * size : 0) + TUNE_RESPONSE_MARGIN * moved;
+            const double own = (size < HUGE_VAL && tune_is_computed(draft, i) ? relative * size : 0) + rounding->margin * moved;
             const int is_at_pole = rounding->has_poles && moved > fmax(open, TUNE_POLE * size);
             const int is_lost = draft->is_restless && rounding->chaos && moved > rounding->chaos * size;
             draft->allowances[i] = tune_at_least(is_at_pole || is_lost ? HUGE_VAL : own);

@@ -11,6 +11,7 @@ mod flow;
 mod module;
 mod numpy;
 mod repeat;
+mod reshaping;
 mod scope;
 mod sequence;
 mod statement;

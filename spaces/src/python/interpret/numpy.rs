@@ -2,18 +2,18 @@
 
 use super::builtins::{Primitive, only, positional};
 use super::call::Arguments;
+use super::reshaping::{broadcast_to, reshape, transpose, view};
 use super::value::Value;
 use super::{Interpreter, einsum, module, sequence};
 use crate::error::Result;
 use crate::lowering::build::{self, int};
-use crate::program::walk::rewritten;
 use crate::program::{BinaryOp, Expr, Type};
 use crate::python::arrays::elementwise::{
-    self, agreed, assign, assign_result, broadcast, copy, fitted, map, stored_as,
+    self, agreed, assign, assign_result, broadcast, copy, map, stored_as,
 };
 use crate::python::arrays::reduce::Reduction;
 use crate::python::arrays::ufunc::Ufunc;
-use crate::python::arrays::view::{Layout, hole, holes, is_one, spelt};
+use crate::python::arrays::view::{Layout, holes};
 use crate::python::arrays::{Array, Code, DType, Kind, Operand, Scalar, Typing, gather};
 use crate::{Error, limits};
 
@@ -250,14 +250,14 @@ fn result_type<'a>(cx: &mut Interpreter<'a>, arguments: Arguments<'a>) -> Result
 }
 
 /// An integer, or a sequence of them.
-fn integers<'a>(cx: &mut Interpreter<'a>, value: &Value<'a>) -> Result<Vec<Value<'a>>> {
+pub fn integers<'a>(cx: &mut Interpreter<'a>, value: &Value<'a>) -> Result<Vec<Value<'a>>> {
     match value {
         Value::Scalar(_) => Ok(vec![value.clone()]),
         _ => sequence::items(cx, value),
     }
 }
 
-fn shape_of(code: &mut Code, value: &Value) -> Result<Vec<Expr>> {
+pub fn shape_of(code: &mut Code, value: &Value) -> Result<Vec<Expr>> {
     let extents = value.items().unwrap_or([value.clone()].into());
     extents
         .iter()
@@ -265,7 +265,7 @@ fn shape_of(code: &mut Code, value: &Value) -> Result<Vec<Expr>> {
         .collect()
 }
 
-fn extent(code: &mut Code, given: &Expr) -> Result<Expr> {
+pub fn extent(code: &mut Code, given: &Expr) -> Result<Expr> {
     let given = code.count(given)?;
     code.require(
         code.compare(BinaryOp::Ge, &given, &int(0)),
@@ -276,7 +276,7 @@ fn extent(code: &mut Code, given: &Expr) -> Result<Expr> {
 }
 
 /// Distinct, and counted from the start.
-fn axes_of<'a>(cx: &mut Interpreter<'a>, value: &Value<'a>, rank: usize) -> Result<Vec<usize>> {
+pub fn axes_of<'a>(cx: &mut Interpreter<'a>, value: &Value<'a>, rank: usize) -> Result<Vec<usize>> {
     let mut axes = Vec::new();
     for axis in integers(cx, value)? {
         let message = format!(
@@ -393,143 +393,6 @@ fn nested<'a>(cx: &mut Interpreter<'a>, value: &Value<'a>, dtype: Option<DType>)
         assign(code, &array.through(inner.clone(), &at), leaf)?;
     }
     Ok(array)
-}
-
-fn broadcast_to<'a>(cx: &mut Interpreter<'a>, arguments: Arguments<'a>) -> Result<Value<'a>> {
-    let [array, shape] = arguments.bind(["array", "shape"], 2)?;
-    let (array, shape) = (cx.array(&array)?, shape_of(&mut cx.code, &shape)?);
-    if array.rank() > shape.len() || shape.len() > limits::RANK {
-        return Err(Error::raising(
-            "ValueError",
-            format!(
-                "cannot broadcast shape {} to {}",
-                spelt(&array.shape),
-                spelt(&shape)
-            ),
-        ));
-    }
-    let (_, shape) = fitted(&mut cx.code, &Operand::Array(array.clone()), &shape)?;
-    let at = array.broadcast_at(&holes(shape.len()));
-    Ok(Value::Array(Array {
-        is_read_only: true,
-        ..array.through(shape, &at)
-    }))
-}
-
-fn view<'a>(cx: &mut Interpreter<'a>, arguments: Arguments<'a>) -> Result<Value<'a>> {
-    let [shape, array, place] = arguments.bind(["shape", "array", "place"], 3)?;
-    let (shape, array) = (shape_of(&mut cx.code, &shape)?, cx.array(&array)?);
-    // The rule is run on indices, which have ranges, of loops that are never written.
-    let indices = Vec::from_iter(
-        shape
-            .iter()
-            .map(|extent| build::index(cx.code.index("i", &int(0), extent))),
-    );
-    let place = cx.call(&place, vec![Value::ints(&indices)].into())?;
-    let subscript = |it: Value| {
-        Ok(rewritten(&it.integer()?, &mut |part| {
-            indices.iter().position(|it| *it == part).map_or(part, hole)
-        }))
-    };
-    let at: Vec<_> = sequence::items(cx, &place)?
-        .into_iter()
-        .map(subscript)
-        .collect::<Result<_>>()?;
-    Ok(Value::Array(Array {
-        is_read_only: true,
-        ..array.through(shape, &at)
-    }))
-}
-
-fn transpose<'a>(cx: &mut Interpreter<'a>, arguments: Arguments<'a>) -> Result<Value<'a>> {
-    let [array, axes] = arguments.bind(["a", "axes"], 2)?;
-    let array = cx.array(&array)?;
-    match axes_of(cx, &axes, array.rank())? {
-        axes if axes.len() == array.rank() => Ok(Value::Array(array.transposed(&axes))),
-        _ => Err(Error::raising("ValueError", "axes don't match array")),
-    }
-}
-
-fn reshape<'a>(cx: &mut Interpreter<'a>, arguments: Arguments<'a>) -> Result<Value<'a>> {
-    let [array, extents, viewed] = arguments.bind(["a", "shape", "viewed"], 3)?;
-    let (array, extents) = (cx.array(&array)?, integers(cx, &extents)?);
-    let (code, mut shape) = (&mut cx.code, Vec::new());
-    let free = extents
-        .iter()
-        .position(|it| it.constant("").is_ok_and(|it| it < 0));
-    for (axis, given) in extents.iter().enumerate() {
-        shape.push(if Some(axis) == free {
-            int(1)
-        } else {
-            extent(code, &given.integer()?)?
-        });
-    }
-    let cells = |code: &Code, shape: &[Expr]| {
-        Array {
-            shape: shape.into(),
-            ..array.clone()
-        }
-        .size(code)
-    };
-    let size = array.size(code);
-    let is_huge = |shape: &[Expr]| {
-        shape
-            .iter()
-            .map(|it| code.ranges().of(it).high as f64)
-            .product::<f64>()
-            > limits::CELLS as f64
-    };
-    if shape.len() > limits::RANK || is_huge(&shape) || is_huge(&array.shape) {
-        return Err(Error::new(format!(
-            "an array has at most {} axes and 2^48 cells",
-            limits::RANK
-        )));
-    }
-    if let Some(axis) = free {
-        let rest = code
-            .ranges()
-            .floored(BinaryOp::FloorDiv, size.clone(), cells(code, &shape));
-        shape[axis] = extent(code, &rest)?;
-    }
-    if code
-        .compare(BinaryOp::Eq, &size, &cells(code, &shape))
-        .as_int()
-        == Some(0)
-    {
-        return Err(Error::raising(
-            "ValueError",
-            format!(
-                "cannot reshape array of shape {} into shape {}",
-                spelt(&array.shape),
-                spelt(&shape)
-            ),
-        ));
-    }
-    let (view, may_be_view) = array.reshaped(code, &shape)?;
-    let is_view = match &viewed {
-        Value::Text(when) if &**when == "always" => Some(true),
-        Value::Text(when) if &**when == "if contiguous" => array.is_contiguous(code),
-        _ => may_be_view,
-    };
-    let result = match is_view {
-        Some(true) => view,
-        _ => {
-            // In its old shape, the copy needs no division.
-            let copy = copy(code, &array, array.dtype)?;
-            code.buffers[copy.buffer].layout = Layout::C;
-            if is_view.is_none() {
-                code.aliases.copied(&[vec![(copy.buffer, array.buffer)]]);
-            }
-            copy.reshaped(code, &shape)?.0
-        }
-    };
-    let long_axes = array.shape.iter().filter(|it| !is_one(it)).count();
-    if !viewed.is_same(&Value::Text("always".into()))
-        && (long_axes > 1 || code.aliases.is_argument(array.buffer))
-    {
-        code.aliases.reshaped.extend([array.buffer, result.buffer]);
-    }
-    Ok(Value::Array(result))
 }
 
 fn select<'a>(cx: &mut Interpreter<'a>, arguments: Arguments<'a>) -> Result<Value<'a>> {

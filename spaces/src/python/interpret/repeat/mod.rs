@@ -3,32 +3,32 @@
 //! A loop's body is translated under a plan of what changes from round to round. If the translation shows that more
 //! does, the plan grows and it is translated again. A loop that no plan suits is peeled, or else unrolled.
 
+mod counted;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use ruff_python_ast as ast;
 use ruff_text_size::TextRange;
 
+use self::counted::Rounds;
 use super::Interpreter;
 use super::carrier::{Carrier, Form, fill};
 use super::flow::{Exit, Meeting};
 use super::scope::{Variable, Variables};
 use super::sequence;
 use super::value::Value;
+use crate::Error;
 use crate::error::Result;
 use crate::interval::Interval;
-use crate::lowering::build::{self, int, typed};
+use crate::lowering::build::{self, int};
 use crate::program::loops::{Block, Stmt};
-use crate::program::walk::{rewritten, statements};
-use crate::program::{BinaryOp, Element, Expr, ExprKind, Source, Type, Var};
+use crate::program::walk::statements;
+use crate::program::{BinaryOp, Element, Expr, ExprKind, Source, Var};
 use crate::python::arrays::code::NO_FAULT;
-use crate::python::arrays::simplify::simplified;
-use crate::{Error, limits};
 
 /// The most rounds of a loop that is unrolled, and of one that needs no code.
 const MOST_UNROLLED: i64 = 64;
 const MOST_SILENT: i64 = 4096;
-/// The most rounds of a loop that is unrolled since it picks from a constant list, as one over a lattice's directions does.
-const MOST_PICKING: i64 = 27;
 /// The most arrays that take turns.
 const LONGEST_PERIOD: i64 = 4;
 const MOST_PLANS: usize = 8;
@@ -359,72 +359,6 @@ impl<'a> Interpreter<'a> {
         }
     }
 
-    fn count(&mut self, of: &Loop<'a>, first: i64, period: i64, plan: &Plan) -> Option<Rounds> {
-        let Driver::For {
-            target,
-            items,
-            length,
-        } = &of.driver
-        else {
-            return None;
-        };
-        let whole = length.as_int().map(|length| (length - first) / period);
-        let rest = length
-            .as_int()
-            .map(|length| (length - first) % period)
-            .or((period == 1).then_some(0));
-        let count = self.counts.iter().position(|it| it.range == of.range);
-        let free = count.zip(whole).filter(|it| it.1 > 0 && !plan.is_fixed);
-        let free =
-            free.map(|(count, whole)| (count, self.counts[count].tuned - (whole - 1) * period));
-        let mut length = length.clone();
-        if let Some((count, least)) = free {
-            let FreeCount { local, tuned, .. } = self.counts[count];
-            self.code
-                .bounds
-                .steady
-                .insert(local, Interval::new(least, limits::PYTHON_COUNT));
-            length = self.code.add(
-                &length,
-                &self
-                    .code
-                    .subtract(&self.code.read(local, Vec::new()), &int(tuned)),
-            );
-        }
-        // The index is the user's own where that goes up by ones.
-        let offset = match items {
-            Value::Range(range)
-                if range.step.as_int() == Some(1) && period == 1 && free.is_none() =>
-            {
-                self.code.add(&range.start, &int(first))
-            }
-            _ => int(0),
-        };
-        let left = self.code.subtract(&length, &int(first));
-        let whole_rounds = self
-            .code
-            .ranges()
-            .floored(BinaryOp::FloorDiv, left, int(period));
-        let [start, end] =
-            [offset.clone(), self.code.add(&offset, &whole_rounds)].map(|it| typed(it, Type::I32));
-        let name = target
-            .as_name_expr()
-            .map(|it| it.id.as_str())
-            .filter(|it| *it != "_");
-        let index = self.code.index(name.unwrap_or("round"), &start, &end);
-        self.code.loops.indices[index].usual_rounds = free.and(whole).map(|it| it as u64);
-        let is_certain = self.code.compare(BinaryOp::Lt, &start, &end).as_int() == Some(1);
-        Some(Rounds {
-            index,
-            start,
-            end,
-            length,
-            rest,
-            is_certain,
-            free,
-        })
-    }
-
     fn pace(&mut self, first: i64, rounds: Option<&Rounds>, plan: &Plan) -> Pace {
         let code = &mut self.code;
         match rounds {
@@ -592,91 +526,6 @@ impl<'a> Interpreter<'a> {
         let stays = trial.is_certain && last.value.as_ref().is_none_or(|it| it.all(&mut lasts));
         self.scopes.is_read_since(head, trial.clock) || is_used_outside && !stays
     }
-
-    fn finish_counted(&mut self, trial: Trial<'a, '_>, rounds: Rounds, body: Block) -> Result<()> {
-        let Rounds {
-            index,
-            start,
-            end,
-            length,
-            rest,
-            ..
-        } = rounds;
-        if self.picking.contains(&index) && length.as_int().is_some_and(|it| it <= MOST_PICKING) {
-            return Err(Error::new("this loop is better unrolled"));
-        }
-        let last = typed(self.code.subtract(&end, &int(1)), Type::I32);
-        self.code.emit(Stmt::For {
-            index,
-            start,
-            end,
-            body,
-        });
-        let changed = trial.end.iter().flatten().filter(|it| {
-            trial
-                .head
-                .get(it.0)
-                .is_none_or(|head| !is_unchanged(head, it.1))
-        });
-        for (name, variable) in changed {
-            let at_last = |expr: &Expr| match expr.variables().contains(&Var::Index(index)) {
-                true => simplified(
-                    &self.code,
-                    &rewritten(expr, &mut |it| {
-                        if it == build::index(index) {
-                            last.clone()
-                        } else {
-                            it
-                        }
-                    }),
-                ),
-                false => expr.clone(),
-            };
-            let lost = || {
-                Value::Broken(Error::new(format!(
-                    "`{name}` is made in a loop, and cannot be used after it"
-                )))
-            };
-            let value = variable
-                .value
-                .as_ref()
-                .map(|it| it.rewritten(&at_last).unwrap_or_else(lost));
-            let variable = match trial.is_certain {
-                true => Variable {
-                    value,
-                    ..variable.clone()
-                },
-                false => self.scopes.holding(Value::Unbound),
-            };
-            self.variables().insert(name, variable);
-        }
-        self.carry_out(&trial.carriers);
-        for left in (1..=rest.unwrap_or(0)).rev() {
-            let start = self.start();
-            self.body(trial.of, &self.code.subtract(&length, &int(left)))?;
-            if self.join(start, &[Exit::Falls, Exit::Continue])?.is_none() || self.has_jumped(start)
-            {
-                return Err(Error::new(
-                    "a loop that swaps arrays is left in its last round",
-                ));
-            }
-        }
-        self.exit(Exit::Falls, Value::bool(false))
-    }
-}
-
-/// How a `for` counts.
-struct Rounds {
-    index: usize,
-    start: Expr,
-    end: Expr,
-    /// How many items it has.
-    length: Expr,
-    /// How many are left after its whole periods, if that is known.
-    rest: Option<i64>,
-    is_certain: bool,
-    /// If its count is left to run time: which of the free counts that is, and its least value.
-    free: Option<(usize, i64)>,
 }
 
 fn is_unchanged<'a>(head: &Variable<'a>, last: &Variable<'a>) -> bool {
