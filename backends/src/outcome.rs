@@ -59,6 +59,8 @@ pub struct Job {
     /// Whether a backend that predicts its figures may leave the answer unchecked for now.
     /// Finalists are evaluated again without this.
     pub screening: bool,
+    /// Whether this build has just passed its check, so that it need only be timed.
+    pub is_rerun: bool,
     /// A run of fewer steps to make first.
     pub short_run: Option<ShortRun>,
 }
@@ -114,6 +116,7 @@ impl Job {
             deadline: None,
             timeout: None,
             screening: false,
+            is_rerun: false,
             short_run: None,
         }
     }
@@ -171,6 +174,8 @@ pub struct Measurement {
     pub notes: Vec<String>,
     /// The files that its worker has seen read so far.
     pub reads: Reads,
+    /// The seconds that its worker has spent on it, the build included.
+    pub effort: Option<f64>,
 }
 
 impl Measurement {
@@ -199,6 +204,8 @@ pub struct Failure {
     pub metrics: BTreeMap<String, f64>,
     /// The files that its worker has seen read so far.
     pub reads: Reads,
+    /// The seconds that its worker has spent on it, the build included.
+    pub effort: Option<f64>,
 }
 
 /// The ways in which a candidate fails.
@@ -234,6 +241,7 @@ impl Fault {
             log: log.into(),
             metrics: BTreeMap::new(),
             reads: Reads::new(),
+            effort: None,
         }
     }
 }

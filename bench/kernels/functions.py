@@ -34,7 +34,9 @@ LONG_SECONDS = 1.5
 HEADING = "| Function | Trials | Time | Over gcc | Over Polly | Over its formula |\n" + "|---" * 6 + "|"
 
 
-def tuned(problem: Problem, args: argparse.Namespace, scratch: Path) -> tuple[Path, str, list[np.ndarray], int | None, int]:
+def tuned(
+    problem: Problem, args: argparse.Namespace, scratch: Path
+) -> tuple[Path, str, list[np.ndarray], int | None, int]:
     """The winner's export, the program's name, inputs and steps, and how many trials the search made."""
     scratch.mkdir()
     facts = problem.describe(scratch)

@@ -8,15 +8,6 @@ use tuner::internal::{Kind, Landscape, Replay};
 
 const BUDGETS: [usize; 4] = [20, 50, 100, 200];
 
-/// Kernel Tuner 1.5.0 at the last three budgets, with default options and 100 seeds, on the twelve
-/// landscapes that `docs/benchmarks.md` names.
-const KERNEL_TUNER: [(&str, [f64; 3]); 4] = [
-    ("random", [0.786, 0.837, 0.884]),
-    ("genetic", [0.789, 0.881, 0.962]),
-    ("adaptive tabu grey wolf", [0.845, 0.920, 0.967]),
-    ("annealing", [0.912, 0.944, 0.960]),
-];
-
 #[derive(clap::Args)]
 pub struct Flags {
     /// Holds files named KERNEL-DEVICE.csv or KERNEL-DEVICE.csv.gz
@@ -84,12 +75,6 @@ pub fn run(flags: &Flags) -> Result<()> {
         &format!("mean of {}, {} seeds", flags.strategy, flags.seeds),
         figures(&means(&all)),
     );
-    for (strategy, scores) in KERNEL_TUNER {
-        row(
-            &format!("Kernel Tuner as recorded, {strategy}"),
-            [vec![String::new()], figures(&scores[..budgets.len() - 1])].concat(),
-        );
-    }
     Ok(())
 }
 

@@ -7,6 +7,7 @@ mod fitting;
 mod fpga;
 mod guidance;
 mod landscapes;
+mod mapping;
 mod overnight;
 mod planning;
 mod querying;
@@ -20,6 +21,8 @@ use clap::Parser;
 enum Benchmark {
     /// How close a strategy comes to the optimum of recorded landscapes
     Landscapes(landscapes::Flags),
+    /// Makes landscapes of our own, for `landscapes`
+    Mapping(mapping::Flags),
     /// How long the default strategy takes to choose a trial
     Choosing(choosing::Flags),
     /// How fast constrained spaces are counted and sampled
@@ -47,6 +50,7 @@ enum Benchmark {
 fn main() -> anyhow::Result<()> {
     match Benchmark::parse() {
         Benchmark::Landscapes(flags) => landscapes::run(&flags),
+        Benchmark::Mapping(flags) => mapping::run(&flags),
         Benchmark::Choosing(flags) => choosing::run(&flags),
         Benchmark::Counting(flags) => counting::run(&flags),
         Benchmark::Guidance(flags) => guidance::run(&flags),

@@ -44,7 +44,7 @@ const ATTEMPTS: Table = Table {
     key: &["setting", "config"],
     rest: &[
         "run", "finished", "status", "score", "seconds", "low", "high", "samples", "final_samples",
-        "metrics", "checked", "cut_short", "imported", "code", "same_as", "log", "coverage",
+        "metrics", "checked", "cut_short", "imported", "code", "same_as", "log", "coverage", "effort",
     ],
 };
 const READINGS: Table = Table {

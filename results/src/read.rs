@@ -244,6 +244,18 @@ impl Store {
         )
     }
 
+    /// The winners of other programs on a setting's backend and device, the latest first, one for each name.
+    pub fn others_winners(&self, setting: SettingId) -> Result<Vec<(SettingId, TrialId)>, Error> {
+        self.rows(
+            "SELECT other.id, other.winner, max(other.last_used) AS used
+             FROM settings this JOIN settings other USING (backend, device, evidence)
+             WHERE this.id = ? AND other.name <> this.name AND other.winner IS NOT NULL
+             GROUP BY other.name ORDER BY used DESC",
+            [setting],
+            |row| Ok((row.get(0)?, row.get(1)?)),
+        )
+    }
+
     /// The attempts of one setting, in the order stored.
     pub fn attempts(&self, setting: SettingId) -> Result<Vec<(TrialId, Attempt)>, Error> {
         self.rows(
@@ -380,6 +392,7 @@ fn attempt(row: &Row) -> rusqlite::Result<Attempt> {
         code: row.get("code")?,
         same_as: row.get("same_as")?,
         log: row.get("log")?,
+        effort: row.get("effort")?,
     })
 }
 

@@ -167,6 +167,8 @@ pub struct Attempt {
     pub same_as: Option<TrialId>,
     /// Why it failed.
     pub log: Option<String>,
+    /// The seconds that it took to build, check and time it.
+    pub effort: Option<f64>,
 }
 
 impl Attempt {
@@ -187,6 +189,7 @@ impl Attempt {
             code: None,
             same_as: None,
             log: None,
+            effort: None,
         }
     }
 }

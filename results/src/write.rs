@@ -285,8 +285,8 @@ fn insert(
     let (low, high) = attempt.interval.unzip();
     db.prepare_cached(
         "INSERT INTO attempts (setting, run, config, status, score, seconds, low, high, samples,
-                               metrics, checked, cut_short, imported, code, same_as, log, coverage)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                               metrics, checked, cut_short, imported, code, same_as, log, coverage, effort)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
     )?
     .insert(params![
         setting,
@@ -306,6 +306,7 @@ fn insert(
         attempt.same_as,
         attempt.log,
         attempt.coverage.as_ref().map(Json),
+attempt.effort,
     ])
 }
 

@@ -8,7 +8,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{Error, Wide};
 
 /// One value that a knob can take.
 ///
@@ -36,8 +36,10 @@ pub enum Value {
 pub struct Knob {
     /// How space files and `--config` spell it.
     pub name: String,
-    /// Distinct, and never empty.
+    /// Distinct, and never empty. Of a wide knob, only the first.
     pub values: Vec<Value>,
+    /// All its values, if they are too many to list.
+    pub wide: Option<Wide>,
 }
 
 /// A value for each knob, by name.
@@ -234,7 +236,22 @@ impl Knob {
         Self {
             name: name.into(),
             values: values.collect(),
+            wide: None,
         }
+    }
+
+    /// A knob with too many values to list.
+    pub fn wide(name: impl Into<String>, wide: Wide) -> Self {
+        Self {
+            name: name.into(),
+            values: vec![wide.value(&wide.first())],
+            wide: Some(wide),
+        }
+    }
+
+    /// Whether it has more than one value.
+    pub fn varies(&self) -> bool {
+        self.values.len() > 1 || self.wide.is_some()
     }
 }
 

@@ -25,6 +25,7 @@ mod syntax;
 mod t1;
 mod template;
 mod text;
+mod wide;
 
 pub use c::Preprocessed;
 pub use data::{Argument, HostArray, Input, Meaning};
@@ -38,7 +39,8 @@ pub use file::{
 pub use formula::Expression;
 pub use knobs::{Config, Knob, Value};
 pub use names::identifier;
-pub use space::{Count, Offer, Point, SearchSpace, Test};
+pub use space::{Change, Count, Offer, Point, SearchSpace, Test};
 pub use t1::convert_t1;
 pub use template::Template;
 pub use text::read_text;
+pub use wide::Wide;

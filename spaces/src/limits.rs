@@ -32,6 +32,8 @@ pub const CELLS: u64 = 1 << 48;
 pub const LIST: usize = 65_536;
 /// Entries that one expression may build or visit in all.
 pub const LIST_WORK: usize = 16 * LIST;
+/// Items of a knob that takes every order of them.
+pub const PERMUTED: usize = 256;
 /// Entries of `constraints`.
 pub const CONSTRAINTS: usize = 1024;
 /// Statements and expressions of C inside one another, in one function.

@@ -38,7 +38,8 @@ pub fn is_within(these: &[f64], those: &[f64], factor: f64, confidence: f64) -> 
     ratio(these, those, confidence).is_some_and(|(low, high)| 1.0 / factor < low && high < factor)
 }
 
-fn ratio(these: &[f64], those: &[f64], confidence: f64) -> Option<(f64, f64)> {
+/// The confidence interval of one series over another, paired by round.
+pub fn ratio(these: &[f64], those: &[f64], confidence: f64) -> Option<(f64, f64)> {
     let ratios: Vec<f64> = these
         .iter()
         .zip(those)

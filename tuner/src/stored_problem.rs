@@ -1,6 +1,8 @@
 //! A problem laid out again from the database, with neither its space file nor its device.
 
-use backends::Device;
+use std::sync::Arc;
+
+use backends::{Device, Plan};
 use results::{Store, Trial};
 use serde::{Deserialize, Serialize};
 use spaces::SpaceFile;
@@ -77,6 +79,19 @@ impl Context {
 
     pub fn file(&self) -> Result<SpaceFile> {
         Ok(self.assignment.problem()?.file)
+    }
+
+    /// The plan of a `[program]`, without the work of laying out its space.
+    pub fn generator(&self) -> Result<Option<Arc<dyn Plan>>> {
+        let (problem, backend) = (
+            self.assignment.problem()?,
+            backends::named(&self.assignment.backend)?,
+        );
+        Ok(problem
+            .file
+            .program()
+            .map(|_| backend.plan(&problem, &self.device))
+            .transpose()?)
     }
 
     pub fn task(&self) -> Result<Task> {

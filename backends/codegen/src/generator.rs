@@ -19,6 +19,19 @@ pub struct Estimate {
     pub seconds: f64,
     /// The same quantities in the same order for every configuration.
     pub features: Vec<f64>,
+    /// What compiling it takes, if the model knows.
+    pub build_seconds: Option<f64>,
+}
+
+impl Estimate {
+    /// One that says nothing of the build.
+    pub fn new(seconds: f64, features: Vec<f64>) -> Self {
+        Self {
+            seconds,
+            features,
+            build_seconds: None,
+        }
+    }
 }
 
 /// Files as name and text. A name has no folder.

@@ -164,7 +164,11 @@ impl Rounding {
     }
 
     fn pivot_margin(&self) -> f64 {
-        if self.has_poles && self.author == Author::Translator { PIVOT_MARGIN } else { 1.0 }
+        if self.has_poles && self.author == Author::Translator {
+            PIVOT_MARGIN
+        } else {
+            1.0
+        }
     }
 
     /// The terms of its sums, if those are so long that their rounding could hide one.

@@ -186,7 +186,15 @@ impl Trial<'_> {
             seconds,
             is_sample,
             is_warm,
-        } = self.check(check, subject, Some(job))?;
+        } = match job.is_rerun {
+            true => Checked {
+                coverage: None,
+                seconds: self.time(check, subject, steps, 1)?,
+                is_sample: true,
+                is_warm: false,
+            },
+            false => self.check(check, subject, Some(job))?,
+        };
         let handicap = if is_warm { 1.0 } else { COLD_FACTOR };
         let is_long = seconds >= LONG_RUN_SECONDS && !self.is_cold;
         let is_lost = seconds >= LEAST_SAMPLE_SECONDS && job.is_hopeless(&[seconds / handicap]);

@@ -296,7 +296,9 @@ fn reports_correct_the_model() {
         .unwrap();
     let [small, large]: [Config; 2] =
         ["lanes=2,time_depth=2", "lanes=8,time_depth=8"].map(|settings| settings.parse().unwrap());
-    let tune_backends::Estimate { seconds, features } = plan.estimate(&small).unwrap();
+    let tune_backends::Estimate {
+        seconds, features, ..
+    } = plan.estimate(&small).unwrap();
     let before = plan.estimate(&large).unwrap().seconds;
 
     plan.learn(&small, &[("cycles".into(), 2.0 * seconds * 300e6)].into());

@@ -37,6 +37,7 @@ const ONE_RUN: Job = Job {
     deadline: None,
     timeout: None,
     screening: false,
+    is_rerun: false,
     short_run: None,
 };
 

@@ -19,6 +19,7 @@ const STEPS: &[Step] = &[
         db.execute_batch(include_str!("3.sql"))
             .and_then(|()| rename_programs(db))
     },
+    |db| db.execute_batch(include_str!("4.sql")),
 ];
 pub const FORMAT: i64 = STEPS.len() as i64;
 

@@ -10,9 +10,9 @@ use crate::error::Result;
 use crate::formula::{Constants, Scope};
 use crate::syntax::{Syntax, Word, named_number, parse_expression};
 use crate::template::FOLDER;
-use crate::{Error, Expression, Knob, Template, Value};
+use crate::{Error, Expression, Knob, Template, Value, Wide, limits};
 
-/// More would pass the limit on a list's entries.
+/// The orders of more are not listed.
 const MOST_PERMUTED: usize = 8;
 
 /// What the entries of the table may name.
@@ -98,13 +98,64 @@ pub fn entries<'a>(document: &'a Item, backend: &str) -> Result<Vec<&'a (Word, I
 
 /// The knobs that the file declares, in its order.
 pub fn knobs(document: &Item, backend: &str, constants: &Constants) -> Result<Vec<Knob>> {
-    let knob = |(key, item): &(Word, Item)| match values(item, constants)
-        .map_err(|error| error.or_at(&item.span))?
-    {
-        none if none.is_empty() => Err(item.error(format!("`{}` has no values", key.text))),
-        values => Ok(Knob::new(&key.text, values)),
+    let knob = |(key, item): &(Word, Item)| {
+        let here = |error: Error| error.or_at(&item.span);
+        if let Some(wide) = wide(item, constants).transpose().map_err(here)? {
+            return Ok(Knob::wide(&key.text, wide));
+        }
+        match values(item, constants).map_err(here)? {
+            none if none.is_empty() => Err(item.error(format!("`{}` has no values", key.text))),
+            values => Ok(Knob::new(&key.text, values)),
+        }
     };
     entries(document, backend)?.into_iter().map(knob).collect()
+}
+
+/// A `range` or `permutations` with too many values to list.
+fn wide(item: &Item, constants: &Constants) -> Option<Result<Wide>> {
+    let mut node = &parse_expression(item.snippet().ok()?).ok()?;
+    let (name, arguments) = loop {
+        match &node.syntax {
+            Syntax::Call(name, inner) if name.text == "list" && inner.len() == 1 => {
+                node = &inner[0]
+            }
+            Syntax::Call(name, arguments) => break (name, arguments),
+            _ => return None,
+        }
+    };
+    let arguments = arguments
+        .iter()
+        .map(|node| Scope::of(constants).evaluate(node).ok());
+    let (start, end, step) = match (&*name.text, &arguments.collect::<Option<Vec<_>>>()?[..]) {
+        ("permutations", [Value::List(items)]) if items.len() > MOST_PERMUTED => {
+            let fits = items.len() <= limits::PERMUTED && items.iter().all_unique();
+            let refusal = || {
+                Error::new(format!(
+                    "`permutations` takes at most {} entries, and over {MOST_PERMUTED} have to differ",
+                    limits::PERMUTED
+                ))
+            };
+            return Some(
+                fits.then(|| Wide::Permutations(items.clone()))
+                    .ok_or_else(refusal),
+            );
+        }
+        ("range", &[Value::Int(end)]) => (0, end, 1),
+        ("range", &[Value::Int(start), Value::Int(end)]) => (start, end, 1),
+        ("range", &[Value::Int(start), Value::Int(end), Value::Int(step)]) => (start, end, step),
+        _ => return None,
+    };
+    let reach = i128::from(end) - i128::from(start) + i128::from(step) - i128::from(step.signum());
+    let count = reach
+        .checked_div(step.into())
+        .filter(|count| *count > limits::LIST as i128)?;
+    let count = u32::try_from(count).map_err(|_| {
+        Error::new(format!(
+            "this range has {count} values, and a knob has under 2^32"
+        ))
+        .with_help("give it a step")
+    });
+    Some(count.map(|count| Wide::Range { start, step, count }))
 }
 
 fn values(item: &Item, constants: &Constants) -> Result<Vec<Value>> {
@@ -167,8 +218,6 @@ fn evaluate(item: &Item, constants: &Constants) -> Result<Value> {
             let orders = entries.iter().cloned().permutations(entries.len());
             Ok(Value::List(orders.map(Value::List).collect()))
         }
-        _ => Err(Error::new(format!(
-            "`permutations` takes one list of at most {MOST_PERMUTED} entries"
-        ))),
+        _ => Err(Error::new("`permutations` takes one list")),
     }
 }

@@ -5,10 +5,12 @@ use super::diagram::{Diagram, Obstacle};
 use crate::error::Result;
 use crate::formula::{Constants, Formula, Scope};
 use crate::syntax::{Snippet, parse_expression};
-use crate::{Config, Error, Knob, Value};
+use crate::{Config, Error, Knob, Value, Wide, limits};
 
 /// How many values the diagram of one group may try: a few tenths of a second.
 const STEPS: usize = 3_000_000;
+/// The longest range whose values are tested one by one, which takes about a second.
+const LONGEST_SIFTED: u32 = 1 << 25;
 
 #[derive(Clone, Debug)]
 pub struct Constraint {
@@ -111,15 +113,73 @@ pub fn undefined(error: Error, formula: &Formula, knobs: &[Knob], values: &[&Val
 /// The valid points of a space, but for the backend's test.
 #[derive(Clone, Debug, Default)]
 pub struct Solution {
-    /// Between them they bind every knob that has a choice.
+    /// Between them they bind every listed knob that has a choice.
     pub diagrams: Vec<Diagram>,
-    /// The constraints that were too entangled for a diagram, and are checked point by point.
+    /// The constraints that name a wide knob or are too entangled for a diagram. They are checked point by point.
     pub deferred: Vec<Constraint>,
 }
 
+/// Lists each wide range that its own constraints leave few values of, as a test for divisors does. Draws would miss them.
+pub fn narrowed(mut knobs: Vec<Knob>, constraints: &[Constraint]) -> Vec<Knob> {
+    for own in 0..knobs.len() {
+        let is_own = |it: &&Constraint| {
+            it.knobs.contains(&own)
+                && it
+                    .knobs
+                    .iter()
+                    .all(|knob| *knob == own || !knobs[*knob].varies())
+        };
+        let tests = Vec::from_iter(constraints.iter().filter(is_own));
+        let Some(
+            wide @ Wide::Range {
+                count: count @ ..=LONGEST_SIFTED,
+                ..
+            },
+        ) = knobs[own].wide.as_ref().filter(|_| !tests.is_empty())
+        else {
+            continue;
+        };
+        let may_pass = |value: &Value| {
+            let values = Vec::from_iter((0..knobs.len()).map(|knob| {
+                if knob == own {
+                    value
+                } else {
+                    &knobs[knob].values[0]
+                }
+            }));
+            tests
+                .iter()
+                .all(|test| test.formula.holds(&values).unwrap_or(true))
+        };
+        let left = Vec::from_iter(
+            (0..*count)
+                .map(|place| wide.value(&[place]))
+                .filter(may_pass)
+                .take(limits::LIST + 1),
+        );
+        match left.len() {
+            // The constraint is then named as leaving nothing.
+            0 => knobs[own].wide = None,
+            1..=limits::LIST => knobs[own] = Knob::new(&knobs[own].name, left),
+            _ => {}
+        }
+    }
+    knobs
+}
+
 pub fn solve(knobs: &[Knob], constraints: &[Constraint]) -> Result<Solution> {
-    let mut solution = Solution::default();
-    let (fixed, open): (Vec<_>, Vec<_>) = constraints.iter().partition(|constraint| {
+    let is_wide = |constraint: &&Constraint| {
+        constraint
+            .knobs
+            .iter()
+            .any(|knob| knobs[*knob].wide.is_some())
+    };
+    let (deferred, listed): (Vec<_>, Vec<_>) = constraints.iter().partition(is_wide);
+    let mut solution = Solution {
+        diagrams: Vec::new(),
+        deferred: deferred.into_iter().cloned().collect(),
+    };
+    let (fixed, open): (Vec<_>, Vec<_>) = listed.into_iter().partition(|constraint| {
         constraint
             .knobs
             .iter()
@@ -185,7 +245,7 @@ fn solve_group(
                 knobs,
                 group,
                 constraints,
-                (steps / 2).max(2 * crate::limits::LIST),
+                (steps / 2).max(2 * limits::LIST),
                 solution,
             )?;
         }

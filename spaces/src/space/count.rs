@@ -64,6 +64,7 @@ impl fmt::Display for Count {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match u64::try_from(self.exact) {
             Ok(exact) => exact.fmt(f),
+            Err(_) if self.rounded == f64::MAX => f.pad("over 1e308"),
             Err(_) => f.pad(&format!("{:.3e}", self.rounded)),
         }
     }

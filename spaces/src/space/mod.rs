@@ -3,13 +3,17 @@
 mod constraint;
 mod count;
 mod diagram;
+mod moves;
 mod offer;
 mod repair;
 mod sample;
 
+use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 
 pub use count::Count;
+pub use moves::Change;
 pub use offer::{Offer, Test};
 pub(crate) use offer::{conform, targets};
 
@@ -22,6 +26,7 @@ use diagram::Diagram;
 use sample::Sampler;
 
 /// A configuration in short: for each knob, the place of its value among the knob's values.
+/// A wide knob has [slots](SearchSpace::slots) instead.
 pub type Point = Vec<u32>;
 
 /// Knobs, and which combinations of their values are valid. At least one is.
@@ -29,6 +34,7 @@ pub type Point = Vec<u32>;
 pub struct SearchSpace {
     /// In the offer's order.
     knobs: Vec<Knob>,
+    layout: Vec<Range<usize>>,
     offer: Offer,
     constraints: Vec<Constraint>,
     solution: Solution,
@@ -86,6 +92,7 @@ impl SearchSpace {
             ..Offer::default()
         };
         Ok(Self {
+            layout: moves::layout(&knobs),
             knobs,
             offer,
             constraints: Vec::new(),
@@ -107,7 +114,12 @@ impl SearchSpace {
             .iter()
             .map(|snippet| constraint::compile(snippet, &offer, constants));
         let constraints = compiled.collect::<Result<Vec<_>>>()?.concat();
-        Self::solved(offer, knobs, constraints, origin)
+        Self::solved(
+            offer,
+            constraint::narrowed(knobs, &constraints),
+            constraints,
+            origin,
+        )
     }
 
     fn solved(
@@ -124,6 +136,7 @@ impl SearchSpace {
         }
         let solution = constraint::solve(&knobs, &constraints)?;
         let mut space = Self {
+            layout: moves::layout(&knobs),
             knobs,
             offer,
             constraints,
@@ -153,9 +166,13 @@ impl SearchSpace {
 
     /// How many combinations of values there are, valid or not.
     pub fn total(&self) -> Count {
-        self.knobs
-            .iter()
-            .fold(1.into(), |total, knob| total * knob.values.len().into())
+        let listed = self.knobs.iter().map(|knob| knob.values.len().into());
+        listed.fold(self.wide_count(), |total, count| total * count)
+    }
+
+    fn wide_count(&self) -> Count {
+        self.wide_knobs()
+            .fold(1.into(), |count, (wide, _)| count * wide.count())
     }
 
     /// How many are valid. `None` if they would have to be tested one by one, and are too many.
@@ -174,17 +191,19 @@ impl SearchSpace {
         self.solution
             .diagrams
             .iter()
-            .fold(1.into(), |count, diagram| count * diagram.count())
+            .fold(self.wide_count(), |count, diagram| count * diagram.count())
     }
 
     /// One of the [`Self::candidates`], by its rank in a fixed order. It may not be valid.
     pub fn candidate(&self, mut rank: u128) -> Option<Point> {
-        let mut point = vec![0; self.knobs.len()];
+        let mut point = self.origin_point();
         for diagram in self.solution.diagrams.iter().rev() {
             let count = diagram.count().saturated();
             diagram.unrank(rank % count, &mut point);
             rank /= count;
         }
+        self.wide_knobs()
+            .for_each(|(wide, slots)| point[slots].copy_from_slice(&wide.unrank(&mut rank)));
         (rank == 0).then_some(point)
     }
 
@@ -210,24 +229,23 @@ impl SearchSpace {
         self.knobs
             .iter()
             .zip(self.values(point))
-            .map(|(knob, value)| (knob.name.clone(), value.clone()))
+            .map(|(knob, value)| (knob.name.clone(), value.into_owned()))
             .collect()
     }
 
     /// The point of a configuration that has a listed value for every knob and nothing else, valid or not.
     pub fn point(&self, config: &Config) -> Option<Point> {
-        let place = |knob: &Knob| {
-            let wanted = config.get(&knob.name)?;
-            knob.values
-                .iter()
-                .position(|value| value == wanted)
-                .map(|place| place as u32)
-        };
-        self.knobs
-            .iter()
-            .map(place)
-            .collect::<Option<Point>>()
-            .filter(|point| point.len() == config.0.len())
+        let mut point = self.origin_point();
+        for (knob, slots) in self.knobs.iter().zip(&self.layout) {
+            let (wanted, slots) = (config.get(&knob.name)?, &mut point[slots.clone()]);
+            match &knob.wide {
+                Some(wide) => slots.copy_from_slice(
+                    &Some(wide.closest(wanted)).filter(|it| wide.value(it) == *wanted)?,
+                ),
+                None => slots[0] = knob.values.iter().position(|value| value == wanted)? as u32,
+            }
+        }
+        (self.knobs.len() == config.0.len()).then_some(point)
     }
 
     /// Whether a point meets the constraints and the backend's test.
@@ -245,18 +263,21 @@ impl SearchSpace {
             .is_some_and(|point| self.is_valid(&point))
     }
 
-    fn values(&self, point: &[u32]) -> Vec<&Value> {
-        self.knobs
-            .iter()
-            .zip(point)
-            .map(|(knob, place)| &knob.values[*place as usize])
-            .collect()
+    fn values(&self, point: &[u32]) -> Vec<Cow<'_, Value>> {
+        let value = |number: usize| match &self.knobs[number] {
+            Knob {
+                wide: Some(wide), ..
+            } => Cow::Owned(wide.value(&point[self.slots(number)])),
+            Knob { values, .. } => Cow::Borrowed(&values[point[number] as usize]),
+        };
+        (0..self.knobs.len()).map(value).collect()
     }
 
     /// Makes the tests that the diagrams leave out.
     fn passes(&self, point: &[u32]) -> bool {
         let meets_deferred = || {
             let values = self.values(point);
+            let values = Vec::from_iter(values.iter().map(Cow::as_ref));
             self.solution
                 .deferred
                 .iter()

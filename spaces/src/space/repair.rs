@@ -41,11 +41,11 @@ impl SearchSpace {
     /// valid. The other knobs are as in `default`, or as close as validity allows.
     pub fn complete(&self, partial: &Config, default: &Config) -> Result<Config> {
         let given = self.given_values(partial)?;
-        let fallback = self.closest(default);
+        let fallback = self.values(&self.closest(default));
         let others = self
             .knobs
             .iter()
-            .zip(self.values(&fallback))
+            .zip(&fallback)
             .map(|(knob, listed)| default.get(&knob.name).unwrap_or(listed));
         let values: Vec<&Value> = given
             .iter()
@@ -98,24 +98,27 @@ impl SearchSpace {
 
     /// Each knob at its closest listed value, or at its first if the configuration lacks it.
     pub fn closest(&self, config: &Config) -> Point {
-        let place = |knob: &Knob| {
-            let wanted = config.get(&knob.name)?;
-            (0..)
-                .zip(&knob.values)
-                .min_by(|a, b| distance(a.1, wanted).total_cmp(&distance(b.1, wanted)))
-                .map(|closest| closest.0)
-        };
-        self.knobs
-            .iter()
-            .map(|knob| place(knob).unwrap_or(0))
-            .collect()
+        let mut point = self.origin_point();
+        for (knob, slots) in self.knobs.iter().zip(&self.layout) {
+            let Some(wanted) = config.get(&knob.name) else {
+                continue;
+            };
+            let places = (0..).zip(&knob.values);
+            let listed =
+                places.min_by(|a, b| distance(a.1, wanted).total_cmp(&distance(b.1, wanted)));
+            match &knob.wide {
+                Some(wide) => point[slots.clone()].copy_from_slice(&wide.closest(wanted)),
+                None => point[slots.start] = listed.map_or(0, |closest| closest.0),
+            }
+        }
+        point
     }
 
     fn gap(&self, a: &[u32], b: &[u32]) -> f64 {
         self.values(a)
             .into_iter()
             .zip(self.values(b))
-            .map(|(a, b)| distance(a, b))
+            .map(|(a, b)| distance(&a, &b))
             .sum()
     }
 
@@ -124,26 +127,33 @@ impl SearchSpace {
         if self.is_valid(point) {
             return Some(point.into());
         }
-        let mut changes: Vec<_> = (0..point.len())
-            .flat_map(|knob| self.changes(knob, point[knob]))
+        let mut changes: Vec<_> = (0..self.knobs.len())
+            .flat_map(|knob| self.distances(knob, point[knob]))
             .collect();
         changes.sort_by(|a, b| a.0.total_cmp(&b.0));
         changes
             .into_iter()
-            .find_map(|(_, knob, place)| self.changed(point, knob, place))
+            .find_map(|(_, knob, place)| self.validly_changed(point, knob, place))
     }
 
     /// Moves each knob of a valid point as close to the target as validity allows, until none moves.
     fn approach(&self, mut point: Point, target: &[u32]) -> Point {
         loop {
             let before = point.clone();
-            for knob in 0..point.len() {
-                let mut changes: Vec<_> = self.changes(knob, target[knob]).collect();
+            for (_, slots) in self.wide_knobs() {
+                let mut closer = point.clone();
+                closer[slots.clone()].copy_from_slice(&target[slots]);
+                point = Some(closer)
+                    .filter(|closer| self.is_valid(closer))
+                    .unwrap_or(point);
+            }
+            for knob in (0..self.knobs.len()).filter(|knob| self.knobs[*knob].wide.is_none()) {
+                let mut changes: Vec<_> = self.distances(knob, target[knob]).collect();
                 let now = changes[point[knob] as usize].0;
                 changes.sort_by(|a, b| a.0.total_cmp(&b.0));
                 let mut closer = changes.into_iter().take_while(|change| change.0 < now);
                 point = closer
-                    .find_map(|(_, knob, place)| self.changed(&point, knob, place))
+                    .find_map(|(_, knob, place)| self.validly_changed(&point, knob, place))
                     .unwrap_or(point);
             }
             if point == before {
@@ -152,18 +162,16 @@ impl SearchSpace {
         }
     }
 
-    /// For each of a knob's values: its distance from the value at `from`, the knob, and its place.
-    fn changes(&self, knob: usize, from: u32) -> impl Iterator<Item = (f64, usize, u32)> {
-        let values = &self.knobs[knob].values;
+    /// For each of a listed knob's values: its distance from the value at `from`, the knob, and its place.
+    fn distances(&self, knob: usize, from: u32) -> impl Iterator<Item = (f64, usize, u32)> {
+        let Knob { values, wide, .. } = &self.knobs[knob];
         (0..)
             .zip(values)
+            .filter(move |_| wide.is_none())
             .map(move |(place, value)| (distance(value, &values[from as usize]), knob, place))
     }
 
-    /// The point with one knob changed, if that is valid.
-    pub fn changed(&self, point: &[u32], knob: usize, place: u32) -> Option<Point> {
-        let mut point = point.to_vec();
-        point[knob] = place;
-        self.is_valid(&point).then_some(point)
+    fn validly_changed(&self, point: &[u32], knob: usize, place: u32) -> Option<Point> {
+        Some(self.changed(point, &[(knob, place)])).filter(|point| self.is_valid(point))
     }
 }

@@ -52,10 +52,12 @@ impl SearchSpace {
                 .starts
                 .iter()
                 .filter_map(|start| self.mended(&self.closest(start)));
-            starts
+            let start = starts
                 .chain(hits.into_iter().map(|hit| hit.0))
                 .chain(self.passing_draws(&mut random, PATIENCE))
-                .next()
+                .next();
+            start
+                .or_else(|| self.small_start(&mut random))
                 .map(Sampler::Walk)
         };
         sampler.ok_or_else(|| {
@@ -78,7 +80,9 @@ impl SearchSpace {
                 "no valid configuration was found"
             };
             let reason = self
-                .judge(&self.values(&example))
+                .judge(&Vec::from_iter(
+                    self.values(&example).iter().map(AsRef::as_ref),
+                ))
                 .err()
                 .unwrap_or_else(|| crate::Error::new("it is refused"));
             reason.reworded(|cause| {
@@ -90,8 +94,18 @@ impl SearchSpace {
         })
     }
 
+    /// A bound on a product of wide ranges leaves only values that a uniform draw never gives.
+    fn small_start(&self, random: &mut impl Rng) -> Option<Point> {
+        self.wide_knobs().next()?;
+        let mut draws = (0..PATIENCE).map(|_| self.rescaled(self.draw_candidate(random), random));
+        let firsts = self.candidate(0).filter(|point| self.passes(point));
+        firsts.or_else(|| draws.find(|point| self.passes(point)))
+    }
+
     fn draw_candidate(&self, random: &mut impl Rng) -> Point {
-        let mut point = vec![0; self.knobs.len()];
+        let mut point = self.origin_point();
+        self.wide_knobs()
+            .for_each(|(wide, slots)| wide.draw(random, &mut point[slots]));
         self.solution
             .diagrams
             .iter()
@@ -110,7 +124,7 @@ impl SearchSpace {
         match self.sampler {
             Sampler::Listed(_) => 1,
             Sampler::Rejection(_, draws) => draws,
-            Sampler::Walk(_) => SWEEPS * self.knobs.len(),
+            Sampler::Walk(ref start) => SWEEPS * start.len(),
         }
     }
 
@@ -125,13 +139,9 @@ impl SearchSpace {
             Sampler::Walk(start) => {
                 let mut point = start.clone();
                 for _ in 0..SWEEPS * point.len() {
-                    let knob = random.random_range(0..point.len());
-                    let before = std::mem::replace(
-                        &mut point[knob],
-                        random.random_range(0..self.knobs[knob].values.len() as u32),
-                    );
-                    if before != point[knob] && !self.is_valid(&point) {
-                        point[knob] = before;
+                    let next = self.changed(&point, &[self.any_change(random)]);
+                    if next != point && self.is_valid(&next) {
+                        point = next;
                     }
                 }
                 point

@@ -303,3 +303,63 @@ proptest! {
         }
     }
 }
+
+fn own(params: &str, constraints: &str) -> Result<SearchSpace, tune_spaces::Error> {
+    let text =
+        format!("constraints = [{constraints}]\n[command]\nrun = ['true']\n[params]\n{params}");
+    tune_spaces::SpaceFile::parse(std::path::Path::new("own.toml"), &text, &[])?
+        .search_space(Offer::default())
+}
+
+#[test]
+fn wide_knobs_are_counted_drawn_and_constrained() {
+    let valid = |params, constraints| {
+        own(params, constraints)
+            .unwrap()
+            .valid()
+            .and_then(|count| count.exact())
+    };
+    assert_eq!(valid("x = 'range(10**9, 0, -7)'", ""), Some(142_857_143));
+    assert_eq!(
+        valid("x = 'list(range(1, 200001))'", "'200000 % x == 0'"),
+        Some(42)
+    );
+    assert_eq!(
+        valid("x = 'permutations(range(20))'\ny = [1, 2]", ""),
+        Some(2 * (1..=20).product::<u128>())
+    );
+
+    let tied = own(
+        "x = 'range(1, 10**9)'\ny = 'range(1, 10**9)'\no = 'permutations(range(30))'",
+        "'x * y <= 10**6', 'o[0] < o[1]'",
+    )
+    .unwrap();
+    let sample = tied.sample(20, 1);
+    assert_eq!(sample.len(), 20);
+    for config in &sample {
+        assert!(
+            config.int("x").unwrap() * config.int("y").unwrap() <= 1_000_000
+                && tied.contains(config)
+        );
+        assert_eq!(tied.nearest(config).as_ref(), Some(config));
+        assert!(
+            !tied.contains(&config.with("x", 0.into()))
+                && !tied.contains(&config.with("o", tune_spaces::Value::List(vec![0.into(); 30])))
+        );
+    }
+    let orders = own("o = 'permutations(range(9))'", "").unwrap();
+    assert_eq!(
+        std::collections::HashSet::<_>::from_iter(orders.points()).len(),
+        362_880
+    );
+
+    for (params, constraints, words) in [
+        ("x = 'range(2**40)'", "", "under 2^32"),
+        ("x = 'permutations(range(300))'", "", "at most 256"),
+        ("x = 'permutations([1] * 9)'", "", "have to differ"),
+        ("x = 'range(10**5)'", "'x < 0'", "`x < 0`"),
+    ] {
+        let error = own(params, constraints).unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
+}

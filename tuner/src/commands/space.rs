@@ -26,7 +26,14 @@ pub fn space(flags: &Common, sample: usize, config: Option<&Config>, shows_ir: b
         let knobs: serde_json::Map<_, _> = space
             .knobs()
             .iter()
-            .map(|knob| (knob.name.clone(), json!(knob.values)))
+            .map(|knob| {
+                (
+                    knob.name.clone(),
+                    knob.wide
+                        .as_ref()
+                        .map_or_else(|| json!(knob.values), |wide| json!(wide)),
+                )
+            })
             .collect();
         return print_json(&Document {
             name: &task.file.name,
@@ -77,13 +84,10 @@ struct Document<'a> {
 }
 
 fn knob_row(knob: &Knob) -> [String; 2] {
+    let listed = || Vec::from_iter(knob.values.iter().map(ToString::to_string)).join(" ");
     [
         format!("  {}", knob.name),
-        knob.values
-            .iter()
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
-            .join(" "),
+        knob.wide.as_ref().map_or_else(listed, ToString::to_string),
     ]
 }
 

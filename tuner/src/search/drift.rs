@@ -7,13 +7,15 @@ use backends::Candidate;
 use crate::stats::median;
 
 /// The least time between two readings.
-const PAUSE: Duration = Duration::from_secs(15);
+const PAUSE: Duration = Duration::from_secs(4);
 /// Readings are this many times as far apart as they take.
-const PAUSE_OVER_COST: u32 = 30;
+const PAUSE_OVER_COST: u32 = 20;
+/// After a surprise, the next reading comes this many times sooner.
+const HASTE: u32 = 4;
 /// A smaller change than this ratio is left to the final to sort out.
 const NOTABLE: f64 = 1.15;
 
-/// The readings of a control: the baseline, or else the first candidate that worked.
+/// The readings of a control: the first candidate that worked, or the baseline if that is faster.
 pub struct DriftMonitor {
     pub control: Candidate,
     /// The samples of each, oldest first.
@@ -47,7 +49,18 @@ impl DriftMonitor {
         } else {
             self.cost
         };
-        self.latest.elapsed() >= PAUSE.max(PAUSE_OVER_COST * cost)
+        let is_surprised = self
+            .levels()
+            .last()
+            .is_some_and(|latest| is_notable(latest, self.level()));
+        self.latest.elapsed() * if is_surprised { HASTE } else { 1 }
+            >= PAUSE.max(PAUSE_OVER_COST * cost)
+    }
+
+    /// How many times as long the machine takes now as at first. One reading alone may have met a passing disturbance.
+    pub fn level(&self) -> f64 {
+        let levels = Vec::from_iter([1.0; 3].into_iter().chain(self.levels()));
+        median(&levels[levels.len() - 3..])
     }
 
     /// Starts the next pause.
@@ -59,7 +72,7 @@ impl DriftMonitor {
     pub fn read(&mut self, samples: Vec<f64>) -> Option<String> {
         self.readings.push(samples);
         let level = self.levels().last()?;
-        if (level / self.told).max(self.told / level) < NOTABLE {
+        if !is_notable(level, self.told) {
             return None;
         }
         self.told = level;
@@ -86,5 +99,24 @@ impl DriftMonitor {
                 false => 1.0,
             }
         })
+    }
+}
+
+fn is_notable(level: f64, other: f64) -> bool {
+    (level / other).max(other / level) >= NOTABLE
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_level_follows_a_lasting_change_and_not_one_reading() {
+        let mut monitor = DriftMonitor::new(Candidate::default(), vec![vec![2.0]]);
+        let levels = [3.0, 2.0, 2.0, 4.0, 4.0, 1.0, 1.0].map(|seconds| {
+            monitor.read(vec![seconds]);
+            monitor.level()
+        });
+        assert_eq!(levels, [1.0, 1.0, 1.0, 1.0, 2.0, 2.0, 0.5]);
     }
 }

@@ -8,7 +8,7 @@ use backends::{Candidate, Failure, Fault, Job};
 use super::Executor;
 use super::history::vet;
 use crate::error::{Error, Result};
-use crate::stats::{geometric_mean, is_slower, is_within, median};
+use crate::stats::{geometric_mean, is_slower, is_within, median, ratio};
 
 pub const CONFIDENCE: f64 = 0.95;
 /// A leader is dropped early only on stronger evidence, since the test is repeated every round.
@@ -17,10 +17,27 @@ const CONFIDENCE_TO_DROP: f64 = 0.995;
 const FEWEST_ROUNDS: usize = 3;
 /// Even a lone leader is timed this often, time allowing.
 const USUAL_ROUNDS: usize = 6;
-/// The final ends once an entrant has given this many.
-const MOST_SAMPLES: usize = 80;
+/// The final ends once an entrant has given this many, or in a thorough one this many.
+const MOST_SAMPLES: [usize; 2] = [80, 240];
+/// Once rounds that check the answers have taken this share of the allowance, they keep to this share of the time so far.
+const CHECKING_SHARES: (f64, f64) = (0.1, 0.25);
+/// A leader that is this many times slower in two rounds needs no test.
+const OUTCLASSED: f64 = 1.5;
+/// The first guess gives way only to a leader that is, with this confidence, at most this many times slower.
+const DEFENCE: (f64, f64) = (0.8, 1.03);
 /// Leaders that are surely within this ratio of each other need no more rounds.
 const NEGLIGIBLE: f64 = 1.005;
+
+/// How a final is run.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub job: Job,
+    /// How many candidates may run at once.
+    pub abreast: usize,
+    pub allowance: Duration,
+    /// Whether the user has set time aside, so that close leaders are worth more rounds.
+    pub is_thorough: bool,
+}
 
 /// One candidate in the final.
 #[derive(Clone, Default)]
@@ -57,10 +74,11 @@ impl Race {
         executor: &mut dyn Executor,
         leaders: Vec<Candidate>,
         baseline: Option<Candidate>,
-        job: Job,
-        abreast: usize,
-        allowance: Duration,
+        terms: Terms,
     ) -> Result<Self> {
+        let Terms {
+            abreast, allowance, ..
+        } = terms;
         let count = leaders.len();
         let plain_leader = leaders
             .iter()
@@ -75,20 +93,30 @@ impl Race {
             })
             .collect();
         let started = Instant::now();
-        let mut conclusive = started;
+        let (mut conclusive, mut checking) = (started, Duration::ZERO);
         for round in 1.. {
+            let before = started.elapsed();
+            let is_rerun = checking
+                > allowance
+                    .mul_f64(CHECKING_SHARES.0)
+                    .max(before.mul_f64(CHECKING_SHARES.1));
+            let job = Job {
+                is_rerun,
+                ..terms.job
+            };
             match run_round(executor, &mut entrants, round, job, abreast) {
                 Err(Error::OutOfTime) if round > 1 => break,
                 Err(Error::Lost(_)) if round > USUAL_ROUNDS => break,
                 other => other?,
             }
+            if !is_rerun {
+                checking += started.elapsed() - before;
+            }
             if round <= FEWEST_ROUNDS {
                 conclusive = Instant::now();
             }
             let (leaders, baseline) = entrants.split_at_mut(count);
-            if round >= FEWEST_ROUNDS {
-                drop_losers(leaders);
-            }
+            drop_losers(leaders);
             // A slow baseline would use up the time that the leaders need.
             let share = if round < FEWEST_ROUNDS { 0.1 } else { 0.05 };
             for baseline in baseline {
@@ -99,7 +127,9 @@ impl Race {
             let alike = racing
                 .iter()
                 .all(|leader| is_within(&leader.rounds, &racing[0].rounds, NEGLIGIBLE, CONFIDENCE));
-            let sampled = racing.iter().any(|leader| leader.samples >= MOST_SAMPLES);
+            let sampled = racing
+                .iter()
+                .any(|leader| leader.samples >= MOST_SAMPLES[usize::from(terms.is_thorough)]);
             let decided = racing.is_empty() || round >= USUAL_ROUNDS && (alike || sampled);
             if decided || round >= FEWEST_ROUNDS && started.elapsed() >= allowance {
                 break;
@@ -143,7 +173,8 @@ impl Race {
     }
 
     /// The leaders that have a time, winner first, each with whether it ties with the winner.
-    pub fn standings(&self) -> Vec<(usize, bool)> {
+    /// One of them may be the first `guess`.
+    pub fn standings(&self, guess: Option<usize>) -> Vec<(usize, bool)> {
         let timed = self
             .leaders
             .iter()
@@ -157,6 +188,17 @@ impl Race {
                 .cmp(&self.leaders[b.0].dropped)
                 .then(a.1.total_cmp(&b.1))
         });
+        // Few noisy rounds can favour a slower leader, and a search must not leave the user worse off.
+        let may_be_better = |&(place, _): &(usize, f64)| {
+            let (own, front) = (&self.leaders[place], &self.leaders[order[0].0]);
+            Some(place) == guess
+                && !own.dropped
+                && ratio(&front.rounds, &own.rounds, DEFENCE.0)
+                    .is_some_and(|(_, high)| high > DEFENCE.1)
+        };
+        if let Some(place) = order.iter().position(may_be_better) {
+            order[..=place].rotate_right(1);
+        }
         let ties = |place: usize| {
             let (leader, winner) = (&self.leaders[place], &self.leaders[order[0].0]);
             place != order[0].0
@@ -205,6 +247,10 @@ fn drop_losers(leaders: &mut [Entrant]) {
         .min_by(|a, b| geometric_mean(a).total_cmp(&geometric_mean(b)));
     let front = front.cloned().unwrap_or_default();
     for leader in leaders {
-        leader.dropped |= is_slower(&leader.rounds, &front, CONFIDENCE_TO_DROP);
+        let mut pairs = leader.rounds.iter().zip(&front);
+        let is_outclassed = pairs.len() >= 2 && pairs.all(|(own, best)| *own > OUTCLASSED * best);
+        leader.dropped |= is_outclassed
+            || front.len() >= FEWEST_ROUNDS
+                && is_slower(&leader.rounds, &front, CONFIDENCE_TO_DROP);
     }
 }

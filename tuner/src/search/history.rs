@@ -22,8 +22,11 @@ pub struct Entry {
     pub id: TrialId,
     pub config: Config,
     pub status: Status,
-    /// As first measured, which is what strategies are told.
+    /// As first measured, less the machine's drift. Strategies are told it.
     pub score: Option<f64>,
+    /// As first measured.
+    pub first_seconds: Option<f64>,
+    pub effort: Option<f64>,
     /// From its latest final, if it reached one.
     pub seconds: Option<f64>,
     pub metrics: BTreeMap<String, f64>,
@@ -42,9 +45,13 @@ impl Entry {
             metrics,
             checked,
             code,
+            samples,
+            effort,
             ..
         } = attempt;
         Some(Self {
+            first_seconds: (!samples.is_empty()).then(|| median(&samples)),
+            effort,
             id,
             config,
             status,
@@ -87,7 +94,7 @@ pub struct TrialHistory<'a> {
     /// The fastest few, one for each source.
     pub ranking: Vec<Entry>,
     /// The trial with the best score.
-    leader: Option<Entry>,
+    pub leader: Option<Entry>,
     /// The sum of a hash of each configuration that worked.
     field: u128,
 }
@@ -377,8 +384,12 @@ pub fn vet(outcome: Outcome) -> Outcome {
 
 /// An outcome in the form that is stored.
 pub fn attempt_of(config: &Config, code: Option<String>, outcome: Outcome) -> Attempt {
+    let effort = outcome
+        .as_ref()
+        .map_or_else(|failure| failure.effort, |passed| passed.effort);
     let blank = |status| Attempt {
         code,
+        effort,
         ..Attempt::new(object_of(config), status)
     };
     let is_pruned =

@@ -185,6 +185,7 @@ impl Limits {
                 .min(),
             timeout: None,
             screening: false,
+            is_rerun: false,
             short_run: None,
         }
     }
@@ -203,11 +204,11 @@ impl Limits {
         )
     }
 
-    /// For a reading of the machine.
-    pub fn reading_job(&self, baseline: Option<f64>) -> Job {
-        let deadline = self.deadline(None, baseline).or(self.timeout);
+    /// For a reading of the machine, given the control's seconds.
+    pub fn reading_job(&self, control: Option<f64>) -> Job {
+        let deadline = self.deadline(None, control).or(self.timeout);
         Job {
-            min_samples: if baseline.iter().any(is_long) { 2 } else { 3 },
+            min_samples: if control.iter().any(is_long) { 2 } else { 3 },
             max_samples: 5,
             deadline,
             ..self.search_job(None, None)
@@ -227,6 +228,7 @@ impl Limits {
             deadline,
             timeout: None,
             screening: false,
+            is_rerun: false,
             short_run: None,
         }
     }

@@ -9,6 +9,7 @@ mod limits;
 mod objective;
 mod progress;
 mod pruning;
+mod relatives;
 mod screen;
 mod settle;
 #[cfg(test)]
@@ -17,8 +18,7 @@ mod workers;
 
 use std::time::Duration;
 
-use backends::Reads;
-use backends::{Failure, Fault, Outcome, Plan};
+use backends::{Candidate, Failure, Fault, Outcome, Plan, Reads};
 use results::{Attempt, Run, RunId, SettingId, Status, Store, Trial, TrialId};
 use serde::Serialize;
 use spaces::{Config, SearchSpace};
@@ -221,10 +221,16 @@ impl State<'_> {
         } = self.search;
         let model = |config: &Config| plan.estimate(config);
         let mut priors = self.search.priors.clone();
+        let mut relatives = Vec::new();
         if strategy == Kind::Auto {
             priors.extend(self.history.priors()?);
+            if !plan.guesses().is_empty() && self.search.objective.is_time() {
+                relatives = relatives::recall(self.search.store, self.search.setting)?;
+            }
         }
         let setup = Setup {
+            relatives,
+            counts_seconds: self.search.limits.time.is_some(),
             guesses: plan.guesses(),
             cost_model: Some(&model),
             priors,
@@ -324,6 +330,51 @@ impl State<'_> {
         plain.map_or(Ok(None), |plain| self.history.with_source(&plain.hash()))
     }
 
+    /// The trial whose source is that of the backend's first guess, which is what the user has without a search.
+    fn guessed_trial(&self) -> Result<Option<Entry>> {
+        let Search { plan, space, .. } = self.search;
+        let guess = plan
+            .guesses()
+            .first()
+            .and_then(|guess| plan.generate(&space.nearest(guess)?).ok());
+        guess.map_or(Ok(None), |guess| self.history.with_source(&guess.hash()))
+    }
+
+    /// About what a run of the control takes.
+    fn control_seconds(&self) -> Option<f64> {
+        let first = self
+            .history
+            .first
+            .as_ref()
+            .and_then(|first| first.first_seconds);
+        first
+            .into_iter()
+            .chain(self.rough_baseline)
+            .reduce(f64::min)
+    }
+
+    /// How many times as long the machine takes now as at first.
+    fn level(&self) -> f64 {
+        self.monitor
+            .as_ref()
+            .filter(|_| self.search.objective.is_time())
+            .map_or(1.0, DriftMonitor::level)
+    }
+
+    /// How many times the fastest trial's time the best would take now. A slow hour makes no candidate a clear loser.
+    fn handicap(&self) -> f64 {
+        let best = self
+            .history
+            .leader
+            .as_ref()
+            .and_then(|leader| leader.score)
+            .filter(|_| self.level() != 1.0);
+        best.zip(self.history.fastest)
+            .map_or(1.0, |(best, fastest)| {
+                (self.level() * best / fastest).max(1.0)
+            })
+    }
+
     /// There is none until a trial has worked, nor where figures do not vary.
     fn monitor(&mut self) -> Result<Option<&mut DriftMonitor>> {
         let Search {
@@ -337,13 +388,22 @@ impl State<'_> {
             && self.monitor.is_none()
             && let Some(first) = &self.history.first
         {
+            // Scores count from the control's first reading, so a resumed search keeps the one that it had.
+            let is_faster =
+                self.rough_baseline.is_some() && self.control_seconds() == self.rough_baseline;
+            let was_read = |code: &Candidate| {
+                store
+                    .readings(setting, &code.hash())
+                    .map(|readings| !readings.is_empty())
+            };
+            let own = plan
+                .generate(&first.config)
+                .map_err(|refusal| Error::Failed(refusal.0))?;
             let (control, mut readings) = match plan.baseline() {
-                Some(baseline) => (baseline, Vec::new()),
-                None => (
-                    plan.generate(&first.config)
-                        .map_err(|refusal| Error::Failed(refusal.0))?,
-                    vec![store.trial(first.id)?.attempt.samples],
-                ),
+                Some(baseline) if !was_read(&own)? && (is_faster || was_read(&baseline)?) => {
+                    (baseline, Vec::new())
+                }
+                _ => (own, vec![store.trial(first.id)?.attempt.samples]),
             };
             readings.retain(|samples| !samples.is_empty());
             readings.extend(store.readings(setting, &control.hash())?);

@@ -35,7 +35,10 @@ pub struct Pruning {
 impl Pruning {
     /// Learns from a stored trial.
     pub fn learn(&mut self, plan: &dyn Plan, entry: &Entry) {
-        let full = entry.score.filter(|_| entry.status == Status::Ok);
+        let full = entry
+            .first_seconds
+            .or(entry.score)
+            .filter(|_| entry.status == Status::Ok);
         if let Some((full, scaled)) = full.zip(scaled(plan, &entry.config, &entry.metrics)) {
             self.ratios.push_back(full / scaled);
             if self.ratios.len() > RATIOS.1 {

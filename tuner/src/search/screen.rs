@@ -95,17 +95,12 @@ impl<'a> Screen<'a> {
     }
 
     fn moved(&mut self, point: &Point) -> Point {
-        let mut point = point.clone();
-        let knobs = self.space.knobs();
-        for _ in 0..self
+        let count = self
             .random
             .random_range(1..=MOST_KNOBS_PER_MOVE)
-            .min(knobs.len())
-        {
-            let knob = self.random.random_range(0..knobs.len());
-            point[knob] = self.random.random_range(0..knobs[knob].values.len() as u32);
-        }
-        point
+            .min(self.space.knobs().len());
+        let changes = Vec::from_iter((0..count).map(|_| self.space.any_change(&mut self.random)));
+        self.space.changed(point, &changes)
     }
 
     fn rate(&mut self, point: &Point) -> Option<f64> {

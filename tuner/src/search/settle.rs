@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use backends::Outcome;
 use results::{Final, Placing};
 
-use super::finals::{CONFIDENCE, Entrant, Race};
+use super::finals::{CONFIDENCE, Entrant, Race, Terms};
 use super::history::Entry;
 use super::workers::on_one;
 use super::{FINAL_TIME, Figures, State};
@@ -111,9 +111,11 @@ impl State<'_> {
             .take_while(within(FINALIST_RATIO))
             .take(self.search.limits.finalists(fastest));
         let mut leaders = Vec::<Entry>::new();
-        // The last winner defends its place.
+        // The last winner defends its place, and so does the first guess.
         for entry in close
             .chain(ranking().next())
+            .chain(self.history.leader.clone())
+            .chain(self.guessed_trial()?)
             .chain(self.history.holder()?)
             .chain(self.plain_trial()?)
             .chain(overlooked)
@@ -128,6 +130,10 @@ impl State<'_> {
     /// Says whether it had a winner.
     fn hold_final(&mut self, leaders: &[Entry]) -> Result<bool> {
         let (run, started) = (self.begin()?, Instant::now());
+        let guessed = self.guessed_trial()?;
+        let guess = leaders
+            .iter()
+            .position(|leader| guessed.iter().any(|it| it.has_source_of(leader)));
         let search = &mut self.search;
         let (plan, limits, store, abreast) = (
             search.plan,
@@ -144,7 +150,14 @@ impl State<'_> {
                 .map_err(|refusal| Error::Failed(refusal.0))
         };
         let candidates = leaders.iter().map(generate).collect::<Result<Vec<_>>>()?;
-        let job = limits.final_job(self.history.fastest, self.rough_baseline);
+        let terms = Terms {
+            job: limits.final_job(self.history.fastest, self.rough_baseline),
+            abreast,
+            allowance: limits
+                .final_allowance()
+                .min(limits.time_left().unwrap_or(Duration::MAX)),
+            is_thorough: limits.time.is_some(),
+        };
         let runner_up = self
             .history
             .ranking
@@ -155,14 +168,7 @@ impl State<'_> {
             .filter(|it| !self.is_baseline_final || candidates.contains(it));
         let mut race = on_one(search.workers, search.observer, |executor| {
             executor.verify()?;
-            Race::run(
-                executor,
-                candidates.clone(),
-                baseline.clone(),
-                job,
-                abreast,
-                limits.final_allowance(),
-            )
+            Race::run(executor, candidates.clone(), baseline.clone(), terms)
         })?;
         self.last_final = Some((race.conclusive.duration_since(started), started.elapsed()));
         // A lone leader's failure may be the machine's. Whether other code still runs will tell.
@@ -173,9 +179,10 @@ impl State<'_> {
                     executor,
                     vec![witness.clone()],
                     None,
-                    job,
-                    abreast,
-                    Duration::ZERO,
+                    Terms {
+                        allowance: Duration::ZERO,
+                        ..terms
+                    },
                 )
             })?;
             if check.lone_entrant_could_not_run() {
@@ -195,7 +202,7 @@ impl State<'_> {
                 self.history.disqualify(leader, failure)?;
             }
         }
-        let standings = race.standings();
+        let standings = race.standings(guess);
         let Some(&(winner, _)) = standings.first() else {
             return Ok(false);
         };

@@ -16,6 +16,9 @@ use super::*;
 /// The unit of the invented times.
 const MILLISECOND: f64 = 1e-3;
 
+/// The first guess, in a space that has it.
+const GUESS: i64 = 950;
+
 /// One knob, `x`. Its source is `x % 100`, so 1 and 101 give the same code.
 struct Line(Vec<i64>, Generator);
 
@@ -32,7 +35,11 @@ impl Plan for Line {
     }
 
     fn guesses(&self) -> Vec<Config> {
-        Vec::new()
+        Vec::from_iter(
+            self.0
+                .contains(&GUESS)
+                .then(|| Config::default().with("x", GUESS.into())),
+        )
     }
 
     fn explain(&self, config: &Config) -> Result<String, Refusal> {
@@ -601,4 +608,32 @@ fn new_rules_clear_a_false_verdict_and_keep_synthesized_figures() {
         (report.evaluated, x_of(&best), best.attempt.checked),
         (1, 1, true)
     );
+}
+
+#[test]
+fn a_first_guess_that_was_unlucky_is_in_the_final_and_wins() {
+    let time = |x, before| {
+        Ok(match (x, before) {
+            (50, 0) => 3.0,
+            (50, _) => 0.9,
+            _ => 1.0,
+        })
+    };
+    let (report, _) = Bench::new().search((1..7).chain([GUESS]), 7, time);
+    assert_eq!(x_of(&report.best.unwrap()), GUESS);
+}
+
+#[test]
+fn the_first_guess_gives_way_to_a_clear_winner_and_not_to_noise() {
+    let winner = |wobble: f64| {
+        let time = |x, before: usize| {
+            Ok(if x == 50 {
+                1.0
+            } else {
+                0.99 * wobble.powi([-1, 1][before % 2])
+            })
+        };
+        x_of(&Bench::new().search([1, GUESS], 2, time).0.best.unwrap())
+    };
+    assert_eq!([winner(1.0), winner(1.45)], [1, GUESS]);
 }

@@ -5,7 +5,7 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use spaces::{Point, SearchSpace};
 
-use super::{Progress, Strategy, neighbours};
+use super::{Progress, Strategy};
 
 /// Trials that are drawn at random before the walk starts from the best of them. Guesses count.
 const SCOUTS: usize = 4;
@@ -42,18 +42,12 @@ impl<'a> Anneal<'a> {
 impl Strategy for Anneal<'_> {
     fn ask(&mut self, progress: &Progress, random: &mut ChaCha8Rng) -> Option<Point> {
         let (current, _) = self.current.as_ref().filter(|_| self.trials >= SCOUTS)?;
-        let mut changes: Vec<_> = neighbours(self.space, current).collect();
+        let mut changes = self.space.changes(current, random);
         changes.shuffle(random);
         let steps = changes
             .chunks(1)
             .chain(changes.windows(2).take(JUMPS))
-            .map(|changes| {
-                let mut point = current.clone();
-                changes
-                    .iter()
-                    .for_each(|(knob, place)| point[*knob] = *place);
-                point
-            });
+            .map(|changes| self.space.changed(current, changes));
         steps
             .filter(|point| !progress.is_taken(point))
             .find(|point| self.space.is_valid(point))

@@ -96,6 +96,24 @@ pub struct Prior {
     pub trials: Vec<(Config, Outcome)>,
 }
 
+/// The trials of another program on the same device.
+#[derive(Clone, Debug, Default)]
+pub struct Relative {
+    /// Those that worked.
+    pub examples: Vec<Example>,
+}
+
+/// A trial of another program.
+#[derive(Clone, Debug)]
+pub struct Example {
+    /// In that program's knobs.
+    pub config: Config,
+    /// By that program's cost model.
+    pub estimate: Option<Estimate>,
+    /// What it took.
+    pub cost: f64,
+}
+
 /// All that a strategy knows before the first trial.
 #[derive(Clone)]
 pub struct Setup<'a> {
@@ -109,6 +127,10 @@ pub struct Setup<'a> {
     pub cost_model: Option<CostModel<'a>>,
     /// Results from elsewhere.
     pub priors: Vec<Prior>,
+    /// Results of other programs.
+    pub relatives: Vec<Relative>,
+    /// Whether the search is short of time, and not of trials.
+    pub counts_seconds: bool,
 }
 
 impl<'a> Setup<'a> {
@@ -120,6 +142,8 @@ impl<'a> Setup<'a> {
             guesses: Vec::new(),
             cost_model: None,
             priors: Vec::new(),
+            relatives: Vec::new(),
+            counts_seconds: false,
         }
     }
 }
@@ -131,6 +155,9 @@ trait Strategy {
 
     /// Learns from a finished trial, whoever proposed it. A failed one has no cost.
     fn tell(&mut self, _point: &Point, _cost: Option<f64>, _random: &mut ChaCha8Rng) {}
+
+    /// Hears how long a trial took to build, check and time.
+    fn charge(&mut self, _point: Point, _seconds: f64) {}
 
     /// Forgets every trial, before they are all told again with other costs.
     fn forget(&mut self) {}
@@ -234,6 +261,13 @@ impl<'a> Searcher<'a> {
         }
     }
 
+    /// Reports how long a trial took to build, check and time.
+    pub fn charge(&mut self, config: &Config, seconds: f64) {
+        if let Some(point) = self.space.point(config).filter(|_| seconds > 0.0) {
+            self.strategy.charge(point, seconds);
+        }
+    }
+
     fn pass_on(&mut self, trial: usize, point: &Point, cost: Option<f64>) {
         let mut random = self.random(2 * trial + 1);
         self.strategy.tell(point, cost, &mut random);
@@ -263,19 +297,6 @@ impl<'a> Searcher<'a> {
         random.set_stream(stream as u64);
         random
     }
-}
-
-/// Every change of one knob, valid or not: the knob, and the place of its new value.
-fn neighbours<'a>(
-    space: &'a SearchSpace,
-    point: &'a Point,
-) -> impl Iterator<Item = (usize, u32)> + 'a {
-    let places = move |(knob, own): (usize, &'a u32)| {
-        (0..space.knobs()[knob].values.len() as u32)
-            .filter(move |place| place != own)
-            .map(move |place| (knob, place))
-    };
-    point.iter().enumerate().flat_map(places)
 }
 
 /// The share of an ascending sample that is below `x`, with ties counting half.

@@ -307,6 +307,7 @@ fn good_advice_helps_and_bad_advice_washes_out() {
         Some(Estimate {
             seconds: bowl(config).cost()?.powf(power),
             features: vec![config.int("x")? as f64, f64::NAN],
+            build_seconds: None,
         })
     };
     let (rough, backwards) = (
@@ -349,6 +350,7 @@ fn a_slow_cost_model_is_asked_about_few_points() {
         Some(Estimate {
             seconds: bowl(config).cost().unwrap_or(100.0),
             features: Vec::new(),
+            build_seconds: None,
         })
     };
     let setup = Setup {
@@ -389,4 +391,177 @@ fn two_objectives_spread_the_trials_along_their_front() {
             .count()
             >= 8
     );
+}
+
+fn least(tried: &[Config], timing: impl Fn(&Config) -> Outcome) -> f64 {
+    tried
+        .iter()
+        .filter_map(|config| timing(config).cost())
+        .fold(f64::MAX, f64::min)
+}
+
+#[test]
+fn switches_that_pay_only_together_and_only_with_a_large_tile_are_found() {
+    let switches = ["a", "b", "c"].map(|name| Knob::new(name, [false, true]));
+    let tiles = ["x", "y", "z"].map(|name| Knob::new(name, (1..10).map(|e| 1_i64 << e)));
+    let space = space_of([switches, tiles].concat(), &[]);
+    let timing = |config: &Config| {
+        let number = |knob| config.get(knob).unwrap().as_number().unwrap();
+        let usual = 2.0 + 0.05 * (number("x") / number("y")).log2().abs() + 2.0 / number("z");
+        let packs = number("a") * number("b") * number("c") == 1.0;
+        Outcome::Cost(if packs {
+            usual - 1.0 + 40.0 / number("z")
+        } else {
+            usual
+        })
+    };
+    let finds = |seed: &u64| {
+        least(
+            &run(
+                &mut Searcher::new(Kind::Auto, Setup::new(&space, *seed)),
+                50,
+                1,
+                timing,
+            ),
+            timing,
+        ) < 1.5
+    };
+    let found = (0..20).filter(finds).count();
+    assert!(found >= 19, "{found}");
+}
+
+#[test]
+fn a_search_that_is_short_of_time_prefers_quick_trials() {
+    let mut knobs = tiles().knobs().to_vec();
+    knobs.push(Knob::new("inline", 1..=6));
+    let space = space_of(knobs, &[]);
+    let effort = |config: &Config| 2_f64.powi(config.int("inline").unwrap() as i32);
+    let [thrifty, heedless] = [true, false].map(|counts_seconds| {
+        let mut spent = 0.0;
+        for seed in 0..4 {
+            let mut searcher = Searcher::new(
+                Kind::Auto,
+                Setup {
+                    counts_seconds,
+                    ..Setup::new(&space, seed)
+                },
+            );
+            for _ in 0..50 {
+                let config = run(&mut searcher, 1, 1, bowl).remove(0);
+                searcher.charge(&config, effort(&config));
+                spent += effort(&config);
+            }
+        }
+        spent
+    });
+    assert!(thrifty < 0.5 * heedless, "{thrifty} against {heedless}");
+}
+
+#[test]
+fn other_programs_correct_a_cost_model() {
+    let space_for = |name: &str| {
+        let unroll = Knob::new(format!("unroll_{name}"), [1, 2, 4, 8, 16]);
+        let tile = Knob::new(format!("tile_{name}"), (1..12).map(|e| 1_i64 << e));
+        space_of(
+            vec![
+                unroll,
+                tile,
+                Knob::new("stream", [false, true]),
+                Knob::new("prefetch", 0..5),
+            ],
+            &[],
+        )
+    };
+    let numbers =
+        |config: &Config| Vec::from_iter(config.0.values().map(|value| value.as_number().unwrap()));
+    // The model knows of the tile, and not what this machine makes of the other knobs.
+    let modelled =
+        |config: &Config, ideal: f64| 1.0 + 0.3 * (numbers(config)[2] / ideal).log2().abs();
+    let truth = |config: &Config, ideal: f64| {
+        let values = numbers(config);
+        modelled(config, ideal)
+            * (1.0 + 0.1 * values[0])
+            * (2.0 - values[1])
+            * if values[3] == 4.0 { 1.0 } else { 1.5 }
+    };
+    let relative = |(name, ideal): (&str, f64)| {
+        let example = |config: Config| Example {
+            estimate: Some(Estimate::new(modelled(&config, ideal), Vec::new())),
+            cost: ideal * truth(&config, ideal),
+            config,
+        };
+        Relative {
+            examples: space_for(name)
+                .sample(150, 1)
+                .into_iter()
+                .map(example)
+                .collect(),
+        }
+    };
+    let (space, model) = (space_for("new"), |config: &Config| {
+        Some(Estimate::new(modelled(config, 64.0), Vec::new()))
+    });
+    let timing = |config: &Config| Outcome::Cost(truth(config, 64.0));
+    let [alone, taught] =
+        [vec![], [("i", 8.0), ("j", 512.0)].map(relative).into()].map(|relatives| {
+            let setup = Setup {
+                guesses: vec![
+                    "unroll_new=1,tile_new=64,stream=false,prefetch=2"
+                        .parse()
+                        .unwrap(),
+                ],
+                cost_model: Some(&model),
+                relatives,
+                ..Setup::new(&space, 1)
+            };
+            least(
+                &run(&mut Searcher::new(Kind::Auto, setup), 3, 1, timing),
+                timing,
+            )
+        });
+    assert!(taught < 1.25 && taught < alone, "{taught} against {alone}");
+}
+
+#[test]
+fn wide_knobs_are_searched_without_being_listed() {
+    let range = spaces::Wide::Range {
+        start: 1,
+        step: 1,
+        count: 50_000_000,
+    };
+    let orders = spaces::Wide::Permutations((0..100).map(Value::Int).collect());
+    let distance = |config: &Config| (config.int("chunk").unwrap() as f64 / 3000.0).ln().abs();
+    let disorder = |config: &Config| match config.get("order") {
+        Some(Value::List(items)) => (0..)
+            .zip(items)
+            .map(|(n, item)| (item.as_int().unwrap() - n).abs())
+            .sum::<i64>() as f64,
+        _ => unreachable!(),
+    };
+    let best = |kind, knob, cost: &dyn Fn(&Config) -> f64| {
+        let (space, timing) = (space_of(vec![knob], &[]), |config: &Config| {
+            Outcome::Cost(1.0 + cost(config))
+        });
+        let tried = run(
+            &mut Searcher::new(kind, Setup::new(&space, 1)),
+            80,
+            2,
+            timing,
+        );
+        assert!(
+            tried.len() == 80 && tried.iter().all(|config| space.contains(config)),
+            "{kind}"
+        );
+        least(&tried, timing) - 1.0
+    };
+    let found = Vec::from_iter(kinds().map(|kind| {
+        (
+            best(kind, Knob::wide("chunk", range.clone()), &distance),
+            best(kind, Knob::wide("order", orders.clone()), &disorder),
+        )
+    }));
+    let [auto, _, random, _] = found[..] else {
+        unreachable!()
+    };
+    assert!(auto.0 < 0.05 && auto.1 < 0.95 * random.1, "{found:?}");
 }

@@ -7,7 +7,9 @@ use backends::host::device_lock::Turn;
 use backends::{BuildDir, Builder, Candidate, Failure};
 use rayon::prelude::*;
 
-type Built = (BuildDir, Result<(), Failure>);
+use super::builds::Build;
+
+type Built = (Build, Result<(), Failure>);
 
 #[derive(Default)]
 pub struct Ahead {
@@ -25,9 +27,10 @@ impl Ahead {
     ) -> Self {
         let (sender, receiver) = mpsc::channel();
         threads.spawn(move || {
-            let build = |build_dir: BuildDir| {
-                let result = builder.build(&build_dir);
-                (build_dir, result)
+            let build = |dir: BuildDir| {
+                let mut build = Build::new(dir);
+                let result = build.make(|dir| builder.build(dir));
+                (build, result)
             };
             let built = build_dir
                 .into_par_iter()
@@ -61,7 +64,7 @@ impl Ahead {
         let place = self
             .done
             .iter()
-            .position(|(build_dir, _)| build_dir.candidate == *candidate)?;
+            .position(|(build, _)| build.dir.candidate == *candidate)?;
         Some(self.done.swap_remove(place))
     }
 }

@@ -4,6 +4,7 @@
 //! each on a slot. On another machine, a supervisor stands between a slot and its worker.
 
 mod ahead;
+mod builds;
 mod client;
 mod launch;
 mod link;

@@ -1,6 +1,5 @@
 //! The worker's side of the pipe.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
@@ -14,13 +13,15 @@ use backends::host::process_tree::Children;
 use backends::host::reads::Reader;
 use backends::host::{inputs, memory};
 use backends::{
-    Backend, BuildDir, Candidate, Device, Error, Failure, Job, Outcome, Problem, Session, Watch,
+    Backend, BuildDir, Candidate, Device, Error, Evidence, Failure, Job, Outcome, Problem, Session,
+    Watch,
 };
 use rayon::prelude::*;
 use serde_json::{Value, json};
 use spaces::Argument;
 
 use super::ahead::Ahead;
+use super::builds::{Build, Builds};
 use super::link::GRACE;
 use super::protocol::{Assignment, Execution, Reply, Request, Slot, receive, send};
 use crate::output::replace_file;
@@ -126,7 +127,7 @@ struct Server {
     session: Option<Box<dyn Session>>,
     builders: rayon::ThreadPool,
     ahead: Ahead,
-    built: HashMap<Slot, BuildDir>,
+    builds: Builds,
     folders_made: usize,
     turns: Turns,
     claim: Claim,
@@ -170,7 +171,7 @@ impl Server {
             session: None,
             builders,
             ahead: Ahead::default(),
-            built: HashMap::new(),
+            builds: Builds::default(),
             folders_made: 0,
             turns,
             scratch,
@@ -216,7 +217,11 @@ impl Server {
         if failed.peek().is_none() {
             return Ok(());
         }
-        failed.for_each(|(slot, _)| drop(std::fs::remove_dir_all(&self.built[&slot].folder)));
+        failed.for_each(|(slot, _)| {
+            drop(std::fs::remove_dir_all(
+                &self.builds.batch[&slot].dir.folder,
+            ))
+        });
         self.scratch.check_room().map_err(|cause| Error::Failed(format!(
         "cannot write to {}: {cause}; make room, or set TMPDIR, and run the same command to continue", self.scratch.path().display())))
     }
@@ -263,34 +268,36 @@ impl Server {
         fresh: bool,
     ) -> Result<Vec<Result<(), Failure>>, Error> {
         if fresh {
-            self.built.clear();
+            self.builds.shelve();
         }
         let mut ready = Vec::new();
         for (slot, candidate) in candidates {
-            ready.push(match self.ahead.take(&candidate) {
-                Some((build_dir, result)) => (slot, build_dir, Some(result)),
-                None => (slot, self.place(candidate)?, None),
+            let kept = self.builds.take(&candidate).map(|build| (build, Ok(())));
+            ready.push(match kept.or_else(|| self.ahead.take(&candidate)) {
+                Some((build, result)) => (slot, build, Some(result)),
+                None => (slot, Build::new(self.place(candidate)?), None),
             });
         }
         let mut results: Vec<_> = self.builders.install(|| {
-            let each = ready.par_iter().with_max_len(1);
-            each.map(|(_, build_dir, known)| {
-                known.clone().unwrap_or_else(|| session.build(build_dir))
+            let each = ready.par_iter_mut().with_max_len(1);
+            each.map(|(_, build, known)| {
+                known
+                    .take()
+                    .unwrap_or_else(|| build.make(|dir| session.build(dir)))
             })
             .collect()
         });
-        let build_dir: Vec<_> = ready
-            .into_iter()
-            .map(|(slot, build_dir, _)| (slot, build_dir))
-            .collect();
-        let slots: Vec<_> = build_dir.iter().map(|(slot, _)| *slot).collect();
-        self.built.extend(build_dir);
-        self.check_room(slots.into_iter(), &results)?;
-        for failure in results
-            .iter_mut()
-            .filter_map(|result| result.as_mut().err())
-        {
-            failure.reads = self.reader.reads()?;
+        let slots = Vec::from_iter(ready.iter().map(|(slot, ..)| *slot));
+        self.builds
+            .batch
+            .extend(ready.into_iter().map(|(slot, build, _)| (slot, build)));
+        self.check_room(slots.iter().copied(), &results)?;
+        for (slot, result) in slots.iter().zip(&mut results) {
+            if let Err(failure) = result {
+                (failure.reads, failure.effort) =
+                    (self.reader.reads()?, Some(self.builds.batch[slot].seconds));
+                self.builds.forget();
+            }
         }
         Ok(results)
     }
@@ -318,17 +325,26 @@ impl Server {
         jobs: &[(Slot, Job)],
         watch: &mut dyn Watch,
     ) -> Result<Vec<Outcome>, Error> {
-        let build_dir: Vec<_> = jobs
-            .iter()
-            .map(|(slot, job)| (&self.built[slot], job))
-            .collect();
-        let mut outcomes = session.evaluate(&build_dir, watch);
+        let built = Vec::from_iter(
+            jobs.iter()
+                .map(|(slot, job)| (&self.builds.batch[slot].dir, job)),
+        );
+        let started = Instant::now();
+        let mut outcomes = session.evaluate(&built, watch);
+        let share = started.elapsed().as_secs_f64() / jobs.len() as f64;
         self.check_room(jobs.iter().map(|(slot, _)| *slot), &outcomes)?;
         let reads = self.reader.reads()?;
-        for outcome in &mut outcomes {
+        // The user's own builds may change as they run, and a vendor tool's are huge.
+        let keeps =
+            self.problem.file.program().is_some() && self.device.evidence == Evidence::Measured;
+        for ((slot, _), outcome) in jobs.iter().zip(&mut outcomes) {
+            let build = self.builds.batch.get_mut(slot).expect("it has just run");
+            let samples = outcome.iter().flat_map(|measurement| &measurement.samples);
+            build.time = samples.copied().reduce(f64::min).filter(|_| keeps);
+            let news = (reads.clone(), Some(build.seconds + share));
             match outcome {
-                Ok(measurement) => measurement.reads.clone_from(&reads),
-                Err(failure) => failure.reads.clone_from(&reads),
+                Ok(measurement) => (measurement.reads, measurement.effort) = news,
+                Err(failure) => (failure.reads, failure.effort) = news,
             }
         }
         Ok(outcomes)

@@ -195,3 +195,29 @@ fn queries_name_the_objective_and_a_mistyped_one_leaves_no_trace() {
         assert_eq!(table.matches("(maximize x)").count(), 1, "{table}");
     }
 }
+
+#[test]
+fn a_range_of_millions_and_an_order_of_a_hundred_are_searched_and_resumed() {
+    let values = "'range(3, 90000000, 3)'\norder = 'permutations(range(100))'";
+    let project = scripted("echo took $1", "metric = 'took (.*)'", values);
+    let space = project.json("space --space heat.toml");
+    assert_eq!(
+        space["knobs"]["x"],
+        json!({"range": {"start": 3, "step": 3, "count": 29_999_999}})
+    );
+    assert_eq!(space["knobs"]["order"]["permutations"][99], 99);
+    project.json("--space heat.toml --budget 12");
+    let report = project.json("--space heat.toml --budget 20");
+    assert_eq!(
+        (&report["reused"], &report["statuses"]),
+        (&json!(12), &json!({"ok": 20}))
+    );
+    let best = &report["best"]["config"];
+    let mut order: Vec<u32> = serde_json::from_value(best["order"].clone()).unwrap();
+    order.sort_unstable();
+    assert_eq!(order, Vec::from_iter(0..100));
+    assert!(
+        best["x"].as_i64().is_some_and(|x| x < 100 && x % 3 == 0),
+        "{best}"
+    );
+}

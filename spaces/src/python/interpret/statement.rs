@@ -13,7 +13,6 @@ use crate::program::walk::sources_of;
 use crate::python::arrays::{Operand, elementwise, gather};
 
 /// Where an assignment stores, with the expressions that say so already computed.
-#[expect(clippy::large_enum_variant, reason = "it lasts for one assignment")]
 enum Target<'a> {
     Name(&'a str),
     Item(Value<'a>, Value<'a>),

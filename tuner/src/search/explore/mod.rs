@@ -189,8 +189,9 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
         {
             return Ok(None);
         }
-        let runs =
-            Duration::try_from_secs_f64(BASELINE_RUNS * self.state.rough_baseline.unwrap_or(0.0));
+        let runs = Duration::try_from_secs_f64(
+            BASELINE_RUNS * self.state.control_seconds().unwrap_or(0.0),
+        );
         let (suspect, likely_cost) = (
             self.is_suspect(),
             self.state.last_batch + runs.unwrap_or_default(),
@@ -301,6 +302,7 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
         let Some(mut batch) = self.batches.remove(&slot) else {
             return Ok(());
         };
+        let (control_seconds, handicap) = (self.state.control_seconds(), self.state.handicap());
         let State {
             search,
             history,
@@ -317,9 +319,12 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             return self.record_repeats();
         }
         // Under another objective, a slow candidate is no clear loser.
-        let to_beat = history.fastest.filter(|_| search.objective.is_time());
+        let to_beat = history
+            .fastest
+            .filter(|_| search.objective.is_time())
+            .map(|fastest| handicap * fastest);
         let job = match batch.is_reading {
-            true => search.limits.reading_job(*rough_baseline),
+            true => search.limits.reading_job(control_seconds),
             false if search.figures == Figures::Predicted => Job {
                 screening: true,
                 ..search.limits.check_job()
@@ -336,7 +341,10 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             },
         };
         let numbers = batch.items.keys().take(search.workers.capabilities().batch);
-        let times = (pruning::bar(history), *rough_baseline);
+        let times = (
+            pruning::bar(history).map(|bar| handicap * bar),
+            *rough_baseline,
+        );
         let job_for = |number: &usize| {
             let config = batch.items[number]
                 .config
@@ -420,6 +428,7 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
         let mut attempt = attempt_of(config, Some(code), outcome);
         self.pruning
             .judge(self.state.search.plan, config, &mut attempt);
+        attempt.score = attempt.score.map(|score| score / self.state.level());
         let timeout = self.state.search.limits.timeout;
         attempt.cut_short |= attempt.status == Status::Timeout
             && job.is_some_and(|job| job.deadline.or(job.timeout) != timeout);

@@ -86,7 +86,11 @@ impl Exploration<'_, '_, '_> {
         self.told = self.state.history.scan(self.told, |entry| {
             plan.learn(&entry.config, &entry.metrics);
             self.pruning.learn(plan, &entry);
-            searcher.tell(&entry.config, objective.outcome(&entry))
+            searcher.tell(&entry.config, objective.outcome(&entry));
+            entry
+                .effort
+                .into_iter()
+                .for_each(|seconds| searcher.charge(&entry.config, seconds));
         })?;
         let size = self.batch_size();
         let turns = (self.state.history.tried() + self.pending..).take(size);

@@ -1,4 +1,4 @@
-//! What is known before any trial: the backend's guesses and cost model, and results from other sizes and devices.
+//! What is known before any trial: the backend's guesses and cost model, and results from other sizes, devices and programs.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -7,6 +7,7 @@ use spaces::{Config, Point, SearchSpace};
 
 use super::encoding::Encoding;
 use super::process::{Kernel, Process, Site};
+use super::transfer::Transfer;
 use super::trials::{Trial, advice, as_advice, ranked, training_set};
 use crate::strategy::{CostModel, Estimate, Prior, Setup};
 
@@ -23,6 +24,8 @@ const DEPARTURE_LOSS: f64 = 0.03;
 /// The weights that the cost model's features share, and that the advisers share.
 const FEATURE_WEIGHT: f64 = 1.0;
 const ADVICE_WEIGHT: f64 = 1.0;
+/// About how many of its runs it takes to check and time a candidate.
+const RUNS_PER_TRIAL: f64 = 6.0;
 
 /// Describes points to the model.
 pub struct Advisers<'a> {
@@ -30,6 +33,8 @@ pub struct Advisers<'a> {
     encoding: Encoding,
     priors: Vec<Experience>,
     cost: Option<Cost<'a>>,
+    /// With its least cost in a sample of the space.
+    transfer: Option<(Transfer, f64)>,
     guesses: Vec<Point>,
 }
 
@@ -50,15 +55,30 @@ struct Cost<'a> {
 
 impl<'a> Advisers<'a> {
     /// `sample` shows the range of the cost model's outputs.
-    pub fn new(setup: &Setup<'a>, sample: Vec<Estimate>) -> Self {
-        let (space, encoding) = (setup.space, Encoding::new(setup.space.knobs()));
+    pub fn new(setup: &Setup<'a>, sample: Vec<(Config, Option<Estimate>)>) -> Self {
+        let (space, encoding) = (setup.space, Encoding::new(setup.space));
         let priors = setup
             .priors
             .iter()
             .filter_map(|prior| Experience::new(prior, space, &encoding))
             .collect();
+        let transfer = setup.guesses.first().and_then(|guess| {
+            let estimate = setup.cost_model.and_then(|model| model(guess));
+            let transfer = Transfer::new(&setup.relatives, guess, estimate.as_ref())?;
+            let alike = sample
+                .iter()
+                .filter(|it| it.1.is_some() == estimate.is_some());
+            let costs = alike.map(|(config, estimate)| transfer.cost(config, estimate.as_ref()));
+            let least = costs.fold(transfer.cost(guess, estimate.as_ref()), f64::min);
+            Some((transfer, least))
+        });
+        let sample = sample
+            .into_iter()
+            .filter_map(|(_, estimate)| estimate)
+            .collect();
         Self {
             space,
+            transfer,
             encoding,
             priors,
             guesses: setup
@@ -71,7 +91,7 @@ impl<'a> Advisers<'a> {
     }
 
     pub fn count(&self) -> usize {
-        self.priors.len() + usize::from(self.cost.is_some())
+        self.priors.len() + usize::from(self.cost.is_some()) + usize::from(self.transfer.is_some())
     }
 
     /// The points that did best elsewhere.
@@ -106,8 +126,27 @@ impl<'a> Advisers<'a> {
                     .unwrap_or_else(|| prior.model.forecast(&site).mean)
             })
             .collect();
+        let config = std::cell::LazyCell::new(|| self.space.config(point));
+        let estimate = self
+            .cost
+            .as_ref()
+            .and_then(|cost| (cost.model)(&config))
+            .filter(is_usable);
+        if let Some((transfer, least)) = &self.transfer {
+            let is_refused = self.cost.is_some() && estimate.is_none();
+            site.advice.push(advice(
+                if is_refused {
+                    f64::INFINITY
+                } else {
+                    transfer.cost(&config, estimate.as_ref())
+                },
+                *least,
+            ));
+        }
+        let effort =
+            |estimate: &Estimate| Some(estimate.build_seconds? + RUNS_PER_TRIAL * estimate.seconds);
+        site.effort = estimate.as_ref().and_then(effort).map_or(0.0, f64::ln);
         if let Some(cost) = &self.cost {
-            let estimate = (cost.model)(&self.space.config(point)).filter(is_usable);
             site.coordinates.extend(cost.coordinates(estimate.as_ref()));
             site.advice.push(advice(
                 estimate.map_or(f64::INFINITY, |estimate| estimate.seconds),
@@ -129,6 +168,7 @@ fn plain_site(encoding: &Encoding, point: &Point) -> Site {
     Site {
         coordinates: encoding.coordinates(point).collect(),
         advice: Vec::new(),
+        effort: 0.0,
         expected: ROUNDNESS_GAIN * encoding.roundness(point),
     }
 }

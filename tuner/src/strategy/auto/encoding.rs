@@ -3,68 +3,149 @@
 //! Only the values matter, never a knob's name. A difference along an axis counts up to 1, so an
 //! axis of whole numbers says no more than whether two values differ.
 
-use spaces::{Knob, Value};
+use std::ops::Range;
+
+use spaces::{Knob, SearchSpace, Value, Wide};
 
 /// The weight that all knobs share, before any trial.
 const TOTAL_WEIGHT: f64 = 2.0;
-/// The longest list whose order is described.
+/// The longest listed order that is described item by item.
 const LONGEST_PERMUTATION: usize = 16;
+/// Of a wide range's axes: its place, its logarithm, being a power of two, and how often it halves.
+const RANGE_WEIGHTS: [f64; 4] = [1.0, 1.0, 0.1, 0.1];
+/// With more sizes than this, their products are too many to learn.
+const MOST_FACTORS: usize = 10;
 
-/// One way of comparing a knob's values.
-struct Axis {
-    knob: usize,
-    /// For each of the knob's values.
-    coordinates: Vec<f32>,
-    /// How much it is expected to matter, before any trial.
-    weight: f64,
-}
+/// A knob, and a coordinate for each of its values.
+type Term = (usize, Vec<f32>);
 
 pub struct Encoding {
-    axes: Vec<Axis>,
+    /// Each is one way of comparing listed values, as a sum of terms.
+    axes: Vec<Vec<Term>>,
+    /// Their axes follow the others.
+    wide: Vec<(Wide, Range<usize>)>,
+    /// How much each axis is expected to matter, before any trial.
+    weights: Vec<f64>,
     /// For each knob and value, its share of [`Self::roundness`].
     roundness: Vec<Vec<f64>>,
 }
 
 impl Encoding {
-    pub fn new(knobs: &[Knob]) -> Self {
-        let choices = knobs.iter().filter(|knob| knob.values.len() > 1).count();
-        let share = TOTAL_WEIGHT / choices.max(4) as f64;
-        let mut axes = Vec::new();
-        for (knob, Knob { values, .. }) in knobs.iter().enumerate() {
-            let varying = aspects(values)
-                .into_iter()
-                .filter(|(coordinates, _)| coordinates.iter().any(|x| *x != coordinates[0]));
-            axes.extend(varying.map(|(coordinates, weight)| Axis {
-                knob,
-                coordinates,
-                weight: weight * share,
-            }));
+    pub fn new(space: &SearchSpace) -> Self {
+        let knobs = space.knobs();
+        let own = knobs
+            .iter()
+            .enumerate()
+            .flat_map(|(knob, Knob { values, .. })| {
+                let varying = aspects(values)
+                    .into_iter()
+                    .filter(|(coordinates, _)| coordinates.iter().any(|x| *x != coordinates[0]));
+                varying.map(move |(coordinates, weight)| (vec![(knob, coordinates)], weight))
+            });
+        let (axes, mut weights): (Vec<_>, Vec<_>) = own.chain(products(knobs)).unzip();
+        let with_slots =
+            |(number, knob): (usize, &Knob)| Some((knob.wide.clone()?, space.slots(number)));
+        let wide = Vec::from_iter(knobs.iter().enumerate().filter_map(with_slots));
+        for (wide, slots) in &wide {
+            match wide {
+                Wide::Range { .. } => weights.extend(RANGE_WEIGHTS),
+                Wide::Permutations(_) => {
+                    weights.extend(vec![2.0 / slots.len() as f64; 2 * slots.len()])
+                }
+            }
         }
+        let share = TOTAL_WEIGHT / knobs.iter().filter(|knob| knob.varies()).count().max(4) as f64;
         Self {
             axes,
+            wide,
+            weights: weights.iter().map(|weight| weight * share).collect(),
             roundness: knobs.iter().map(|knob| roundness(&knob.values)).collect(),
         }
     }
 
     pub fn weights(&self) -> impl Iterator<Item = f64> {
-        self.axes.iter().map(|axis| axis.weight)
+        self.weights.iter().copied()
     }
 
     pub fn coordinates(&self, point: &[u32]) -> impl Iterator<Item = f32> {
-        self.axes
-            .iter()
-            .map(|axis| axis.coordinates[point[axis.knob] as usize])
+        let listed = self.axes.iter().map(|terms| {
+            terms
+                .iter()
+                .map(|(knob, coordinates)| coordinates[point[*knob] as usize])
+                .sum()
+        });
+        listed.chain(
+            self.wide
+                .iter()
+                .flat_map(|(wide, slots)| wide_coordinates(wide, &point[slots.clone()])),
+        )
     }
 
     /// About how many of a point's values are powers of two where most of their knob's are not.
     /// Hardware favours such sizes.
     pub fn roundness(&self, point: &[u32]) -> f64 {
-        self.roundness
-            .iter()
-            .zip(point)
-            .map(|(shares, place)| shares[*place as usize])
+        // A wide knob has one share, which is 0.
+        let shares = self.roundness.iter().zip(point);
+        shares
+            .filter_map(|(shares, place)| shares.get(*place as usize))
             .sum()
     }
+}
+
+/// The logarithm of the product of each two sizes, with its weight. Products are what fills a cache, a block or a chip.
+fn products(knobs: &[Knob]) -> Vec<(Vec<Term>, f64)> {
+    let size = |(knob, Knob { values, .. }): (usize, &Knob)| {
+        let log = |value: &Value| Some((value.as_int().filter(|n| *n > 0)? as f32).ln());
+        let logs: Vec<f32> = values.iter().map(log).collect::<Option<_>>()?;
+        let span =
+            logs.iter().copied().reduce(f32::max)? - logs.iter().copied().reduce(f32::min)?;
+        (logs.len() > 2 && span > 0.0).then_some((knob, logs, span))
+    };
+    let sizes = Vec::from_iter(knobs.iter().enumerate().filter_map(size));
+    let mut products = Vec::new();
+    for (n, a) in sizes
+        .iter()
+        .enumerate()
+        .filter(|_| sizes.len() <= MOST_FACTORS)
+    {
+        for b in &sizes[..n] {
+            let terms = [a, b]
+                .map(|(knob, logs, _)| (*knob, logs.iter().map(|log| log / (a.2 + b.2)).collect()));
+            products.push((terms.into(), 2.0 / (sizes.len() - 1) as f64));
+        }
+    }
+    products
+}
+
+/// An order gives each item's position, and then its successor, which is all that counts in a tour.
+fn wide_coordinates(wide: &Wide, slots: &[u32]) -> Vec<f32> {
+    let Wide::Range { count, .. } = wide else {
+        let mut coordinates = vec![-1.0; 2 * slots.len()];
+        for (position, item) in slots.iter().map(|item| *item as usize).enumerate() {
+            coordinates[item] = position as f32 / slots.len() as f32;
+            coordinates[slots.len() + item] =
+                slots.get(position + 1).map_or(-1.0, |next| *next as f32);
+        }
+        return coordinates;
+    };
+    let value = wide.value(slots);
+    let [own, first, last] = [slots[0], 0, count - 1]
+        .map(|place| wide.value(&[place]).as_number().unwrap_or(0.0).asinh());
+    vec![
+        slots[0] as f32 / *count as f32,
+        ((own - first) / (last - first).abs().max(f64::MIN_POSITIVE)) as f32,
+        is_round(&value).into(),
+        halvings(&value) / (*count as f32).log2(),
+    ]
+}
+
+fn halvings(value: &Value) -> f32 {
+    value.as_int().map_or(0, |n| n.max(1).trailing_zeros()) as f32
+}
+
+/// Whether a knob is a switch, a word or an order, as opposed to a size.
+pub fn is_choice(values: &[Value]) -> bool {
+    values.len() > 1 && values.iter().filter_map(Value::as_number).count() < 3
 }
 
 /// Whether it is zero or a power of two.
@@ -95,18 +176,16 @@ fn aspects(values: &[Value]) -> Vec<(Vec<f32>, f64)> {
             .chain([(identity, 0.25)])
             .collect();
     }
-    if values.iter().filter_map(Value::as_number).count() < 3 {
-        return vec![(identity, 0.5)];
+    if is_choice(values) {
+        return vec![(identity, 0.8)];
     }
     // Zero, or a word among numbers, often switches something off.
     let special = each(&|value| value.as_number().is_none_or(|x| x == 0.0).into());
-    let mut aspects = vec![(magnitudes(values), 1.0), (identity, 0.1), (special, 0.3)];
+    let mut aspects = vec![(magnitudes(values), 1.0), (identity, 0.06), (special, 0.3)];
     if !values.iter().all(is_round) {
-        let halvings =
-            each(&|value| value.as_int().map_or(0, |n| n.max(1).trailing_zeros()) as f32);
         aspects.extend([
             (each(&|value| is_round(value).into()), 0.3),
-            (unit(halvings), 0.1),
+            (unit(each(&halvings)), 0.1),
         ]);
     }
     aspects
@@ -189,7 +268,8 @@ mod tests {
 
     /// The distances from the first value to the second and to the third.
     fn distances(values: impl IntoIterator<Item: Into<Value>>) -> [f64; 2] {
-        let encoding = Encoding::new(&[Knob::new("any", values)]);
+        let space = SearchSpace::of_points(vec![Knob::new("any", values)], vec![vec![0]]);
+        let encoding = Encoding::new(&space.unwrap());
         [1, 2].map(|other| {
             let gaps = encoding
                 .coordinates(&[0])

@@ -11,12 +11,15 @@ const TRUST_VARIANCE: f64 = 0.3;
 /// The score at which trusting an adviser more or less changes nothing.
 const MIDDLING: f64 = -0.5;
 /// What [`Kernel`] starts from.
-const SIGNAL: f64 = 0.05;
+const SIGNAL: f64 = 0.15;
 const NOISE: f64 = 0.0003;
 /// How far a fit may stray, as deviations of the logarithm of a weight and of a variance.
-const WEIGHT_SPREAD: f64 = 1.0;
+const WEIGHT_SPREAD: f64 = 1.5;
 const VARIANCE_SPREAD: f64 = 1.5;
 const FITTING_STEPS: usize = 10;
+/// The parts of the correlation, each with its share and the pace at which it falls. The slow one
+/// carries what a knob does everywhere, and the quick one what knobs do together.
+const SCALES: [(f32, f32); 2] = [(0.7, 0.15), (0.3, 1.0)];
 
 /// A configuration as the model sees it.
 #[derive(Clone, Debug)]
@@ -27,6 +30,8 @@ pub struct Site {
     pub advice: Vec<f64>,
     /// The score to expect before any trial, but for a constant.
     pub expected: f64,
+    /// The same for the logarithm of the time that its trial takes.
+    pub effort: f64,
 }
 
 /// How scores vary together.
@@ -47,6 +52,21 @@ impl Kernel {
             signal: SIGNAL,
             noise: NOISE,
         }
+    }
+
+    /// From 1 for equal sites down to 0, by the detail that no trend explains.
+    pub fn closeness(&self, a: &Site, b: &Site) -> f64 {
+        let gaps = a
+            .coordinates
+            .iter()
+            .zip(&b.coordinates)
+            .map(|(a, b)| f64::from(gap(*a, *b)));
+        (-3.0
+            * gaps
+                .zip(&self.weights)
+                .map(|(gap, weight)| gap * weight)
+                .sum::<f64>())
+        .exp()
     }
 
     /// The most probable kernel for these scores, with this one as the centre of the prior.
@@ -120,14 +140,15 @@ fn gap(a: f32, b: f32) -> f32 {
     if square < 1.0 { square } else { 1.0 }
 }
 
-/// The fourth root of the correlation at a weighted distance. This is the rational quadratic kernel.
-fn decay(distance: f32) -> f32 {
-    1.0 / (1.0 + 0.25 * distance)
-}
-
-fn correlation(distance: f32) -> f32 {
-    let square = decay(distance) * decay(distance);
-    square * square
+/// The correlation at a weighted distance, and its slope. Each part is a rational quadratic kernel.
+fn correlation(distance: f32) -> (f32, f32) {
+    SCALES
+        .iter()
+        .fold((0.0, 0.0), |(sum, slope), (share, pace)| {
+            let root = 1.0 / (1.0 + 0.25 * pace * distance);
+            let part = share * (root * root) * (root * root);
+            (sum + part, slope - pace * root * part)
+        })
 }
 
 impl Process {
@@ -191,8 +212,9 @@ impl Process {
     }
 
     pub fn forecast(&self, site: &Site) -> Forecast {
-        let covariance =
-            |distance: f32| LEVEL_VARIANCE + self.kernel.signal * f64::from(correlation(distance));
+        let covariance = |distance: f32| {
+            LEVEL_VARIANCE + self.kernel.signal * f64::from(correlation(distance).0)
+        };
         let mut covariances: Vec<f64> = self
             .distances(site.coordinates.iter().copied(), self.pulls.len())
             .into_iter()
@@ -250,16 +272,12 @@ impl Process {
         for (i, inverse) in self.factor.inverse().iter().enumerate() {
             let distances = self.distances(self.coordinates.iter().map(|axis| axis[i]), i);
             let by_covariance = |j: usize| self.pulls[i] * self.pulls[j] - inverse[j];
-            let by_signal: Vec<f32> = distances
-                .iter()
-                .enumerate()
-                .map(|(j, distance)| (by_covariance(j) * signal) as f32 * correlation(*distance))
-                .collect();
-            let by_distance: Vec<f32> = by_signal
-                .iter()
-                .zip(&distances)
-                .map(|(slope, distance)| -slope * decay(*distance))
-                .collect();
+            let slopes = distances.iter().enumerate().map(|(j, distance)| {
+                let (factor, (correlation, slope)) =
+                    ((by_covariance(j) * signal) as f32, correlation(*distance));
+                (factor * correlation, factor * slope)
+            });
+            let (by_signal, by_distance): (Vec<f32>, Vec<f32>) = slopes.unzip();
             for ((slope, weight), axis) in gradient.iter_mut().zip(weights).zip(&self.coordinates) {
                 *slope += weight
                     * f64::from(
@@ -298,6 +316,7 @@ mod tests {
                 coordinates: vec![x, y],
                 advice: Vec::new(),
                 expected: 0.0,
+                effort: 0.0,
             })
         };
         let truth = |x: f32| f64::from(4.0 * x).sin();

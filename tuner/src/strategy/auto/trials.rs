@@ -5,7 +5,9 @@ use spaces::Point;
 /// A failure scores like the trial at this quantile of cost.
 const FAILURE_QUANTILE: f64 = 0.75;
 /// How much of a cost's excess over the median counts. How bad the bad half is says little about the best.
-const TAIL_SHARE: f64 = 0.2;
+const TAIL_SHARE: f64 = 0.5;
+/// A smaller step than this ratio does not show that a search is getting anywhere.
+const GAIN: f64 = 1.05;
 /// A few hopeless results elsewhere must not dominate the advice.
 const LEAST_ADVICE: f64 = -3.0;
 
@@ -51,6 +53,39 @@ pub fn scores(trials: &[&Trial]) -> Vec<f64> {
         .iter()
         .map(|trial| score(trial.cost.map_or(failure, f64::ln)))
         .collect()
+}
+
+/// The number of the latest trial that beat all before it by a margin.
+pub fn last_gain(trials: &[Trial]) -> usize {
+    let mut record = (0, f64::MAX);
+    for (number, cost) in trials
+        .iter()
+        .enumerate()
+        .filter_map(|(number, trial)| Some((number, trial.cost?)))
+    {
+        record = (
+            if GAIN * cost < record.1 {
+                number
+            } else {
+                record.0
+            },
+            record.1.min(cost),
+        );
+    }
+    record.0
+}
+
+/// How far the best is ahead of the median of the `first` trials, as a logarithm.
+pub fn lead(trials: &[Trial], first: usize) -> f64 {
+    let opening = ranked(&trials[..first.min(trials.len())]);
+    let usual = opening.get(opening.len() / 2).and_then(|trial| trial.cost);
+    let best = trials
+        .iter()
+        .filter_map(|trial| trial.cost)
+        .reduce(f64::min);
+    usual
+        .zip(best)
+        .map_or(1.0, |(usual, best)| (usual / best).ln())
 }
 
 /// From best to worst, failures last.

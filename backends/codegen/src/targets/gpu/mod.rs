@@ -157,7 +157,7 @@ impl Generator for GpuGenerator {
 
     fn estimate(&self, config: &Config) -> Option<Estimate> {
         let (seconds, features) = self.schedule(config).ok()?.estimate().ok()?;
-        Some(Estimate { seconds, features })
+        Some(Estimate::new(seconds, features))
     }
 
     fn explain(&self, config: &Config) -> Result<String, Refusal> {

@@ -138,10 +138,10 @@ impl Generator for HlsLoopGenerator {
 
     fn estimate(&self, config: &Config) -> Option<Estimate> {
         let cost = self.cost(&self.design(config).ok()?);
-        Some(Estimate {
-            seconds: self.target.seconds(cost.cycles.ceil()),
-            features: cost.area.amounts().into(),
-        })
+        Some(Estimate::new(
+            self.target.seconds(cost.cycles.ceil()),
+            cost.area.amounts().into(),
+        ))
     }
 
     fn explain(&self, config: &Config) -> Result<String, Refusal> {

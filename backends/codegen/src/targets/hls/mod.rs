@@ -202,10 +202,10 @@ impl Generator for HlsGenerator {
         let cycles =
             (design.cycles() * correction.factor("cycles", config)).max(design.least_cycles());
         let others = [design.offchip_bytes(), design.passes.len() as f64];
-        Some(Estimate {
-            seconds: self.target.seconds(cycles),
-            features: design.area().amounts().into_iter().chain(others).collect(),
-        })
+        Some(Estimate::new(
+            self.target.seconds(cycles),
+            design.area().amounts().into_iter().chain(others).collect(),
+        ))
     }
 
     fn learn(&self, config: &Config, metrics: &BTreeMap<String, f64>) {

@@ -58,10 +58,10 @@ impl Generator for SunwayLoopGenerator {
             });
             operations += site.executions();
         }
-        Some(Estimate {
-            seconds: operations * CYCLES / CYCLES_PER_SECOND,
-            features: Vec::new(),
-        })
+        Some(Estimate::new(
+            operations * CYCLES / CYCLES_PER_SECOND,
+            Vec::new(),
+        ))
     }
 
     fn explain(&self, _: &Config) -> Result<String, Refusal> {

@@ -237,15 +237,15 @@ impl Generator for SunwayGenerator {
     fn estimate(&self, config: &Config) -> Option<Estimate> {
         let schedule = self.schedule(config).ok()?;
         let cost = schedule.cost();
-        Some(Estimate {
-            seconds: cost.seconds,
-            features: vec![
+        Some(Estimate::new(
+            cost.seconds,
+            vec![
                 cost.dma_seconds,
                 cost.compute_seconds,
                 cost.bytes,
                 schedule.local_bytes() as f64,
             ],
-        })
+        ))
     }
 
     fn explain(&self, config: &Config) -> Result<String, Refusal> {

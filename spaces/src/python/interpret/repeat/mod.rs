@@ -39,10 +39,6 @@ pub struct Loop<'a> {
     pub range: TextRange,
 }
 
-#[expect(
-    clippy::large_enum_variant,
-    reason = "there is one for each loop that is being translated"
-)]
 pub enum Driver<'a> {
     /// `length` is an `I32`, and may be negative.
     For {

@@ -51,6 +51,7 @@ pub fn estimate(schedule: &Schedule) -> Estimate {
     ];
     Estimate {
         seconds: tally.seconds(prices),
+        build_seconds: Some(tally.build_seconds(prices)),
         features,
     }
 }

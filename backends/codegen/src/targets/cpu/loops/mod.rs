@@ -383,6 +383,7 @@ impl Generator for LoopGenerator {
             Some(Estimate {
                 seconds: a.seconds + b.seconds,
                 features: [a.features, b.features].concat(),
+                build_seconds: a.build_seconds.zip(b.build_seconds).map(|(a, b)| a + b),
             })
         })?
     }

@@ -27,10 +27,7 @@ pub fn estimate(kernels: &[Kernel], profile: &Profile) -> Estimate {
         launching += kernel.launches * LAUNCH_SECONDS[kind];
         working += kernel.launches * throughput.max(kernel.accesses * ACCESS_SECONDS[kind]);
     }
-    Estimate {
-        seconds: launching + working,
-        features: vec![launching, working],
-    }
+    Estimate::new(launching + working, vec![launching, working])
 }
 
 /// About how many one thread makes, if every test holds.
