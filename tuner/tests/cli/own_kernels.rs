@@ -234,3 +234,20 @@ fn a_source_cannot_override_a_knob() {
         "{status}: {log}"
     );
 }
+
+#[test]
+fn rounds_of_a_final_that_skip_the_check_time_their_own_candidate() {
+    let project = Project::with(
+        "arrays.y = 'f32[1]'\nparams.NAP = [30, 31, 32, 33]\n[kernel]\nsource = 'k.c'\nentry = 'k'\noutputs = 'y'",
+    );
+    project.write(
+        "k.c",
+        "#include <stdlib.h>\n#include <unistd.h>\nvoid k(float *y) { usleep(1000 * NAP + rand() % 2 * 4000); *y = 1; }",
+    );
+    project.json("--space heat.toml --time 8s");
+    for trial in project.json("trials").as_array().unwrap() {
+        let nap = 1e-3 * trial["config"]["NAP"].as_f64().unwrap();
+        let mut rounds = trial["final_samples"].as_array().into_iter().flatten();
+        assert!(rounds.all(|round| round.as_f64() >= Some(nap)), "{trial}");
+    }
+}

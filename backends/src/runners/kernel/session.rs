@@ -205,6 +205,7 @@ impl KernelSession {
             build_dir,
             access,
             is_cold,
+            is_loaded: false,
         };
         let trial = Trial {
             folder: &build_dir.folder,
@@ -226,15 +227,22 @@ struct Built<'a> {
     build_dir: &'a BuildDir,
     access: &'a [Access],
     is_cold: bool,
+    /// The runner holds the last candidate that ran, and a rerun has no checked run to replace it.
+    is_loaded: bool,
 }
 
 impl Subject for Built<'_> {
     fn run(&mut self, arrays: &mut [Buffer], _: u64, _: &DataSet) -> Result<f64, Failure> {
+        self.is_loaded = true;
         self.runner.run_once(self.build_dir, arrays)
     }
 
     /// Every run starts from the same data, since the time of the user's kernel may depend on it.
     fn time(&mut self, arrays: &mut Arrays, _: u64, repeats: u32) -> Result<f64, Failure> {
+        if !self.is_loaded {
+            arrays.restore_everything();
+            self.run(&mut arrays.working, 1, &DataSet::default())?;
+        }
         let (mut seconds, mut runs, begun) = (0.0, 0, Instant::now());
         while runs == 0 || runs < repeats && begun.elapsed() < LONGEST_SAMPLE {
             for (place, access) in self.access.iter().enumerate() {
