@@ -27,7 +27,7 @@ from kernel_tuner.runners.simulation import SimulationRunner
 from kernel_tuner.searchspace import Searchspace
 
 BUDGETS = (50, 100, 200)
-STRATEGIES = "tpe,simulated_annealing,adaptive_tabu_greywolf,gen_hybrid_vndx,genetic_algorithm,random_sample"
+STRATEGIES = "tpe,simulated_annealing,adaptive_tabu_greywolf,hybrid_vndx,genetic_algorithm,random_sample"
 # Kernel Tuner's annealing stops at three quarters of what it is given.
 STRETCH = {"simulated_annealing": 4 / 3}
 # A peer that only repeats itself is stopped after so many proposals for each trial, or so many seconds.

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::constants::check_unused;
 use super::document::{Data, Item, finite};
 use crate::error::Result;
-use crate::formula::{Constants, Scope};
+use crate::formula::{Constants, Number, Scope};
 use crate::syntax::{Syntax, Word, named_number, parse_expression};
 use crate::template::FOLDER;
 use crate::{Error, Expression, Knob, Template, Value, Wide, limits};
@@ -123,9 +123,14 @@ fn wide(item: &Item, constants: &Constants) -> Option<Result<Wide>> {
             _ => return None,
         }
     };
-    let arguments = arguments
-        .iter()
-        .map(|node| Scope::of(constants).evaluate(node).ok());
+    let arguments = arguments.iter().map(|node| {
+        let value = Scope::of(constants).evaluate(node).ok()?;
+        Some(
+            Number::of(&value)
+                .and_then(Number::whole)
+                .map_or(value, Value::Int),
+        )
+    });
     let (start, end, step) = match (&*name.text, &arguments.collect::<Option<Vec<_>>>()?[..]) {
         ("permutations", [Value::List(items)]) if items.len() > MOST_PERMUTED => {
             let fits = items.len() <= limits::PERMUTED && items.iter().all_unique();

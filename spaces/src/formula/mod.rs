@@ -62,6 +62,14 @@ impl Formula {
         &self.span
     }
 
+    /// The parts that all have to hold for it to.
+    pub fn conjuncts(&self) -> &[Self] {
+        match self.operation {
+            Operation::And => &self.operands,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
     /// The slots that it reads, in the order they first appear.
     pub fn slots(&self) -> Vec<usize> {
         fn gather(formula: &Formula, slots: &mut Vec<usize>) {

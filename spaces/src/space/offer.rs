@@ -74,6 +74,9 @@ pub fn conform(value: Value, offered: &Knob) -> Result<Value> {
             offered.name,
             offered.values[0].kind()
         ))
-        .with_help(format!("its usual values are {}", defaults.join(", ")))
+        .with_help(match &offered.wide {
+            Some(wide) => format!("its values are {wide}"),
+            None => format!("its usual values are {}", defaults.join(", ")),
+        })
     })
 }

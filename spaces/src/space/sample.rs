@@ -14,6 +14,8 @@ const ENOUGH_HITS: usize = 4;
 const PROBES: usize = 4000;
 /// How many candidates are drawn in search of one that passes.
 const PATIENCE: usize = 50_000;
+/// How many changes are tried in search of one.
+const CLIMBS: usize = 200_000;
 /// How many changes a walk proposes for each knob.
 const SWEEPS: usize = 8;
 /// This many repeats in a row mean that draws have nearly used the space up.
@@ -99,7 +101,45 @@ impl SearchSpace {
         self.wide_knobs().next()?;
         let mut draws = (0..PATIENCE).map(|_| self.rescaled(self.draw_candidate(random), random));
         let firsts = self.candidate(0).filter(|point| self.passes(point));
-        firsts.or_else(|| draws.find(|point| self.passes(point)))
+        firsts
+            .or_else(|| draws.find(|point| self.passes(point)))
+            .or_else(|| self.climb(random))
+    }
+
+    /// Min-conflicts: keeps each change that breaks no more conditions. No draw pins several places of a long order.
+    fn climb(&self, random: &mut impl Rng) -> Option<Point> {
+        let conflicts = |point: &Point| {
+            let values = self.values(point);
+            let values = Vec::from_iter(values.iter().map(AsRef::as_ref));
+            let conditions = self
+                .constraints
+                .iter()
+                .flat_map(|it| it.formula.conjuncts());
+            conditions
+                .filter(|it| !it.holds(&values).unwrap_or(false))
+                .count()
+        };
+        let mut point = self.draw_candidate(random);
+        let mut least = conflicts(&point);
+        for _ in 0..CLIMBS {
+            let change = self.any_change(random);
+            let (slots, mut next) = (self.slots(change.0), point.clone());
+            match slots.len() {
+                1 => next = self.changed(&point, &[change]),
+                _ => next.swap(
+                    random.random_range(slots.clone()),
+                    random.random_range(slots),
+                ),
+            }
+            let count = conflicts(&next);
+            if count <= least {
+                (point, least) = (next, count);
+                if count == 0 && self.is_valid(&point) {
+                    return Some(point);
+                }
+            }
+        }
+        None
     }
 
     fn draw_candidate(&self, random: &mut impl Rng) -> Point {
@@ -178,6 +218,11 @@ impl SearchSpace {
             .take(n)
             .map(|point| self.config(point))
             .collect()
+    }
+
+    /// Whether valid points may be left once [`Self::draw_new`] finds none.
+    pub fn draws_may_miss(&self) -> bool {
+        matches!(self.sampler, Sampler::Walk(_))
     }
 
     /// The points that are not `taken`, shuffled, for when draws find hardly any.

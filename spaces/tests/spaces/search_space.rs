@@ -305,8 +305,9 @@ proptest! {
 }
 
 fn own(params: &str, constraints: &str) -> Result<SearchSpace, tune_spaces::Error> {
-    let text =
-        format!("constraints = [{constraints}]\n[command]\nrun = ['true']\n[params]\n{params}");
+    let text = format!(
+        "[search]\nconstraints = [{constraints}]\n[command]\nrun = ['true']\n[params]\n{params}"
+    );
     tune_spaces::SpaceFile::parse(std::path::Path::new("own.toml"), &text, &[])?
         .search_space(Offer::default())
 }
@@ -347,6 +348,20 @@ fn wide_knobs_are_counted_drawn_and_constrained() {
                 && !tied.contains(&config.with("o", tune_spaces::Value::List(vec![0.into(); 30])))
         );
     }
+    assert_eq!(valid("x = 'range(1e7)'", ""), Some(10_000_000));
+    let pinned = own(
+        "o = 'permutations(range(60))'",
+        "'o[0] == 50 and o[59] == 3', 'o[5] == 17', 'o[6] == 9'",
+    )
+    .unwrap();
+    assert_eq!(
+        pinned
+            .sample(5, 1)
+            .iter()
+            .filter(|config| pinned.contains(config))
+            .count(),
+        5
+    );
     let orders = own("o = 'permutations(range(9))'", "").unwrap();
     assert_eq!(
         std::collections::HashSet::<_>::from_iter(orders.points()).len(),

@@ -303,8 +303,11 @@ fn failures(store: &Store, survey: &Survey) -> Result<Markup> {
 
 fn source(store: &Store, winner: &Trial) -> Result<Markup> {
     let mut files = store.source(winner.id)?;
-    // The runtime's headers are the same for every kernel.
-    files.retain(|(name, _)| !name.starts_with("tune-"));
+    // The runtime's headers are the same for every kernel. A user's own kernel has only its macros and its call.
+    let is_ours = |(name, _): &(String, String)| name.starts_with("tune-");
+    if !files.iter().all(is_ours) {
+        files.retain(|file| !is_ours(file));
+    }
     files.sort_by_key(|(_, text)| std::cmp::Reverse(text.len()));
     let share = LONGEST_SOURCE / files.len().max(1);
     let space = store.space_text(winner.id)?;

@@ -10,8 +10,6 @@ use crate::stats::median;
 const PAUSE: Duration = Duration::from_secs(4);
 /// Readings are this many times as far apart as they take.
 const PAUSE_OVER_COST: u32 = 20;
-/// After a surprise, the next reading comes this many times sooner.
-const HASTE: u32 = 4;
 /// A smaller change than this ratio is left to the final to sort out.
 const NOTABLE: f64 = 1.15;
 
@@ -24,6 +22,10 @@ pub struct DriftMonitor {
     cost: Duration,
     /// The level that the user last heard of.
     told: f64,
+    /// Whether the latest reading is from an earlier search, so that it says little of the machine now.
+    pub is_stale: bool,
+    /// Whether the latest was taken to confirm a surprise.
+    was_follow_up: bool,
 }
 
 impl DriftMonitor {
@@ -34,6 +36,8 @@ impl DriftMonitor {
             latest: Instant::now(),
             cost: Duration::ZERO,
             told: 1.0,
+            is_stale: false,
+            was_follow_up: false,
         }
     }
 
@@ -49,12 +53,18 @@ impl DriftMonitor {
         } else {
             self.cost
         };
-        let is_surprised = self
-            .levels()
-            .last()
-            .is_some_and(|latest| is_notable(latest, self.level()));
-        self.latest.elapsed() * if is_surprised { HASTE } else { 1 }
-            >= PAUSE.max(PAUSE_OVER_COST * cost)
+        self.is_stale
+            || self.is_surprised()
+            || self.latest.elapsed() >= PAUSE.max(PAUSE_OVER_COST * cost)
+    }
+
+    /// Whether the latest reading is far from the level, and no second one has said which is right.
+    pub fn is_surprised(&self) -> bool {
+        !self.was_follow_up
+            && self
+                .levels()
+                .last()
+                .is_some_and(|latest| is_notable(latest, self.level()))
     }
 
     /// How many times as long the machine takes now as at first. One reading alone may have met a passing disturbance.
@@ -65,6 +75,7 @@ impl DriftMonitor {
 
     /// Starts the next pause.
     pub fn rest(&mut self, cost: Duration) {
+        (self.was_follow_up, self.is_stale) = (self.is_surprised(), false);
         (self.latest, self.cost) = (Instant::now(), cost);
     }
 
@@ -118,5 +129,16 @@ mod tests {
             monitor.level()
         });
         assert_eq!(levels, [1.0, 1.0, 1.0, 1.0, 2.0, 2.0, 0.5]);
+    }
+
+    #[test]
+    fn a_surprise_is_followed_up_at_once_and_only_once() {
+        let mut monitor = DriftMonitor::new(Candidate::default(), vec![vec![2.0]]);
+        let due = [2.0, 3.0, 9.0].map(|seconds| {
+            monitor.rest(Duration::from_secs(60));
+            monitor.read(vec![seconds]);
+            monitor.is_due(Duration::ZERO)
+        });
+        assert_eq!(due, [false, true, false]);
     }
 }

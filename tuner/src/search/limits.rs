@@ -47,6 +47,15 @@ pub enum Part {
     Final,
 }
 
+/// What a final took.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FinalCost {
+    pub leaders: usize,
+    /// Until it was conclusive.
+    pub least: Duration,
+    pub whole: Duration,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     /// The number of trials to have in all.
@@ -130,8 +139,12 @@ impl Limits {
         self.end()?.checked_sub(spared)
     }
 
-    /// The limits for going on after a final, which needed the `least` time and took the `whole`.
-    pub fn second_wind(&self, least: Duration, whole: Duration, batch: Duration) -> Option<Self> {
+    /// The limits for going on after a final.
+    pub fn second_wind(
+        &self,
+        FinalCost { least, whole, .. }: FinalCost,
+        batch: Duration,
+    ) -> Option<Self> {
         let left = self.time_left().filter(|_| self.part == Part::Whole)?;
         let room = left
             .checked_sub(2 * batch)
@@ -139,6 +152,16 @@ impl Limits {
         let part = Part::Rest(whole.mul_f64(1.2).max(2 * least).min(room));
         (left > self.time?.mul_f64(SLACK).max(Duration::from_secs(1)))
             .then_some(Self { part, ..*self })
+    }
+
+    /// How many leaders a final can place in the time left, going by an earlier one.
+    pub fn room_for_leaders(&self, earlier: Option<FinalCost>) -> usize {
+        earlier
+            .zip(self.time_left())
+            .map_or(usize::MAX, |(cost, left)| {
+                (cost.leaders as f64 * left.div_duration_f64(cost.least)).max(FINALISTS.0 as f64)
+                    as usize
+            })
     }
 
     pub fn final_allowance(&self) -> Duration {

@@ -28,6 +28,7 @@ use self::explore::Exploration;
 use self::history::Entry;
 pub use self::history::{TrialHistory, config_of};
 pub use self::inherit::{Entered, Heir, changes, completed, this_build};
+use self::limits::FinalCost;
 pub use self::limits::{FINAL_SHARE, FINAL_TIME, Limits, Part};
 pub use self::objective::Objective;
 pub use self::progress::{Observer, Progress};
@@ -38,6 +39,8 @@ use crate::strategy::{Kind, Prior, Searcher, Setup};
 
 /// After this many like failures in a row, a search goes on only if something is seen to work.
 const FAILURE_STREAK: usize = 12;
+/// A search with this many new trials is worth a reading of the machine when it resumes, and one at its end.
+const TRIALS_WORTH_READING: usize = 8;
 /// A baseline that takes less than this many times the best may yet win a final.
 const PLAIN_RIVALS: f64 = 1.5;
 
@@ -158,8 +161,7 @@ struct State<'a> {
     monitor: Option<DriftMonitor>,
     /// How long the latest batch took.
     last_batch: Duration,
-    /// How long the latest final took to be conclusive, and how long in all.
-    last_final: Option<(Duration, Duration)>,
+    last_final: Option<FinalCost>,
     breakdown: Option<Failure>,
     /// Whether the machine went down during the last search, so that each trial is noted before it runs.
     is_wary: bool,
@@ -199,8 +201,7 @@ impl State<'_> {
             let held = self.last_final.filter(|_| {
                 self.last_final != before && ending == Ending::Time && self.breakdown.is_none()
             });
-            match held.and_then(|(least, whole)| limits.second_wind(least, whole, self.last_batch))
-            {
+            match held.and_then(|cost| limits.second_wind(cost, self.last_batch)) {
                 Some(limits) => self.search.limits = limits,
                 None => return Ok(ending),
             }
@@ -407,7 +408,10 @@ impl State<'_> {
             };
             readings.retain(|samples| !samples.is_empty());
             readings.extend(store.readings(setting, &control.hash())?);
-            self.monitor = Some(DriftMonitor::new(control, readings));
+            let mut monitor = DriftMonitor::new(control, readings);
+            monitor.is_stale = self.history.tried() > self.history.evaluated
+                && self.trials_left() >= TRIALS_WORTH_READING;
+            self.monitor = Some(monitor);
         }
         Ok(self.monitor.as_mut())
     }

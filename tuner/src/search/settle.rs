@@ -7,6 +7,7 @@ use results::{Final, Placing};
 
 use super::finals::{CONFIDENCE, Entrant, Race, Terms};
 use super::history::Entry;
+use super::limits::FinalCost;
 use super::workers::on_one;
 use super::{FINAL_TIME, Figures, State};
 use crate::error::{Error, Result};
@@ -112,11 +113,12 @@ impl State<'_> {
             .take(self.search.limits.finalists(fastest));
         let mut leaders = Vec::<Entry>::new();
         // The last winner defends its place, and so does the first guess.
-        for entry in close
-            .chain(ranking().next())
-            .chain(self.history.leader.clone())
-            .chain(self.guessed_trial()?)
+        for entry in ranking()
+            .take(1)
             .chain(self.history.holder()?)
+            .chain(self.guessed_trial()?)
+            .chain(close)
+            .chain(self.history.leader.clone())
             .chain(self.plain_trial()?)
             .chain(overlooked)
         {
@@ -124,6 +126,7 @@ impl State<'_> {
                 leaders.push(entry);
             }
         }
+        leaders.truncate(self.search.limits.room_for_leaders(self.last_final));
         Ok(leaders)
     }
 
@@ -170,7 +173,11 @@ impl State<'_> {
             executor.verify()?;
             Race::run(executor, candidates.clone(), baseline.clone(), terms)
         })?;
-        self.last_final = Some((race.conclusive.duration_since(started), started.elapsed()));
+        self.last_final = Some(FinalCost {
+            leaders: leaders.len(),
+            least: race.conclusive.duration_since(started),
+            whole: started.elapsed(),
+        });
         // A lone leader's failure may be the machine's. Whether other code still runs will tell.
         if let Some(runner_up) = runner_up.filter(|_| race.lone_entrant_could_not_run()) {
             let witness = generate(runner_up)?;

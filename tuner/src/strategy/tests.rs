@@ -247,10 +247,12 @@ fn annealing_beats_chance() {
 }
 
 fn mean_best<'a>(kind: Kind, budget: usize, setup: impl Fn(u64) -> Setup<'a>) -> f64 {
-    (0..4)
+    // A short search varies more, and costs less.
+    let seeds = if budget < 10 { 32 } else { 4 };
+    (0..seeds)
         .map(|seed| best_after(kind, setup(seed), budget))
         .sum::<f64>()
-        / 4.0
+        / seeds as f64
 }
 
 #[test]
@@ -331,7 +333,7 @@ fn good_advice_helps_and_bad_advice_washes_out() {
     assert!(
         helped
             .iter()
-            .all(|best| *best < 1.25 && *best < unaided / 2.0),
+            .all(|best| *best < 1.25 && best - 1.0 < (unaided - 1.0) / 2.0),
         "{helped:?} against {unaided}"
     );
     let misled = [

@@ -51,7 +51,9 @@ fn completions_and_man_pages_know_the_commands() {
 fn the_schema_offers_only_keys_that_files_may_have() {
     fn check(path: &str, schema: &Value) {
         for (key, inner) in schema["properties"].as_object().into_iter().flatten() {
-            let rest = if ["program", "kernel", "command"]
+            let rest = if key == "jit" {
+                "program.source = 'a.py'"
+            } else if ["program", "kernel", "command"]
                 .iter()
                 .any(|table| format!("{path}{key}").starts_with(table))
             {

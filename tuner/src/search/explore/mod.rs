@@ -9,18 +9,16 @@ use backends::{Candidate, Fault, Job, Outcome};
 use results::{Attempt, Status, TrialId};
 use spaces::Config;
 
+use super::drift::DriftMonitor;
 use super::history::{attempt_of, object_of, vet};
 use super::limits::BASELINE_RUNS;
 use super::pruning::{self, Pruning};
 use super::screen::Screen;
 use super::workers::{Answer, Event, MOST_LOSSES, Slot, Step};
-use super::{Ending, FAILURE_STREAK, Figures, State};
+use super::{Ending, FAILURE_STREAK, Figures, State, TRIALS_WORTH_READING};
 use crate::error::Result;
 use crate::interrupt;
 use crate::strategy::Searcher;
-
-/// A search with this many new trials is worth one more reading of the machine at its end.
-const TRIALS_FOR_LAST_READING: usize = 8;
 
 /// A candidate on its way to becoming a trial.
 struct Item {
@@ -183,8 +181,10 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
 
     fn control_if_due(&mut self, ending: Option<Ending>) -> Result<Option<Candidate>> {
         let under_way = self.batches.values().any(|batch| batch.is_reading);
+        let follows_up =
+            ending.is_none() && self.state.monitor.iter().any(DriftMonitor::is_surprised);
         if under_way
-            || self.since_reading == 0
+            || self.since_reading == 0 && !follows_up
             || matches!(ending, Some(Ending::Failures | Ending::Broken))
         {
             return Ok(None);
@@ -197,7 +197,7 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             self.state.last_batch + runs.unwrap_or_default(),
         );
         let is_last =
-            self.batches.is_empty() && self.state.history.evaluated >= TRIALS_FOR_LAST_READING;
+            self.batches.is_empty() && self.state.history.evaluated >= TRIALS_WORTH_READING;
         let due = self.state.monitor()?.filter(|monitor| match ending {
             _ if suspect => true,
             None => monitor.is_due(likely_cost),

@@ -99,6 +99,10 @@ impl Exploration<'_, '_, '_> {
             .collect::<Result<_>>()?;
         if proposals.is_empty() {
             self.ending = Some(Ending::Exhausted);
+            let search = &mut self.state.search;
+            if search.space.draws_may_miss() && search.strategy != Kind::Exhaustive {
+                search.observer.note("no new valid configuration was found, though some may be left: the constraints reject nearly every draw");
+            }
         }
         self.pending += proposals.len();
         let mut items = Vec::<Item>::new();

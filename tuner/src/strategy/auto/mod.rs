@@ -42,6 +42,8 @@ const PATIENCE: [f64; 2] = [0.0, 16.0];
 const NEGLECTED_SHARE: f64 = 0.6;
 /// More trials, for the square of the lead over the opening. With no lead, the search is likely on a plateau.
 const PATIENCE_OF_LEAD: f64 = 35.0;
+/// With less of a lead there is nothing to model, and uniform draws find the most.
+const LEAST_LEAD: f64 = 0.01;
 /// The trials over which that share builds up.
 const RAMP: f64 = 4.0;
 /// After this many more, a further share goes far from the best. It grows towards the most.
@@ -88,8 +90,11 @@ impl Strategy for Auto<'_> {
         } else if none_works {
             return None;
         }
-        let patience = PATIENCE[usize::from(is_advised)]
-            + PATIENCE_OF_LEAD * lead(&self.trials, OPENING).powi(2);
+        let lead = lead(&self.trials, OPENING);
+        if !is_advised && lead < LEAST_LEAD {
+            return None;
+        }
+        let patience = PATIENCE[usize::from(is_advised)] + PATIENCE_OF_LEAD * lead.powi(2);
         let stall = (turn as f64 - last_gain(&self.trials).max(OPENING) as f64 - patience).max(0.0);
         let goes_afar = random.random_bool(MOST_AFAR * (1.0 - LONG_STALL / stall.max(LONG_STALL)));
         let tries_neglected = random.random_bool(NEGLECTED_SHARE * (stall / RAMP).min(1.0));
