@@ -66,8 +66,8 @@ class Problem:
         flags = [f"--inputs={inputs}"] if inputs else []
         return Facts(**json.loads(output_of(self.command("tune-bench", "describe", *flags))))
 
-    def search(self, database: Path, limit: str) -> Search:
-        command, peak = self.command("tune", "--db", database, "--json", limit), 0
+    def search(self, database: Path, *flags: str) -> Search:
+        command, peak = self.command("tune", "--db", database, "--json", *flags), 0
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             while True:
                 peak = max(peak, resident_bytes(process.pid))
