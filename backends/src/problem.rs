@@ -82,4 +82,6 @@ pub struct Options {
     pub memory: Option<u64>,
     /// Whether the space is only being looked at, so that nothing which its file names may be started.
     pub only_looks: bool,
+    /// Which of this machine's workers it is for, so that they can take different devices.
+    pub seat: usize,
 }

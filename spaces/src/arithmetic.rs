@@ -170,7 +170,7 @@ pub fn cast(element: Element, a: Number) -> Number {
         Number::Float(x) => (x, x as i64),
     };
     match element {
-        Element::F32 | Element::F64 => Number::Float(rounded(real, element.promoted())),
+        _ if element.is_float() => Number::Float(rounded(real, element.promoted())),
         _ => Number::Int(element.wrap(integer)),
     }
 }

@@ -178,6 +178,7 @@ pub fn assign(file: &SpaceFile, flags: &Common) -> Result<Assignment> {
         source: file.preprocessed().cloned().map(Box::new),
         sizes: flags.set.clone(),
         options: Options {
+            seat: 0,
             emulate: flags.emulate,
             device: flags.device.clone(),
             arch: flags.arch.clone(),

@@ -18,8 +18,6 @@ use crate::{Error, Failure, Fault};
 
 /// Fills integer outputs. Floats get a NaN that arithmetic on numbers never gives.
 const POISON_BYTE: u8 = 0xa5;
-/// A narrower cell may hold the poison by right.
-const TELLING_BYTES: usize = 4;
 /// A formula's sums are exact on some data if its answer is known to this many units of rounding.
 const EXACT_UNITS: f64 = 256.0;
 
@@ -30,27 +28,30 @@ fn poison(element: Element) -> Vec<u8> {
     match element {
         Element::F32 => 0x7fc0_dead_u32.to_ne_bytes().into(),
         Element::F64 => 0x7ff8_0000_dead_dead_u64.to_ne_bytes().into(),
+        Element::F16 | Element::Bf16 => 0x7fad_u16.to_ne_bytes().into(),
         _ => vec![POISON_BYTE; element.bytes()],
     }
 }
 
 /// The positions of the cells that surely still hold poison.
-fn unwritten<'a>(argument: &Argument, cells: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
+fn unwritten(argument: &Argument, cells: &[u8]) -> Vec<usize> {
+    fn matches<T: bytemuck::Pod + PartialEq>(cells: &[u8], pattern: &[u8]) -> Vec<usize> {
+        let (cells, pattern): (&[T], T) = (
+            bytemuck::cast_slice(cells),
+            bytemuck::pod_read_unaligned(pattern),
+        );
+        (0..cells.len())
+            .filter(|index| cells[*index] == pattern)
+            .collect()
+    }
     let pattern = poison(argument.element);
-    let telling = if pattern.len() >= TELLING_BYTES {
-        cells
-    } else {
-        &[]
-    };
-    let words: &[u32] = bytemuck::try_cast_slice(telling).unwrap_or_default();
-    let pattern: Vec<u32> = pattern
-        .chunks_exact(4)
-        .map(bytemuck::pod_read_unaligned)
-        .collect();
-    words
-        .chunks_exact(pattern.len().max(1))
-        .enumerate()
-        .filter_map(move |(index, cell)| cell.iter().eq(&pattern).then_some(index))
+    match pattern.len() {
+        8 => matches::<u64>(cells, &pattern),
+        4 => matches::<u32>(cells, &pattern),
+        // A narrow integer may hold the poison by right.
+        _ if argument.element.is_half() => matches::<u16>(cells, &pattern),
+        _ => Vec::new(),
+    }
 }
 
 /// The arrays, and what is known of the right outcome.
@@ -278,7 +279,7 @@ impl Answer {
     fn settle(&mut self, place: usize, draft: Draft, derived: Rule) -> Result<(), Error> {
         let argument = &draft.argument;
         let left = match self.access[place] {
-            Access::Output => unwritten(argument, &draft.cells).count(),
+            Access::Output => unwritten(argument, &draft.cells).len(),
             _ => 0,
         };
         if left == argument.cells() {
@@ -363,8 +364,9 @@ impl Answer {
             if self.access[place] != Access::Output {
                 return verdict;
             }
-            let (name, left) = (&argument.name, unwritten(argument, got).count());
-            match (left > allowed).then(|| unwritten(argument, got).last()).flatten() {
+            let (name, left) = (&argument.name, unwritten(argument, got));
+            let (left, last) = (left.len(), left.last().copied());
+            match last.filter(|_| left > allowed) {
                 Some(last) => Err(format!(
                     "{left} of {} cells of the output `{name}` were not written, or were read first; the last is {}",
                     argument.cells(),

@@ -70,6 +70,26 @@ macro_rules! float_cells {
     )*};
 }
 
+/// Their allowance does not go by perturbed runs.
+macro_rules! half_cells {
+    ($($type:ty),*) => {$(
+        impl Cell for $type {
+            fn value(self) -> f64 {
+                self.into()
+            }
+
+            fn of(value: f64) -> Self {
+                Self::from_f64(value)
+            }
+
+            fn distance(self, other: Self) -> f64 {
+                self.to_f32().distance(other.to_f32())
+            }
+        }
+    )*};
+}
+
+half_cells!(half::f16, half::bf16);
 integer_cells!(i8, i16, i32, i64, u8, u16, u32, u64);
 float_cells!(f32, f64);
 
@@ -80,6 +100,8 @@ macro_rules! for_element {
         match $element {
             Element::F32 => $($function)::+::<f32>($($argument),*),
             Element::F64 => $($function)::+::<f64>($($argument),*),
+            Element::F16 => $($function)::+::<half::f16>($($argument),*),
+            Element::Bf16 => $($function)::+::<half::bf16>($($argument),*),
             Element::I8 => $($function)::+::<i8>($($argument),*),
             Element::I16 => $($function)::+::<i16>($($argument),*),
             Element::I32 => $($function)::+::<i32>($($argument),*),

@@ -21,9 +21,12 @@ mod supplied;
 mod tests;
 mod trust;
 
+#[cfg(test)]
+pub use allowance::Allowance;
 pub use answer::Answer;
 pub use arrays::Arrays;
 pub use data::DataSet;
+pub use expected::Expected;
 pub use original::Original;
 pub use plain_loops::PlainLoops;
 pub use reference::{Plain, Reference, Run};

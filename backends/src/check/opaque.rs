@@ -1,5 +1,7 @@
 //! Learning from a reference that is the user's own code, of which only the answers can be seen.
 
+use half::{bf16, f16};
+use spaces::program::Element;
 use spaces::{Argument, HostArray};
 
 use super::Arrays;
@@ -21,6 +23,9 @@ const SPARE_BITS: i32 = 6;
 const SHARE_OF_A_TERM: f64 = 0.25;
 /// Two halves of a sum lose less than the whole does, though not by much.
 const STALL_MARGIN: f64 = 4.0;
+
+/// A float of two bytes may be off by this many of its own units, besides those of `f32` arithmetic.
+const HALF_UNITS: f64 = 2.0;
 
 /// The user's reference, and the arrays that it gives.
 pub struct Opaque<'a, 'r> {
@@ -189,10 +194,17 @@ pub fn rule(draft: &Draft, largest: Option<f64>) -> Rule {
     if !draft.argument.element.is_float() {
         return Rule::tolerance(0.0);
     }
+    let (epsilon, least): (f64, f64) = match draft.argument.element {
+        Element::F16 => (f16::EPSILON.into(), f16::MIN_POSITIVE_SUBNORMAL.into()),
+        Element::Bf16 => (bf16::EPSILON.into(), 0.0),
+        _ => (0.0, 0.0),
+    };
     Rule {
         relative: 0.0,
-        nearby: rounding.relative(1, false),
-        absolute: rounding.absolute(1) + largest.unwrap_or(0.0) * rounding.relative(1, false),
+        nearby: rounding.relative(1, false) + HALF_UNITS * epsilon,
+        absolute: rounding.absolute(1)
+            + HALF_UNITS * least
+            + largest.unwrap_or(0.0) * rounding.relative(1, false),
         margin: rounding.perturbation_margin(),
         chaos: None,
     }

@@ -158,6 +158,14 @@ impl Reference {
         self.early.iter().chain([&self.last])
     }
 
+    /// Keeps only sums of large answers but the last, as if they had not been wanted whole.
+    pub fn condense(&mut self, arrays: &Arrays) {
+        if total_bytes(arrays.written()) <= LARGEST_KEPT_BYTES {
+            return;
+        }
+        self.early = self.early.drain(..).map(Answer::condense).collect();
+    }
+
     /// Whether another run precedes that one, and so warms the kernel up.
     pub fn warms_up(&self) -> bool {
         !self.early.is_empty()

@@ -101,13 +101,18 @@ impl Rounding {
     /// For an array that unknown code computes: in the coarsest float type about, and perhaps by
     /// summing the largest array into it.
     pub fn opaque(arguments: &[Argument], array: usize) -> Self {
-        let is_single = |argument: &Argument| argument.element == Element::F32;
+        let is_single = |argument: &Argument| argument.element.promoted() == Type::F32;
         let precision = match arguments.iter().any(is_single) {
             true => Type::F32,
             false => Type::F64,
         };
         let most = arguments.iter().map(Argument::cells).max().unwrap_or(1);
-        let terms = (most / arguments[array].cells()) as f64;
+        // Two bytes hold no long sum exactly.
+        let terms = if arguments[array].element.is_half() {
+            1.0
+        } else {
+            (most / arguments[array].cells()) as f64
+        };
         Self {
             precision: arguments
                 .iter()

@@ -33,7 +33,7 @@ pub struct Toolchain {
     pub command: Vec<String>,
     /// Ours, then the user's.
     pub flags: Vec<String>,
-    /// C or C++.
+    /// C, C++ or Fortran.
     pub language: Language,
 }
 
@@ -62,16 +62,16 @@ impl Toolchain {
         Self::new(settings, Language::C, FLAGS)
     }
 
-    /// The same for the user's own source. C++ goes to `CXX`, else `c++`.
+    /// The same for the user's own source. C++ goes to `CXX`, else `c++`, and Fortran to `FC`, else `gfortran`.
     pub fn for_source(settings: &BackendSettings, language: Language) -> Result<Self, Error> {
         Self::new(settings, language, SOURCE_FLAGS)
     }
 
     fn new(settings: &BackendSettings, language: Language, ours: &[&str]) -> Result<Self, Error> {
-        let (variable, usual) = if language == Language::Cpp {
-            ("CXX", "c++")
-        } else {
-            ("CC", "cc")
+        let (variable, usual) = match language {
+            Language::Cpp => ("CXX", "c++"),
+            Language::Fortran => ("FC", "gfortran"),
+            _ => ("CC", "cc"),
         };
         let from_environment = || {
             std::env::var(variable)
@@ -230,6 +230,16 @@ impl Toolchain {
             deadline,
         )?;
         Ok(object)
+    }
+
+    /// What it prints when it is run in a folder, with its flags and then these words.
+    pub fn output(
+        &self,
+        folder: &Path,
+        words: &[String],
+        deadline: Duration,
+    ) -> Result<String, Failure> {
+        Ok(process::compile(self.start().args(&self.flags).args(words), folder, deadline)?.stdout)
     }
 
     fn start(&self) -> Command {

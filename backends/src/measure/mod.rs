@@ -22,6 +22,9 @@ const COLD_FACTOR: f64 = 4.0;
 /// A run this long hardly notices that it is the first, so a checked one serves as a sample too.
 const LONG_RUN_SECONDS: f64 = 0.1;
 
+/// A device that dozes runs for this long before it is timed.
+const WAKING_SECONDS: f64 = 0.02;
+
 /// A built candidate, loaded where it runs.
 pub trait Subject {
     /// Runs from `t = 0` on arrays that hold `data`, leaves the results in them, and gives the seconds.
@@ -31,6 +34,11 @@ pub trait Subject {
     fn time(&mut self, arrays: &mut Arrays, steps: u64, _repeats: u32) -> Result<f64, Failure> {
         arrays.restore_outputs();
         self.run(&mut arrays.working, steps, &DataSet::default())
+    }
+
+    /// Whether its device slows its clock while it idles, as a GPU does while the host compares answers.
+    fn dozes(&self) -> bool {
+        false
     }
 
     /// Brings the results of the last timed run to the host, for a check that judges them too.
@@ -197,13 +205,23 @@ impl Trial<'_> {
         };
         let handicap = if is_warm { 1.0 } else { COLD_FACTOR };
         let is_long = seconds >= LONG_RUN_SECONDS && !self.is_cold;
-        let is_lost = seconds >= LEAST_SAMPLE_SECONDS && job.is_hopeless(&[seconds / handicap]);
+        let is_lost = seconds >= LEAST_SAMPLE_SECONDS
+            && !subject.dozes()
+            && job.is_hopeless(&[seconds / handicap]);
         let mut samples = Vec::from_iter((is_sample && (is_long || is_lost)).then_some(seconds));
 
         let most_repeats = if self.is_cold { 1 } else { most_repeats };
         let repeats_for =
             |seconds: f64| ((LEAST_SAMPLE_SECONDS / seconds).ceil() as u32).clamp(1, most_repeats);
         let mut repeats = repeats_for(seconds);
+        if subject.dozes() && !is_long && !self.is_cold {
+            self.time(
+                check,
+                subject,
+                steps,
+                ((WAKING_SECONDS / seconds) as u32).clamp(1, most_repeats),
+            )?;
+        }
         let (started, spent) = (
             Instant::now(),
             Duration::from_secs_f64(samples.iter().sum()),

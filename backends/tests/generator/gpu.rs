@@ -125,6 +125,27 @@ fn a_missing_barrier_is_caught() {
 }
 
 #[test]
+fn a_copy_lands_only_when_it_is_waited_for() {
+    let mut wave = cuda().example("wave3d", &[("N", 24), ("T", 2)]);
+    let config = wave.config("time_depth=1,fuse_lap=inline,stream=true,async_copy=true,prefetch=1,tile_i=24,tile_j=4,tile_k=8,cells_j=1,cells_k=4");
+    let mut candidate = wave.plan.generate(&config).unwrap();
+    // No thread computes a halo.
+    assert!(
+        candidate.files[0].1.contains("__launch_bounds__(8,")
+            && candidate.files[0].1.contains("tune_copy_async(float4")
+    );
+    wave.run_candidate(candidate.clone()).unwrap();
+    candidate.files[0].1 = candidate.files[0]
+        .1
+        .replace("tune_await_older(1)", "tune_await_older(2)");
+    assert!(
+        wave.run_candidate(candidate)
+            .unwrap_err()
+            .contains("wrong cells")
+    );
+}
+
+#[test]
 fn names_that_cuda_or_opencl_have_taken_are_the_users_too() {
     let text = "[constants]\nnorm = [1.5, 2.5, 3.5]\n[arrays]\nglobal = 'f32[20, 24]'\nfloat4 = 'f32[20, 24]'\n[program]\nsteps = 3\ncode = '''\n\
                 threadIdx[block, kernel] = global[block, kernel] * norm[block % 3]\n\

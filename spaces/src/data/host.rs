@@ -1,6 +1,7 @@
 //! Arrays in this process's memory.
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use half::{bf16, f16};
 
 use crate::program::Element;
 
@@ -67,6 +68,8 @@ impl HostArray {
         match self.element {
             Element::F32 => cast_slice::<_, f32>(&self.words)[cell].into(),
             Element::F64 => f64::from_bits(self.words[cell]),
+            Element::F16 => cast_slice::<_, f16>(&self.words)[cell].into(),
+            Element::Bf16 => cast_slice::<_, bf16>(&self.words)[cell].into(),
             Element::U64 => self.words[cell] as f64,
             _ => self.integer(cell) as f64,
         }
@@ -87,6 +90,8 @@ impl HostArray {
         match self.element {
             Element::F32 => cast_slice_mut(&mut self.words)[cell] = x as f32,
             Element::F64 => self.words[cell] = x.to_bits(),
+            Element::F16 => cast_slice_mut(&mut self.words)[cell] = f16::from_f64(x),
+            Element::Bf16 => cast_slice_mut(&mut self.words)[cell] = bf16::from_f64(x),
             _ => self.set_integer(cell, x as i64),
         }
     }

@@ -133,6 +133,12 @@ impl Argument {
                     Element::F32 => self.generate(buffer, |bits| {
                         (draw(bits, f32::MANTISSA_DIGITS) as f32).to_ne_bytes()
                     }),
+                    Element::F16 => self.generate(buffer, |bits| {
+                        half::f16::from_f64(draw(bits, half::f16::MANTISSA_DIGITS)).to_ne_bytes()
+                    }),
+                    Element::Bf16 => self.generate(buffer, |bits| {
+                        half::bf16::from_f64(draw(bits, half::bf16::MANTISSA_DIGITS)).to_ne_bytes()
+                    }),
                     _ => self.generate(buffer, |bits| {
                         draw(bits, f64::MANTISSA_DIGITS).to_ne_bytes()
                     }),

@@ -11,9 +11,14 @@ use crate::Error;
 use crate::error::Result;
 use crate::program::Element;
 
-/// NumPy's code for a type, such as `f4`.
+/// NumPy's code for a type, such as `f4`. It has no `bf16`, and saves that of ml_dtypes as two raw bytes.
 fn code(element: Element) -> String {
-    format!("{}{}", &element.name()[..1], element.bytes())
+    let kind = if element == Element::Bf16 {
+        "V"
+    } else {
+        &element.name()[..1]
+    };
+    format!("{kind}{}", element.bytes())
 }
 
 fn header(file: &mut BufReader<File>) -> io::Result<NpyHeader> {
@@ -77,7 +82,7 @@ impl Argument {
     pub fn write_npy(&self, path: &Path, buffer: &[u8]) -> Result<()> {
         assert_eq!(buffer.len(), self.bytes(), "the buffer of `{}`", self.name);
         let write = || {
-            let order = if self.element.bytes() == 1 {
+            let order = if self.element.bytes() == 1 || self.element == Element::Bf16 {
                 "|"
             } else {
                 Endianness::of_machine().to_str()

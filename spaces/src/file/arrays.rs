@@ -15,14 +15,21 @@ use crate::{Error, limits, suggest};
 /// What a file's arrays are declared for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {
-    Own,
+    Formula,
+    Kernel,
     C,
     Python,
 }
 
 /// The declared arrays, each as an input.
 pub fn declare(document: &Item, constants: &Constants) -> Result<Vec<Array>> {
-    let all = declare_all(document, constants, Purpose::Own)?;
+    let all = declare_all(document, constants, Purpose::Formula)?;
+    Ok(all.into_iter().map(|it| it.into_array().1).collect())
+}
+
+/// The same, where floats may have two bytes.
+pub fn declare_for_kernel(document: &Item, constants: &Constants) -> Result<Vec<Array>> {
+    let all = declare_all(document, constants, Purpose::Kernel)?;
     Ok(all.into_iter().map(|it| it.into_array().1).collect())
 }
 
@@ -39,7 +46,11 @@ pub fn declare_for_python(document: &Item, constants: &Constants) -> Result<Vec<
 
 impl Declared {
     fn into_array(self) -> (Word, Array) {
-        let array = Array::input(self.key.text.clone(), self.dtype.element(), self.shape);
+        let array = Array::input(
+            self.key.text.clone(),
+            self.half.unwrap_or(self.dtype.element()),
+            self.shape,
+        );
         (self.key, array)
     }
 }
@@ -49,10 +60,10 @@ fn declare_all(document: &Item, constants: &Constants, purpose: Purpose) -> Resu
     let mut cells = 0_u64;
     for (key, item) in document.section("arrays")? {
         match purpose {
-            Purpose::Own => check_new(key, constants)?,
+            Purpose::Formula | Purpose::Kernel => check_new(key, constants)?,
             _ => check_unused(key, constants)?,
         }
-        let (dtype, shape) = declaration(item, constants, purpose)?;
+        let (dtype, half, shape) = declaration(item, constants, purpose)?;
         cells = cells.saturating_add(shape.iter().fold(1_u64, |cells, extent| {
             cells.saturating_mul((*extent).max(1) as u64)
         }));
@@ -70,6 +81,7 @@ fn declare_all(document: &Item, constants: &Constants, purpose: Purpose) -> Resu
         arrays.push(Declared {
             key: key.clone(),
             dtype,
+            half,
             shape,
         });
     }
@@ -80,7 +92,7 @@ fn declaration(
     item: &Item,
     constants: &Constants,
     purpose: Purpose,
-) -> Result<(DType, Vec<usize>)> {
+) -> Result<(DType, Option<Element>, Vec<usize>)> {
     let malformed = || {
         item.error("expected a type and a shape")
             .with_help("write \"f32[N, M]\", or \"f32[]\" for a scalar")
@@ -90,7 +102,13 @@ fn declaration(
         return Err(malformed());
     };
     let word = element.as_word().ok_or_else(malformed)?;
+    let half = match word.text.to_lowercase().as_str() {
+        "f16" | "float16" | "half" => Some(Element::F16),
+        "bf16" | "bfloat16" => Some(Element::Bf16),
+        _ => None,
+    };
     let dtype = match (word.text.as_str(), purpose) {
+        (_, Purpose::Kernel) if half.is_some() => Some(DType::F32),
         ("bool", Purpose::C | Purpose::Python) => Some(DType::Bool),
         ("c64" | "complex64", Purpose::Python) => Some(DType::C64),
         ("c128" | "complex128", Purpose::Python) => Some(DType::C128),
@@ -99,13 +117,14 @@ fn declaration(
         (name, _) => element_named(name).map(DType::of_element),
     };
     let dtype = dtype.ok_or_else(|| {
-        let further = if purpose == Purpose::Python {
-            ", bool, c64, c128"
-        } else {
-            ""
+        let further = match purpose {
+            Purpose::Python => ", bool, c64, c128",
+            Purpose::Kernel => ", f16, bf16",
+            _ => "",
         };
         Error::at(&word.span, format!("unknown type `{}`", word.text)).with_help(
             match word.text.to_lowercase().as_str() {
+                _ if half.is_some() => "only a [kernel] takes floats of two bytes".into(),
                 "int" | "long" | "uint" => "give its width, as in `i32` or `i64`".into(),
                 _ => format!(
                     "the types are {}{further}",
@@ -121,7 +140,7 @@ fn declaration(
     let extents = extents
         .iter()
         .map(|node| extent(node, least, constants).map_err(|error| error.or_at(&node.span)));
-    Ok((dtype, extents.collect::<Result<_>>()?))
+    Ok((dtype, half, extents.collect::<Result<_>>()?))
 }
 
 /// Also takes the spellings of C and NumPy that leave no doubt about the width.
@@ -220,7 +239,9 @@ pub fn input(item: &Item, element: Element, constants: &Constants, folder: &Path
             .evaluate_any(constants)?
             .as_number()
             .ok_or_else(|| bound.expected("a number"))?;
-        if element == Element::F32 && x.is_finite() && (x as f32).is_infinite() {
+        let mut cell = crate::HostArray::zeros(element, []);
+        cell.set(0, x);
+        if x.is_finite() && cell.get(0).is_infinite() {
             Err(outside(bound))
         } else {
             Ok(x)

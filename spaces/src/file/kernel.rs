@@ -32,13 +32,20 @@ const KEYS: [&str; 20] = [
     "absolute_tolerance",
     "todo",
 ];
-const LAUNCH_KEYS: [&str; 4] = ["block", "grid", "threads", "shared_memory"];
+pub(super) const LAUNCH_KEYS: [&str; 4] = ["block", "grid", "threads", "shared_memory"];
 /// Each with its name and the endings of its files.
-const LANGUAGES: [(Language, &str, &[&str]); 5] = [
+const LANGUAGES: [(Language, &str, &[&str]); 6] = [
     (Language::C, "c", &["c"]),
     (Language::Cpp, "c++", &["cpp", "cc", "cxx", "hpp"]),
     (Language::Cuda, "cuda", &["cu", "cuh"]),
     (Language::OpenCl, "opencl", &["cl", "opencl"]),
+    (
+        Language::Fortran,
+        "fortran",
+        &[
+            "f90", "F90", "f95", "F95", "f03", "F03", "f08", "F08", "f", "F", "for",
+        ],
+    ),
     (Language::Hls, "hls", &[]),
 ];
 
@@ -52,13 +59,14 @@ pub enum Language {
     Cuda,
     OpenCl,
     Hls,
+    Fortran,
 }
 
 impl Language {
     /// The backend that runs it.
     pub fn backend(self) -> &'static str {
         match self {
-            Self::C | Self::Cpp => "cpu",
+            Self::C | Self::Cpp | Self::Fortran => "cpu",
             Self::Cuda => "cuda",
             Self::OpenCl => "opencl",
             Self::Hls => "hls",
@@ -129,6 +137,8 @@ pub enum Parameter {
     Number(Expression, Option<Element>),
     /// This many bytes of OpenCL's local memory.
     Local(Expression),
+    /// A vector or a structure, by value: each member, with its type.
+    Members(Vec<(Expression, Element)>),
 }
 
 /// What a kernel does with an array.
@@ -182,12 +192,9 @@ pub fn read(
         return Err(source.error("name at least one file"));
     }
     let access = access(table, arrays)?;
-    let parameters = match table.get("arguments") {
-        Some(_) => table.each("arguments", |item| {
-            parameter(item, arrays, language, context)
-        })?,
-        None => (0..arrays.len()).map(Parameter::Array).collect(),
-    };
+    let parameters = parameters(table, arrays, language, context)?;
+    let parameters =
+        parameters.unwrap_or_else(|| (0..arrays.len()).map(Parameter::Array).collect());
     let tolerance = |item: &Item| {
         let number = item.evaluate(context.constants)?.as_number();
         number
@@ -271,12 +278,39 @@ fn access(table: &Item, arrays: &[Array]) -> Result<Vec<Access>> {
     Ok(access)
 }
 
+/// None if the table has no `arguments`.
+pub(super) fn parameters(
+    table: &Item,
+    arrays: &[Array],
+    language: Language,
+    context: &Context,
+) -> Result<Option<Vec<Parameter>>> {
+    let all = || {
+        table.each("arguments", |item| {
+            parameter(item, arrays, language, context)
+        })
+    };
+    table.get("arguments").map(|_| all()).transpose()
+}
+
 fn parameter(
     item: &Item,
     arrays: &[Array],
     language: Language,
     context: &Context,
 ) -> Result<Parameter> {
+    if let Data::List(members) = &item.data {
+        let member = |member: &Item| match parameter(member, arrays, language, context)? {
+            Parameter::Number(value, Some(element)) => Ok((value, element)),
+            _ => Err(member
+                .error("each member of a vector or a structure needs its type")
+                .with_help("write it as in \"f32(0.5)\" or \"i32(N)\"")),
+        };
+        return match language.is_for_gpu() && !members.is_empty() {
+            true => members.iter().map(member).collect::<Result<_>>().map(Parameter::Members),
+            false => Err(item.error("only a CUDA or OpenCL kernel takes a list, as the members of a vector or a structure")),
+        };
+    }
     let Data::Text(snippet) = &item.data else {
         return Ok(Parameter::Number(context.expression(item)?, None));
     };
@@ -317,6 +351,9 @@ fn defines(
     let given = table.section("defines")?;
     let is_passed = |name: &str| {
         parameters.iter().any(|parameter| match parameter {
+            Parameter::Members(members) => members
+                .iter()
+                .any(|(value, cast)| value.to_string() == format!("{cast}({name})")),
             Parameter::Number(value, None) => value.to_string() == name,
             Parameter::Number(value, Some(cast)) => value.to_string() == format!("{cast}({name})"),
             _ => false,
@@ -344,7 +381,7 @@ fn defines(
     Ok(defines)
 }
 
-fn launch(table: &Item, kernel: &mut Kernel, context: &Context) -> Result<()> {
+pub(super) fn launch(table: &Item, kernel: &mut Kernel, context: &Context) -> Result<()> {
     if let Some(item) = table
         .get("symbols")
         .filter(|_| kernel.language != Language::Cuda)

@@ -492,7 +492,7 @@ fn kernel_workload(
         return Ok((Workload::Kernel(unfinished.into()), Vec::new()));
     }
     let context = own::Context::new(document, language.backend(), constants, folder)?;
-    let mut declared = arrays::declare(document, constants)?;
+    let mut declared = arrays::declare_for_kernel(document, constants)?;
     let kernel = kernel::read(document, table, &mut declared, &context)?;
     let mut arguments = arrays::arguments(document, &declared, constants, folder)?;
     for (argument, access) in arguments.iter_mut().zip(&kernel.access) {

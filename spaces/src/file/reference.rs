@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::arrays::input;
 use super::document::{Data, Item};
-use super::kernel::{Access, Kernel, Language, entry, place_of};
+use super::kernel::{Access, Kernel, LAUNCH_KEYS, Language, entry, launch, parameters, place_of};
 use super::own::Context;
 use crate::error::Result;
 use crate::program::{Array, Program, Role};
@@ -23,10 +23,21 @@ pub enum Reference {
         entry: String,
         /// The files that hold it.
         sources: Vec<PathBuf>,
-        /// C or C++.
+        /// C, C++ or Fortran.
         language: Language,
         /// Its macros. Other knobs have their first values.
         config: Config,
+    },
+    /// Another kernel on the same device, with the macros of a configuration.
+    Kernel(Box<Kernel>, Config),
+    /// A function on the host that takes the kernel's arguments after a run, with its macros, and says whether they are right.
+    Check {
+        /// Its name.
+        entry: String,
+        /// The files that hold it.
+        sources: Vec<PathBuf>,
+        /// C or C++.
+        language: Language,
     },
     /// The same mathematics, in the program language.
     Program(Program),
@@ -41,15 +52,31 @@ pub fn read(
     arrays: &mut Vec<Array>,
     context: &Context,
 ) -> Result<Reference> {
-    let keys = [
-        "answers", "function", "source", "config", "code", "steps", "boundary",
-    ];
-    table.allow_only(&keys, PLACE)?;
+    let on_device = [
+        &["function", "source", "config", "arguments"][..],
+        &LAUNCH_KEYS,
+    ]
+    .concat();
+    table.allow_only(
+        &[
+            &on_device[..],
+            &["answers", "check", "code", "steps", "boundary"],
+        ]
+        .concat(),
+        PLACE,
+    )?;
     let has = |key| table.get(key).is_some();
     let only =
         |keys: &[&str], kind: &str| table.allow_only(keys, &format!("a reference with `{kind}`"));
     if has("code") {
         only(&["code", "steps", "boundary"], "code")?;
+        if let Some(Array { name, element, .. }) =
+            arrays.iter().find(|array| array.element.is_half())
+        {
+            return Err(table
+                .error(format!("a formula has no `{element}`, which `{name}` is"))
+                .with_help("give the reference as `function`, `config` or `answers`"));
+        }
         let (program, notes) = super::program(
             document,
             table,
@@ -70,20 +97,46 @@ pub fn read(
         only(&["answers"], "answers")?;
         answers(table, kernel, arrays, context)
     } else if let Some(function) = table.get("function") {
+        let (sources, language) = sources(table, kernel, context)?;
+        if language.is_for_gpu() {
+            only(&on_device, "function")?;
+            let other = Kernel {
+                sources,
+                entry: entry(function)?,
+                ..kernel.clone()
+            };
+            return Ok(Reference::Kernel(
+                launched(table, other, arrays, context)?.into(),
+                config(table, context)?,
+            ));
+        }
         only(&["function", "source", "config"], "function")?;
-        let (sources, language) = host_sources(table, kernel, context)?;
+        require_plain_arguments(table, kernel)?;
         Ok(Reference::Function {
             entry: entry(function)?,
             sources,
             language,
             config: config(table, context)?,
         })
+    } else if let Some(check) = table.get("check") {
+        only(&["check", "source"], "check")?;
+        require_plain_arguments(table, kernel)?;
+        match sources(table, kernel, context)? {
+            (sources, language @ (Language::C | Language::Cpp)) => Ok(Reference::Check {
+                entry: entry(check)?,
+                sources,
+                language,
+            }),
+            _ => Err(table
+                .error("a check runs on the host")
+                .with_help("give it a `source` that ends in .c or .cpp")),
+        }
     } else if has("config") {
         only(&["config"], "config")?;
         Ok(Reference::Config(config(table, context)?))
     } else {
         Err(table.error(format!(
-            "{PLACE} needs `answers`, `function`, `code` or `config`"
+            "{PLACE} needs `answers`, `function`, `code`, `config` or `check`"
         )))
     }
 }
@@ -126,23 +179,54 @@ fn answers(
     }
 }
 
-fn host_sources(
-    table: &Item,
-    kernel: &Kernel,
-    context: &Context,
-) -> Result<(Vec<PathBuf>, Language)> {
+/// Those of a function: on the host, or in the language of a GPU's kernel.
+fn sources(table: &Item, kernel: &Kernel, context: &Context) -> Result<(Vec<PathBuf>, Language)> {
     let given = table.each("source", |item| context.path(item))?;
     let (sources, language) = match given.last().map(|last| Language::of_file(last)) {
         Some(language) => (given, language),
         None => (kernel.sources.clone(), Some(kernel.language)),
     };
     match language {
-        Some(language @ (Language::C | Language::Cpp)) => Ok((sources, language)),
+        Some(language)
+            if language.backend() == "cpu"
+                || language.is_for_gpu() && language == kernel.language =>
+        {
+            Ok((sources, language))
+        }
         _ => Err(table
             .get("source")
             .unwrap_or(table)
-            .error("a reference function runs on the host")
-            .with_help("give it a `source` that ends in .c or .cpp")),
+            .error("a reference function runs on the host, or on the kernel's GPU")
+            .with_help("give it a `source` that ends in .c, .cpp or .f90")),
+    }
+}
+
+/// A second kernel has the first one's arguments and launch, unless the table gives others.
+fn launched(
+    table: &Item,
+    mut kernel: Kernel,
+    arrays: &[Array],
+    context: &Context,
+) -> Result<Kernel> {
+    if let Some(own) = parameters(table, arrays, kernel.language, context)? {
+        kernel.parameters = own;
+    }
+    if LAUNCH_KEYS.iter().any(|key| table.get(key).is_some()) {
+        launch(table, &mut kernel, context)?;
+    }
+    Ok(kernel)
+}
+
+fn require_plain_arguments(table: &Item, kernel: &Kernel) -> Result<()> {
+    match kernel
+        .parameters
+        .iter()
+        .any(|parameter| matches!(parameter, super::kernel::Parameter::Members(_)))
+    {
+        true => Err(table
+            .error("a function on the host cannot be given a vector or a structure")
+            .with_help("make the reference a second kernel, or use `config`, `code` or `answers`")),
+        false => Ok(()),
     }
 }
 

@@ -20,6 +20,8 @@ pub enum Element {
     U16,
     U32,
     U64,
+    F16,
+    Bf16,
 }
 
 /// The type of a value in an expression.
@@ -39,7 +41,10 @@ impl fmt::Display for Element {
 }
 
 impl Element {
-    /// Every element type.
+    /// The floats of two bytes, which only the arrays of a `[kernel]` may have.
+    pub const HALVES: [Self; 2] = [Self::F16, Self::Bf16];
+
+    /// Every element type of a program.
     pub const ALL: [Self; 10] = [
         Self::F32,
         Self::F64,
@@ -66,6 +71,8 @@ impl Element {
             Self::U16 => "u16",
             Self::U32 => "u32",
             Self::U64 => "u64",
+            Self::F16 => "f16",
+            Self::Bf16 => "bf16",
         }
     }
 
@@ -74,7 +81,12 @@ impl Element {
         Self::ALL.into_iter().find(|element| element.name() == name)
     }
 
-    /// Whether it is `F32` or `F64`.
+    /// Whether it is one of [`Self::HALVES`].
+    pub fn is_half(self) -> bool {
+        Self::HALVES.contains(&self)
+    }
+
+    /// Whether it holds floats.
     pub fn is_float(self) -> bool {
         self.promoted().is_float()
     }
@@ -98,7 +110,7 @@ impl Element {
             Self::U8 => (n as u8).into(),
             Self::U16 => (n as u16).into(),
             Self::U32 => (n as u32).into(),
-            Self::I64 | Self::U64 | Self::F32 | Self::F64 => n,
+            Self::I64 | Self::U64 | Self::F32 | Self::F64 | Self::F16 | Self::Bf16 => n,
         }
     }
 
@@ -106,7 +118,7 @@ impl Element {
     pub fn bytes(self) -> usize {
         match self {
             Self::I8 | Self::U8 => 1,
-            Self::I16 | Self::U16 => 2,
+            Self::I16 | Self::U16 | Self::F16 | Self::Bf16 => 2,
             Self::F32 | Self::I32 | Self::U32 => 4,
             Self::F64 | Self::I64 | Self::U64 => 8,
         }
@@ -115,7 +127,7 @@ impl Element {
     /// The type that a cell has once it is read.
     pub fn promoted(self) -> Type {
         match self {
-            Self::F32 => Type::F32,
+            Self::F32 | Self::F16 | Self::Bf16 => Type::F32,
             Self::F64 => Type::F64,
             Self::U32 | Self::I64 | Self::U64 => Type::I64,
             Self::I8 | Self::I16 | Self::I32 | Self::U8 | Self::U16 => Type::I32,

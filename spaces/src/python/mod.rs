@@ -38,6 +38,8 @@ use source::{Module, Names};
 pub(crate) struct Declared {
     pub key: Word,
     pub dtype: DType,
+    /// In place of that, for the array of a `[kernel]`.
+    pub half: Option<crate::program::Element>,
     pub shape: Vec<usize>,
 }
 

@@ -11,7 +11,8 @@ use crate::program::Element;
 /// The list by which expressions know the problem's sizes.
 pub const PROBLEM_SIZE: &str = "ProblemSize";
 const AXES: [&str; 3] = ["X", "Y", "Z"];
-const TYPES: [(&str, Element); 14] = [
+const TYPES: [(&str, Element); 15] = [
+    ("half", Element::F16),
     ("bool", Element::U8),
     ("char", Element::I8),
     ("int8", Element::I8),

@@ -11,8 +11,9 @@
 `search`, `best` and `trials` are the commands of `tune` for any space file.
 """
 
+from ._device_array import DeviceArray
 from ._errors import Error, MismatchWarning, Unsupported
 from ._jit import Jitted, jit
 from ._queries import best, search, trials
 
-__all__ = ["Error", "Jitted", "MismatchWarning", "Unsupported", "best", "jit", "search", "trials"]
+__all__ = ["DeviceArray", "Error", "Jitted", "MismatchWarning", "Unsupported", "best", "jit", "search", "trials"]

@@ -13,6 +13,7 @@ from ._gather import Model, gather
 from ._kernel import IRREGULAR, Kernel
 from ._problem import Problem
 from ._program import Program
+from ._resident import Residents
 from ._views import LiteralOverlaps, entangled
 
 #: A number or a small array that has had this many kernels, at the same shapes, is from then on passed at run time.
@@ -52,6 +53,20 @@ class Dispatcher:
         ):
             _, bind = self._binding = function.__code__, _signature.binder(function)
         return bind(*args, **kwargs)
+
+    def on_host(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """With a copy of each array that is on the GPU."""
+        return Residents(arguments).fetched() if self.backend == "cuda" else arguments
+
+    def call(self, arguments: tuple[Any, ...]) -> Any:
+        """Like `run`, for arrays that may be on the GPU."""
+        if self.backend != "cuda" or not (residents := Residents(arguments)).addresses:
+            return self.run(arguments)
+        if found := self._find(residents.arguments):
+            kernel, leaves = found
+            if (result := kernel.run(leaves, residents.addresses)) is not IRREGULAR:
+                return residents.returned(result)
+        return residents.by_way_of_host(self.run)
 
     def run(self, arguments: tuple[Any, ...]) -> Any:
         if found := self._find(arguments):

@@ -48,7 +48,7 @@ class Jitted(Generic[P, R]):
         """Runs the stored winner; else the nearest size's; else the first guess. It never searches."""
         dispatcher = self._dispatcher
         try:
-            return dispatcher.run(dispatcher.bind(self._bound + args, kwargs))  # type: ignore[no-any-return]
+            return dispatcher.call(dispatcher.bind(self._bound + args, kwargs))  # type: ignore[no-any-return]
         except Unsupported as refusal:
             # Our own frames would only bury the user's line.
             raise refusal.with_traceback(None) from None
@@ -71,7 +71,7 @@ class Jitted(Generic[P, R]):
         `tune --json` prints, with `numpy_seconds` and `call_seconds` for one call of each, and `matches_numpy`.
         """
         dispatcher = self._dispatcher
-        arguments, started = dispatcher.bind(self._bound + args, kwargs), clock.monotonic()
+        arguments, started = dispatcher.on_host(dispatcher.bind(self._bound + args, kwargs)), clock.monotonic()
         dispatcher.forget()
         try:
             kernel, leaves = dispatcher.prepare(arguments)
@@ -115,7 +115,8 @@ class Jitted(Generic[P, R]):
 
         It has the `config`, its `basis` ("winner", "nearest" or "first guess"), and the `source` that was translated.
         """
-        kernel, _ = self._dispatcher.prepare(self._dispatcher.bind(self._bound + args, kwargs))
+        dispatcher = self._dispatcher
+        kernel, _ = dispatcher.prepare(dispatcher.on_host(dispatcher.bind(self._bound + args, kwargs)))
         return {"config": dict(kernel.config), "basis": kernel.basis, "source": kernel.program.text}
 
     @overload

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ._device_array import DeviceArray
 from ._errors import Error
 from ._library import Library, dtype_of
 from ._problem import SCALAR_TYPES, Problem
@@ -98,6 +99,7 @@ class Kernel:
         ]
         #: The arrays that each call makes, by place: their shapes and types.
         self._new: dict[int, tuple[tuple[int, ...], np.dtype[Any]]] = {}
+        self._is_cut = False
         self._result = self._maker(calling["returns"])
 
     def _flags(self, leaf: int, array: np.ndarray) -> int:
@@ -119,8 +121,8 @@ class Kernel:
                 return False
         return True
 
-    def run(self, leaves: list[Any]) -> Any:
-        """The function's result, or `IRREGULAR` with nothing done."""
+    def run(self, leaves: list[Any], residents: dict[int, int] | None = None) -> Any:
+        """The function's result, or `IRREGULAR` with nothing done. `residents` has device addresses, by a leaf's `id`."""
         spans = []
         for leaf, flags, size, is_delicate in self._arrays:
             array = leaves[leaf]
@@ -134,7 +136,13 @@ class Kernel:
                     return IRREGULAR
                 end = max(end, start + size)
                 delicate_end = end if is_delicate else delicate_end
-        return self._launch(leaves, leaves, spans)
+        if residents is None:
+            return self._launch(leaves, leaves, spans)
+        # The record and the backups are made on the host, and so is a result cut to its length.
+        if not self.is_recorded or self._is_cut or (self._fault is not None and self.written):
+            return IRREGULAR
+        spans = [(residents.get(id(leaves[leaf]), start), 0, False, leaf) for start, _, _, leaf in spans]
+        return self._launch(leaves, leaves, spans, is_resident=True)
 
     def run_on_copies(self, leaves: list[Any]) -> Any:
         """For arrays in any layout, of which none that is written overlaps another."""
@@ -152,7 +160,9 @@ class Kernel:
                 leaves[leaf][...] = passed[leaf]
         return result
 
-    def _launch(self, leaves: list[Any], passed: list[Any], spans: list[tuple[int, int, bool, int]]) -> Any:
+    def _launch(
+        self, leaves: list[Any], passed: list[Any], spans: list[tuple[int, int, bool, int]], is_resident: bool = False
+    ) -> Any:
         if not self.is_recorded:
             self.is_recorded = True
             try:
@@ -166,15 +176,16 @@ class Kernel:
         except IndexError:
             frame = self._frame()
         try:
-            addresses, cells, places, new = frame.addresses, frame.cells, self._places, {}
+            addresses, cells, places = frame.addresses, frame.cells, self._places
+            new: dict[int, Any] = {}
             for start, _, _, leaf in spans:
                 if leaf in places:
                     addresses[places[leaf]] = start
             for leaf, place in self._scalars:
                 cells[place][0] = leaves[leaf]
             for place, form in self._new.items():
-                new[place] = array = np.empty(*form)
-                addresses[place] = address_of(array)
+                new[place] = DeviceArray.empty(*form) if is_resident else np.empty(*form)
+                addresses[place] = new[place].address if is_resident else address_of(new[place])
             if self._fault is None:
                 status = self._library.run_plan(frame.plan, addresses, 1)
             else:
@@ -246,5 +257,6 @@ class Kernel:
             raise Error(f"the library of {self.problem.label} returns one array in two forms; please report this")
         if length is None:
             return lambda _, __, new: new[place]
+        self._is_cut = True
         # A view would keep all the room alive.
         return lambda _, cells, new: new[place][: cells[length].item()].copy()

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._device_array import DeviceArray, is_on_device
 from ._errors import Error
 
 
@@ -41,7 +42,7 @@ def _on_host(path: str) -> Library:
 
 
 def _on_device(answer: dict[str, Any]) -> Library:
-    """Through the export's own module, which copies the arrays there and back."""
+    """Through the export's own module, which copies the host's arrays there and back."""
     spec = importlib.util.spec_from_file_location(answer["name"], answer["module"])
     if spec is None or spec.loader is None:
         raise Error(f"cannot load {answer['module']}")
@@ -49,7 +50,9 @@ def _on_device(answer: dict[str, Any]) -> Library:
     spec.loader.exec_module(module)
     forms = [(dtype_of(array), array["shape"]) for array in answer["arrays"]]
 
-    def at(address: int, dtype: np.dtype[Any], shape: list[int]) -> np.ndarray:
+    def at(address: int, dtype: np.dtype[Any], shape: list[int]) -> object:
+        if hasattr(module, "DeviceArray") and is_on_device(address):
+            return DeviceArray(address, shape, dtype)
         memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
         return np.frombuffer(memoryview(memory), dtype).reshape(shape)
 

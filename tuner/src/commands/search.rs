@@ -90,6 +90,11 @@ fn search_one(flags: &Common, own: &SearchFlags, started: Instant, pool: &mut Po
         print_json(&report)?;
     } else if let Some(best) = &report.best {
         print(summary::summary(&search.task, flags, &report, best))?;
+    } else if report.only_built {
+        print(format_args!(
+            "Nothing ran, so there is no winner. Trials: {}. The pruned ones were built, and `tune trials --json` has their registers and spills.",
+            summary::trials(&report)
+        ))?;
     }
     verdict(&report)
 }
@@ -107,7 +112,11 @@ pub fn verdict(report: &Report) -> Result<()> {
         } => Err(Error::Failed(format!(
             "the search stopped, since code that had worked now fails. The unbroken run of failures that ended it was not kept; mend the cause and run the same command again:\n{log}"
         ))),
-        Report { best: None, .. } => Err(Error::Failed(summary::failure(report))),
+        Report {
+            best: None,
+            only_built: false,
+            ..
+        } => Err(Error::Failed(summary::failure(report))),
         _ => Ok(()),
     }
 }

@@ -90,6 +90,9 @@ pub struct Report {
     pub ending: Ending,
     /// How code failed that had worked before, if that ended the search.
     pub breakdown: Option<String>,
+    /// Whether candidates were built that nothing here could run or rate.
+    #[serde(skip)]
+    pub only_built: bool,
     #[serde(skip)]
     pub took: Duration,
 }
@@ -472,6 +475,9 @@ impl State<'_> {
             speedup: best
                 .as_ref()
                 .and_then(|best| Some(baseline_seconds? / best.attempt.seconds?)),
+            only_built: best.is_none()
+                && self.search.figures == Figures::Predicted
+                && history.statuses.contains_key(&Status::Pruned),
             best,
             pareto: front
                 .iter()

@@ -45,14 +45,28 @@ pub fn module(api: &Api, stamp: &str) -> Option<(String, String)> {
     let has_steps = api.program.steps.is_some();
     let if_steps = |text| if has_steps { text } else { "" };
     let placement = match api.abi.residence {
-        Residence::Cuda => include_str!("templates/cuda.py.in"),
-        Residence::OpenCl => include_str!("templates/opencl.py.in"),
-        _ => include_str!("templates/host.py.in"),
+        Residence::Cuda => fill(
+            include_str!("templates/cuda.py.in"),
+            &[(
+                "DEVICE_ARRAY",
+                include_str!("../../python/tunejit/_device_array.py"),
+            )],
+        ),
+        Residence::OpenCl => [
+            include_str!("templates/on_host.py.in"),
+            include_str!("templates/opencl.py.in"),
+        ]
+        .concat(),
+        _ => [
+            include_str!("templates/on_host.py.in"),
+            include_str!("templates/host.py.in"),
+        ]
+        .concat(),
     };
     let template = fill(
         include_str!("templates/module.py.in"),
         &[
-            ("PLACEMENT", placement),
+            ("PLACEMENT", &placement),
             ("SEEK", if_steps(include_str!("templates/seek.py.in"))),
         ],
     );

@@ -138,9 +138,11 @@ impl Attendant {
         let Some(launcher) = self.launch.command(&self.avoided) else {
             // The old one's memory has to be free first.
             self.worker = None;
+            let mut assignment = assignment.clone();
+            assignment.options.seat = self.slot;
             return Ok(Seat::of(
                 self.worker
-                    .insert(Worker::start(assignment.clone(), self.stop.clone())?),
+                    .insert(Worker::start(assignment, self.stop.clone())?),
             ));
         };
         let supervisor = self

@@ -1,6 +1,6 @@
 //! Programs on the `cuda` and `opencl` backends.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
@@ -26,6 +26,8 @@ stream = true
 share = "centre"
 prefetch = 1
 split_edges = false
+async_copy = true
+shared_vectors = true
 [params.cuda]
 registers = 0
 "#;
@@ -200,32 +202,211 @@ fn nvcc_and_nvrtc_build_for_a_gpu_that_is_elsewhere() {
 }
 
 /// The real runtime, over a stand-in driver and compiler that run kernels on the host.
-#[test]
-fn the_cuda_runtime_survives_a_fault_prunes_spills_and_reads_energy() {
-    let (project, root) = (wave(), Path::new(env!("CARGO_MANIFEST_DIR")));
-    let (fixtures, emulator) = (
-        root.join("tests/cli/fixtures/cuda"),
-        root.join("../backends/src/runners/gpu/emulator"),
-    );
-    let mut build = Command::new("c++");
-    build
-        .args(["-w", "-shared", "-fPIC", "-o", "libcuda.so", "-I"])
-        .arg(&emulator)
-        .arg(fixtures.join("driver.cpp"));
-    finish(project.within(&mut build), 0);
-    std::os::unix::fs::symlink("libcuda.so", project.path("libnvidia-ml.so.1")).unwrap();
-    let search = |words: &str, setting: (&str, &str)| -> Value {
-        let mut command = project.command(&format!(
-            "--space heat.toml --backend cuda --strategy exhaustive --json {words}"
-        ));
+struct StandIn(Project);
+
+impl StandIn {
+    fn folders() -> [PathBuf; 2] {
+        [
+            "tests/cli/fixtures/cuda",
+            "../backends/src/runners/gpu/emulator",
+        ]
+        .map(|folder| Path::new(env!("CARGO_MANIFEST_DIR")).join(folder))
+    }
+
+    fn new() -> Self {
+        let (project, [fixtures, emulator]) = (wave(), Self::folders());
+        let mut build = Command::new("c++");
+        build
+            .args(["-w", "-shared", "-fPIC", "-o", "libcuda.so", "-I"])
+            .arg(&emulator)
+            .arg(fixtures.join("driver.cpp"));
+        finish(project.within(&mut build), 0);
+        for name in ["libcuda.so.1", "libnvidia-ml.so.1"] {
+            std::os::unix::fs::symlink("libcuda.so", project.path(name)).unwrap();
+        }
+        Self(project)
+    }
+
+    fn command(&self, words: &str, settings: &[(&str, &str)]) -> Command {
+        self.on_it(self.0.command(words), settings)
+    }
+
+    fn on_it(&self, mut command: Command, settings: &[(&str, &str)]) -> Command {
+        let ([fixtures, emulator], folder) = (Self::folders(), self.0.folder.path());
         command
             .env("NVCC", fixtures.join("nvcc"))
-            .env("EMULATOR", &emulator)
-            .env(setting.0, setting.1);
+            .env("EMULATOR", emulator);
+        command
+            .env("LD_LIBRARY_PATH", folder)
+            .env("NOTES", folder)
+            .envs(settings.iter().copied());
+        command
+    }
+}
+
+const SEARCH: &str = "--space heat.toml --backend cuda --strategy exhaustive --json";
+
+#[test]
+fn the_doctor_runs_a_kernel_and_names_the_versions_that_disagree() {
+    let machine = StandIn::new();
+    for (settings, status, words) in [
+        (&[][..], 0, "built, loaded and run"),
+        (
+            &[("CARD", "120"), ("EXPECTED", "compute_90")],
+            0,
+            "built, loaded and run",
+        ),
+        (
+            &[("DRIVER", "12080")],
+            1,
+            "nvcc of CUDA 13.0 makes code that this driver, for CUDA 12.8, cannot load",
+        ),
+        (
+            &[("CARD", "70")],
+            1,
+            "no longer builds for this GPU, an sm_70",
+        ),
+        (&[("NO_GCC", "1")], 1, "gcc: No such file"),
+    ] {
+        let said = finish(
+            &mut machine.command("doctor --backend cuda", settings),
+            status,
+        )
+        .stdout;
+        assert!(said.contains(words), "{said}");
+    }
+}
+
+#[test]
+fn a_named_architecture_hides_no_broken_machine_and_runs_where_it_can() {
+    let machine = StandIn::new();
+    let search = |more: &str, settings: &[(&str, &str)], status| {
         finish(
-            command
-                .env("LD_LIBRARY_PATH", project.folder.path())
-                .env("NOTES", project.folder.path()),
+            &mut machine.command(&format!("{SEARCH} --budget 1 {more}"), settings),
+            status,
+        )
+    };
+    assert!(
+        search("--arch sm_90", &[("INIT", "803")], 2)
+            .stderr
+            .contains("the CUDA driver failed")
+    );
+    assert!(
+        search("--arch sm_90 --device H1OO", &[], 2)
+            .stderr
+            .contains("there is no device `H1OO`")
+    );
+    let best =
+        search("--arch sm_86", &[("CARD", "89"), ("EXPECTED", "sm_86")], 0).json()["best"].clone();
+    assert_eq!(best["evidence"], "measured");
+}
+
+#[test]
+fn workers_spread_over_the_gpus_and_one_too_many_stays_away() {
+    let machine = StandIn::new();
+    let report = finish(
+        &mut machine.command(
+            &format!("{SEARCH} --jobs 3"),
+            &[("GPUS", "2"), ("MODE", "3")],
+        ),
+        0,
+    )
+    .json();
+    assert_eq!(report["statuses"], serde_json::json!({"ok": 3}));
+    assert!(machine.0.path("gpu0").exists() && machine.0.path("gpu1").exists());
+}
+
+#[test]
+fn memory_that_another_process_has_taken_is_not_held_against_a_candidate() {
+    let machine = StandIn::new();
+    let said = finish(&mut machine.command(SEARCH, &[("CROWDED", "by_3")]), 1).stderr;
+    assert!(said.contains("another process has taken"), "{said}");
+    assert!(statuses(&machine.0).iter().all(|status| status == "ok"));
+}
+
+#[test]
+fn python_leaves_arrays_on_the_device() {
+    if !has(
+        "NumPy and tomli-w",
+        Command::new("python3").args(["-c", "import numpy, tomli_w"]),
+    ) {
+        return;
+    }
+    let machine = StandIn::new();
+    finish(
+        &mut machine.command(
+            "export --space heat.toml --backend cuda --config time_depth=2 --out kernel",
+            &[],
+        ),
+        0,
+    );
+    let mut shell = Command::new("sh");
+    shell
+        .args(["-c", "make -sC kernel libheat.so && python3 $0"])
+        .arg(StandIn::folders()[0].join("resident.py"));
+    machine
+        .0
+        .within(&mut shell)
+        .env("XDG_CACHE_HOME", machine.0.path("cache"));
+    let settings = [
+        (
+            "PYTHONPATH",
+            concat!("kernel:", env!("CARGO_MANIFEST_DIR"), "/python"),
+        ),
+        ("TUNE_BINARY", env!("CARGO_BIN_EXE_tune")),
+    ];
+    assert_eq!(
+        finish(&mut machine.on_it(shell, &settings), 0).stdout,
+        "all stayed on the device\n"
+    );
+}
+
+#[test]
+fn large_arrays_are_checked_on_the_device() {
+    if !has_opencl() {
+        return;
+    }
+    let project = Project::with(
+        "[arrays]\nx = 'f32[3000000]'\ny = 'f32[3000000]'\n[inputs]\nx = 2\n[program]\ncode = 'y[i] = 1 / x[i]'",
+    );
+    let best = project.json("--space heat.toml --backend opencl --budget 1")["best"].clone();
+    assert_eq!(
+        (&best["checked"], &best["coverage"]["cells"]),
+        (&true.into(), &3_000_000.into())
+    );
+}
+
+#[test]
+fn an_opencl_export_passes_its_own_test_on_intels_runtime() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/intel/lib");
+    if !has(
+        "Intel's OpenCL runtime",
+        Command::new("test")
+            .arg("-e")
+            .arg(folder.join("libintelocl.so")),
+    ) {
+        return;
+    }
+    let project = wave();
+    project.write(
+        "vendors/intel.icd",
+        &format!("{}\n", folder.join("libintelocl.so").display()),
+    );
+    project.shell(&format!(
+        "export OCL_ICD_VENDORS=$PWD/vendors LD_LIBRARY_PATH='{}'
+         tune --space heat.toml --backend opencl --budget 2 --json | grep -q '\"ok\": 2'
+         tune export --space heat.toml --backend opencl --out kernel; make -C kernel check",
+        folder.display()
+    ));
+}
+
+#[test]
+fn the_cuda_runtime_survives_a_fault_prunes_spills_and_reads_energy() {
+    let machine = StandIn::new();
+    let project = &machine.0;
+    let search = |words: &str, setting: (&str, &str)| -> Value {
+        finish(
+            &mut machine.command(&format!("{SEARCH} {words}"), &[setting]),
             0,
         )
         .json()
@@ -236,7 +417,7 @@ fn the_cuda_runtime_survives_a_fault_prunes_spills_and_reads_energy() {
         (&best["device"], &best["evidence"]),
         (&"Stand-in GPU".into(), &"measured".into())
     );
-    assert_eq!(statuses(&project), ["ok", "ok", "run_failed"]);
+    assert_eq!(statuses(project), ["ok", "ok", "run_failed"]);
     assert!(
         project
             .verdict("time_depth", 3)
@@ -246,7 +427,7 @@ fn the_cuda_runtime_survives_a_fault_prunes_spills_and_reads_energy() {
 
     std::fs::remove_file(project.path("tune.db")).unwrap();
     let best = search("--minimize joules", ("SPILL", "4000"))["best"].clone();
-    assert_eq!(statuses(&project), ["ok", "infeasible", "infeasible"]);
+    assert_eq!(statuses(project), ["ok", "infeasible", "infeasible"]);
     assert_eq!(
         best["metrics"]["joules"], 2.5,
         "five launches of half a joule"

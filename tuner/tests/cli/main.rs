@@ -18,6 +18,7 @@ mod library;
 mod manual;
 mod mishaps;
 mod mpi;
+mod other_kernels;
 mod overnight;
 mod own_commands;
 mod own_kernels;

@@ -29,7 +29,7 @@ pub enum Stmt {
         from: Word,
     },
     Copy(Transfer),
-    /// Waits for the copies in a queue.
+    /// Waits for the thread's own copies in a queue.
     Await(Queue),
     /// Waits for all the threads of a block, whose stores to scratch can then be seen.
     Barrier,
@@ -171,6 +171,8 @@ pub enum Mode {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Queue {
     Loads,
+    /// Awaiting it ends a group of the thread's loads, and leaves so many of the latest groups under way.
+    OlderLoads(i64),
     /// One of two.
     Stores(Id),
 }
@@ -417,7 +419,7 @@ impl Stmt {
                 parts.cells(cells);
             }
             Self::Hint(buffer, _) => parts.buffers.extend(*buffer),
-            Self::Await(Queue::Loads) | Self::Barrier | Self::Comment(_) => {}
+            Self::Await(_) | Self::Barrier | Self::Comment(_) => {}
         }
         parts
     }
@@ -574,7 +576,39 @@ impl Area {
     }
 }
 
+impl Transfer {
+    /// Of so many cells along the last axis, to one word and from another.
+    pub fn of_run(dag: &mut Dag, words: [Word; 2], cells: i64, mode: Mode) -> Self {
+        let [to, from] = words.map(|Word(buffer, mut at)| {
+            let last = at.pop().map(|first| Along::Axis {
+                axis: 0,
+                origin: dag.linear(dag.ty(first), &[(first, -1)], 0),
+                wraps: false,
+            });
+            View(
+                buffer,
+                at.into_iter().map(Along::Fixed).chain(last).collect(),
+            )
+        });
+        Self {
+            cells: Cells::of(dag, &[Span::new(0, cells - 1)]),
+            to,
+            from,
+            mode,
+        }
+    }
+}
+
 impl View {
+    /// The subscripts of the cell that stands for a box's cell 0.
+    pub fn first(&self, dag: &mut Dag) -> Vec<Id> {
+        let first = |along: &Along| match *along {
+            Along::Axis { origin, .. } => dag.linear(dag.ty(origin), &[(origin, -1)], 0),
+            Along::Fixed(place) => place,
+        };
+        self.1.iter().map(first).collect()
+    }
+
     /// A buffer whose axes are the box's, and start at these cells.
     pub fn from(buffer: Source, origins: impl IntoIterator<Item = Id>) -> Self {
         let along = |(axis, origin)| Along::Axis {

@@ -372,6 +372,7 @@ impl Writer<'_> {
     fn queue(&self, queue: Queue) -> String {
         match queue {
             Queue::Loads => "loads".into(),
+            Queue::OlderLoads(left) => format!("loads, but the latest {left} groups"),
             Queue::Stores(which) => format!("stores[{}]", self.value(which)),
         }
     }

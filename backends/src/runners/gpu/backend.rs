@@ -2,16 +2,12 @@
 
 use std::sync::Arc;
 
-use spaces::BackendSettings;
-
 use super::builder::KernelBuilder;
-use super::compiler::Compiler;
-use super::emulator::Emulator;
 use super::export::GpuPackager;
 use super::offline::OfflineSession;
 use super::session::GpuSession;
 use super::target::{self, Placement, Target};
-use super::{cuda, opencl};
+use super::{cuda, doctor};
 use crate::host::device_lock::Claim;
 use crate::program_plan::{Mode, plan};
 use crate::{Backend, Device, Error, Features, Finding, Plan, Problem, Session};
@@ -26,31 +22,13 @@ pub struct GpuBackend {
 pub const CUDA: GpuBackend = GpuBackend {
     name: "cuda",
     language: Language::Cuda,
-    doctor: || {
-        let compiler =
-            Compiler::find(&BackendSettings::default()).and_then(|compiler| compiler.version());
-        vec![
-            Finding::of("device", cuda::names().map(|names| names.join("; "))),
-            Finding::of("compiler", compiler),
-            Finding::of(
-                "emulator",
-                Emulator::find().map(|_| "--emulate checks kernels on this processor".into()),
-            ),
-        ]
-    },
+    doctor: doctor::cuda,
 };
 
 pub const OPENCL: GpuBackend = GpuBackend {
     name: "opencl",
     language: Language::OpenCl,
-    doctor: || match opencl::names() {
-        Ok(names) => names
-            .into_iter()
-            .enumerate()
-            .map(|(number, name)| Finding::of(&format!("device {number}"), Ok(name)))
-            .collect(),
-        Err(error) => vec![Finding::of("device", Err(error))],
-    },
+    doctor: doctor::opencl,
 };
 
 impl Backend for GpuBackend {
@@ -106,7 +84,7 @@ impl Backend for GpuBackend {
     /// An OpenCL device may be the processor itself, or a GPU that CUDA knows by another name.
     fn claim(&self, problem: &Problem) -> Claim {
         let address = (self.language == Language::Cuda && !problem.options.emulate)
-            .then(|| cuda::address(problem.device(self.name).as_deref()).ok());
+            .then(|| cuda::address(cuda::assigned(problem).as_deref()).ok());
         address
             .flatten()
             .map_or(Claim::Processor, Claim::Accelerator)

@@ -8,11 +8,14 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use spaces::BackendSettings;
 
+use super::architecture::Architecture;
 use super::nvcc::Nvcc;
 use super::nvrtc::Nvrtc;
 use crate::{Error, Failure, Fault};
 
 const LOG: &str = "ptxas.log";
+/// Has `ptxas` tell its [`Usage`].
+pub const USAGE_FLAG: &str = "--ptxas-options=-v";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Compiler {
@@ -28,14 +31,36 @@ pub struct Usage {
 }
 
 impl Compiler {
-    /// The one that the space file names; else nvcc, with which exports are built; else NVRTC.
+    /// The first of [`Self::all`] that is there.
     pub fn find(settings: &BackendSettings) -> Result<Self, Error> {
-        match settings.compiler.as_deref() {
-            Some(name) if Nvrtc::is_meant_by(name) => Nvrtc::find(Some(name)).map(Self::Nvrtc),
-            Some(_) => Nvcc::find(settings).map(Self::Nvcc),
-            None => Nvcc::find(settings)
-                .map(Self::Nvcc)
-                .or_else(|error| Nvrtc::find(None).map(Self::Nvrtc).map_err(|_| error)),
+        let mut all = Self::all(settings);
+        let first = all.next().expect("there is always a first");
+        first.or_else(|error| all.find_map(Result::ok).ok_or(error))
+    }
+
+    /// The one that the space file names; else nvcc, with which exports are built, and then NVRTC.
+    pub fn all(settings: &BackendSettings) -> impl Iterator<Item = Result<Self, Error>> {
+        let named = settings.compiler.as_deref();
+        let first = match named {
+            Some(name) if Nvrtc::is_meant_by(name) => Nvrtc::find(named).map(Self::Nvrtc),
+            _ => Nvcc::find(settings).map(Self::Nvcc),
+        };
+        let second = std::iter::once_with(|| Nvrtc::find(None).ok().map(Self::Nvrtc).map(Ok));
+        std::iter::once(first).chain(second.take(named.is_none().into()).flatten())
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Nvcc(_) => "nvcc",
+            Self::Nvrtc(_) => "NVRTC",
+        }
+    }
+
+    /// Its release as major and minor, and what it builds for. Fails if it can build nothing.
+    pub fn abilities(&self) -> Result<((u32, u32), Vec<Architecture>), Error> {
+        match self {
+            Self::Nvcc(nvcc) => Ok((nvcc.release()?, nvcc.architectures()?)),
+            Self::Nvrtc(nvrtc) => Ok((nvrtc.release()?, nvrtc.architectures()?)),
         }
     }
 
@@ -46,24 +71,34 @@ impl Compiler {
         }
     }
 
-    /// Leaves a cubin beside the source. `flags` name the architecture.
+    /// Leaves a cubin beside the source. `flags` name the architecture. For a virtual one, the file holds PTX.
     pub fn build(
         &self,
         source: &Path,
         flags: &[String],
         deadline: Duration,
     ) -> Result<(), Failure> {
-        let flags = [flags, &["--ptxas-options=-v".to_owned()]].concat();
+        let flags = [flags, &[USAGE_FLAG.to_owned()]].concat();
         let log = match self {
             Self::Nvcc(nvcc) => nvcc.cubin(source, &flags, deadline)?,
             Self::Nvrtc(nvrtc) => nvrtc.cubin(source, &flags)?,
         };
-        std::fs::write(source.with_file_name(LOG), log)
-            .map_err(|cause| Fault::Build.because(format!("cannot write {LOG}: {cause}")))
+        Usage::keep(source, &log)
     }
 }
 
+/// Whether flags ask for PTX, which the driver then compiles.
+pub fn is_virtual(flags: &[String]) -> bool {
+    flags.iter().any(|flag| flag.starts_with("-arch=compute_"))
+}
+
 impl Usage {
+    /// Leaves a build's log beside its source.
+    pub fn keep(source: &Path, log: &str) -> Result<(), Failure> {
+        std::fs::write(source.with_file_name(LOG), log)
+            .map_err(|cause| Fault::Build.because(format!("cannot write {LOG}: {cause}")))
+    }
+
     /// Of the build in a folder, if `ptxas` has said.
     pub fn of_build(folder: &Path) -> Option<Self> {
         Self::read(&std::fs::read_to_string(folder.join(LOG)).ok()?)

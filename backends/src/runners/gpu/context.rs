@@ -23,6 +23,8 @@ pub struct DeviceContext {
     /// Each device's kernels, by source, since a final loads its leaders in every round.
     functions: HashMap<PathBuf, Vec<Vec<Function>>>,
     loaded: Option<Loaded>,
+    /// Why a candidate could not be loaded, if that was no fault of its own.
+    pub trouble: Option<Error>,
 }
 
 struct Loaded {
@@ -43,6 +45,7 @@ impl DeviceContext {
             pristine: Vec::new(),
             functions: HashMap::new(),
             loaded: None,
+            trouble: None,
         }
     }
 
@@ -104,15 +107,29 @@ impl DeviceContext {
             .try_for_each(|gpu| super::empty_caches(gpu.as_mut()))
     }
 
-    /// Fetches the assigned arrays, and fails a kernel that has written just outside any buffer.
+    pub fn first_gpu(&mut self) -> &mut dyn Gpu {
+        self.gpus[0].as_mut()
+    }
+
+    /// Where one of the problem's arrays is, on that.
+    pub fn array(&self, place: usize) -> Memory {
+        self.arrays[place]
+    }
+
+    /// Fetches every array, so that a changed input shows too.
     pub fn download(&mut self, arrays: &mut [Buffer]) -> Result<(), Failure> {
-        let mut buffers = Vec::new();
-        for ((argument, memory), array) in self.arguments.iter().zip(&self.arrays).zip(arrays) {
-            if argument.written {
-                self.gpus[0].read(*memory, MARGIN, array);
-            }
-            buffers.push((0, *memory, argument.bytes(), &argument.name));
+        for (memory, array) in self.arrays.iter().zip(arrays) {
+            self.gpus[0].read(*memory, MARGIN, array);
         }
+        self.check_margins()
+    }
+
+    /// Fails a kernel that has written just outside any buffer.
+    pub fn check_margins(&mut self) -> Result<(), Failure> {
+        let arrays = self.arguments.iter().zip(&self.arrays);
+        let mut buffers = Vec::from_iter(
+            arrays.map(|(argument, memory)| (0, *memory, argument.bytes(), &argument.name)),
+        );
         if let Some(Loaded {
             launch_plan, own, ..
         }) = &self.loaded
@@ -172,6 +189,9 @@ impl DeviceContext {
                 while slots.len() < ring.slots {
                     let memory = gpu
                         .allocate(ring.bytes)
+                        .inspect_err(|error| {
+                            self.trouble = matches!(error, Error::Failed(_)).then(|| error.clone())
+                        })
                         .map_err(|error| Fault::Infeasible.because(error.to_string()))?;
                     gpu.fill(memory, GUARD_FILL);
                     loaded.own.push((device, number, memory));
@@ -213,16 +233,26 @@ impl DeviceContext {
         launched
     }
 
-    /// Gives the seconds between the device's own events; for several devices, by the host's clock.
-    pub fn play(&mut self, first_step: u64, steps: u64) -> Result<f64, Failure> {
+    /// The mean seconds of runs in a row, between the device's own events; for several devices, by the host's clock.
+    pub fn play(&mut self, first_step: u64, steps: u64, repeats: u32) -> Result<f64, Failure> {
+        self.gpus.iter_mut().for_each(|gpu| _ = gpu.finish());
+        let started = Instant::now();
+        (0..repeats).try_for_each(|_| self.enqueue(first_step, steps))?;
+        let seconds = Vec::from_iter(self.gpus.iter_mut().map(|gpu| gpu.finish()));
+        Ok(if let [only] = seconds[..] {
+            only
+        } else {
+            started.elapsed().as_secs_f64()
+        } / f64::from(repeats))
+    }
+
+    fn enqueue(&mut self, first_step: u64, steps: u64) -> Result<(), Failure> {
         let (loaded, gpus) = (
             self.loaded.as_ref().expect("`load` comes first"),
             &mut self.gpus,
         );
         let (launch_plan, end) = (&loaded.launch_plan, first_step + steps);
         let (mut turns, mut t) = (vec![0; launch_plan.rings.len()], first_step);
-        gpus.iter_mut().for_each(|gpu| _ = gpu.finish());
-        let started = Instant::now();
         launch_plan
             .before
             .iter()
@@ -247,12 +277,7 @@ impl DeviceContext {
                 .into_iter()
                 .for_each(|(from, to)| gpus[0].copy(slots[from], slots[to], ring.bytes));
         }
-        let seconds: Vec<f64> = gpus.iter_mut().map(|gpu| gpu.finish()).collect();
-        Ok(if let [only] = seconds[..] {
-            only
-        } else {
-            started.elapsed().as_secs_f64()
-        })
+        Ok(())
     }
 
     fn unload(&mut self) {

@@ -10,12 +10,17 @@ use cudarc::driver::result::{
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUfunction_attribute, CUresult};
 
 use super::Parameter;
+use super::architecture::Architecture;
 use super::device::{abandon, choose};
 use super::nvcc::Signature;
+use super::pairing::Card;
 use super::{Argument, Description, Function, Gpu, Launch, Limits, MARGIN, Memory};
 use crate::host::memory::human_bytes;
-use crate::{Error, Failure, Fault};
+use crate::{Error, Failure, Fault, Problem};
 use codegen::targets::gpu::Profile;
+
+/// About the most that a context, its kernels and their stacks take of a card.
+const RESERVED_BYTES: usize = 1536 << 20;
 
 fn failed(cause: DriverError) -> Error {
     Error::Input(format!("the CUDA driver failed: {cause}"))
@@ -36,6 +41,50 @@ pub fn names() -> Result<Vec<String>, Error> {
             .collect::<Result<_, _>>()
     };
     ask().map_err(failed)
+}
+
+/// Whether this is plainly a machine without a GPU, as opposed to one whose driver is broken.
+pub fn is_absent() -> bool {
+    use CUresult::{CUDA_ERROR_NO_DEVICE, CUDA_ERROR_STUB_LIBRARY};
+    // SAFETY: it only tries to load the driver.
+    !unsafe { sys::is_culib_present() }
+        || matches!(
+            result::init(),
+            Err(DriverError(CUDA_ERROR_NO_DEVICE | CUDA_ERROR_STUB_LIBRARY))
+        )
+}
+
+/// The GPU that the user has named. Otherwise this machine's workers take turns over those that are like the first.
+pub fn assigned(problem: &Problem) -> Option<String> {
+    problem.device("cuda").or_else(|| {
+        let alike = alike().filter(|_| problem.options.seat > 0)?;
+        Some(alike[problem.options.seat % alike.len()].to_string())
+    })
+}
+
+fn alike() -> Option<Vec<usize>> {
+    let names = names().ok().filter(|names| !names.is_empty())?;
+    Some(
+        (0..names.len())
+            .filter(|number| names[*number] == names[0])
+            .collect(),
+    )
+}
+
+/// Refuses a worker whose GPU already has one, if that takes one process at a time.
+pub fn require_room(problem: &Problem) -> Result<(), Error> {
+    const EXCLUSIVE_PROCESS: i32 = 3;
+    let gpus = alike()
+        .filter(|_| problem.device("cuda").is_none())
+        .map_or(1, |alike| alike.len());
+    let gpu = find(assigned(problem).as_deref())?;
+    // SAFETY: the driver gave us this device.
+    match unsafe { device::get_attribute(gpu, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) } {
+        Ok(EXCLUSIVE_PROCESS) if problem.options.seat >= gpus => Err(Error::Input(
+            "its GPU is in exclusive-process mode, and has a worker".into(),
+        )),
+        _ => Ok(()),
+    }
 }
 
 fn find(wanted: Option<&str>) -> Result<sys::CUdevice, Error> {
@@ -88,8 +137,8 @@ pub fn refine(wanted: Option<&str>, typical: Profile) -> Result<Profile, Error> 
     })
 }
 
-/// Also gives the architecture, such as `sm_90`.
-pub fn describe(wanted: Option<&str>) -> Result<(Description, String), Error> {
+/// Also gives what a compiler has to suit.
+pub fn describe(wanted: Option<&str>) -> Result<(Description, Card), Error> {
     use Attribute::*;
     let gpu = find(wanted)?;
     // SAFETY: the driver gave us this device.
@@ -125,18 +174,19 @@ pub fn describe(wanted: Option<&str>) -> Result<(Description, String), Error> {
                 limits.compute_units.to_string(),
             ),
         ];
-        let architecture = format!(
-            "sm_{}{}",
-            get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-            get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?
-        );
+        let number = 10 * get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+            + get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        let card = Card {
+            architecture: Architecture::of_number(number as u32),
+            driver: (version as u32 / 1000, version as u32 % 1000 / 10),
+        };
         Ok((
             Description {
                 name: device::get_name(gpu)?,
                 facts: facts.into(),
                 limits,
             },
-            architecture,
+            card,
         ))
     };
     ask().map_err(failed)
@@ -169,9 +219,10 @@ fn refusal(cause: DriverError, attempt: &str) -> Failure {
         CUDA_ERROR_INVALID_VALUE
         | CUDA_ERROR_OUT_OF_MEMORY
         | CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES => Fault::Infeasible,
-        CUDA_ERROR_NOT_FOUND | CUDA_ERROR_INVALID_IMAGE | CUDA_ERROR_NO_BINARY_FOR_GPU => {
-            Fault::Build
-        }
+        CUDA_ERROR_NOT_FOUND
+        | CUDA_ERROR_INVALID_IMAGE
+        | CUDA_ERROR_INVALID_PTX
+        | CUDA_ERROR_NO_BINARY_FOR_GPU => Fault::Build,
         _ => abandon(cause),
     };
     fault.because(format!("cannot {attempt}: {cause}"))
@@ -210,9 +261,10 @@ impl Cuda {
 
     /// Loads the cubin beside a source for good.
     fn module(source: &Path) -> Result<sys::CUmodule, Failure> {
-        let image = std::fs::read(source.with_extension("cubin"))
+        let mut image = std::fs::read(source.with_extension("cubin"))
             .map_err(|cause| Fault::Build.because(format!("the build left no cubin: {cause}")))?;
-        // SAFETY: the image is a whole cubin.
+        image.push(0);
+        // SAFETY: the image is a whole cubin, or PTX that ends in a NUL.
         unsafe { module::load_data(image.as_ptr().cast()) }
             .map_err(|cause| refusal(cause, "load the kernel"))
     }
@@ -258,10 +310,15 @@ impl Gpu for Cuda {
     fn allocate(&mut self, bytes: usize) -> Result<Memory, Error> {
         // SAFETY: the memory is written before it is read.
         let start = unsafe { result::malloc_sync(bytes + 2 * MARGIN) }.map_err(|cause| {
-            Error::Input(format!(
-                "the GPU cannot hold an array of {}: {cause}",
-                human_bytes(bytes as u64)
-            ))
+            let own = bytes + self.allocations.iter().map(|allocation| allocation.1).sum::<usize>();
+            let size = human_bytes(bytes as u64);
+            match result::mem_get_info() {
+                Ok((free, total)) if own + RESERVED_BYTES <= total => Error::Failed(format!(
+                    "another process has taken the GPU's memory: {size} is needed, and {} is free. Run the same command again later",
+                    human_bytes(free as u64)
+                )),
+                _ => Error::Input(format!("the GPU cannot hold an array of {size}: {cause}")),
+            }
         })?;
         self.allocations.push((start, bytes + 2 * MARGIN));
         Ok(self.allocations.len() - 1)
@@ -271,6 +328,7 @@ impl Gpu for Cuda {
         // SAFETY: it came from `allocate`, the call waits for its users, and its number is not used again.
         unsafe { result::free_sync(self.allocations[memory].0) }
             .unwrap_or_else(|cause| abandon(cause));
+        self.allocations[memory].1 = 0;
     }
 
     fn fill(&mut self, memory: Memory, byte: u8) {

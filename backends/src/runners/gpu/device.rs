@@ -14,6 +14,7 @@ pub const MARGIN: usize = 64 << 10;
 const BALLAST_BYTES: usize = 512 << 20;
 
 /// What a probe found.
+#[derive(Clone)]
 pub struct Description {
     pub name: String,
     pub facts: BTreeMap<String, String>,
@@ -38,7 +39,7 @@ pub enum Argument<'a> {
 
 /// A device in use. It does what it is asked in order.
 pub trait Gpu: Send {
-    /// Room for this many bytes, between two [`MARGIN`]s.
+    /// Room for this many bytes, between two [`MARGIN`]s. The error is [`Error::Input`] if they can never fit.
     fn allocate(&mut self, bytes: usize) -> Result<Memory, Error>;
 
     fn release(&mut self, memory: Memory);

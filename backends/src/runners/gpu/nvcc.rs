@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use spaces::BackendSettings;
 
 use super::Parameter;
+use super::architecture::Architecture;
+use super::compiler::{USAGE_FLAG, Usage, is_virtual};
 use crate::host::process::{self, PROBE_DEADLINE};
 use crate::{Error, Failure, Fault};
 
@@ -88,7 +90,7 @@ impl Nvcc {
         let mut command = Command::new(&self.program);
         command
             .args(flags)
-            .arg("-cubin")
+            .arg(if is_virtual(flags) { "-ptx" } else { "-cubin" })
             .arg(source)
             .arg("-o")
             .arg(source.with_extension("cubin"));
@@ -97,31 +99,65 @@ impl Nvcc {
     }
 
     pub fn version(&self) -> Result<String, Error> {
-        let answer = process::compile(
-            Command::new(&self.program).arg("--version"),
-            &std::env::temp_dir(),
-            PROBE_DEADLINE,
-        )
-        .map_err(|failure| {
-            Error::Input(format!(
-                "{} does not work: {failure}",
-                self.program.display()
-            ))
-        })?;
+        let answer = self.ask(&["--version"])?;
         Ok(answer
-            .stdout
             .lines()
             .find(|line| line.contains("release"))
             .unwrap_or("nvcc")
             .to_owned())
     }
 
+    pub fn release(&self) -> Result<(u32, u32), Error> {
+        let version = self.version()?;
+        let numbers = || {
+            let (major, minor) = version
+                .split_once("release ")?
+                .1
+                .split(',')
+                .next()?
+                .split_once('.')?;
+            major.parse().ok().zip(minor.parse().ok())
+        };
+        numbers().ok_or_else(|| {
+            Error::Input(format!(
+                "{} does not tell its release",
+                self.program.display()
+            ))
+        })
+    }
+
+    /// Fails too if the host's compiler is missing, or is one that it refuses.
+    pub fn architectures(&self) -> Result<Vec<Architecture>, Error> {
+        let flags = without_targets(&self.flags).0;
+        let preprocess = ["-E", "-x", "cu", "-o", "/dev/null", "/dev/null"];
+        self.ask(&Vec::from_iter(
+            flags.iter().map(String::as_str).chain(preprocess),
+        ))?;
+        Ok(Architecture::all_in(&self.ask(&["--list-gpu-code"])?).collect())
+    }
+
+    fn ask(&self, words: &[&str]) -> Result<String, Error> {
+        let answer = process::compile(
+            Command::new(&self.program).args(words),
+            &std::env::temp_dir(),
+            PROBE_DEADLINE,
+        );
+        let broken = |failure| {
+            Error::Input(format!(
+                "{} does not work: {failure}",
+                self.program.display()
+            ))
+        };
+        Ok(answer.map_err(broken)?.stdout)
+    }
+
     /// Leaves a cubin and a [`Signature`] beside the source, to which it adds what spells that.
+    /// Of the targets that the user's flags name, it builds the best for the `card`, and otherwise the `usual` one.
     pub fn build(
         &self,
         source: &Path,
         entry: &str,
-        architecture: &str,
+        (card, usual): (Architecture, &str),
         flags: &[String],
         deadline: Duration,
     ) -> Result<(), Failure> {
@@ -134,18 +170,21 @@ impl Nvcc {
             include_str!("runtime/tune-signature.h")
         );
         std::fs::write(source, marked).map_err(unwritable)?;
-        let flags = [&self.flags, flags].concat();
-        let names_target = |flag: &String| {
-            ["-arch", "--gpu-architecture", "-gencode", "--generate-code"]
-                .iter()
-                .any(|name| flag.starts_with(name))
-        };
-        let target = (!flags.iter().any(names_target)).then(|| format!("-arch={architecture}"));
+        let (flags, targets) = without_targets(&[&self.flags, flags].concat());
+        let named = targets
+            .into_iter()
+            .filter(|target| target.runs_on(card))
+            .max();
+        let target = [format!(
+            "-arch={}",
+            named.map_or(usual.into(), |named| named.to_string())
+        )];
         let step = |from: &Path, kind: &str| {
             let mut command = Command::new(&self.program);
             command
                 .args(&target)
                 .args(&flags)
+                .arg(USAGE_FLAG)
                 .arg(format!("-{kind}"))
                 .arg(from)
                 .arg("-o")
@@ -159,23 +198,61 @@ impl Nvcc {
             Fault::Build.because(format!("`{entry}` is not a __global__ function"))
         })?;
         // With its address taken, a kernel may get other code than it would in the user's own build.
-        let unmarked: String = ptx
-            .split_inclusive('\n')
-            .filter(|line| !line.contains(MARKER))
-            .collect();
+        // But the tables of a debug build would miss the variables.
+        let is_debug = flags
+            .iter()
+            .any(|flag| flag == "-G" || flag == "--device-debug");
+        let unmarked = String::from_iter(
+            ptx.split_inclusive('\n')
+                .filter(|line| is_debug || !line.contains(MARKER)),
+        );
         std::fs::write(&assembly, unmarked).map_err(unwritable)?;
-        step(&assembly, "cubin").map_err(|failure| {
-            match failure.log.contains("uses too much shared data") {
-                true => Fault::Infeasible.because(failure.log),
-                false => failure,
+        match is_virtual(&target) {
+            true => {
+                std::fs::rename(&assembly, source.with_extension("cubin")).map_err(unwritable)?
             }
-        })?;
+            false => match step(&assembly, "cubin") {
+                Ok(finished) => Usage::keep(source, &finished.stderr)?,
+                Err(failure) if failure.log.contains("uses too much shared data") => {
+                    return Err(Fault::Infeasible.because(failure.log));
+                }
+                Err(failure) => return Err(failure),
+            },
+        }
         std::fs::write(
             source.with_extension("json"),
             serde_json::json!(signature).to_string(),
         )
         .map_err(unwritable)
     }
+}
+
+/// The flags but for those that name targets, and those targets. nvcc makes PTX for only one at a time.
+fn without_targets(flags: &[String]) -> (Vec<String>, Vec<Architecture>) {
+    const OPTIONS: [&str; 6] = [
+        "-arch",
+        "--gpu-architecture",
+        "-code",
+        "--gpu-code",
+        "-gencode",
+        "--generate-code",
+    ];
+    let (mut others, mut targets, mut flags) = (Vec::new(), Vec::new(), flags.iter());
+    while let Some(flag) = flags.next() {
+        match flag.split_once('=') {
+            Some((option, value)) if OPTIONS.contains(&option) => {
+                targets.extend(Architecture::all_in(value))
+            }
+            None if OPTIONS.contains(&flag.as_str()) => targets.extend(
+                flags
+                    .next()
+                    .into_iter()
+                    .flat_map(|value| Architecture::all_in(value)),
+            ),
+            _ => others.push(flag.clone()),
+        }
+    }
+    (others, targets)
 }
 
 impl Signature {
@@ -210,6 +287,8 @@ impl Signature {
 mod tests {
     use super::*;
 
+    const HOPPER: (Architecture, &str) = (Architecture::of_number(90), "sm_90");
+
     #[test]
     fn a_template_kernel_builds_and_shows_its_parameters() {
         let nvcc = match Nvcc::find(&BackendSettings::default()) {
@@ -225,7 +304,7 @@ mod tests {
         )
         .unwrap();
         let flags = ["-DTILE=32", "-DROWS=4", "--use_fast_math"].map(String::from);
-        nvcc.build(&source, "matmul<float>", "sm_90", &flags, PROBE_DEADLINE)
+        nvcc.build(&source, "matmul<float>", HOPPER, &flags, PROBE_DEADLINE)
             .unwrap();
         let signature = Signature::read(&source).unwrap();
         assert!(signature.name.starts_with("_Z6matmulIf"), "{signature:?}");
@@ -245,11 +324,36 @@ mod tests {
             extern \"C\" __global__ void k(const real a, const float4 *__restrict__ b, float2 c, size_t d, mode e, pair *f, \
             const __half *g, void *h, const double (*i)[3], bool j) {}\n";
         std::fs::write(&source, varied).unwrap();
-        nvcc.build(&source, "k", "sm_90", &[], PROBE_DEADLINE)
+        nvcc.build(&source, "k", HOPPER, &[], PROBE_DEADLINE)
             .unwrap();
         assert_eq!(
             texts(Signature::read(&source).unwrap()),
-            "one f64, a pointer to f32, a vector or a structure, one u64, one i32, a pointer, a pointer to u16, a pointer, a pointer to f64, one u8"
+            "one f64, a pointer to f32, a vector or a structure of 8 bytes, one u64, one i32, a pointer, a pointer to f16, a pointer, a pointer to f64, one u8"
+        );
+        for (flags, target) in [
+            ("-G", "sm_90"),
+            (
+                "-gencode arch=compute_80,code=sm_80 -gencode=arch=compute_90a,code=sm_90a",
+                "sm_90a",
+            ),
+        ] {
+            std::fs::write(&source, "__global__ void k(float *y) { *y = 1; }").unwrap();
+            nvcc.build(
+                &source,
+                "k",
+                HOPPER,
+                &Vec::from_iter(flags.split(' ').map(String::from)),
+                PROBE_DEADLINE,
+            )
+            .unwrap();
+            let ptx = std::fs::read_to_string(source.with_extension("ptx")).unwrap();
+            assert_eq!(
+                Architecture::all_in(&ptx).next().unwrap().to_string(),
+                target
+            );
+        }
+        assert!(
+            nvcc.architectures().unwrap().contains(&HOPPER.0) && nvcc.release().unwrap().0 >= 11
         );
     }
 }

@@ -9,6 +9,8 @@ use libloading::Library;
 use serde::{Deserialize, Serialize};
 use spaces::BackendSettings;
 
+use super::architecture::Architecture;
+use super::compiler::is_virtual;
 use super::nvcc::Nvcc;
 use crate::host::process::excerpt;
 use crate::{Error, Failure, Fault};
@@ -33,6 +35,7 @@ type Compile = unsafe extern "C" fn(Program, c_int, *const *const c_char) -> c_i
 type Size = unsafe extern "C" fn(Program, *mut usize) -> c_int;
 type Fetch = unsafe extern "C" fn(Program, *mut u8) -> c_int;
 type Destroy = unsafe extern "C" fn(*mut Program) -> c_int;
+type Numbers = unsafe extern "C" fn(*mut u32) -> c_int;
 type Version = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,17 +77,40 @@ impl Nvrtc {
     }
 
     pub fn version(&self) -> Result<String, Error> {
+        self.release()
+            .map(|(major, minor)| format!("NVRTC {major}.{minor}"))
+    }
+
+    pub fn release(&self) -> Result<(u32, u32), Error> {
         let (mut major, mut minor) = (0, 0);
         // SAFETY: the function has this type, and both pointers are valid for the call.
-        let asked = self.load().and_then(|library| unsafe {
+        self.ask(|library| unsafe {
             Ok(library.get::<Version>("nvrtcVersion")?(
                 &mut major, &mut minor,
             ))
-        });
-        asked.map_err(|cause| {
-            Error::Input(format!("{} does not work: {cause}", self.library.display()))
         })?;
-        Ok(format!("NVRTC {major}.{minor}"))
+        Ok((major.cast_unsigned(), minor.cast_unsigned()))
+    }
+
+    pub fn architectures(&self) -> Result<Vec<Architecture>, Error> {
+        // SAFETY: the functions have this type, and the list has the length that the first gives.
+        self.ask(|library| unsafe {
+            let mut count = 0;
+            library.get::<Numbers>("nvrtcGetNumSupportedArchs")?(&mut count);
+            let mut numbers = vec![0; count as usize];
+            library.get::<Numbers>("nvrtcGetSupportedArchs")?(numbers.as_mut_ptr());
+            Ok(numbers.into_iter().map(Architecture::of_number).collect())
+        })
+    }
+
+    fn ask<T>(
+        &self,
+        question: impl FnOnce(&Library) -> Result<T, libloading::Error>,
+    ) -> Result<T, Error> {
+        let answer = self.load().and_then(|library| question(&library));
+        answer.map_err(|cause| {
+            Error::Input(format!("{} does not work: {cause}", self.library.display()))
+        })
     }
 
     /// Leaves a cubin beside the source, and gives the log.
@@ -94,15 +120,22 @@ impl Nvrtc {
         };
         let text = std::fs::read(source).map_err(|cause| failed(&cause))?;
         let include = format!("-I{}", source.parent().unwrap_or(source).display());
+        // What comes from its cache has no log, and so no count of spills.
+        let has_cache = self.release().is_ok_and(|release| release >= (12, 9));
         let words = [text, include.into()]
             .into_iter()
+            .chain(has_cache.then(|| "--no-cache".into()))
             .chain(flags.iter().map(|flag| flag.as_bytes().to_vec()));
         let words = words
             .map(CString::new)
             .collect::<Result<Vec<_>, _>>()
             .map_err(|cause| failed(&cause))?;
         let (cubin, log) = self
-            .compile(&words[0], &words[1..])
+            .compile(
+                &words[0],
+                &words[1..],
+                if is_virtual(flags) { "PTX" } else { "CUBIN" },
+            )
             .map_err(|cause| failed(&cause))?;
         let log = String::from_utf8_lossy(&log)
             .trim_end_matches('\0')
@@ -114,11 +147,12 @@ impl Nvrtc {
         Ok(log)
     }
 
-    /// The cubin, which is empty after a failure, and the log.
+    /// The `product`, which is empty after a failure, and the log.
     fn compile(
         &self,
         text: &CStr,
         options: &[CString],
+        product: &str,
     ) -> Result<(Vec<u8>, Vec<u8>), libloading::Error> {
         let (library, mut program) = (self.load()?, null_mut());
         let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
@@ -151,7 +185,7 @@ impl Nvrtc {
             };
             let results = (
                 if status == 0 {
-                    fetch("CUBIN")?
+                    fetch(product)?
                 } else {
                     Vec::new()
                 },

@@ -27,6 +27,9 @@ use crate::{Error, Failure, Fault};
 use codegen::targets::gpu::{Language, Profile};
 
 const MOST_QUEUED: usize = 512;
+/// Their numbers on the PCI bus.
+const AMD: u32 = 0x1002;
+const NVIDIA: u32 = 0x10de;
 
 struct Found {
     /// Its platform's number and its own there, as in `0:1`.
@@ -101,6 +104,7 @@ pub fn describe(wanted: Option<&str>) -> Result<Description, Error> {
             shared_bytes: device.local_mem_size()? as usize,
             compute_units: device.max_compute_units()? as usize,
         };
+        let limits = corrected(limits, device.vendor_id()?);
         let facts = [
             (
                 "driver".into(),
@@ -118,6 +122,18 @@ pub fn describe(wanted: Option<&str>) -> Result<Description, Error> {
         })
     };
     ask().map_err(failed)
+}
+
+/// The limits that hold, where a vendor reports others.
+fn corrected(mut limits: Limits, vendor: u32) -> Limits {
+    match vendor {
+        // It reports the size that it prefers. A kernel that states its own may have as many as fit one axis.
+        AMD => limits.block_threads = limits.block_threads.max(limits.block[0]),
+        // Its driver takes a few bytes of local memory for itself.
+        NVIDIA => limits.shared_bytes = limits.shared_bytes.saturating_sub(16),
+        _ => {}
+    }
+    limits
 }
 
 /// Also gives the device's address, as in `0:1`.
@@ -308,14 +324,17 @@ impl OpenCl {
 
 impl Gpu for OpenCl {
     fn allocate(&mut self, bytes: usize) -> Result<Memory, Error> {
-        // SAFETY: no host memory is involved, and the part lies inside the whole.
+        // SAFETY: the write blocks, and the part lies inside the whole.
         let allocate = || unsafe {
-            let whole = Buffer::create(
+            let mut whole = Buffer::create(
                 &self.context,
                 CL_MEM_READ_WRITE,
                 bytes + 2 * MARGIN,
                 null_mut(),
             )?;
+            // Some drivers find the memory only when it is first used, and that has to fail here.
+            self.queue
+                .enqueue_write_buffer(&mut whole, CL_BLOCKING, 0, &[0], &[])?;
             let part = whole.create_sub_buffer(CL_MEM_READ_WRITE, MARGIN, bytes)?;
             Ok::<_, ClError>((whole, part))
         };
@@ -489,5 +508,25 @@ impl Gpu for OpenCl {
             )
         };
         nanoseconds().unwrap_or_else(|cause| abandon(cause)) as f64 * 1e-9
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_vendors_get_the_limits_that_hold() {
+        let reported = Limits {
+            block_threads: 256,
+            block: [1024; 3],
+            shared_bytes: 49152,
+            ..Limits::USUAL
+        };
+        let limits = [AMD, NVIDIA, 0x8086].map(|vendor| corrected(reported, vendor));
+        assert_eq!(
+            limits.map(|it| (it.block_threads, it.shared_bytes)),
+            [(1024, 49152), (256, 49136), (256, 49152)]
+        );
     }
 }

@@ -10,7 +10,7 @@ use spaces::program::Element;
 
 use super::{Declared, Parameter};
 
-/// The types of number. A `half` has the bits of a `u16`.
+/// The types of number.
 const TYPES: [(&str, Element); 11] = [
     ("float", Element::F32),
     ("double", Element::F64),
@@ -22,7 +22,7 @@ const TYPES: [(&str, Element); 11] = [
     ("uint", Element::U32),
     ("long", Element::I64),
     ("ulong", Element::U64),
-    ("half", Element::U16),
+    ("half", Element::F16),
 ];
 const LANES: [&str; 6] = ["", "2", "3", "4", "8", "16"];
 
@@ -55,7 +55,8 @@ pub fn parameters(
             _ if is_local => Declared::Local,
             (true, cells) => Declared::Pointer(cells.map(|cells| cells.0)),
             (false, Some((element, false))) => Declared::Number(element),
-            (false, _) => Declared::Other,
+            // The driver holds an argument to its size.
+            (false, _) => Declared::Other(None),
         };
         let space = if is_local { "local " } else { "" };
         let text = format!("`{space}{ty} {}`", kernel.get_arg_name(place)?);
@@ -68,8 +69,7 @@ fn built_in(name: &str) -> Resolved {
     let name = name.replace("unsigned ", "u").replace("signed ", "");
     let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
     let known = TYPES.iter().find(|known| known.0 == stem)?;
-    // No argument can give a `half` by value.
-    Some((known.1, stem != name || stem == "half"))
+    Some((known.1, stem != name))
 }
 
 /// Drivers give a `typedef` by its name alone. So a further kernel for each spells what it stands for

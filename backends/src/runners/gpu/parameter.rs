@@ -18,14 +18,18 @@ pub enum Declared {
     Pointer(Option<Element>),
     /// A pointer to OpenCL's local memory.
     Local,
-    /// A vector, a structure, an image or the like, which no argument can give.
-    Other,
+    /// A vector, a structure, an image or the like, with its size if that is known.
+    Other(Option<usize>),
 }
 
 impl Parameter {
     /// From the three bytes that `tune-signature.h` gives.
     pub fn of_cuda([pointer, kind, bytes]: [u8; 3]) -> Self {
-        let element = Element::named(&format!("{}{}", char::from(kind), 8 * u32::from(bytes)));
+        let element = match kind {
+            b'h' => Some(Element::F16),
+            b'b' => Some(Element::Bf16),
+            _ => Element::named(&format!("{}{}", char::from(kind), 8 * u32::from(bytes))),
+        };
         let (declared, text) = match (pointer == b'*', element) {
             (true, Some(element)) => (
                 Declared::Pointer(Some(element)),
@@ -33,7 +37,13 @@ impl Parameter {
             ),
             (true, None) => (Declared::Pointer(None), "a pointer".to_owned()),
             (false, Some(element)) => (Declared::Number(element), format!("one {element}")),
-            (false, None) => (Declared::Other, "a vector or a structure".to_owned()),
+            (false, None) => (
+                Declared::Other(Some(bytes.into())),
+                match bytes {
+                    0 => "a structure of over 255 bytes".into(),
+                    _ => format!("a vector or a structure of {bytes} bytes"),
+                },
+            ),
         };
         Self { declared, text }
     }

@@ -10,15 +10,22 @@ use super::builder::{KernelBuilder, source};
 use super::context::DeviceContext;
 use super::energy::Meter;
 use super::export::launch_plan_of;
+use super::remote_check::{self, RemoteCheck};
 use super::{Gpu, cuda, opencl};
 use crate::check::{Arrays, DataSet, Plain, Trust};
-use crate::host::memory::Buffer;
+use crate::host::memory::{Buffer, total_bytes};
 use crate::measure::{Clock, ProgramCheck, Subject, Timeout, Trial};
 use crate::{
     BuildDir, Builder, Error, Failure, Fault, Job, Measurement, Outcome, Preparation, Problem,
     Session, Watch,
 };
 use codegen::targets::gpu::Language;
+
+const MOST_REPEATS: u32 = 500;
+/// The most times the arrays that whole answers take, with their allowances.
+const WHOLE_ANSWERS: u64 = 8;
+/// Between two readings of the energy, the device gets this many seconds of work, so that it hardly idles.
+const METERED_SECONDS: f64 = 0.02;
 
 pub struct GpuSession {
     problem: Problem,
@@ -27,6 +34,7 @@ pub struct GpuSession {
     context: Mutex<DeviceContext>,
     meter: Option<Meter>,
     check: Option<ProgramCheck>,
+    remote: Option<RemoteCheck>,
 }
 
 fn reach(context: &mut Mutex<DeviceContext>) -> &mut DeviceContext {
@@ -56,6 +64,7 @@ impl GpuSession {
             context: Mutex::new(context),
             meter: meter.transpose()?,
             check: None,
+            remote: None,
         })
     }
 
@@ -74,6 +83,12 @@ impl GpuSession {
     ) -> Result<(ProgramCheck, Preparation), Error> {
         let headroom = Arrays::require_memory(&file.arguments, 0)?;
         let mut trust = Trust::new(self.problem.options.tolerance);
+        // Whole answers can go to the device, and the host then condenses its own.
+        if remote_check::is_worthwhile(&file.arguments)
+            && headroom > WHOLE_ANSWERS * total_bytes(&file.arguments)
+        {
+            trust = trust.keeping_all_cells();
+        }
         if let Some(small) = file.shrunk() {
             let plain = &mut PlainKernels::new(self, &small, &scratch.join("small"))?;
             trust.confirm(&small, plain)?;
@@ -115,26 +130,48 @@ impl GpuSession {
             context,
             is_cold,
             has_given_data: true,
-            are_outputs_restored: false,
+            are_outputs_restored: true,
+        };
+        let has_passed = match self.remote.as_ref().filter(|_| !job.is_rerun) {
+            Some(remote) => subject.passes(remote, check, &mut || {
+                timeout.arm(watch, Default::default())
+            })?,
+            None => false,
         };
         let trial = Trial {
             folder: &build_dir.folder,
-            job,
+            job: &Job {
+                is_rerun: job.is_rerun || has_passed,
+                ..*job
+            },
             timeout,
             is_cold,
             watch,
         };
-        // The device's own events time a run of any length.
-        let mut measurement =
-            trial.measure(check, &mut subject, Clock::Timed { most_repeats: 1 })?;
+        let mut measurement = trial.measure(
+            check,
+            &mut subject,
+            Clock::Timed {
+                most_repeats: MOST_REPEATS,
+            },
+        )?;
+        if has_passed {
+            measurement.pass(Some(check.reference.coverage.clone()));
+        }
         subject.hold_given_data(&mut check.arrays);
         measurement.metrics = self.builder.metrics(build_dir);
         if let Some(meter) = &self.meter {
+            let repeats = measurement.samples.first().map_or(1, |seconds| {
+                ((METERED_SECONDS / seconds) as u32).clamp(1, MOST_REPEATS)
+            });
             let joules = meter.joules(&mut || {
                 timeout.arm(watch, Default::default());
-                subject.context.play(0, steps).map(drop)
+                subject.context.play(0, steps, repeats).map(drop)
             });
-            measurement.metrics.insert("joules".into(), joules?);
+            measurement
+                .metrics
+                .insert("joules".into(), joules? / f64::from(repeats));
+            subject.hold_given_data(&mut check.arrays);
         }
         Ok(measurement)
     }
@@ -165,11 +202,37 @@ impl Loaded<'_> {
         self.send(&arrays.working, true);
     }
 
-    fn play(&mut self, steps: u64) -> Result<f64, Failure> {
+    /// Makes every checked run, and compares on the device. `arm` precedes each.
+    fn passes(
+        &mut self,
+        remote: &RemoteCheck,
+        check: &mut ProgramCheck,
+        arm: &mut dyn FnMut(),
+    ) -> Result<bool, Failure> {
+        for (number, answer) in check.reference.answers().enumerate() {
+            arm();
+            if answer.data.is_given() {
+                self.hold_given_data(&mut check.arrays);
+            } else {
+                check.arrays.load(&answer.data);
+                self.are_outputs_restored = false;
+                self.send(&check.arrays.working, false);
+            }
+            self.play(answer.steps, 1)?;
+            if !remote.passes(self.context, number)? {
+                // An input may have changed.
+                self.has_given_data = false;
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn play(&mut self, steps: u64, repeats: u32) -> Result<f64, Failure> {
         if self.is_cold {
             self.context.empty_caches()?;
         }
-        self.context.play(0, steps)
+        self.context.play(0, steps, repeats)
     }
 }
 
@@ -177,13 +240,17 @@ impl Subject for Loaded<'_> {
     fn run(&mut self, arrays: &mut [Buffer], steps: u64, data: &DataSet) -> Result<f64, Failure> {
         self.send(arrays, data.is_given());
         self.are_outputs_restored = false;
-        let seconds = self.play(steps)?;
+        let seconds = self.play(steps, 1)?;
         self.context.download(arrays).map(|()| seconds)
     }
 
-    fn time(&mut self, arrays: &mut Arrays, steps: u64, _: u32) -> Result<f64, Failure> {
+    fn time(&mut self, arrays: &mut Arrays, steps: u64, repeats: u32) -> Result<f64, Failure> {
         self.hold_given_data(arrays);
-        self.play(steps)
+        self.play(steps, repeats)
+    }
+
+    fn dozes(&self) -> bool {
+        true
     }
 }
 
@@ -262,7 +329,7 @@ fn run_once(
     steps: u64,
 ) -> Result<f64, Failure> {
     context.upload(arrays);
-    let seconds = context.play(first_step, steps)?;
+    let seconds = context.play(first_step, steps, 1)?;
     context.download(arrays).map(|()| seconds)
 }
 
@@ -277,7 +344,7 @@ impl Session for GpuSession {
 
     fn prepare(&mut self, scratch: &Path) -> Result<Preparation, Error> {
         let file = self.problem.file.clone();
-        let (check, preparation) = match self.problem.program()?.loops {
+        let (mut check, preparation) = match self.problem.program()?.loops {
             Some(_) => ProgramCheck::for_elsewhere(&self.problem, scratch)?,
             None => self.check_by_plain_kernels(&file, scratch)?,
         };
@@ -285,6 +352,11 @@ impl Session for GpuSession {
         context.hold(&file.arguments)?;
         context.upload(&check.arrays.working);
         context.remember();
+        if remote_check::is_worthwhile(&file.arguments) {
+            self.remote =
+                RemoteCheck::new(context, &self.builder, &check, &file.arguments, scratch);
+            check.reference.condense(&check.arrays);
+        }
         self.check = Some(check);
         Ok(preparation)
     }
@@ -301,6 +373,11 @@ impl Session for GpuSession {
         jobs.iter()
             .map(|(build_dir, job)| evaluate(build_dir, job))
             .collect()
+    }
+
+    fn verify(&self) -> Result<(), Error> {
+        let context = self.context.lock().expect("no holder panics");
+        context.trouble.clone().map_or(Ok(()), Err)
     }
 
     fn execute(

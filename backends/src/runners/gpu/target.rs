@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::architecture::Architecture;
 use super::compiler::Compiler;
 use super::emulator::Emulator;
-use super::{cuda, opencl};
+use super::nvcc::Nvcc;
+use super::pairing::{self, Card, pair};
+use super::{Description, cuda, opencl};
 use crate::host::processor;
 use crate::{Capabilities, Device, Error, Evidence, Problem};
 use codegen::targets::gpu::{Language, Profile};
@@ -80,18 +83,15 @@ fn probe_cuda(problem: &Problem) -> Result<Probed, Error> {
             "only the opencl backend splits a problem over several devices".into(),
         ));
     }
-    let named = problem
-        .options
-        .arch
-        .clone()
-        .or(settings.arch.clone())
-        .map(|name| name.to_lowercase());
+    let named = named_architecture(problem)?;
     let typical = |architecture: &str| Profile::of_architecture(architecture).map_err(Error::from);
-    named.as_deref().map(typical).transpose()?;
-    let compiler = Some(match problem.may_ask("cuda") {
-        true => Compiler::find(&settings),
-        false => Err(Error::not_asked()),
-    });
+    let any_compiler = || {
+        Some(if problem.may_ask("cuda") {
+            Compiler::find(&settings)
+        } else {
+            Err(Error::not_asked())
+        })
+    };
     let target = |profile, place, compiler, architecture: &str| Target {
         profile,
         place,
@@ -103,53 +103,113 @@ fn probe_cuda(problem: &Problem) -> Result<Probed, Error> {
     };
     if problem.options.emulate {
         // A named architecture asks for real builds too.
-        let (architecture, compiler) = (
-            named.as_deref().unwrap_or(USUAL_ARCHITECTURE),
-            compiler.filter(|_| named.is_some()),
-        );
+        let architecture = named.map_or(USUAL_ARCHITECTURE.into(), |named| named.to_string());
+        let place = Placement::Emulator(Emulator::find()?);
         let target = target(
-            typical(architecture)?,
-            Placement::Emulator(Emulator::find()?),
-            compiler,
-            architecture,
+            typical(&architecture)?,
+            place,
+            named.and_then(|_| any_compiler()),
+            &architecture,
         );
         return Ok((format!("emulated {architecture}"), BTreeMap::new(), target));
     }
-    let is_meant = |own: &str| {
-        named
-            .as_ref()
-            .is_none_or(|named| named.trim_end_matches(['a', 'f']) == own)
-    };
-    match (cuda::describe(wanted.as_deref()), &named) {
-        (Ok((found, own)), _) if is_meant(&own) => {
+    let wanted = cuda::assigned(problem);
+    let seat = Seat::find(problem).map_err(|error| match named {
+        None if cuda::is_absent() => Error::Input(format!(
+            "{error}. Without a GPU, --emulate checks candidates on this processor, and --arch sm_90 builds and exports them for another machine"
+        )),
+        _ => error,
+    });
+    match seat? {
+        Seat::Here(found, card, _) => {
+            let typical = typical(&card.architecture.to_string())?;
             let profile = cuda::refine(
                 wanted.as_deref(),
                 Profile {
                     limits: found.limits,
-                    ..typical(&own)?
+                    ..typical
                 },
             )?;
+            let paired = if problem.may_ask("cuda") {
+                pair(&settings, card, named)
+            } else {
+                Err(Error::not_asked())
+            };
+            let architecture = paired.as_ref().map_or_else(
+                |_| named.unwrap_or(card.architecture).to_string(),
+                |paired| paired.1.clone(),
+            );
             let target = target(
                 profile,
                 Placement::Devices(vec![wanted]),
-                compiler,
-                named.as_deref().unwrap_or(&own),
+                Some(paired.map(|paired| paired.0)),
+                &architecture,
             );
             Ok((found.name, found.facts, target))
         }
-        (_, Some(named)) => Ok((
-            format!("{named} (not run)"),
-            BTreeMap::new(),
-            target(typical(named)?, Placement::Nowhere, compiler, named),
-        )),
-        (found, None) => Err(Error::Input(format!(
-            "{}. Without a GPU, --emulate checks candidates on this processor, and --arch sm_90 builds and exports them for another machine",
-            found
-                .err()
-                .map(|error| error.to_string())
-                .unwrap_or_default()
-        ))),
+        Seat::Elsewhere(named) => {
+            let named = named.to_string();
+            Ok((
+                format!("{named} (not run)"),
+                BTreeMap::new(),
+                target(typical(&named)?, Placement::Nowhere, any_compiler(), &named),
+            ))
+        }
     }
+}
+
+/// Where CUDA code is to run.
+pub enum Seat {
+    /// With the architecture that the user has named, if any.
+    Here(Description, Card, Option<Architecture>),
+    Elsewhere(Architecture),
+}
+
+impl Seat {
+    pub fn find(problem: &Problem) -> Result<Self, Error> {
+        let named = named_architecture(problem)?;
+        match (cuda::describe(cuda::assigned(problem).as_deref()), named) {
+            (Ok((_, card)), Some(named)) if !named.runs_on(card.architecture) => {
+                Ok(Self::Elsewhere(named))
+            }
+            (Ok((found, card)), _) => {
+                cuda::require_room(problem).map(|()| Self::Here(found, card, named))
+            }
+            // A broken driver or a mistyped device must not pass for a wish to build for another machine.
+            (Err(_), Some(named)) if cuda::is_absent() || problem.options.only_looks => {
+                Ok(Self::Elsewhere(named))
+            }
+            (Err(error), _) => Err(error),
+        }
+    }
+}
+
+/// The value of `-arch` for a user's kernel.
+pub fn nvcc_target(
+    problem: &Problem,
+    nvcc: &Nvcc,
+    card: Card,
+    named: Option<Architecture>,
+) -> Result<String, Error> {
+    match problem.may_ask("cuda") {
+        true => pairing::target(&Compiler::Nvcc(nvcc.clone()), card, named),
+        false => Err(Error::not_asked()),
+    }
+}
+
+/// The one that `--arch` or the space file gives.
+fn named_architecture(problem: &Problem) -> Result<Option<Architecture>, Error> {
+    let Some(name) = problem
+        .options
+        .arch
+        .clone()
+        .or(problem.file.backend("cuda").arch)
+    else {
+        return Ok(None);
+    };
+    let name = name.to_lowercase();
+    Profile::of_architecture(&name)?;
+    Ok(Architecture::all_in(&name).next())
 }
 
 fn probe_opencl(problem: &Problem) -> Result<Probed, Error> {

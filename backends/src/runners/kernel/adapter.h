@@ -11,6 +11,6 @@ extern "C"
 #pragma GCC diagnostic error "-Wint-conversion"
 #define tune_array(tune_slot) tune_slots[tune_slot]
 #endif
-__attribute__((__visibility__("default"))) void tune_call(void *const *tune_slots) {
-    @ENTRY@(@ARGUMENTS@);
+__attribute__((__visibility__("default"))) int tune_call(void *const *tune_slots) {
+    @BODY@
 }

@@ -4,18 +4,49 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
+use serde::{Deserialize, Serialize};
+
 use super::plan::{Call, Passed};
 use super::{Runner, Unit, kernel_of, signature};
 use crate::host::memory::{Buffer, GUARD_FILL};
 use crate::runners::gpu::nvcc::Nvcc;
-use crate::runners::gpu::{Argument, Function, Gpu, MARGIN, Parameter, check_margins};
+use crate::runners::gpu::{
+    Architecture, Argument, Function, Gpu, MARGIN, Parameter, check_margins,
+};
 use crate::{BuildDir, Error, Failure, Fault, Problem};
+
+const CUDA_SOURCE: &str = "tune-unit.cu";
+
+/// How a CUDA kernel is built for a card.
+#[derive(Serialize, Deserialize)]
+pub struct CudaBuild {
+    pub nvcc: Nvcc,
+    pub card: Architecture,
+    /// The value of `-arch`.
+    pub target: String,
+}
+
+impl CudaBuild {
+    pub(super) fn build(&self, unit: &Unit, build_dir: &BuildDir) -> Result<(), Failure> {
+        let (source, flags) = (
+            build_dir.folder.join(CUDA_SOURCE),
+            unit.flags(&Call::of(build_dir)),
+        );
+        unit.write(build_dir, &source, "")?;
+        self.nvcc.build(
+            &source,
+            &unit.entry,
+            (self.card, &self.target),
+            &flags,
+            unit.deadline,
+        )
+    }
+}
 
 pub struct OnDevice {
     unit: Unit,
-    /// With the architecture. An OpenCL driver compiles as it loads, where a hang or a crash is
-    /// put down to the candidate.
-    nvcc: Option<(Nvcc, String)>,
+    /// An OpenCL driver compiles as it loads, where a hang or a crash is put down to the candidate.
+    nvcc: Option<CudaBuild>,
     /// Only so that builds can share the rest. Memory is numbered like the arrays.
     gpu: Mutex<Box<dyn Gpu>>,
     arrays: Vec<spaces::Argument>,
@@ -32,12 +63,7 @@ fn reach(gpu: &mut Mutex<Box<dyn Gpu>>) -> &mut dyn Gpu {
 }
 
 impl OnDevice {
-    pub fn new(
-        problem: &Problem,
-        unit: Unit,
-        gpu: Box<dyn Gpu>,
-        nvcc: Option<(Nvcc, String)>,
-    ) -> Self {
+    pub fn new(problem: &Problem, unit: Unit, gpu: Box<dyn Gpu>, nvcc: Option<CudaBuild>) -> Self {
         Self {
             unit,
             nvcc,
@@ -52,7 +78,7 @@ impl OnDevice {
 
     fn source(&self, build_dir: &BuildDir) -> PathBuf {
         build_dir.folder.join(if self.nvcc.is_some() {
-            "tune-unit.cu"
+            CUDA_SOURCE
         } else {
             "tune-unit.cl"
         })
@@ -75,17 +101,18 @@ impl OnDevice {
 
 impl Runner for OnDevice {
     fn build(&self, build_dir: &BuildDir) -> Result<(), Failure> {
-        let (source, unit) = (self.source(build_dir), &self.unit);
-        unit.write(build_dir, &source, "")?;
-        self.nvcc.as_ref().map_or(Ok(()), |(nvcc, architecture)| {
-            nvcc.build(
-                &source,
-                &unit.entry,
-                architecture,
-                &unit.flags(&Call::of(build_dir)),
-                unit.deadline,
-            )
-        })
+        match &self.nvcc {
+            Some(cuda) => cuda.build(&self.unit, build_dir),
+            None => self.unit.write(build_dir, &self.source(build_dir), ""),
+        }
+    }
+
+    fn turn_to(&mut self, unit: Unit) -> Option<Unit> {
+        Some(std::mem::replace(&mut self.unit, unit))
+    }
+
+    fn is_on_gpu(&self) -> bool {
+        true
     }
 
     fn reserve(&mut self, arrays: &[spaces::Argument]) -> Result<(), Error> {
@@ -138,7 +165,7 @@ impl Runner for OnDevice {
             .map(|passed| match passed {
                 Passed::Pointer(place) => Argument::Memory(*place),
                 Passed::Cell(_, place) => Argument::Value(&arrays[*place]),
-                Passed::Number(_, bytes) => Argument::Value(bytes),
+                Passed::Number(_, bytes) | Passed::Members(bytes) => Argument::Value(bytes),
                 Passed::Local(bytes) => Argument::Local(*bytes),
             })
             .collect();

@@ -8,11 +8,11 @@ use regex::bytes::Regex;
 /// The endings of files that `#include MACRO` might name.
 const HEADERS: [&str; 9] = ["h", "hh", "hpp", "hxx", "cuh", "inc", "inl", "cl", "def"];
 
-/// The `roots`, and all that they include from their own folders, `folders` and those in `flags`.
+/// The `roots`, and all that they include, in C's way or in Fortran's, from their own folders, `folders` and those in `flags`.
 /// Conditions are not evaluated, so every branch counts. The system's headers are left out.
 pub fn closure(roots: Vec<PathBuf>, folders: &[PathBuf], flags: &[String]) -> Vec<PathBuf> {
     let directive = Regex::new(
-        r#"(?m-u)^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*(?:["<]([^">\n]+)|[A-Za-z_])"#,
+        r#"(?m-u)^(?:\xef\xbb\xbf)?[ \t]*(?:#[ \t]*include[ \t]*(?:["<]([^">\n]+)|[A-Za-z_])|(?i:include)[ \t]*['"]([^'"\n]+))"#,
     )
     .expect("it is valid");
     let folders = [folders, &flagged(flags, &["-I", "-iquote", "-isystem"])].concat();
@@ -40,6 +40,7 @@ pub fn closure(roots: Vec<PathBuf>, folders: &[PathBuf], flags: &[String]) -> Ve
         for found in directive.captures_iter(&std::fs::read(&file).unwrap_or_default()) {
             let named: Vec<_> = match found
                 .get(1)
+                .or(found.get(2))
                 .map(|name| String::from_utf8_lossy(name.as_bytes()))
             {
                 Some(name) => searched().map(|folder| folder.join(&*name)).collect(),

@@ -3,9 +3,11 @@
 //! The `cpu`, `cuda`, `opencl` and `hls` backends all hand such a file to this module.
 
 mod device;
+mod fortran;
 mod hls;
 mod host;
 mod includes;
+mod offline;
 mod plan;
 mod session;
 mod signature;
@@ -15,9 +17,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use codegen::targets::gpu::Profile;
 use serde::{Deserialize, Serialize};
 use spaces::{Kernel, Language, Reference};
 
+use self::device::CudaBuild;
 use self::plan::{Call, KernelPlan};
 use self::session::KernelSession;
 use crate::candidate::MACROS;
@@ -26,7 +30,7 @@ use crate::host::processor;
 use crate::host::sources::Sources;
 use crate::host::toolchain::Toolchain;
 use crate::runners::gpu::nvcc::Nvcc;
-use crate::runners::gpu::{Limits, cuda, opencl};
+use crate::runners::gpu::{Description, Limits, Seat, cuda, nvcc_target, opencl};
 use crate::runners::hls::vitis::{Driver, Vitis};
 use crate::{
     BuildDir, Capabilities, Device, Error, Evidence, Failure, Fault, Outcome, Plan, Problem,
@@ -48,10 +52,9 @@ struct Details {
 #[derive(Serialize, Deserialize)]
 enum Target {
     Host(Toolchain),
-    Cuda {
-        nvcc: Nvcc,
-        architecture: String,
-    },
+    Cuda(CudaBuild),
+    /// For a GPU that is not here.
+    Elsewhere(CudaBuild),
     OpenCl,
     Hls {
         vitis: Vitis,
@@ -63,6 +66,15 @@ enum Target {
 trait Runner: Sync {
     /// Called from several threads at once.
     fn build(&self, build_dir: &BuildDir) -> Result<(), Failure>;
+
+    /// Builds other sources on the same device from now on, and gives the earlier ones. Only a GPU can.
+    fn turn_to(&mut self, _unit: Unit) -> Option<Unit> {
+        None
+    }
+
+    fn is_on_gpu(&self) -> bool {
+        false
+    }
 
     /// Makes room for the arrays.
     fn reserve(&mut self, _arrays: &[spaces::Argument]) -> Result<(), Error> {
@@ -120,13 +132,23 @@ fn kernel_of(problem: &Problem) -> &Kernel {
         .expect("backends bring only a [kernel] here")
 }
 
+fn device_of(problem: &Problem) -> Option<String> {
+    match kernel_of(problem).language {
+        Language::Cuda => cuda::assigned(problem),
+        language => problem.device(language.backend()),
+    }
+}
+
 /// Every file that the kernel and its reference depend on.
 fn sources(problem: &Problem) -> Result<Sources, Error> {
     let kernel = kernel_of(problem);
     problem.file.check_finished()?;
     let (mut roots, mut data) = (kernel.sources.clone(), kernel.depends.clone());
     match &kernel.reference {
-        Some(Reference::Function { sources, .. }) => roots.extend(sources.iter().cloned()),
+        Some(Reference::Function { sources, .. } | Reference::Check { sources, .. }) => {
+            roots.extend(sources.iter().cloned())
+        }
+        Some(Reference::Kernel(other, _)) => roots.extend(other.sources.iter().cloned()),
         Some(Reference::Answers(answers)) => data.extend(
             answers
                 .iter()
@@ -210,13 +232,13 @@ fn find_target(
 ) -> Result<Target, Error> {
     let language = kernel_of(problem).language;
     let settings = problem.file.backend(language.backend());
-    let wanted = problem.device(language.backend());
+    let wanted = device_of(problem);
     let wanted = wanted.as_deref();
-    let mut adopt = |found: crate::runners::gpu::Description| {
+    let mut adopt = |found: Description| {
         (device.name, device.facts, *limits) = (found.name, found.facts, Some(found.limits))
     };
     let (target, facts) = match language {
-        Language::C | Language::Cpp => {
+        Language::C | Language::Cpp | Language::Fortran => {
             device.name = processor::name();
             let toolchain = Toolchain::for_source(&settings, language)?;
             let (_, facts) = toolchain.describe(problem.may_ask("cpu"))?;
@@ -228,15 +250,42 @@ fn find_target(
             (Target::OpenCl, Vec::new())
         }
         Language::Cuda => {
-            let (found, architecture) = cuda::describe(wanted)?;
-            adopt(found);
+            let seat = Seat::find(problem)?;
+            adopt(match &seat {
+                Seat::Here(found, ..) => found.clone(),
+                Seat::Elsewhere(named) => Description {
+                    name: format!("{named} (not run)"),
+                    facts: BTreeMap::new(),
+                    limits: Profile::of_architecture(&named.to_string())?.limits,
+                },
+            });
             let nvcc = Nvcc::find(&settings)?;
             let version = problem
                 .may_ask("cuda")
                 .then(|| nvcc.version())
                 .transpose()?;
-            let facts = Vec::from_iter(version.map(|version| ("compiler", version)));
-            (Target::Cuda { nvcc, architecture }, facts)
+            let mut facts = Vec::from_iter(version.map(|version| ("compiler", version)));
+            match seat {
+                Seat::Here(_, card, named) => {
+                    let (target, card) =
+                        (nvcc_target(problem, &nvcc, card, named)?, card.architecture);
+                    facts.extend(
+                        (target != card.to_string()).then(|| ("architecture", target.clone())),
+                    );
+                    (Target::Cuda(CudaBuild { nvcc, card, target }), facts)
+                }
+                Seat::Elsewhere(card) => {
+                    device.evidence = Evidence::Estimated;
+                    (
+                        Target::Elsewhere(CudaBuild {
+                            nvcc,
+                            card,
+                            target: card.to_string(),
+                        }),
+                        facts,
+                    )
+                }
+            }
         }
     };
     let facts = facts
@@ -263,10 +312,12 @@ pub fn open(problem: &Problem, device: &Device) -> Result<Box<dyn Session>, Erro
     let unit = Unit::new(problem, &kernel.sources, &kernel.entry, &sources);
 
     let settings = problem.file.backend(kernel.language.backend());
-    let wanted = problem.device(kernel.language.backend());
+    let wanted = device_of(problem);
     let wanted = wanted.as_deref();
     let runner: Box<dyn Runner> = match target {
-        Target::Host(toolchain) => Box::new(host::Host::new(unit, toolchain)),
+        Target::Host(toolchain) => {
+            Box::new(host::Host::new(unit, toolchain, &problem.file.arguments))
+        }
         Target::Hls { vitis, part } => Box::new(hls::Synthesized::new(
             unit,
             Driver::new(vitis, &problem.options),
@@ -279,11 +330,12 @@ pub fn open(problem: &Problem, device: &Device) -> Result<Box<dyn Session>, Erro
             Box::new(opencl::OpenCl::open(wanted)?),
             None,
         )),
-        Target::Cuda { nvcc, architecture } => Box::new(device::OnDevice::new(
+        Target::Elsewhere(cuda) => return Ok(Box::new(offline::OfflineKernel { unit, cuda })),
+        Target::Cuda(build) => Box::new(device::OnDevice::new(
             problem,
             unit,
             Box::new(cuda::Cuda::open(wanted)?),
-            Some((nvcc, architecture)),
+            Some(build),
         )),
     };
     Ok(Box::new(KernelSession::new(
@@ -292,7 +344,7 @@ pub fn open(problem: &Problem, device: &Device) -> Result<Box<dyn Session>, Erro
         device,
         runner,
         sources,
-    )))
+    )?))
 }
 
 /// For a `#define` of an integer, lines that fail the build if the sources have changed its value.

@@ -33,11 +33,27 @@ pub enum Passed {
     Number(Element, Vec<u8>),
     /// Bytes of local memory.
     Local(usize),
+    /// A vector or a structure, as C lays it out.
+    Members(Vec<u8>),
 }
 
 impl Call {
     pub fn of(build_dir: &BuildDir) -> Self {
         build_dir.candidate.record(CALL)
+    }
+
+    /// A candidate with the same macros and arguments, for another compiler.
+    pub fn without_flags(build_dir: &BuildDir) -> Candidate {
+        let call = Self {
+            flags: Vec::new(),
+            ..Self::of(build_dir)
+        };
+        let mut candidate = build_dir.candidate.clone();
+        candidate.files.retain(|file| file.0 != CALL);
+        candidate
+            .files
+            .push((CALL.into(), serde_json::json!(call).to_string()));
+        candidate
     }
 }
 
@@ -65,12 +81,46 @@ fn count(expression: &Expression, names: &Config, least: u32) -> Result<usize, R
     })
 }
 
+fn number(
+    expression: &Expression,
+    cast: Option<Element>,
+    names: &Config,
+) -> Result<HostArray, Refusal> {
+    let value = evaluate(expression, names)?;
+    // It is converted later to whatever the parameter is.
+    let element = cast.unwrap_or(match value {
+        Value::Float(_) => Element::F64,
+        Value::Int(n) if i32::try_from(n).is_err() => Element::I64,
+        _ => Element::I32,
+    });
+    let mut cell = HostArray::zeros(element, []);
+    match value {
+        Value::Int(n) => cell.set_integer(0, n),
+        other => cell.set(
+            0,
+            other
+                .as_number()
+                .ok_or_else(|| Refusal(format!("the argument `{expression}` is not a number")))?,
+        ),
+    }
+    Ok(cell)
+}
+
 impl KernelPlan {
     pub fn new(problem: &Problem, limits: Option<Limits>) -> Self {
         Self {
             file: problem.file.clone(),
             kernel: kernel_of(problem).clone(),
             limits,
+        }
+    }
+
+    /// The same with another kernel of the file's.
+    pub fn of(&self, kernel: &Kernel) -> Self {
+        Self {
+            file: self.file.clone(),
+            kernel: kernel.clone(),
+            limits: self.limits,
         }
     }
 
@@ -160,6 +210,19 @@ impl KernelPlan {
         let (expression, cast) = match parameter {
             Parameter::Local(bytes) => return count(bytes, names, 1).map(Passed::Local),
             Parameter::Number(expression, cast) => (expression, cast),
+            Parameter::Members(members) => {
+                let mut bytes = Vec::new();
+                for (value, element) in members {
+                    bytes.resize(bytes.len().next_multiple_of(element.bytes()), 0);
+                    bytes.extend(number(value, Some(*element), names)?.bytes());
+                }
+                let alignment = members
+                    .iter()
+                    .map(|(_, element)| element.bytes())
+                    .fold(1, usize::max);
+                bytes.resize(bytes.len().next_multiple_of(alignment), 0);
+                return Ok(Passed::Members(bytes));
+            }
             Parameter::Array(place) => {
                 let array = &self.file.arguments[*place];
                 let by_value =
@@ -171,24 +234,8 @@ impl KernelPlan {
                 });
             }
         };
-        let value = evaluate(expression, names)?;
-        // It is converted later to whatever the parameter is.
-        let element = cast.unwrap_or(match value {
-            Value::Float(_) => Element::F64,
-            Value::Int(n) if i32::try_from(n).is_err() => Element::I64,
-            _ => Element::I32,
-        });
-        let mut cell = HostArray::zeros(element, []);
-        match value {
-            Value::Int(n) => cell.set_integer(0, n),
-            other => cell.set(
-                0,
-                other.as_number().ok_or_else(|| {
-                    Refusal(format!("the argument `{expression}` is not a number"))
-                })?,
-            ),
-        }
-        Ok(Passed::Number(element, cell.bytes().into()))
+        let cell = number(expression, *cast, names)?;
+        Ok(Passed::Number(cell.element(), cell.bytes().into()))
     }
 
     fn launch(&self, names: &Config, arguments: &[Passed]) -> Result<Launch, Refusal> {

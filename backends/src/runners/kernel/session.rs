@@ -1,5 +1,6 @@
 //! Checking and timing the user's kernel inside a worker.
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,7 @@ use spaces::program::Program;
 use spaces::{Access, BackendSettings, Config, Kernel, Language, Reference};
 
 use super::host::Host;
-use super::plan::KernelPlan;
+use super::plan::{Call, KernelPlan};
 use super::{DEFAULT_TIMEOUT, Runner, Unit, kernel_of};
 use crate::check::{Answer, Arrays, DataSet, PlainLoops};
 use crate::host::memory::{self, Buffer};
@@ -31,6 +32,10 @@ pub struct KernelSession {
     runner: Box<dyn Runner>,
     sources: Sources,
     answer: Option<Answer>,
+    /// The user's own, which is built with each candidate's macros.
+    check: Option<Host>,
+    /// Its builds, by their candidates' folders.
+    checks: HashMap<PathBuf, BuildDir>,
     scratch: PathBuf,
 }
 
@@ -47,8 +52,10 @@ impl KernelSession {
         device: &Device,
         runner: Box<dyn Runner>,
         sources: Sources,
-    ) -> Self {
-        Self {
+    ) -> Result<Self, Error> {
+        let mut session = Self {
+            check: None,
+            checks: HashMap::new(),
             problem: problem.clone(),
             plan,
             limits: device.limits.clone(),
@@ -56,7 +63,47 @@ impl KernelSession {
             sources,
             answer: None,
             scratch: PathBuf::new(),
+        };
+        if let Some(Reference::Check {
+            entry,
+            sources,
+            language,
+        }) = &kernel_of(problem).reference
+        {
+            session.check = Some(session.host(sources, entry, *language)?.into_check());
         }
+        Ok(session)
+    }
+
+    fn host(&self, sources: &[PathBuf], entry: &str, language: Language) -> Result<Host, Error> {
+        let settings = self.host_settings(kernel_of(&self.problem).language == language);
+        let unit = Unit::new(&self.problem, sources, entry, &self.sources);
+        Ok(Host::new(
+            unit,
+            Toolchain::for_source(&settings, language)?,
+            &self.problem.file.arguments,
+        ))
+    }
+
+    /// Holds the arrays that a candidate has left to the user's own check.
+    fn pass_check(&mut self, build_dir: &BuildDir, mut measurement: Measurement) -> Outcome {
+        let (Some(check), Some(answer)) = (&mut self.check, &mut self.answer) else {
+            return Ok(measurement);
+        };
+        let own = match self.checks.entry(build_dir.folder.clone()) {
+            Entry::Occupied(built) => built.into_mut(),
+            Entry::Vacant(place) => {
+                let own = Call::without_flags(build_dir)
+                    .place(build_dir.folder.join("check"))
+                    .map_err(|error| Fault::Build.because(error.to_string()))?;
+                check.build(&own)?;
+                place.insert(own)
+            }
+        };
+        let verdict = check.run_once(own, &mut answer.arrays.working);
+        answer.arrays.restore_everything();
+        measurement.checked = true;
+        verdict.map(|_| measurement)
     }
 
     /// Gives the knobs that a reference leaves out their first values.
@@ -90,6 +137,24 @@ impl KernelSession {
                 .iter()
                 .try_for_each(|(place, input)| answer.take(*place, input)),
             Reference::Program(program) => self.learn_from_program(program, answer, folder, false),
+            Reference::Check { .. } => Ok(()),
+            Reference::Kernel(other, config) => {
+                let candidate = self
+                    .plan
+                    .of(other)
+                    .generate(&self.completed(config)?)
+                    .map_err(broken)?;
+                let own = self.runner.turn_to(Unit::new(
+                    &self.problem,
+                    &other.sources,
+                    &other.entry,
+                    &self.sources,
+                ));
+                let learnt = from(&mut *self.runner, candidate.place(folder.into())?);
+                self.runner
+                    .turn_to(own.expect("such a reference is for a GPU"));
+                learnt
+            }
             Reference::Config(partial) => {
                 let candidate = self
                     .plan
@@ -109,12 +174,7 @@ impl KernelSession {
                 if own != *language {
                     call.flags.clear();
                 }
-                let toolchain =
-                    Toolchain::for_source(&self.host_settings(own == *language), *language)?;
-                let mut host = Host::new(
-                    Unit::new(&self.problem, sources, entry, &self.sources),
-                    toolchain,
-                );
+                let mut host = self.host(sources, entry, *language)?;
                 from(
                     &mut host,
                     self.plan
@@ -214,11 +274,15 @@ impl KernelSession {
             is_cold,
             watch,
         };
-        trial.measure(
+        let measurement = trial.measure(
             self.answer.as_mut().expect("`prepare` comes first"),
             &mut subject,
             clock,
-        )
+        )?;
+        if self.check.is_some() {
+            watch.expect_progress(options.timeout.or(Some(DEFAULT_TIMEOUT)));
+        }
+        self.pass_check(build_dir, measurement)
     }
 }
 
@@ -260,6 +324,10 @@ impl Subject for Built<'_> {
         Ok(seconds / f64::from(runs))
     }
 
+    fn dozes(&self) -> bool {
+        self.runner.is_on_gpu()
+    }
+
     fn fetch(&mut self, arrays: &mut [Buffer]) -> Result<(), Failure> {
         self.runner.fetch(arrays)
     }
@@ -289,6 +357,7 @@ impl Session for KernelSession {
             .coverage()
             .map(|coverage| coverage.unchecked.join("`, `"))
         {
+            None if self.check.is_some() => Vec::new(),
             None => vec!["there is no [kernel.reference], so results are unchecked".into()],
             Some(names) if names.is_empty() => Vec::new(),
             Some(names) => vec![format!(

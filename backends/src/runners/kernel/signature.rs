@@ -28,6 +28,9 @@ pub fn convert<'a>(
             (&Passed::Cell(from, place), Declared::Number(to)) => number_as(from, cell(place), to),
             (Passed::Number(from, bytes), Declared::Number(to)) => number_as(*from, bytes, to),
             (&Passed::Local(bytes), Declared::Local) => Some(Passed::Local(bytes)),
+            (Passed::Members(bytes), Declared::Other(size)) => size
+                .is_none_or(|size| size == bytes.len())
+                .then(|| Passed::Members(bytes.clone())),
             _ => None,
         };
         converted.ok_or_else(|| {
@@ -50,6 +53,7 @@ pub fn convert<'a>(
                     )
                 }
                 Passed::Local(_) => "local memory".to_owned(),
+                Passed::Members(bytes) => format!("members of {} bytes in all", bytes.len()),
             };
             format!(
                 "argument {} is declared as {}, and is given {what}",
@@ -62,10 +66,15 @@ pub fn convert<'a>(
 }
 
 /// Bytes may stand for anything, and so may a type that we cannot see into.
-fn may_point_to(pointee: Option<Element>, element: Element) -> bool {
+pub fn may_point_to(pointee: Option<Element>, element: Element) -> bool {
     pointee.is_none_or(|pointee| {
-        let is_alike =
-            pointee.is_float() == element.is_float() && pointee.bytes() == element.bytes();
+        // Halves are often handled as 16-bit integers.
+        let is_same_kind = if pointee.is_half() && element.is_half() {
+            pointee == element
+        } else {
+            pointee.is_half() || element.is_half() || pointee.is_float() == element.is_float()
+        };
+        let is_alike = is_same_kind && pointee.bytes() == element.bytes();
         is_alike || pointee.bytes() == 1 || element.bytes() == 1 && !pointee.is_float()
     })
 }

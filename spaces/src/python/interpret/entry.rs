@@ -147,7 +147,12 @@ impl<'a> Entry<'a> {
     }
 
     /// One without axes is one of Python's numbers.
-    fn argument(&mut self, Declared { key, dtype, shape }: &'a Declared) -> Value<'a> {
+    fn argument(
+        &mut self,
+        Declared {
+            key, dtype, shape, ..
+        }: &'a Declared,
+    ) -> Value<'a> {
         let (array, place) = self.external(&key.text, *dtype, shape);
         self.calling.parameters.push(Passed {
             name: key.text.clone(),

@@ -236,7 +236,7 @@ impl Memory {
             .map_or_else(|| fault("a buffer is larger than its memory".into()), Ok)
     }
 
-    fn touch(&mut self, cell: Pointer, thread: [i64; 3], writes: bool) -> Outcome {
+    pub fn touch(&mut self, cell: Pointer, thread: [i64; 3], writes: bool) -> Outcome {
         if cell.block != SCRATCH {
             return Ok(());
         }

@@ -4,6 +4,7 @@
 //! is full of NaN, a queued copy is made only when it is awaited, and independent loops run backwards.
 
 mod boxes;
+mod copies;
 mod memory;
 mod value;
 
@@ -16,6 +17,7 @@ use spaces::program::Source;
 use super::*;
 use crate::expr::{Area, Span, Symbol, Var};
 use boxes::Limits;
+use copies::Queued;
 use memory::{Memory, Pointer};
 use value::Values;
 
@@ -55,8 +57,8 @@ struct Machine<'a> {
     /// The symbols that outlive calls.
     state: HashMap<Symbol, i64>,
     values: Values,
-    /// Copies that wait: each one's queue, and its cells' places.
-    queued: Vec<(Option<i64>, Vec<[Pointer; 2]>, usize)>,
+    /// Each thread's copies that wait.
+    queued: HashMap<[i64; 3], Vec<Queued>>,
     random: fastrand::Rng,
 }
 
@@ -72,7 +74,7 @@ pub fn run(
         memory: Memory::new(module, arrays),
         state: HashMap::from([(Symbol::Time, t), (Symbol::Step, 0), (Symbol::Steps, steps)]),
         values: Values::default(),
-        queued: Vec::new(),
+        queued: HashMap::new(),
         random: fastrand::Rng::with_seed(seed),
     };
     let passed = [t, steps, 1].map(Passed::Integer);
@@ -353,12 +355,7 @@ impl<'a> Machine<'a> {
             Stmt::Store(stores) => self.store(frame, stores, 0, Span::point(0))?,
             Stmt::Move { to, from } => self.move_word(frame, to, from)?,
             Stmt::Copy(transfer) => self.copy(frame, transfer)?,
-            Stmt::Await(queue) => {
-                let queue = self.queue(frame, *queue)?;
-                for (_, cells, bytes) in self.queued.extract_if(.., |copy| copy.0 == queue) {
-                    self.memory.copy(&cells, bytes)?;
-                }
-            }
+            Stmt::Await(queue) => self.land(frame, *queue)?,
             Stmt::Call(call, cover) => self.cover(frame, call, cover)?,
             Stmt::Tasks(calls) => calls
                 .iter()
@@ -371,52 +368,6 @@ impl<'a> Machine<'a> {
             _ => {}
         }
         Ok(())
-    }
-
-    fn move_word(&mut self, frame: &Frame, to: &Word, from: &Word) -> Outcome {
-        let Function { buffers, dag, .. } = frame.function;
-        let cells = [to, from]
-            .iter()
-            .find_map(|word| buffers[&word.0].word(dag))
-            .unwrap_or(1) as usize;
-        self.values.forget();
-        let [target, source] = [to, from].map(|word| self.place(frame, word.0, &word.1, cells));
-        let word = self
-            .memory
-            .take(source?, cells * buffers[&to.0].element.bytes())?;
-        self.memory.put(target?, &word)
-    }
-
-    fn copy(
-        &mut self,
-        frame: &Frame,
-        Transfer {
-            cells,
-            to,
-            from,
-            mode,
-        }: &Transfer,
-    ) -> Outcome {
-        let cells = boxes::cells(&self.limits(frame, cells)?);
-        let [targets, sources] = [to, from].map(|view| self.places(frame, view, &cells));
-        let pairs = Vec::from_iter(targets?.into_iter().zip(sources?).map(<[Pointer; 2]>::from));
-        let bytes = frame.function.buffers[&to.0].element.bytes();
-        let Mode::Queued(queue) = mode else {
-            return self.memory.copy(&pairs, bytes);
-        };
-        pairs
-            .iter()
-            .try_for_each(|pair| self.memory.spoil(pair[0], bytes))?;
-        let queue = self.queue(frame, *queue)?;
-        self.queued.push((queue, pairs, bytes));
-        Ok(())
-    }
-
-    fn queue(&mut self, frame: &Frame, queue: Queue) -> Outcome<Option<i64>> {
-        match queue {
-            Queue::Loads => Ok(None),
-            Queue::Stores(which) => self.integer(frame, which).map(Some),
-        }
     }
 
     fn arguments(&mut self, frame: &Frame, call: &Call) -> Outcome<Vec<Passed>> {
@@ -526,7 +477,7 @@ impl<'a> Machine<'a> {
     fn work(&mut self, function: &str, passed: &[Passed], threads: [usize; 3]) -> Outcome {
         self.memory.clear_scratch();
         self.call(function, passed, threads)?;
-        match self.queued.is_empty() {
+        match self.queued.values().all(Vec::is_empty) {
             true => Ok(()),
             false => fault(format!("`{function}` leaves a copy under way")),
         }

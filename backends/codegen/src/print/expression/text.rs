@@ -148,6 +148,8 @@ pub fn c_type(element: Element) -> &'static str {
         Element::U16 => "uint16_t",
         Element::U32 => "uint32_t",
         Element::U64 => "uint64_t",
+        Element::F16 => "_Float16",
+        Element::Bf16 => "__bf16",
     }
 }
 

@@ -3,7 +3,8 @@
 use spaces::program::{Element, Type};
 
 use super::geometry::{Axis, Geometry, Wish, product};
-use super::memory::{WIDEST, covering, power_dividing};
+use super::memory::{WIDEST, covering, power_dividing, widest};
+use super::profile::WARP;
 use super::stage_analysis::{Operand, Reduction, StageAnalysis, Term};
 use crate::Refusal;
 use crate::expr::{Dag, Var, carries, longest_run};
@@ -53,10 +54,12 @@ pub struct CellKernel<'a> {
 pub struct Staged<'a> {
     pub operand: &'a Operand,
     pub lengths: Vec<i64>,
-    /// The operand's axes in the order of the copy, which has the terms first.
-    pub order: Vec<usize>,
-    /// The copy's lengths in that order, padded.
-    pub pitches: Vec<i64>,
+    /// How far apart the copy has neighbours along each of the operand's axes. The terms are furthest apart.
+    pub strides: Vec<i64>,
+    /// How much further on each word of the operand's rows starts than the one before.
+    pub skew: i64,
+    /// Of the copy.
+    pub cells: i64,
 }
 
 impl<'a> CellKernel<'a> {
@@ -235,7 +238,7 @@ impl<'a> CellKernel<'a> {
         for staged in &self.staged {
             arrays.push((
                 staged.operand.element,
-                product(staged.pitches.iter().copied().chain([self.buffers()])),
+                product([staged.cells, self.buffers()]),
             ));
         }
         let totals = self
@@ -299,17 +302,35 @@ impl<'a> CellKernel<'a> {
                 .iter()
                 .any(|term| term.0 != Term::Counter)
         });
-        let mut pitches: Vec<i64> = order.iter().map(|axis| lengths[*axis]).collect();
-        // Threads fill a transposed copy down its columns, which the padding spreads over the banks.
-        let is_transposed = order.last() != Some(&(order.len() - 1));
-        if let [_, .., row] = &mut pitches[..] {
-            *row = round_up(*row, WIDEST) + if is_transposed { WIDEST } else { 0 };
+        // Threads fill a transposed copy down its columns, a word each. The skew gives each word of a row banks of its own.
+        let (row, width) = (lengths.len() - 1, widest(operand.element));
+        let is_transposed = order.last() != Some(&row);
+        let skew = if is_transposed {
+            round_up(covering(WARP, covering(lengths[row], width)), WIDEST)
+        } else {
+            0
+        };
+        let (mut strides, mut cells) = (vec![0; lengths.len()], 1);
+        for (place, axis) in order.into_iter().rev().enumerate() {
+            strides[axis] = cells;
+            let skewed = if axis == row {
+                skew * covering(lengths[row], width)
+            } else {
+                0
+            };
+            let unit = if is_transposed && place == 0 {
+                WARP / width
+            } else {
+                WIDEST
+            };
+            cells = round_up(product([cells, lengths[axis]]).min(1 << 40) + skewed, unit);
         }
         Some(Staged {
             operand,
             lengths,
-            order,
-            pitches,
+            strides,
+            skew,
+            cells,
         })
     }
 

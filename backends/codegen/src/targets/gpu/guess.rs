@@ -71,12 +71,9 @@ impl GpuGenerator {
             return Vec::new();
         };
         // The model is least sure of these, so other settings are tried early, with the tiles adjusted to them.
-        for knob in self
-            .catalogue()
-            .knobs
-            .iter()
-            .filter(|knob| [TIME_DEPTH, "split_edges", "hoist"].contains(&knob.name.as_str()))
-        {
+        for knob in self.catalogue().knobs.iter().filter(|knob| {
+            [TIME_DEPTH, "split_edges", "async_copy", "hoist"].contains(&knob.name.as_str())
+        }) {
             let place = knob
                 .values
                 .iter()
@@ -107,6 +104,11 @@ impl GpuGenerator {
             ("share".into(), "sums".into()),
             ("prefetch".into(), 1.into()),
             ("split_edges".into(), true.into()),
+            (
+                "async_copy".into(),
+                (start.streams && self.profile.copies_asynchronously()).into(),
+            ),
+            ("shared_vectors".into(), true.into()),
         ];
         for (statement, fusion) in self
             .analysis
@@ -142,7 +144,8 @@ impl GpuGenerator {
                 (0, true) if rank == 2 => (512, 16 / group.value_bytes),
                 (0, _) => (64, 16 / group.value_bytes),
                 (_, true) if axis == 0 => (128, 1),
-                (1, _) => (if start.streams { 32 } else { 16 }, 2),
+                (1, true) => (64, 4),
+                (1, false) => (16, 2),
                 _ => (
                     if start.depth > 1 { 16 } else { 1 },
                     if start.depth > 1 { 4 } else { 1 },

@@ -75,7 +75,9 @@ impl GpuGenerator {
             catalogue.numbers("prefetch".to_owned(), [0, 1][..offered(2)].into(), 0, 8);
         }
         if stencils().next().is_some() {
-            catalogue.choice("split_edges".to_owned(), &SWITCH[..offered(2)], SWITCH);
+            for knob in ["split_edges", "async_copy", "shared_vectors"] {
+                catalogue.choice(knob.to_owned(), &SWITCH[..offered(2)], SWITCH);
+            }
         }
         if is_processor {
             catalogue.choice("rows".to_owned(), &[true], SWITCH);

@@ -69,7 +69,7 @@ impl Global {
 
     /// The longest vector that every row is a whole number of.
     pub fn width(&self) -> i64 {
-        let widest = WIDEST.min(WIDEST_BYTES / self.element.bytes() as i64);
+        let widest = widest(self.element);
         self.cells
             .last()
             .map_or(1, |row| power_dividing(&[widest, row.lo, row.len()]))
@@ -129,6 +129,11 @@ pub fn rings<'a>(
         }
     }
     rings
+}
+
+/// The most cells of a type that one load or store moves.
+pub fn widest(element: Element) -> i64 {
+    WIDEST.min(WIDEST_BYTES / element.bytes() as i64)
 }
 
 /// The largest power of two that divides them all. The first is not zero.

@@ -17,6 +17,7 @@ mod memory;
 mod profile;
 mod rows;
 mod schedule;
+mod sharing;
 mod source;
 mod split;
 mod stage_analysis;

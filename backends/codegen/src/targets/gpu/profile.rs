@@ -75,6 +75,11 @@ impl Profile {
         }
     }
 
+    /// Whether it has `cp.async`. That came with sm_80, as did so much shared memory.
+    pub(super) fn copies_asynchronously(&self) -> bool {
+        self.language == Language::Cuda && self.limits.shared_bytes >= 99 << 10
+    }
+
     /// Ours, for the device's compiler. In a program that `is_strict`, every kernel must round alike.
     pub(super) fn flags(&self, is_strict: bool) -> Vec<String> {
         let flags = match self.language {

@@ -12,7 +12,7 @@ use super::geometry::{Geometry, Wish};
 use super::knobs::{MOST_CELLS, SHARINGS};
 use super::memory::covering;
 use super::rows::RowKernel;
-use super::tiles::TileKernel;
+use super::tiles::{Options, TileKernel};
 use super::unrolled::{Form, Sharing, Timing};
 use crate::Refusal;
 use crate::analysis::TilingGroup;
@@ -155,17 +155,25 @@ impl<'a> Schedule<'a> {
                     streams,
                     sharing,
                     self.int("prefetch").unwrap_or(0),
+                    self.is_on("async_copy"),
                 )?;
+                let profile = &self.generator.profile;
+                let options = Options {
+                    splits_edges: self.is_on("split_edges"),
+                    shares_words: self.is_on("shared_vectors"),
+                    longest_text: LONGEST_TEXT
+                        / if profile.is_processor {
+                            PROCESSOR_SLOWNESS
+                        } else {
+                            1.0
+                        },
+                    units: (profile.limits.compute_units * profile.devices).max(1) as i64,
+                };
                 Design::Tiles(TileKernel::new(
                     unrolled,
                     timing,
                     &self.wishes(body),
-                    self.is_on("split_edges"),
-                    if self.generator.profile.is_processor {
-                        LONGEST_TEXT / PROCESSOR_SLOWNESS
-                    } else {
-                        LONGEST_TEXT
-                    },
+                    options,
                     admit,
                 )?)
             }

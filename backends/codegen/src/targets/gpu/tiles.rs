@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use spaces::program::Element;
-
-use super::geometry::{Axis, Geometry, Wish};
+use super::geometry::{Axis, Geometry, Wish, product};
 use super::memory::{WIDEST, covering, power_dividing};
-use super::subscripts::{overlap, positions};
-use super::unrolled::{Input, Timing, UnrolledGraph};
+use super::sharing::{Ring, SharedMemory};
+use super::subscripts::overlap;
+use super::unrolled::{Timing, UnrolledGraph};
 use crate::Refusal;
 use crate::expr::Span;
 use crate::integers::{round_down, round_up};
@@ -20,32 +19,20 @@ pub struct TileKernel {
     pub timing: Timing,
     /// A streamed axis has one thread with one cell, and tiles that do not overlap.
     pub geometry: Geometry,
-    /// For each stage that other threads read.
-    pub shared_buffers: Vec<Option<SharedBuffer>>,
-    /// The type and the cells of each array in shared memory.
-    pub shared: Vec<(Element, i64)>,
-    /// The places of the front and of a tile's cells at which no stage meets an edge, if that gets code of its own.
-    pub interior: Option<Vec<Span>>,
+    pub shared: SharedMemory,
+    /// Along each axis, the places of the front or of a tile's cells at which no stage meets an edge, if they get code of their own.
+    pub interior: Vec<Option<Span>>,
 }
 
-/// Where a stage's cells are in shared memory: in each slot, a row for each cell with an entry for
-/// each thread. Neighbouring threads then use neighbouring banks, however many cells each has.
-#[derive(Clone, Debug)]
-pub struct SharedBuffer {
-    pub array: usize,
-    /// Which of a thread's cells have a row. Those that no other thread reads have none.
-    pub cells: Vec<usize>,
-    /// Entries before and after each slot, which threads at the rim read to no effect.
-    pub margin: i64,
-    pub pitch: i64,
-}
-
-/// Whose cell a read wants.
-pub struct Owner {
-    /// How far that thread's number is from the reader's.
-    pub thread: i64,
-    pub is_another: bool,
-    pub cell: usize,
+/// What a configuration and a device ask of one, besides its sizes.
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub splits_edges: bool,
+    pub shares_words: bool,
+    /// The most operations in its text.
+    pub longest_text: f64,
+    /// The multiprocessors, which should all get as many blocks.
+    pub units: i64,
 }
 
 impl TileKernel {
@@ -54,19 +41,21 @@ impl TileKernel {
         unrolled: Arc<UnrolledGraph>,
         timing: Timing,
         wishes: &[Wish],
-        splits_edges: bool,
-        longest_text: f64,
+        options: Options,
         admit: impl Fn(&Geometry) -> Result<(), Refusal>,
     ) -> Result<Self, Refusal> {
-        let axes = wishes
-            .iter()
-            .enumerate()
-            .map(|(axis, wish)| match axis < timing.streamed {
-                true => Ok(streamed_axis(unrolled.bounds[axis], *wish)),
-                false => overlapped_axis(&unrolled, axis, *wish),
-            });
+        let across = (timing.streamed..wishes.len())
+            .map(|axis| overlapped_axis(&unrolled, &timing, axis, wishes[axis]));
+        let mut axes = across.collect::<Result<Vec<_>, _>>()?;
+        if timing.streamed == 1 {
+            let columns = product(axes.iter().map(|axis| axis.tiles));
+            axes.insert(
+                0,
+                streamed_axis(unrolled.bounds[0], wishes[0], columns, options.units),
+            );
+        }
         let geometry = Geometry {
-            axes: axes.collect::<Result<_, _>>()?,
+            axes,
             lanes: 1,
             lanes_first: false,
             is_serial: false,
@@ -76,28 +65,44 @@ impl TileKernel {
             unrolled,
             timing,
             geometry,
-            shared_buffers: Vec::new(),
-            shared: Vec::new(),
-            interior: None,
+            shared: SharedMemory::default(),
+            interior: Vec::new(),
         };
         check_overlap(kernel.overlap())?;
-        kernel.interior = kernel.find_interior().filter(|_| splits_edges);
+        kernel.shared.rings =
+            Vec::from_iter((0..kernel.unrolled.stages.len()).map(|stage| Ring::of(&kernel, stage)));
+        let interior = |axis: usize| kernel.find_interior(axis).filter(|_| options.splits_edges);
+        kernel.interior = Vec::from_iter((0..wishes.len()).map(interior));
         let operations: f64 = kernel
             .unrolled
             .stages
             .iter()
             .map(|stage| 1.0 + stage.work.total())
             .sum();
-        let copies = kernel.timing.period
-            * kernel.geometry.cells_per_thread()
-            * (1 + i64::from(kernel.interior.is_some()));
-        if operations * copies as f64 > longest_text && copies > kernel.timing.period.min(2) {
+        let bodies =
+            1 + i64::from(kernel.clear_fronts().is_some()) + i64::from(kernel.has_inner_tiles());
+        let copies = kernel.timing.period * kernel.geometry.cells_per_thread() * bodies;
+        if operations * copies as f64 > options.longest_text && copies > kernel.timing.period.min(2)
+        {
             return Err(refusal!(
                 "the unrolled code would be too long; take fewer cells for a thread, or fewer steps"
             ));
         }
-        kernel.lay_out_shared_memory();
+        kernel.lay_out_shared_memory(options.shares_words);
         Ok(kernel)
+    }
+
+    /// The places at which a whole round of the stream's loop can start and meet neither end, if they get loops of their own.
+    pub fn clear_fronts(&self) -> Option<Span> {
+        let fronts = self.interior[0].filter(|_| self.timing.streamed == 1)?;
+        Some(Span::new(fronts.lo, fronts.hi + 1 - self.timing.period))
+            .filter(|fronts| fronts.len() > 0)
+    }
+
+    /// Whether tiles away from the edges get code of their own.
+    pub fn has_inner_tiles(&self) -> bool {
+        self.interior.iter().all(Option::is_some)
+            && (self.timing.streamed == 0 || self.clear_fronts().is_some())
     }
 
     /// How many cells are computed for each one stored, away from the edges.
@@ -133,126 +138,40 @@ impl TileKernel {
         }
     }
 
-    pub fn shared_bytes(&self) -> i64 {
-        super::shared_bytes(self.shared.iter().copied())
-    }
-
-    pub fn owner(&self, cell: &[i64], input: &Input) -> Owner {
-        let mut owner = Owner {
-            thread: 0,
-            is_another: false,
-            cell: 0,
-        };
-        for (number, axis) in self
-            .geometry
-            .axes
+    fn find_interior(&self, number: usize) -> Option<Span> {
+        let (axis, is_streamed) = (self.geometry.axes[number], number < self.timing.streamed);
+        let stages = self
+            .unrolled
+            .stages
             .iter()
-            .enumerate()
-            .skip(self.timing.streamed)
-        {
-            let place = cell[number] + input.offsets[number];
-            owner.thread = owner.thread * axis.threads + place.div_euclid(axis.cells);
-            owner.is_another |= place.div_euclid(axis.cells) != 0;
-            owner.cell = owner.cell * axis.cells as usize + place.rem_euclid(axis.cells) as usize;
-        }
-        owner
-    }
-
-    /// Whether a read goes through shared memory.
-    pub fn is_shared(&self, reader: usize, input: &Input, owner: &Owner) -> bool {
-        let queue = self.timing.queues[input.stage];
-        owner.is_another
-            || queue.is_some_and(|queue| self.timing.age(reader, input) >= queue.own_from)
-    }
-
-    fn lay_out_shared_memory(&mut self) {
-        let (stages, cells) = (&self.unrolled.stages, positions(&self.geometry.cells()));
-        // For each stage: which cells are read, the furthest thread, and the last iteration.
-        let mut wanted = vec![(vec![false; cells.len()], 0, 0); stages.len()];
-        for (reader, stage) in stages.iter().enumerate() {
-            for input in stage
-                .inputs
-                .iter()
-                .filter(|input| self.timing.queues[input.stage].is_some())
-            {
-                let (is_read, margin, last) = &mut wanted[input.stage];
-                for owner in cells.iter().map(|cell| self.owner(cell, input)) {
-                    if self.is_shared(reader, input, &owner) {
-                        is_read[owner.cell] = true;
-                        *margin = owner.thread.abs().max(*margin);
-                        *last = self.timing.lags[reader].max(*last);
-                    }
-                }
+            .map(|stage| stage.interior[number])
+            .enumerate();
+        // A small one, such as a recorded slice, keeps its tests.
+        let large =
+            stages.filter(|(_, cells)| 2 * cells.len() >= self.unrolled.bounds[number].len());
+        let spans = large.map(|(stage, cells)| match &self.shared.rings[stage] {
+            _ if is_streamed => cells.plus(Span::point(self.timing.lags[stage])),
+            Some(Ring { reach, .. }) => {
+                Span::new(cells.lo - reach[number].lo, cells.hi - reach[number].hi)
             }
-        }
-        let mut busy_until: Vec<i64> = Vec::new();
-        self.shared_buffers = vec![None; stages.len()];
-        let mut order: Vec<usize> = (0..stages.len()).collect();
-        order.sort_by_key(|number| self.timing.lags[*number]);
-        for number in order {
-            let (Some(queue), (is_read, margin, last)) =
-                (self.timing.queues[number], &wanted[number])
-            else {
-                continue;
-            };
-            let cells: Vec<usize> = (0..cells.len()).filter(|cell| is_read[*cell]).collect();
-            let pitch = cells.len() as i64 * self.geometry.threads() + 2 * margin;
-            // Without streaming, a stage is done with once its last reader has passed a barrier.
-            let is_free = |array: &usize| {
-                self.timing.streamed == 0
-                    && busy_until[*array] < self.timing.lags[number]
-                    && self.shared[*array].0 == stages[number].element
-            };
-            let array = (0..self.shared.len())
-                .find(is_free)
-                .unwrap_or(self.shared.len());
-            if array == self.shared.len() {
-                self.shared.push((stages[number].element, 0));
-                busy_until.push(0);
-            }
-            self.shared[array].1 = self.shared[array].1.max(queue.slots * pitch);
-            busy_until[array] = *last;
-            self.shared_buffers[number] = Some(SharedBuffer {
-                array,
-                cells,
-                margin: *margin,
-                pitch,
-            });
-        }
-    }
-
-    fn find_interior(&self) -> Option<Vec<Span>> {
-        let interior = |(number, axis): (usize, &Axis)| {
-            let is_streamed = number < self.timing.streamed;
-            let stages = self.unrolled.stages.iter().zip(&self.timing.lags);
-            // A small one, such as a recorded slice, keeps its tests.
-            let large = stages.filter(|(stage, _)| {
-                2 * stage.interior[number].len() >= self.unrolled.bounds[number].len()
-            });
-            let spans = large.map(|(stage, lag)| {
-                stage.interior[number].plus(Span::point(if is_streamed { *lag } else { 0 }))
-            });
-            let span = spans.reduce(overlap)?;
-            let first = axis.start + round_up((span.lo - axis.start).max(0), axis.step);
-            let holds_a_tile = first <= axis.origins().hi && first + axis.tile() - 1 <= span.hi;
-            (if is_streamed {
-                span.len() > 0
-            } else {
-                holds_a_tile
-            })
-            .then_some(span)
-        };
-        self.geometry
-            .axes
-            .iter()
-            .enumerate()
-            .map(interior)
-            .collect()
+            None => cells,
+        });
+        let span = spans.reduce(overlap)?;
+        let first = axis.start + round_up((span.lo - axis.start).max(0), axis.step);
+        let holds_a_tile = first <= axis.origins().hi && first + axis.tile() - 1 <= span.hi;
+        (is_streamed || holds_a_tile).then_some(span)
     }
 }
 
-fn streamed_axis(bounds: Span, wish: Wish) -> Axis {
-    let tiles = covering(bounds.len(), wish.tile);
+/// The streams are a little shorter than asked if that gives work to multiprocessors that would idle.
+fn streamed_axis(bounds: Span, wish: Wish, columns: i64, units: i64) -> Axis {
+    let asked = covering(bounds.len(), wish.tile);
+    let filling = round_up(product([asked, columns]).min(1 << 40), units) / columns;
+    let tiles = if (asked..=asked * 3 / 2).contains(&filling) {
+        filling
+    } else {
+        asked
+    };
     Axis::of_one_thread(bounds, covering(bounds.len(), tiles))
 }
 
@@ -267,10 +186,23 @@ pub fn check_overlap(repeats: f64) -> Result<(), Refusal> {
 
 fn overlapped_axis(
     unrolled: &UnrolledGraph,
+    timing: &Timing,
     axis: usize,
     Wish { tile, cells }: Wish,
 ) -> Result<Axis, Refusal> {
-    let (halo, extent) = (unrolled.halo(axis), unrolled.extent(axis));
+    // A ring has a halo of its own, which takes no threads.
+    let (mut halo, mut extent) = (Span::point(0), unrolled.bounds[axis]);
+    for (_, stage) in unrolled
+        .stages
+        .iter()
+        .enumerate()
+        .filter(|(number, _)| !timing.is_ring(*number))
+    {
+        (halo, extent) = (
+            halo.hull(stage.needed[axis]),
+            extent.hull(unrolled.extent(stage, axis)),
+        );
+    }
     // Rows start and overlap by whole vectors, where their length lets vectors be used at all.
     let vector = match axis + 1 == unrolled.bounds.len() {
         true => {

@@ -11,6 +11,8 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#include <vector>
+
 #define __global__
 #define __device__
 #define __constant__
@@ -56,6 +58,7 @@ struct tune_allocation {
 static tune_allocation *tune_allocations;
 static uint32_t tune_blocks_run;
 static uint64_t tune_traffic;
+static size_t tune_shared_bytes;
 alignas(16) static unsigned char tune_shared[TUNE_MOST_SHARED];
 
 static tune_allocation *tune_allocation_of(const char *pointer) {
@@ -98,7 +101,46 @@ static void tune_become(unsigned thread) {
     threadIdx = dim3(thread % tune_block.x, thread / tune_block.x % tune_block.y, thread / tune_block.x / tune_block.y);
 }
 
+/* Shared memory. An asynchronous copy spoils its target at once, and lands only when it is waited for. */
+
+template <class V> static inline V *tune_shared_word(void *cell) {
+    const size_t offset = (unsigned char *)cell - tune_shared;
+    if (offset + sizeof(V) > tune_shared_bytes || offset % sizeof(V))
+        tune_fail("block %u used %zu bytes at offset %td of shared memory, which is outside it or misaligned", blockIdx.x, sizeof(V), (ptrdiff_t)offset);
+    return (V *)cell;
+}
+
+struct tune_copy_under_way {
+    void *to;
+    const void *from;
+    size_t bytes;
+    unsigned age; /* in groups */
+};
+static std::vector<tune_copy_under_way> tune_copies[TUNE_MOST_THREADS];
+
+static inline std::vector<tune_copy_under_way> &tune_own_copies() {
+    return tune_copies[threadIdx.x + tune_block.x * (threadIdx.y + tune_block.y * threadIdx.z)];
+}
+
+static inline void tune_start_copy(void *to, const void *from, size_t bytes) {
+    memset(to, 0xff, bytes);
+    tune_own_copies().push_back({to, from, bytes, 0});
+}
+
+static inline void tune_await_older(unsigned groups) {
+    std::vector<tune_copy_under_way> &copies = tune_own_copies();
+    size_t landed = 0;
+    for (tune_copy_under_way &copy : copies)
+        if (++copy.age > groups) memcpy(copy.to, copy.from, copy.bytes), landed++;
+    copies.erase(copies.begin(), copies.begin() + landed);
+}
+
+#define tune_load_shared(V, array, first) (*tune_shared_word<V>(array + (first)))
+#define tune_store_shared(V, array, first, ...) (tune_load_shared(V, array, first) = make_##V(__VA_ARGS__))
+#define tune_copy_async(V, to, first, from, source) tune_start_copy(&tune_load_shared(V, to, first), &tune_load(V, from, source), sizeof(V))
+
 static void tune_begin_block(unsigned block, size_t shared_bytes) {
+    tune_shared_bytes = shared_bytes;
     blockIdx = dim3(block, 0, 0);
     tune_blocks_run++;
     memset(tune_shared, 0xff, shared_bytes); /* NaN, so that a read before any write shows */

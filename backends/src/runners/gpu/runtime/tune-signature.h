@@ -2,7 +2,9 @@
 /* Spells a kernel's parameters as three bytes each: whether it is a pointer, a kind of number, and its size.
  * Every name has a prefix, since the user's macros are in force. */
 template <char tune_k, int tune_n> struct tune_is { enum { tune_pointer = 'v', tune_kind = tune_k, tune_bytes = tune_n }; };
-template <class tune_t> struct tune_type : tune_is<__is_enum(tune_t) ? 'i' : '?', __is_enum(tune_t) ? sizeof(tune_t) : 1> {};
+template <class tune_t> constexpr auto tune_size(int) -> decltype(sizeof(tune_t)) { return sizeof(tune_t) < 256 ? sizeof(tune_t) : 0; }
+template <class tune_t> constexpr int tune_size(...) { return 0; }
+template <class tune_t> struct tune_type : tune_is<__is_enum(tune_t) ? 'i' : '?', tune_size<tune_t>(0)> {};
 template <class tune_t> struct tune_pointee : tune_type<tune_t> {};
 template <class tune_t> struct tune_pointee<const tune_t> : tune_pointee<tune_t> {};
 template <class tune_t> struct tune_pointee<volatile tune_t> : tune_pointee<tune_t> {};
@@ -24,7 +26,12 @@ TUNE_NUMBER(short, 'i') TUNE_NUMBER(unsigned short, 'u')
 TUNE_NUMBERS(int, 'i', int) TUNE_NUMBERS(unsigned, 'u', uint) TUNE_NUMBERS(float, 'f', float) TUNE_NUMBERS(double, 'f', double)
 template <> struct tune_pointee<float4> : tune_type<float> {};
 #ifdef __CUDA_FP16_H__
-template <> struct tune_pointee<__half> : tune_type<unsigned short> {};
+TUNE_NUMBER(__half, 'h')
+template <> struct tune_pointee<__half2> : tune_type<__half> {};
+#endif
+#ifdef __CUDA_BF16_H__
+TUNE_NUMBER(__nv_bfloat16, 'b')
+template <> struct tune_pointee<__nv_bfloat162> : tune_type<__nv_bfloat16> {};
 #endif
 
 struct tune_spelt { unsigned char tune_pointer, tune_kind, tune_bytes; };

@@ -6,16 +6,12 @@ use crate::analysis::Work;
 use crate::expr::cells;
 use crate::targets::gpu::cells::CellKernel;
 use crate::targets::gpu::geometry::product;
-use crate::targets::gpu::memory::{covering, power_dividing};
+use crate::targets::gpu::memory::{covering, widest};
 use crate::targets::gpu::profile::WARP;
 use crate::targets::gpu::stage_analysis::{Operand, Summary, Term};
-use crate::targets::gpu::subscripts::positions;
-use crate::targets::gpu::tiles::TileKernel;
 
 /// Registers for addresses, counters and values in passing.
-const SPARE_REGISTERS: f64 = 20.0;
-/// How many more `ptxas` takes for a loop with one path for edges and one for the rest.
-const TWO_PATHS_FACTOR: f64 = 1.35;
+pub const SPARE_REGISTERS: f64 = 20.0;
 /// The shortest transfer from device memory.
 const SECTOR_BYTES: f64 = 32.0;
 
@@ -26,6 +22,8 @@ pub struct Effort {
     pub doubles: f64,
     /// Cycles of the path to shared memory and the first cache, for a warp.
     pub accesses: f64,
+    /// The cycles that a warp waits between two instructions, as a mean.
+    pub waiting: f64,
     pub barriers: f64,
     pub registers: f64,
     /// What it has asked of device memory at any moment.
@@ -39,142 +37,13 @@ pub fn arithmetic(work: Work) -> f64 {
     0.75 * work.simple + 10.0 * work.divisions + 30.0 * work.calls
 }
 
-fn words(element: Element) -> f64 {
+pub fn words(element: Element) -> f64 {
     element.bytes().div_ceil(4) as f64
 }
 
 /// What a run of cells costs in whole sectors, for each of its bytes.
-fn sector_waste(bytes: f64) -> f64 {
+pub fn sector_waste(bytes: f64) -> f64 {
     1.0 + (0.5 * SECTOR_BYTES / bytes).max(SECTOR_BYTES / bytes - 1.0)
-}
-
-pub fn of_tiles(kernel: &TileKernel) -> Effort {
-    let (geometry, timing) = (&kernel.geometry, &kernel.timing);
-    let (own, row) = (
-        positions(&geometry.cells()),
-        geometry.axes[geometry.axes.len() - 1],
-    );
-    let count = own.len() as f64;
-    let iterations = if timing.streamed == 1 {
-        kernel.iterations() as f64
-    } else {
-        1.0
-    };
-    let all = iterations * (geometry.threads() * geometry.blocks()) as f64;
-    let at_edges = geometry.axes[timing.streamed..]
-        .iter()
-        .map(|axis| (1.0 - 2.0 / axis.tiles as f64).max(0.0));
-    let tested = if kernel.interior.is_some() {
-        1.0 - at_edges.product::<f64>()
-    } else {
-        1.0
-    };
-    let mut iteration = Effort {
-        instructions: 8.0,
-        registers: SPARE_REGISTERS,
-        ..Effort::default()
-    };
-    let mut shared_reads = Vec::new();
-    for (number, stage) in kernel.unrolled.stages.iter().enumerate() {
-        let (operations, words) = (count * arithmetic(stage.work), words(stage.element));
-        iteration.instructions += operations
-            + if stage.is_load {
-                0.0
-            } else {
-                tested * count * (1.0 + words)
-            };
-        iteration.doubles += if stage.element == Element::F64 {
-            operations
-        } else {
-            0.0
-        };
-        let passing = if stage.is_load && timing.lead > 0 {
-            0.0
-        } else {
-            1.0
-        };
-        iteration.registers += count * words * (timing.held[number] as f64 - passing).max(0.25);
-        for input in &stage.inputs {
-            let owners = own
-                .iter()
-                .map(|cell| kernel.owner(cell, input))
-                .filter(|owner| kernel.is_shared(number, input, owner));
-            shared_reads.extend(owners.map(|owner| {
-                (
-                    input.stage,
-                    timing.age(number, input),
-                    owner.thread,
-                    owner.cell,
-                )
-            }));
-        }
-        let published = kernel.shared_buffers[number]
-            .as_ref()
-            .map_or(0.0, |shared_buffer| shared_buffer.cells.len() as f64);
-        let direct = if stage.is_load {
-            0.0
-        } else {
-            count * (stage.work.reads - stage.inputs.len() as f64).max(0.0)
-        };
-        iteration.instructions += published + 3.0 * direct;
-        iteration.accesses += (published + direct) * words;
-
-        let (bytes, tile_bytes) = (
-            count * stage.element.bytes() as f64,
-            (row.tile() * stage.element.bytes() as i64) as f64,
-        );
-        let length = stage
-            .extent
-            .as_ref()
-            .unwrap_or(&kernel.unrolled.bounds)
-            .last()
-            .map_or(1, |span| span.len());
-        let width = power_dividing(&[row.alignment(), length]) as f64;
-        for is_store in [
-            stage.is_load.then_some(false),
-            stage.store.as_ref().map(|_| true),
-        ]
-        .into_iter()
-        .flatten()
-        {
-            let scattered = row.cells as f64 / width;
-            iteration.instructions += count / width * 4.0;
-            iteration.accesses += count * words * scattered;
-            let moved = match &stage.store {
-                Some(store) if is_store => cells(&store.domain) * stage.element.bytes() as f64,
-                _ => all * bytes,
-            };
-            iteration.memory_bytes += moved * sector_waste(tile_bytes);
-            iteration.cache_bytes += moved * if is_store { scattered } else { 1.0 };
-        }
-        if stage.is_load {
-            iteration.bytes_in_flight += bytes * (timing.lead as f64).max(0.5);
-        }
-    }
-    shared_reads.sort_unstable();
-    shared_reads.dedup();
-    iteration.instructions += shared_reads.len() as f64;
-    iteration.accesses += shared_reads
-        .iter()
-        .map(|read| words(kernel.unrolled.stages[read.0].element))
-        .sum::<f64>();
-    Effort {
-        instructions: 40.0 + iterations * iteration.instructions,
-        doubles: iterations * iteration.doubles,
-        accesses: iterations * iteration.accesses,
-        barriers: if kernel.shared.is_empty() {
-            0.0
-        } else {
-            kernel.iterations() as f64
-        },
-        registers: (iteration.registers + 2.0 * count)
-            * if kernel.interior.is_some() {
-                TWO_PATHS_FACTOR
-            } else {
-                1.0
-            },
-        ..iteration
-    }
 }
 
 pub fn of_cells(kernel: &CellKernel) -> Effort {
@@ -185,6 +54,7 @@ pub fn of_cells(kernel: &CellKernel) -> Effort {
     );
     let mut effort = Effort {
         instructions: 20.0,
+        waiting: 0.75,
         registers: SPARE_REGISTERS,
         ..Effort::default()
     };
@@ -321,14 +191,21 @@ fn add_reads(effort: &mut Effort, kernel: &CellKernel, operand: &Operand) {
         } else {
             1.0
         };
-    if kernel
+    if let Some(staged) = kernel
         .staged
         .iter()
-        .any(|staged| std::ptr::eq(staged.operand, operand))
+        .find(|staged| std::ptr::eq(staged.operand, operand))
     {
         let carried = block / geometry.threads() as f64;
         effort.instructions += repeats * ((own * words / 4.0).ceil() + 1.5 * carried);
-        effort.accesses += repeats * words * ((own / 2.0).max(1.0) + 3.0 * carried);
+        // Beyond this many words in a row of the box, a skew leaves no banks for each.
+        let row = covering(
+            staged.lengths[staged.lengths.len() - 1],
+            widest(operand.element),
+        );
+        let conflicts = (row * staged.skew) as f64 / WARP as f64;
+        effort.accesses +=
+            repeats * words * ((own / 2.0).max(1.0) + (1.0 + conflicts.max(1.0)) * carried);
         effort.registers += words * (2.0 * own + carried * kernel.terms.tile as f64);
         effort.bytes_in_flight +=
             carried * kernel.terms.tile as f64 * bytes * kernel.buffers() as f64;

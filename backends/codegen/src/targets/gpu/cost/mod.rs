@@ -4,6 +4,7 @@
 
 mod effort;
 mod processor;
+mod tiles;
 
 use crate::Refusal;
 use crate::integers::round_up;
@@ -12,7 +13,8 @@ use spaces::program::Role;
 use super::memory::covering;
 use super::profile::{MOST_REGISTERS, Profile, UNIT_REGISTERS, WARP};
 use super::schedule::{Design, Schedule};
-use effort::{Effort, of_cells, of_tiles};
+use effort::{Effort, of_cells};
+use tiles::of_tiles;
 
 const LAUNCH_SECONDS: f64 = 4e-6;
 /// From asking device memory for a value to having it.
@@ -85,7 +87,7 @@ impl Rating {
         let effort = match design {
             Design::Cells(kernel) if kernel.geometry.is_serial => processor::of_totals(kernel),
             Design::Cells(kernel) => of_cells(kernel),
-            Design::Tiles(kernel) => of_tiles(kernel),
+            Design::Tiles(kernel) => of_tiles(kernel, profile),
             Design::Rows(kernel) => processor::of_rows(kernel),
         };
         let threads = round_up(
@@ -119,15 +121,14 @@ impl Rating {
         let warps = resident * warps_in_block;
         let instructions = effort.instructions * (1.0 + 2.0 * spilled);
         let accesses = effort.accesses + 4.0 * spilled * effort.instructions;
+        // Few warps cannot hide each other's latency, so that a scheduler often has no instruction to start.
         let cycles = blend(&[
-            instructions / SCHEDULERS,
+            instructions * (1.0 / SCHEDULERS + effort.waiting / warps),
             effort.doubles * WARP as f64 / profile.double_lanes,
             accesses,
         ]);
-        // Few warps cannot hide each other's latency, and a lone block leaves its unit idle at every barrier.
-        let stalls = 1.0
-            + 3.0 / warps
-            + 30.0 * effort.barriers / (resident * warps_in_block * cycles).max(1.0);
+        // A lone block leaves its unit idle at every barrier.
+        let stalls = 1.0 + 30.0 * effort.barriers / (warps * cycles).max(1.0);
         let mut computing = each as f64 * (warps_in_block * cycles * stalls + 200.0 / resident)
             / profile.clock_hertz;
         let peak = COPY_SHARE * profile.bytes_per_second * profile.devices as f64;
@@ -140,13 +141,11 @@ impl Rating {
             rate = peak;
         }
         // The last wave of long blocks may leave most of the device idle.
-        let waves = blocks as f64 / (room * units) as f64;
+        let filled = blocks as f64 / round_up(blocks, each.min(room) * units) as f64;
         let tail = if profile.is_processor {
             (each * units) as f64 / blocks as f64
-        } else if waves > 1.0 {
-            (waves.ceil() / waves).sqrt()
         } else {
-            1.0
+            1.0 / filled.sqrt()
         };
         let moving = tail * effort.memory_bytes.max(effort.cache_bytes / CACHE_FACTOR) / rate;
         // A core has no other threads to get on with while it waits for memory.

@@ -45,7 +45,7 @@ pub(super) struct Memory {
     pub buffer: Buffer,
     /// Along each axis, the subscript of its first cell, and whether reads must be kept inside.
     pub starts: Vec<(Id, bool)>,
-    /// In device memory: the longest vector that it can move.
+    /// The longest vector that it can move, if it moves any.
     pub width: Option<i64>,
 }
 
@@ -134,7 +134,7 @@ impl<'a> Frame<'a> {
     }
 
     /// A thread's place along an axis or the terms. All the slower axes share the third of the block's.
-    fn thread_along(&mut self, axis: Option<usize>) -> Id {
+    pub fn thread_along(&mut self, axis: Option<usize>) -> Id {
         let mut axes = self.geometry.thread_axes();
         axes.retain(|axis| axis.1 > 1);
         match axes.iter().position(|other| other.0 == axis) {
@@ -146,6 +146,19 @@ impl<'a> Frame<'a> {
                 self.dag.unflatten(z, &counts)[axes.len() - 1 - place]
             }
         }
+    }
+
+    /// The tile's first cell along an axis, as seen where it lies in `span`.
+    pub fn origin_within(&mut self, axis: usize, span: Span) -> Id {
+        let Some(name) = self
+            .dag
+            .symbols_of(self.origins[axis])
+            .next()
+            .map(Symbol::to_string)
+        else {
+            return self.origins[axis];
+        };
+        self.known(&name, span, self.geometry.axes[axis].alignment())
     }
 
     /// The thread's number in its block.
@@ -185,6 +198,15 @@ impl<'a> Frame<'a> {
             SHARED_ALIGNMENT,
         );
         self.add(wish, element, lengths, space)
+    }
+
+    /// An array in shared memory whose aligned runs of cells may move as vectors.
+    pub fn shared_words(&mut self, wish: &str, element: Element, cells: i64, width: i64) -> Source {
+        let source = self.shared(wish, element, &[cells]);
+        self.memories
+            .entry(source)
+            .and_modify(|memory| memory.width = Some(width));
+        source
     }
 
     /// Makes a box in shared memory that of a temporary.

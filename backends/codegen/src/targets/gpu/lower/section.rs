@@ -7,7 +7,7 @@ use spaces::program::{BinaryOp, Boundary, Source};
 use super::frame::Frame;
 use crate::expr::{Dag, Id, Node, Region, Span, Var};
 use crate::integers::round_down;
-use crate::ir::{Block, Init, Space, Stmt, Store, Word};
+use crate::ir::{Block, Init, Mode, Queue, Space, Stmt, Store, Transfer, Word};
 use crate::targets::gpu::memory::power_dividing;
 use crate::targets::gpu::subscripts::unguarded;
 
@@ -51,7 +51,7 @@ impl Assignment {
 /// Assignments whose values are all computed before any cell changes.
 pub type Batch = Vec<Assignment>;
 
-/// An aligned vector in device memory: its buffer, its first cell and its width.
+/// An aligned vector: its buffer, its first cell and its width.
 type Vector = (Source, Vec<Id>, i64);
 
 /// Vectors to load, with the reads that each serves, by lane.
@@ -89,6 +89,45 @@ impl Frame<'_> {
             code.push(Stmt::Store(self.joined(stores)));
         }
         code
+    }
+
+    /// Starts to copy the cells that `reads` name to a word of shared memory, all at once if they make one too.
+    pub fn queue_copies(
+        &mut self,
+        firsts: &[Span],
+        (target, first): (Source, Id),
+        reads: &[Id],
+    ) -> Block {
+        let mut region = self.pipeline.region(firsts);
+        let mut words = Vec::new();
+        for read in region.specialise(&mut self.dag, reads) {
+            let Node::Read { source, at } = self.dag.node(read).clone() else {
+                unreachable!("only a cell can be copied");
+            };
+            self.meet(source);
+            let at = self.relative(source, &at);
+            words.push(((source, at.clone(), 1), self.vector_around(source, &at)));
+        }
+        let width = reads.len();
+        let fills_it = |(vector, _): &(Vector, usize)| {
+            vector.2 == width as i64
+                && (0..width).all(|lane| words[lane].1 == Some((vector.clone(), lane)))
+        };
+        let words = match words[0].1.clone().filter(fills_it) {
+            Some((whole, _)) => vec![whole],
+            None => words.into_iter().map(|word| word.0).collect(),
+        };
+        let copy = |(lane, (source, at, width)): (i64, Vector)| {
+            let from = Word(source, self.guarded(&mut region, source, &at, width));
+            let to = Word(target, vec![self.dag.offset(first, lane)]);
+            Stmt::Copy(Transfer::of_run(
+                &mut self.dag,
+                [to, from],
+                width,
+                Mode::Queued(Queue::Loads),
+            ))
+        };
+        (0..).zip(words).map(copy).collect()
     }
 
     /// Declares an integer, which may read memory.

@@ -5,11 +5,11 @@ use spaces::program::{BinaryOp, Source, Type};
 use super::frame::Frame;
 use super::reduction::Totals;
 use super::section::{Assignment, Batch};
-use crate::expr::{Id, Node, Span, Symbol, Var};
+use crate::expr::{Dag, Id, Node, Span, Symbol, Var};
 use crate::integers::round_down;
 use crate::ir::{Block, Loop, LoopKind, Stmt};
 use crate::targets::gpu::cells::Staged;
-use crate::targets::gpu::memory::{WIDEST, covering, power_dividing};
+use crate::targets::gpu::memory::{WIDEST, covering, power_dividing, widest};
 use crate::targets::gpu::stage_analysis::Term;
 use crate::targets::gpu::subscripts::unguarded;
 
@@ -254,7 +254,7 @@ impl<'a> Staging<'a> {
             shared: frame.shared(
                 &format!("{}_shared", global.name),
                 operand.element,
-                &[&[buffers], &staged.pitches[..]].concat(),
+                &[buffers, staged.cells],
             ),
             registers: frame.registers(
                 &format!("{}_next", global.name),
@@ -301,7 +301,10 @@ impl<'a> Staging<'a> {
 
     fn share(&self, frame: &mut Frame, slot: Id) -> Batch {
         let share = |(number, (place, exists)): (usize, &(Vec<Id>, Id))| Assignment {
-            target: frame.cell(self.shared, self.subscripts(slot, place)),
+            target: {
+                let at = self.subscripts(&mut frame.dag, slot, place);
+                frame.cell(self.shared, at)
+            },
             value: frame.register(self.registers, &[number as i64]),
             when: Some(*exists),
         };
@@ -319,18 +322,29 @@ impl<'a> Staging<'a> {
                 dag.binary(BinaryOp::Sub, index, *origin)
             };
             let place: Vec<Id> = at.into_iter().zip(&origin).map(relative).collect();
-            (
-                *read,
-                dag.read(dag.ty(*read), self.shared, self.subscripts(slot, &place)),
-            )
+            let at = self.subscripts(dag, slot, &place);
+            (*read, dag.read(dag.ty(*read), self.shared, at))
         };
         self.staged.operand.reads.iter().map(redirect).collect()
     }
 
-    fn subscripts(&self, slot: Id, place: &[Id]) -> Vec<Id> {
-        [slot]
-            .into_iter()
-            .chain(self.staged.order.iter().map(|axis| place[*axis]))
-            .collect()
+    fn subscripts(&self, dag: &mut Dag, slot: Id, place: &[Id]) -> Vec<Id> {
+        let word = dag.binary_with(
+            BinaryOp::FloorDiv,
+            place[place.len() - 1],
+            widest(self.staged.operand.element),
+        );
+        let terms = place
+            .iter()
+            .copied()
+            .zip(self.staged.strides.iter().copied());
+        vec![
+            slot,
+            dag.linear(
+                Type::I32,
+                &Vec::from_iter(terms.chain([(word, self.staged.skew)])),
+                0,
+            ),
+        ]
     }
 }

@@ -30,6 +30,10 @@ typedef unsigned long uint64_t;
 #define TUNE_SHARED(T, name, cells, offset) __local T name[cells] __attribute__((aligned(16)))
 #define tune_load(V, array, first) (*(__global const V *)(array + (first)))
 #define tune_store(V, array, first, ...) (*(__global V *)(array + (first)) = (V)(__VA_ARGS__))
+#define tune_load_shared(V, array, first) (*(__local const V *)(array + (first)))
+#define tune_store_shared(V, array, first, ...) (*(__local V *)(array + (first)) = (V)(__VA_ARGS__))
+#define tune_copy_async(V, to, first, from, source) (*(__local V *)(to + (first)) = tune_load(V, from, source))
+#define tune_await_older(groups) ((void)0)
 #define TUNE_LIBRARY(function, suffix) function
 /* On a processor: one vector at a time leaves the fewest cells over, and an edge has too few for any. */
 #define TUNE_ALONG_ROW _Pragma("clang loop interleave_count(1) unroll(disable)")
@@ -49,6 +53,26 @@ extern __shared__ __align__(16) unsigned char tune_shared[];
 #define TUNE_ALONE __restrict__
 #define tune_load(V, array, first) (*(const V *)(array + (first)))
 #define tune_store(V, array, first, ...) (*(V *)(array + (first)) = make_##V(__VA_ARGS__))
+#define tune_load_shared tune_load
+#define tune_store_shared tune_store
+
+/* From sm_80 on, a copy of 4, 8 or 16 bytes to shared memory passes through no register, and is waited for by count. */
+template <class V> TUNE_INLINE void tune_start_copy(V *to, const V *from) {
+#if __CUDA_ARCH__ >= 800
+    const unsigned place = __cvta_generic_to_shared(to);
+    if (sizeof(V) == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(place), "l"(from));
+    else if (sizeof(V) == 8) asm volatile("cp.async.ca.shared.global [%0], [%1], 8;" ::"r"(place), "l"(from));
+    else if (sizeof(V) == 4) asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(place), "l"(from));
+    else
+#endif
+        *to = *from;
+}
+#define tune_copy_async(V, to, first, from, source) tune_start_copy((V *)(to + (first)), (const V *)(from + (source)))
+#if __CUDA_ARCH__ >= 800
+#define tune_await_older(groups) asm volatile("cp.async.commit_group; cp.async.wait_group " #groups ";" ::: "memory")
+#else
+#define tune_await_older(groups) ((void)0)
+#endif
 #endif
 
 #endif

@@ -38,6 +38,7 @@ static inline void tune_close(tune_device *device) {
     for (int kernel = 0; kernel < TUNE_KERNELS; kernel++)
         if (device->kernels[kernel]) clReleaseKernel(device->kernels[kernel]);
     if (device->queue) clReleaseCommandQueue(device->queue);
+    if (device->context) clReleaseContext(device->context);
 }
 
 /* Every buffer and sub-buffer is. */
@@ -68,18 +69,19 @@ static inline int tune_open(tune_device *device, cl_command_queue queue, int num
     device->waits = !queue;
     device->queue = queue = queue ? queue : tune_new_queue(number);
     if (!queue || clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof device->context, &device->context, NULL) ||
+        (!device->waits && clRetainContext(device->context)) ||
         clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof id, &id, NULL) ||
         clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL) ||
         properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
         return 1;
-    const cl_program program = clCreateProgramWithSource(device->context, 1, &source, NULL, NULL);
-    if (!program) return 1;
-    int failed = clBuildProgram(program, 1, &id, flags, NULL, NULL) != CL_SUCCESS;
-    if (failed) tune_show_log(program, id);
-    for (int kernel = 0; kernel < TUNE_KERNELS && !failed; kernel++)
-        failed = !(device->kernels[kernel] = clCreateKernel(program, kernels[kernel].name, NULL));
-    clReleaseProgram(program);
-    return failed;
+    cl_int status;
+    const cl_program program = clCreateProgramWithSource(device->context, 1, &source, NULL, &status);
+    if (!status && (status = clBuildProgram(program, 1, &id, flags, NULL, NULL))) tune_show_log(program, id);
+    for (int kernel = 0; kernel < TUNE_KERNELS && !status; kernel++)
+        device->kernels[kernel] = clCreateKernel(program, kernels[kernel].name, &status);
+    if (program) clReleaseProgram(program);
+    if (status) fprintf(stderr, "OpenCL cannot load the kernels: error %d\n", (int)status);
+    return status != CL_SUCCESS;
 }
 
 static inline void tune_launch(tune_state *self, int number, int kernel, const size_t *block, cl_int first_block, size_t blocks, int count, const tune_place *places) {

@@ -2,7 +2,8 @@
 #ifndef TUNE_QUEUE_H
 #define TUNE_QUEUE_H
 
-/* A queue on the device of this number, or NULL. GPUs count first, and the count goes round. */
+/* A queue on the device of this number, or NULL. GPUs count first, and the count goes round.
+ * The caller also owns a reference to its context, which some runtimes would otherwise destroy. */
 static inline cl_command_queue tune_new_queue(int number) {
     enum { MOST = 64 };
     const cl_device_type kinds[] = {CL_DEVICE_TYPE_GPU, CL_DEVICE_TYPE_ALL};
@@ -20,7 +21,7 @@ static inline cl_command_queue tune_new_queue(int number) {
     const cl_context context = clCreateContext(NULL, 1, &ids[number % count], NULL, NULL, NULL);
     if (!context) return NULL;
     const cl_command_queue queue = clCreateCommandQueue(context, ids[number % count], 0, NULL);
-    clReleaseContext(context);
+    if (!queue) clReleaseContext(context);
     return queue;
 }
 

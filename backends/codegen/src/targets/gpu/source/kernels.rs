@@ -1,12 +1,13 @@
 //! CUDA and OpenCL C. `tune-device.h` evens out most of what differs between them.
 
 use minijinja::context;
-use spaces::program::Element;
+use spaces::program::{Element, Source};
 
 use crate::Refusal;
 use crate::expr::Symbol;
 use crate::ir::{
-    Buffer, Function, Init, Kind, LoopKind, Module, Parameter, Space, Stmt, Store, Word,
+    Buffer, Cells, Function, Init, Kind, LoopKind, Module, Parameter, Queue, Space, Stmt, Store,
+    Transfer, Word,
 };
 use crate::print::{self, Access, Dialect, Names, Printer, brackets, c_type, call, render};
 use crate::targets::gpu::launch_plan::Slot;
@@ -16,7 +17,7 @@ use crate::targets::gpu::profile::{Language, Profile};
 pub const DEVICE_HEADER: (&str, &str) = ("tune-device.h", include_str!("../runtime/tune-device.h"));
 
 /// The identifiers that the generated text uses, or that either language has taken.
-const RESERVED: &str = "t block first_block thread thread_x thread_y thread_z lane cell width inside slot \
+const RESERVED: &str = "t block first_block thread thread_x thread_y thread_z lane cell width slot \
     threadIdx blockIdx blockDim gridDim warpSize dim3 barrier get_local_id get_group_id global local constant generic \
     kernel read_only write_only read_write uniform pipe half quad complex imaginary vec_step uchar ushort uint ulong \
     ulonglong longlong size_t min max";
@@ -184,49 +185,29 @@ impl<const IS_CUDA: bool> Dialect for Device<IS_CUDA> {
     }
 
     fn spell(&mut self, printer: &mut Printer, statement: &Stmt) -> Option<String> {
-        let Stmt::Alloc(source, init) = statement else {
-            let barrier = if IS_CUDA {
-                call("__syncthreads", [""])
-            } else {
+        match statement {
+            Stmt::Alloc(source, init) => {
+                allocate(printer, *source, init);
+                Some(String::new())
+            }
+            Stmt::Copy(transfer) => Some(copy(printer, transfer)),
+            Stmt::Await(Queue::OlderLoads(left)) => Some(call("tune_await_older", [left])),
+            Stmt::Await(_) => Some(call("tune_await_older", [0])),
+            Stmt::Barrier if IS_CUDA => Some(call("__syncthreads", [""])),
+            Stmt::Barrier => {
                 // Threads that share no scratch meet over main memory.
-                let mut buffers = printer.function.buffers.values();
-                let has_scratch = buffers.any(|buffer| matches!(buffer.space, Space::Scratch(_)));
-                call(
+                let has_scratch = printer.function.buffers.values().any(is_shared);
+                Some(call(
                     "barrier",
                     [if has_scratch {
                         "CLK_LOCAL_MEM_FENCE"
                     } else {
                         "CLK_GLOBAL_MEM_FENCE"
                     }],
-                )
-            };
-            return (*statement == Stmt::Barrier).then_some(barrier);
-        };
-        let buffer = printer.buffer(*source);
-        let lengths = buffer.lengths(&printer.dag);
-        if let Init::Word(Word(from, at)) = init {
-            let vector = vector_type(buffer.element, lengths[0]);
-            let load = format!(
-                "tune_load({vector}, {}, {})",
-                printer.buffer(*from).name,
-                printer.flat_subscript(*from, at)
-            );
-            printer
-                .code
-                .define(&format!("const {vector}"), &buffer.name, &load);
-        } else {
-            let zeros = format!(
-                "{}0{}",
-                "{".repeat(lengths.len()),
-                "}".repeat(lengths.len())
-            );
-            printer.code.define(
-                c_type(buffer.element),
-                &format!("{}{}", buffer.name, brackets(lengths)),
-                &zeros,
-            );
+                ))
+            }
+            _ => None,
         }
-        Some(String::new())
     }
 
     fn store_word(printer: &mut Printer, store: &Store, values: &[String]) -> String {
@@ -236,7 +217,7 @@ impl<const IS_CUDA: bool> Dialect for Device<IS_CUDA> {
             buffer.name.clone(),
             printer.flat_subscript(store.target, &store.at),
         ];
-        call("tune_store", place.iter().chain(values))
+        call(&accessor("store", buffer), place.iter().chain(values))
     }
 
     fn enter(&mut self, printer: &mut Printer) {
@@ -274,6 +255,71 @@ impl<const IS_CUDA: bool> Dialect for Device<IS_CUDA> {
     }
 }
 
+fn allocate(printer: &mut Printer, source: Source, init: &Init) {
+    let buffer = printer.buffer(source);
+    let lengths = buffer.lengths(&printer.dag);
+    if let Init::Word(Word(from, at)) = init {
+        let vector = vector_type(buffer.element, lengths[0]);
+        let load = format!(
+            "{}({vector}, {}, {})",
+            accessor("load", printer.buffer(*from)),
+            printer.buffer(*from).name,
+            printer.flat_subscript(*from, at)
+        );
+        printer
+            .code
+            .define(&format!("const {vector}"), &buffer.name, &load);
+    } else {
+        let zeros = format!(
+            "{}0{}",
+            "{".repeat(lengths.len()),
+            "}".repeat(lengths.len())
+        );
+        printer.code.define(
+            c_type(buffer.element),
+            &format!("{}{}", buffer.name, brackets(lengths)),
+            &zeros,
+        );
+    }
+}
+
+/// A kernel copies only runs of cells, from device memory to shared memory.
+fn copy(
+    printer: &mut Printer,
+    Transfer {
+        cells, to, from, ..
+    }: &Transfer,
+) -> String {
+    let width = match cells {
+        Cells::Between(limits) => printer.dag.as_int(limits[0][1]),
+        Cells::Area(_) => None,
+    };
+    let element = printer.buffer(to.0).element;
+    let word = width
+        .filter(|width| *width > 1)
+        .map_or(c_type(element).into(), |width| vector_type(element, width));
+    let places = [to, from].map(|view| {
+        let at = view.first(&mut printer.dag);
+        [
+            printer.buffer(view.0).name.clone(),
+            printer.flat_subscript(view.0, &at),
+        ]
+    });
+    call("tune_copy_async", [word].into_iter().chain(places.concat()))
+}
+
+fn is_shared(buffer: &Buffer) -> bool {
+    matches!(buffer.space, Space::Scratch(_))
+}
+
+/// The macro that loads or stores a buffer's vectors.
+fn accessor(verb: &str, buffer: &Buffer) -> String {
+    format!(
+        "tune_{verb}{}",
+        if is_shared(buffer) { "_shared" } else { "" }
+    )
+}
+
 /// Such as `float4`, which both languages have.
 fn vector_type(element: Element, width: i64) -> String {
     let scalar = match element {
@@ -284,7 +330,7 @@ fn vector_type(element: Element, width: i64) -> String {
         Element::I32 => "int",
         Element::I64 => "long",
         Element::U8 => "uchar",
-        Element::U16 => "ushort",
+        Element::U16 | Element::F16 | Element::Bf16 => "ushort",
         Element::U32 => "uint",
         Element::U64 => "ulong",
     };

@@ -81,16 +81,16 @@ impl UnrolledGraph {
             .fold(Span::point(0), |halo, stage| halo.hull(stage.needed[axis]))
     }
 
-    /// The cells that tiles have to cover between them.
-    pub fn extent(&self, axis: usize) -> Span {
-        let reached = self.stages.iter().map(|stage| {
-            let wanted = self.bounds[axis].plus(stage.needed[axis]);
-            let extent = stage.extent.as_ref().filter(|_| !self.wraps[axis]);
-            extent.map_or(wanted, |extent| {
-                super::subscripts::overlap(wanted, extent[axis])
-            })
-        });
-        reached.fold(self.bounds[axis], Span::hull)
+    /// The cells at which a stage is needed, by any tile.
+    pub fn extent(&self, stage: &UnrolledStage, axis: usize) -> Span {
+        let wanted = self.bounds[axis].plus(stage.needed[axis]);
+        self.matters(stage, axis)
+            .map_or(wanted, |cells| super::subscripts::overlap(wanted, cells))
+    }
+
+    /// The cells at which a stage's value can matter, unless they go on past the edges.
+    pub fn matters(&self, stage: &UnrolledStage, axis: usize) -> Option<Span> {
+        Some(stage.extent.as_ref().filter(|_| !self.wraps[axis])?[axis])
     }
 }
 

@@ -7,8 +7,8 @@
 use super::{Input, UnrolledGraph};
 use crate::Refusal;
 
-/// A loop is unrolled this much further if all the shared queues then come full circle in it.
-const EXTRA_UNROLLING: i64 = 2;
+/// A loop is unrolled this much further if all the shared queues then come full circle in it, without rings and with.
+const EXTRA_UNROLLING: [i64; 2] = [2, 3];
 
 /// What goes through shared memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,7 +30,7 @@ pub struct Timing {
     pub period: i64,
     /// 1 if the first axis is streamed, else 0.
     pub streamed: usize,
-    /// How many whole iterations its loads have in which to arrive. With any, they end their iteration.
+    /// How many whole iterations its loads have in which to arrive. With any, loads into registers end their iteration.
     pub lead: i64,
 }
 
@@ -42,6 +42,26 @@ pub struct Queue {
     pub slots: i64,
     /// From this age on, a thread takes even its own cells from here.
     pub own_from: i64,
+    /// Whether the planes are copied here straight from device memory, halo and all. A thread then
+    /// takes its own cells from here, after the delay.
+    pub is_ring: bool,
+}
+
+impl Queue {
+    /// For reads of these ages, each perhaps of a neighbour. Also gives how many planes a thread holds.
+    fn ring(uses: &[(i64, bool)], holds: bool) -> (Self, i64) {
+        let ages = || uses.iter().map(|(age, _)| *age);
+        let (first, last) = (ages().min().unwrap_or(0), ages().max().unwrap_or(0));
+        let holds = holds && first < last;
+        let shared = uses.iter().filter(|(_, is_beside)| *is_beside || !holds);
+        let ring = Self {
+            delay: first,
+            slots: 1 + shared.map(|(age, _)| *age).fold(first, i64::max),
+            own_from: if holds { i64::MAX } else { 0 },
+            is_ring: true,
+        };
+        (ring, if holds { last - first + 1 } else { 0 })
+    }
 }
 
 impl Timing {
@@ -52,19 +72,23 @@ impl Timing {
         streams: bool,
         sharing: Sharing,
         prefetch: i64,
+        has_rings: bool,
     ) -> Result<Self, Refusal> {
         let (stages, streamed) = (&unrolled.stages, usize::from(streams));
-        let early = if streams && prefetch > 0 {
-            prefetch + 1
-        } else {
-            0
-        };
+        let prefetch = if streams { prefetch } else { 0 };
+        let is_ring = |number: usize| has_rings && stages[number].is_load;
         let lead = |number: usize| {
-            if stages[number].is_load { early } else { 0 }
+            if stages[number].is_load && (has_rings || prefetch > 0) {
+                prefetch + 1
+            } else {
+                0
+            }
         };
         let wait = |input: &Input| {
             let planes = if streams { input.offsets[0] } else { 0 };
-            planes + i64::from(input.is_beside(streamed)) + lead(input.stage)
+            planes
+                + i64::from(input.is_beside(streamed) && !is_ring(input.stage))
+                + lead(input.stage)
         };
         let mut lags = vec![0; stages.len()];
         for (number, stage) in stages.iter().enumerate() {
@@ -94,13 +118,19 @@ impl Timing {
             queues: Vec::new(),
             period: 1,
             streamed,
-            lead: if streams { prefetch } else { 0 },
+            lead: prefetch,
         };
         let mut uses = vec![Vec::new(); stages.len()];
         for (reader, input) in reads() {
             uses[input.stage].push((timing.age(reader, input), input.is_beside(streamed)));
         }
         for (number, uses) in uses.iter().enumerate() {
+            if is_ring(number) {
+                let (ring, held) = Queue::ring(uses, sharing != Sharing::Planes);
+                timing.held.push(held);
+                timing.queues.push(Some(ring));
+                continue;
+            }
             let is_shared = uses.iter().any(|(_, is_beside)| *is_beside);
             let own_from = if streams && is_shared && sharing == Sharing::Planes {
                 lead(number) + 1
@@ -120,11 +150,13 @@ impl Timing {
                         delay: first - 1,
                         slots: last - first + 2,
                         own_from,
+                        is_ring: false,
                     },
                     false => Queue {
                         delay: 0,
                         slots: 1,
                         own_from,
+                        is_ring: false,
                     },
                 });
             if sharing == Sharing::Centre && queue.is_some_and(|queue| queue.slots > 2) {
@@ -142,18 +174,20 @@ impl Timing {
             timing.held.push(oldest + i64::from(lead(number) == 0));
             timing.queues.push(queue);
         }
-        let least = timing.held.iter().copied().max().unwrap_or(1);
-        let is_whole = |period: &i64| {
-            timing
-                .queues
-                .iter()
-                .flatten()
-                .all(|queue| period % queue.slots == 0)
+        let least = timing.held.iter().copied().fold(1, i64::max);
+        let whole_for = |counts: fn(&&Queue) -> bool| {
+            let queues = timing.queues.iter().flatten().filter(counts);
+            (least..=least + EXTRA_UNROLLING[usize::from(has_rings)])
+                .find(|period| queues.clone().all(|queue| period % queue.slots == 0))
         };
-        timing.period = (least..=least + EXTRA_UNROLLING)
-            .find(is_whole)
+        timing.period = whole_for(|_| true)
+            .or(whole_for(|queue| !queue.is_ring))
             .unwrap_or(least);
         Ok(timing)
+    }
+
+    pub fn is_ring(&self, stage: usize) -> bool {
+        self.queues[stage].is_some_and(|queue| queue.is_ring)
     }
 
     /// How many iterations ago the plane that `reader` wants was computed. Without streaming there is one plane.

@@ -88,7 +88,7 @@ fn local(printer: &mut Printer, buffer: &Buffer) -> Option<String> {
 
 fn queue(printer: &mut Printer, queue: Queue) -> String {
     match queue {
-        Queue::Loads => "&tune_self->gets".into(),
+        Queue::Loads | Queue::OlderLoads(_) => "&tune_self->gets".into(),
         Queue::Stores(twin) => format!("&tune_self->puts[{}]", printer.value(twin)),
     }
 }
