@@ -206,6 +206,8 @@ pub struct Failure {
     pub reads: Reads,
     /// The seconds that its worker has spent on it, the build included.
     pub effort: Option<f64>,
+    /// Whether a tool, the queue or the machine failed, so that it says nothing of the candidate.
+    pub is_blameless: bool,
 }
 
 /// The ways in which a candidate fails.
@@ -237,11 +239,20 @@ impl Fault {
     /// A failure of this kind.
     pub fn because(self, log: impl Into<String>) -> Failure {
         Failure {
+            is_blameless: false,
             fault: self,
             log: log.into(),
             metrics: BTreeMap::new(),
             reads: Reads::new(),
             effort: None,
+        }
+    }
+
+    /// The same where the candidate is not to blame.
+    pub fn blameless(self, log: impl Into<String>) -> Failure {
+        Failure {
+            is_blameless: true,
+            ..self.because(log)
         }
     }
 }

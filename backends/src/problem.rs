@@ -25,7 +25,7 @@ impl Problem {
     }
 
     /// How many ranks share it. One needs no MPI.
-    pub(crate) fn ranks(&self, backend: &str) -> u32 {
+    pub fn ranks(&self, backend: &str) -> u32 {
         let in_file = || self.file.backend(backend).job.ranks;
         self.options.ranks.or_else(in_file).unwrap_or(1)
     }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
@@ -38,6 +39,11 @@ enum What {
         #[arg(long, default_value_t = 9)]
         rounds: usize,
     },
+    /// The most memory in one process of a search, on several ranks and on one
+    Memory {
+        #[arg(long, default_value_t = 4)]
+        ranks: usize,
+    },
     /// The bytes that time blocking, inlining and tuning save on the Sunway emulator
     Traffic,
 }
@@ -49,6 +55,7 @@ pub fn run(flags: &Flags) -> Result<()> {
     };
     match flags.what {
         What::Ranks { ranks, rounds } => bench.ranks(ranks, rounds),
+        What::Memory { ranks } => bench.memory(ranks),
         What::Traffic => bench.traffic(),
     }
 }
@@ -90,27 +97,64 @@ impl Bench<'_> {
     }
 
     fn ranks(&self, ranks: usize, rounds: usize) -> Result<()> {
-        let problems = [1, ranks].map(|ranks| format!("--space stencil3d.toml --ranks {ranks}"));
-        problems
-            .iter()
-            .try_for_each(|problem| self.search(problem))?;
-        let (mut times, mut ratios) = ([Vec::new(), Vec::new()], Vec::new());
-        for round in 0..rounds {
-            for side in [round % 2, 1 - round % 2] {
-                times[side].push(figure(
-                    &self.tune(&format!("run {}", problems[side]))?,
-                    "seconds",
-                )?);
-            }
-            ratios.push(times[1][round] / times[0][round]);
+        let padded = self.folder.path().join("stencil3d.toml");
+        let files = spaces::example_files("stencil3d").context("it is an example")?;
+        std::fs::write(
+            &padded,
+            format!("{}[backend.cpu]\nhalo = true\n", files[0].1),
+        )?;
+        let sides = [
+            ("one rank", "--space stencil3d.toml".to_owned()),
+            (
+                "dense parts",
+                format!("--space stencil3d.toml --ranks {ranks}"),
+            ),
+            (
+                "halo = true",
+                format!("--space {} --ranks {ranks}", padded.display()),
+            ),
+        ];
+        sides.iter().try_for_each(|side| self.search(&side.1))?;
+        let mut times = [Vec::new(), Vec::new(), Vec::new()];
+        for turn in 0..rounds * sides.len() {
+            let side = (turn + turn / sides.len()) % sides.len();
+            let run = self.tune(&format!("run {}", sides[side].1))?;
+            times[side].push(figure(&run, "seconds")?);
         }
-        ratios.sort_by(f64::total_cmp);
-        let [threads, spread] = times.map(median);
+        for ((name, _), own) in sides.iter().zip(&times) {
+            let mut ratios = Vec::from_iter(own.iter().zip(&times[0]).map(|(own, one)| own / one));
+            ratios.sort_by(f64::total_cmp);
+            println!(
+                "{name}: {:.4} s; ratio {:.3} (quartiles {:.3} and {:.3})",
+                median(own.clone()),
+                median(ratios.clone()),
+                ratios[rounds / 4],
+                ratios[3 * rounds / 4]
+            );
+        }
+        Ok(())
+    }
+
+    fn memory(&self, ranks: usize) -> Result<()> {
+        let peak = |ranks: usize| {
+            std::thread::scope(|scope| {
+                let search =
+                    scope.spawn(|| self.search(&format!("--space stencil3d.toml --ranks {ranks}")));
+                let mut peak = 0;
+                while !search.is_finished() {
+                    peak = peak.max(peak_below(std::process::id()));
+                    std::thread::sleep(Duration::from_millis(20));
+                }
+                search
+                    .join()
+                    .expect("it does not panic")
+                    .map(|()| peak as f64 / 1024.0)
+            })
+        };
+        let (one, spread) = (peak(1)?, peak(ranks)?);
         println!(
-            "one rank {threads:.4} s, {ranks} ranks {spread:.4} s; ratio {:.3} ({:.3} to {:.3})",
-            median(ratios.clone()),
-            ratios[0],
-            ratios[ratios.len() - 1]
+            "one rank {one:.0} MiB, {ranks} ranks {spread:.0} MiB; ratio {:.2}",
+            spread / one
         );
         Ok(())
     }
@@ -161,6 +205,34 @@ impl Bench<'_> {
         );
         Ok(bytes)
     }
+}
+
+/// The most KiB that any one descendant of a process has held so far.
+fn peak_below(process: u32) -> u64 {
+    let threads = std::fs::read_dir(format!("/proc/{process}/task"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let lists =
+        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok());
+    let peak = |child: u32| {
+        let status = std::fs::read_to_string(format!("/proc/{child}/status")).unwrap_or_default();
+        let own = status.lines().find_map(|line| {
+            line.strip_prefix("VmHWM:")?
+                .split_whitespace()
+                .next()?
+                .parse()
+                .ok()
+        });
+        peak_below(child).max(own.unwrap_or(0))
+    };
+    let children = String::from_iter(lists);
+    children
+        .split_whitespace()
+        .flat_map(str::parse)
+        .map(peak)
+        .max()
+        .unwrap_or(0)
 }
 
 fn figure(document: &Value, key: &str) -> Result<f64> {

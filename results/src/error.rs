@@ -2,7 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use rusqlite::ErrorCode;
+use rusqlite::{ErrorCode, ffi};
+
+/// All of these have the text "disk I/O error".
+const LOCK_FAILURES: [i32; 6] = [
+    ffi::SQLITE_IOERR_LOCK,
+    ffi::SQLITE_IOERR_RDLOCK,
+    ffi::SQLITE_IOERR_UNLOCK,
+    ffi::SQLITE_IOERR_CHECKRESERVEDLOCK,
+    ffi::SQLITE_IOERR_SHMLOCK,
+    ffi::SQLITE_IOERR_SHMMAP,
+];
 
 /// A failure to open, read or write a database.
 #[derive(Debug, thiserror::Error)]
@@ -35,6 +45,11 @@ pub enum Error {
     Full(PathBuf),
     #[error("another program holds a lock on {0}; once it lets go, the same command continues")]
     Locked(PathBuf),
+    #[error(
+        "the file system that holds {0} cannot lock or map files, as SQLite needs to; \
+         put --db on a local disk, or have Lustre mounted with `flock`"
+    )]
+    NoLocks(PathBuf),
     #[error("{path} was removed or replaced while in use; {fate}")]
     Gone { path: PathBuf, fate: String },
     #[error("database {path}: {cause}")]
@@ -47,7 +62,11 @@ pub enum Error {
 impl Error {
     pub(crate) fn of(path: &Path, cause: rusqlite::Error) -> Self {
         let path = path.to_owned();
+        let code = cause.sqlite_error().map(|error| error.extended_code);
         match cause.sqlite_error_code() {
+            _ if code.is_some_and(|code| LOCK_FAILURES.contains(&code.get())) => {
+                Self::NoLocks(path)
+            }
             Some(ErrorCode::NotADatabase) => Self::Foreign(path),
             Some(ErrorCode::DatabaseCorrupt) => Self::Damaged {
                 path,
@@ -71,4 +90,14 @@ impl Error {
                 | Self::Sqlite { .. }
         )
     }
+}
+
+#[test]
+fn a_file_system_without_locks_is_named() {
+    let cause = rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_IOERR_LOCK), None);
+    let said = Error::of(Path::new("tune.db"), cause).to_string();
+    assert!(
+        said.contains("cannot lock") && said.contains("local disk"),
+        "{said}"
+    );
 }

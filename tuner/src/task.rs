@@ -139,11 +139,8 @@ fn refuse_unheeded_flags(backend: &dyn Backend, file: &SpaceFile, flags: &Common
     // Among several backends, a flag is for those that take it.
     let is_alone = flags.backends.len() < 2;
     let is_spread = flags.ranks.or(file.backend(backend.name()).job.ranks) > Some(1);
-    let why = if flags.arch.is_some() && is_alone && !(features.cross_compiles && is_program) {
-        format!(
-            "--arch needs a [program], and --backend {}",
-            those(|it| it.cross_compiles)
-        )
+    let why = if flags.arch.is_some() && is_alone && !features.cross_compiles {
+        format!("--arch needs --backend {}", those(|it| it.cross_compiles))
     } else if flags.device.is_some() && is_alone && !features.chooses_device {
         format!(
             "--device chooses a GPU, so it needs --backend {}",

@@ -53,8 +53,7 @@ impl Arrays {
             .map(Buffer::duplicate)
             .collect::<Result<_, _>>()?;
         let is_non_finite = |(argument, bytes): (&Argument, &Buffer)| {
-            data::drawn_range(argument).is_none()
-                && for_element!(argument.element, has_non_finite(bytes))
+            data::drawn_range(argument).is_none() && data::has_non_finite(argument, bytes)
         };
         Ok(Self {
             is_given_non_finite: arguments.iter().zip(&initial).any(is_non_finite),
@@ -201,11 +200,6 @@ fn perturb<T: Cell>(bytes: &mut [u8], seed: u64, units: f64) {
                 *cell = cell.perturbed(units * [-1.0, -0.5, 0.5, 1.0][random.usize(..4)]);
             }
         });
-}
-
-fn has_non_finite<T: Cell>(bytes: &[u8]) -> bool {
-    let cells = bytemuck::cast_slice::<u8, T>(bytes);
-    cells.par_iter().any(|cell| !cell.value().is_finite())
 }
 
 /// Those that differ by more than a thousandth.

@@ -6,6 +6,8 @@ use spaces::{Argument, Input};
 use super::cell::{Cell, for_element};
 use crate::host::memory::CHUNK_BYTES;
 
+/// Each chunk of so many cells has a stream of random numbers to itself.
+const CHUNK_CELLS: usize = CHUNK_BYTES / 8;
 /// The cells at each end of an array that are never left at zero, since loops go wrong at their ends.
 pub const DENSE_ENDS: usize = 64;
 /// With no more terms than this that are not zero, an `f32` sum of products of ones and twos is exact.
@@ -156,10 +158,21 @@ impl Fill {
     /// Overwrites an array, unless it is to have the given data. Arrays of one `seed` have their
     /// zeros in the same places, so that their products have no more.
     pub(super) fn write(&self, argument: &Argument, place: usize, seed: u64, bytes: &mut [u8]) {
+        self.write_from(argument, place, seed, 0, bytes);
+    }
+
+    /// The same for the cells from `first` on, which is a multiple of [`CHUNK_CELLS`].
+    pub(super) fn write_from(
+        &self,
+        argument: &Argument,
+        place: usize,
+        seed: u64,
+        first: usize,
+        bytes: &mut [u8],
+    ) {
         if *self != Self::Given {
             let seeds = [seed << 48, seed << 48 | (1 + place as u64) << 32];
-            let is_float = argument.element.is_float();
-            for_element!(argument.element, write(self, seeds, is_float, bytes));
+            for_element!(argument.element, write(self, seeds, argument, first, bytes));
         }
     }
 }
@@ -170,13 +183,19 @@ pub fn stream(seed: u64) -> fastrand::Rng {
     fastrand::Rng::with_seed(bytemuck::pod_read_unaligned(&hash.as_bytes()[..8]))
 }
 
-fn write<T: Cell>(fill: &Fill, seeds: [u64; 2], is_float: bool, bytes: &mut [u8]) {
-    const CHUNK_CELLS: usize = CHUNK_BYTES / 8;
+fn write<T: Cell>(
+    fill: &Fill,
+    seeds: [u64; 2],
+    argument: &Argument,
+    first: usize,
+    bytes: &mut [u8],
+) {
+    let (is_float, length) = (argument.element.is_float(), argument.cells());
     let cells: &mut [T] = bytemuck::cast_slice_mut(bytes);
-    let middle = DENSE_ENDS..cells.len().saturating_sub(DENSE_ENDS);
-    let length = cells.len();
+    let middle = DENSE_ENDS..length.saturating_sub(DENSE_ENDS);
     let chunks = cells.par_chunks_mut(CHUNK_CELLS).enumerate();
     chunks.for_each(|(number, chunk)| {
+        let number = first / CHUNK_CELLS + number;
         let [mut shared, mut own] = seeds.map(|seed| stream(seed + number as u64));
         for (index, cell) in (number * CHUNK_CELLS..).zip(chunk) {
             *cell = T::of(match *fill {
@@ -212,6 +231,14 @@ fn write<T: Cell>(fill: &Fill, seeds: [u64; 2], is_float: bool, bytes: &mut [u8]
 pub fn changes(argument: &Argument, bytes: &[u8]) -> usize {
     let cells = || bytes.chunks_exact(argument.element.bytes());
     cells().zip(cells().skip(1)).filter(|(a, b)| a != b).count()
+}
+
+pub fn has_non_finite(argument: &Argument, bytes: &[u8]) -> bool {
+    fn among<T: Cell>(bytes: &[u8]) -> bool {
+        let cells = bytemuck::cast_slice::<u8, T>(bytes);
+        cells.par_iter().any(|cell| !cell.value().is_finite())
+    }
+    for_element!(argument.element, among(bytes))
 }
 
 /// The least and the greatest finite value of an array, or zeros if it has none.

@@ -91,7 +91,9 @@ pub struct Draft {
     /// The largest computed value, poles apart.
     pub peak: f64,
     /// The median of the blocks' largest values.
-    median: f64,
+    pub median: f64,
+    /// Where in the array its cells start, if they are only a piece of it.
+    first: usize,
 }
 
 impl Draft {
@@ -120,12 +122,17 @@ impl Draft {
                 1.0
             }),
             median: quantile(0.5),
-            responses: vec![Allowance::default(); argument.cells()],
+            responses: vec![Allowance::default(); cells.len() / argument.element.bytes()],
+            first: 0,
             argument: argument.clone(),
             rounding,
             cells,
             surveys,
         }
+    }
+
+    pub fn starting_at(self, first: usize) -> Self {
+        Self { first, ..self }
     }
 
     /// The first computed cell that is NaN or, if they count, infinite.
@@ -139,13 +146,13 @@ impl Draft {
                 };
             (cells != 0).then(|| block * BLOCK_CELLS + cells.trailing_zeros() as usize)
         });
-        Some(cell_name(&self.argument, first?))
+        Some(cell_name(&self.argument, self.first + first?))
     }
 
     /// The start of the first block with a finite computed value above a limit.
     pub fn first_above(&self, limit: f64) -> Option<String> {
         let block = self.surveys.iter().position(|survey| survey.peak > limit)?;
-        Some(cell_name(&self.argument, block * BLOCK_CELLS))
+        Some(cell_name(&self.argument, self.first + block * BLOCK_CELLS))
     }
 
     /// How many computed cells are NaN, if most are. They match whatever went wrong before.
@@ -197,13 +204,18 @@ impl Draft {
 
     /// Whether rounding errors leave the values recognisable. `largest` is the largest value in any array.
     pub fn is_calm(&self, steps: u64, largest: f64) -> bool {
+        self.restless_cells(steps, largest) <= 1 + self.responses.len() / CELLS_PER_RESTLESS
+    }
+
+    /// How many they do not.
+    pub fn restless_cells(&self, steps: u64, largest: f64) -> usize {
         let usual = CALM_UNITS * self.rounding.epsilon() * steps as f64 * largest;
         let limit = usual.max(OPEN * self.peak);
         let restless = self
             .responses
             .par_iter()
             .filter(|moved| moved.error() > limit);
-        restless.count() + self.flooded_cells() <= 1 + self.responses.len() / CELLS_PER_RESTLESS
+        restless.count() + self.flooded_cells()
     }
 
     /// Settles the allowances.

@@ -103,13 +103,13 @@ impl Reference {
         plain: &mut dyn Plain,
         strict: Option<Self>,
     ) -> Result<Self, Error> {
-        let full = program.steps.unwrap_or(1);
         let mut learner = Learner::new(method, program, Author::Generator, arrays, plain);
         if let Some(strict) = strict.filter(|_| program.loops.is_some()) {
             learner.seconds = strict.seconds;
             learner.known = strict.early.into_iter().chain([strict.last]).collect();
         }
-        let (last, note) = learner.longest_answer(full)?;
+        let answer = |steps| learner.answer(&DataSet::default(), steps);
+        let (last, note) = longest_answer(program, answer, |answer| answer.calm)?;
         let is_large = total_bytes(learner.arrays.written()) > LARGEST_KEPT_BYTES;
         let mut early = Vec::new();
         let mut runs = early_runs(program, learner.arrays, &learner.roundings, last.steps);
@@ -327,46 +327,6 @@ impl<'a> Learner<'a> {
         }
     }
 
-    /// Halves the steps until the answer is finite and, if it can be, calm.
-    fn longest_answer(&mut self, full: u64) -> Result<(Answer, Option<String>), Error> {
-        let (mut trouble, mut longest_finite, given) = (None, None, DataSet::default());
-        for steps in std::iter::successors(Some(full), |&steps| (steps > 1).then_some(steps / 2)) {
-            match self.answer(&given, steps)? {
-                Ok(answer) if answer.calm || full == 1 => {
-                    let note = trouble.map(|why| {
-                        format!("{why}, so candidates are checked on {steps} of the {full} steps")
-                    });
-                    return Ok((answer, note));
-                }
-                Ok(_) => {
-                    longest_finite.get_or_insert(steps);
-                    trouble.get_or_insert("the program magnifies rounding errors".to_owned());
-                }
-                Err(Overflow(cell)) if self.program.loops.is_some() => {
-                    let name = &self.program.function().original.entry.name;
-                    return Err(Error::Input(format!(
-                        "`{name}` gives NaN at {cell} on this data, so no candidate can be checked. If it \
-                         needs special data, such as a positive definite matrix, {}",
-                        inputs::ADVICE
-                    )));
-                }
-                Err(Overflow(cell)) => {
-                    trouble = Some(format!("the reference overflows or gives NaN at {cell}"))
-                }
-            }
-        }
-        match longest_finite
-            .map(|steps| self.answer(&given, steps))
-            .transpose()?
-        {
-            Some(Ok(answer)) => Ok((answer, None)),
-            _ => Err(Error::Input(format!(
-                "{}, so no candidate can be checked; give the arrays suitable data under [inputs]",
-                trouble.unwrap_or_default()
-            ))),
-        }
-    }
-
     fn answer(&mut self, data: &DataSet, steps: u64) -> Result<Result<Answer, Overflow>, Error> {
         Ok(self.drafts(data, steps)?.map(|drafts| {
             let floats = drafts
@@ -487,8 +447,49 @@ impl<'a> Learner<'a> {
     }
 }
 
+/// Halves the steps until the answer is finite and, if it can be, calm.
+pub fn longest_answer<A>(
+    program: &Program,
+    mut answer: impl FnMut(u64) -> Result<Result<A, Overflow>, Error>,
+    is_calm: impl Fn(&A) -> bool,
+) -> Result<(A, Option<String>), Error> {
+    let (mut trouble, mut longest_finite, full) = (None, None, program.steps.unwrap_or(1));
+    for steps in std::iter::successors(Some(full), |&steps| (steps > 1).then_some(steps / 2)) {
+        match answer(steps)? {
+            Ok(answer) if is_calm(&answer) || full == 1 => {
+                let note = trouble.map(|why| {
+                    format!("{why}, so candidates are checked on {steps} of the {full} steps")
+                });
+                return Ok((answer, note));
+            }
+            Ok(_) => {
+                longest_finite.get_or_insert(steps);
+                trouble.get_or_insert("the program magnifies rounding errors".to_owned());
+            }
+            Err(Overflow(cell)) if program.loops.is_some() => {
+                let name = &program.function().original.entry.name;
+                return Err(Error::Input(format!(
+                    "`{name}` gives NaN at {cell} on this data, so no candidate can be checked. If it \
+                         needs special data, such as a positive definite matrix, {}",
+                    inputs::ADVICE
+                )));
+            }
+            Err(Overflow(cell)) => {
+                trouble = Some(format!("the reference overflows or gives NaN at {cell}"))
+            }
+        }
+    }
+    match longest_finite.map(answer).transpose()? {
+        Some(Ok(answer)) => Ok((answer, None)),
+        _ => Err(Error::Input(format!(
+            "{}, so no candidate can be checked; give the arrays suitable data under [inputs]",
+            trouble.unwrap_or_default()
+        ))),
+    }
+}
+
 /// Where fewer steps cannot help, infinities are accepted, and have to match exactly.
-fn overflow(draft: &Draft, may_halve: bool, expects_non_finite: bool) -> Option<String> {
+pub fn overflow(draft: &Draft, may_halve: bool, expects_non_finite: bool) -> Option<String> {
     let ty = draft.argument.element.promoted();
     let grows = may_halve && ty.is_float();
     let non_finite = draft

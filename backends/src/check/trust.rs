@@ -3,8 +3,9 @@
 use spaces::program::Program;
 use spaces::{HostArray, SpaceFile};
 
+use super::in_files::StoredReference;
 use super::reference::{Method, Plain};
-use super::{Arrays, Reference};
+use super::{Arrays, Folder, PlainOnFiles, Reference};
 use crate::host::memory::Buffer;
 use crate::{Error, Preparation};
 
@@ -82,15 +83,31 @@ impl Trust {
         strict: Option<Reference>,
     ) -> Result<(Reference, Preparation), Error> {
         let reference = Reference::learn(self.method, program, arrays, plain, strict)?;
+        let preparation = self.preparation(program, reference.seconds, &reference.note);
+        Ok((reference, preparation))
+    }
+
+    /// The same where the arrays stay in a folder.
+    pub fn learn_in_files(
+        self,
+        file: &SpaceFile,
+        folder: &Folder,
+        plain: &mut dyn PlainOnFiles,
+    ) -> Result<(StoredReference, Preparation), Error> {
+        let reference = StoredReference::learn(file, self.method.tolerance, folder, plain)?;
+        let program = file.program().expect("only a program has plain loops");
+        let preparation = self.preparation(program, reference.seconds, &reference.note);
+        Ok((reference, preparation))
+    }
+
+    fn preparation(self, program: &Program, seconds: f64, note: &Option<String>) -> Preparation {
         let unconfirmed = "the plain loop was not compared with the evaluator, for want of a small version of this problem";
         let caveat = (!self.confirmed && program.loops.is_none()).then(|| unconfirmed.to_owned());
-        let preparation = Preparation {
-            baseline_seconds: Some(reference.seconds).filter(|seconds| seconds.is_finite()),
-            is_baseline_final: program.loops.is_some()
-                && reference.seconds > LONGEST_RETIMED_SECONDS,
-            notes: reference.note.iter().cloned().chain(caveat).collect(),
-        };
-        Ok((reference, preparation))
+        Preparation {
+            baseline_seconds: Some(seconds).filter(|seconds| seconds.is_finite()),
+            is_baseline_final: program.loops.is_some() && seconds > LONGEST_RETIMED_SECONDS,
+            notes: note.iter().cloned().chain(caveat).collect(),
+        }
     }
 }
 

@@ -39,9 +39,13 @@ impl Buffer {
             .collect()
     }
 
+    pub(crate) fn zeros(bytes: usize) -> Result<Self, Error> {
+        Self::new(GUARD_BYTES, bytes)
+    }
+
     /// One with these contents.
     pub(crate) fn of(bytes: &[u8]) -> Result<Self, Error> {
-        let mut buffer = Self::new(GUARD_BYTES, bytes.len())?;
+        let mut buffer = Self::zeros(bytes.len())?;
         buffer.copy_from_slice(bytes);
         Ok(buffer)
     }

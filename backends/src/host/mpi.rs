@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use regex::Regex;
 use spaces::BackendSettings;
 
 use crate::host::process::{self, PROBE_DEADLINE};
@@ -12,17 +13,23 @@ use crate::{Device, Error};
 const INSTALL: &str =
     "Install an MPI (on Debian, `apt install openmpi-bin libopenmpi-dev`) or load its module";
 
+/// Launchers that answer `--version`. Any other might take that for a program to start.
+const KNOWN_LAUNCHERS: [&str; 6] = ["mpirun", "mpiexec", "orterun", "prterun", "srun", "aprun"];
+/// The macros by which the `mpi.h` of Open MPI, Intel, Cray, MVAPICH and MPICH give their versions.
+const VERSION_MACROS: &str =
+    r"#define ((?:OMPI_\w+|I_MPI|CRAY_MPICH|MVAPICH2?|MPICH)_VERSION) (.*)";
+
 /// An installation of MPI, set up for some number of ranks.
 pub struct Mpi {
     /// What precedes the program.
     pub launcher: Vec<String>,
-    /// The first line of what the launcher says of itself, if it is one that we chose.
+    /// The line in which the launcher gives its version, unless it is a script of the user's.
     pub version: String,
 }
 
 impl Mpi {
     /// The space file's launcher, else `MPIEXEC`, else `mpirun`, `mpiexec` or `srun`.
-    pub fn find(launcher: &[String], ranks: u32) -> Result<Self, Error> {
+    pub fn find(launcher: &[String], ranks: u32, may_ask: bool) -> Result<Self, Error> {
         let named = match launcher {
             [] => words_in("MPIEXEC"),
             words => Some(words.to_vec()),
@@ -36,12 +43,12 @@ impl Mpi {
         })?;
         words[0] = locate(&words[0])
             .ok_or_else(|| Error::Input(format!("cannot find the launcher `{}`", words[0])))?;
-        let version = if is_ours {
-            version_of(&words[0])
-        } else {
-            String::new()
+        let name = words[0].rsplit('/').next().unwrap_or_default();
+        let version = match KNOWN_LAUNCHERS.iter().any(|known| name.starts_with(known)) {
+            true if is_ours || may_ask => version_of(&words[0]),
+            _ => String::new(),
         };
-        if version.contains("Open MPI") || version.contains("OpenRTE") {
+        if is_ours && (version.contains("Open MPI") || version.contains("OpenRTE")) {
             // Left alone, it refuses more ranks than cores, and ties all of a rank's threads to one core.
             words.extend(["--oversubscribe", "--bind-to", "none"].map(String::from));
         }
@@ -94,6 +101,48 @@ impl Mpi {
         device.limits.push(("ranks".to_owned(), ranks.into()));
     }
 
+    /// The version of the library that a toolchain links, which `srun` or a script would not tell.
+    pub fn library(toolchain: &Toolchain) -> String {
+        let mut command = Command::new(&toolchain.command[0]);
+        command.args(&toolchain.command[1..]);
+        command.args(["-E", "-dM", "-include", "mpi.h", "-x", "c", "/dev/null"]);
+        let macros = process::run(&mut command, PROBE_DEADLINE).map(|finished| finished.stdout);
+        let (macros, pattern) = (macros.unwrap_or_default(), Regex::new(VERSION_MACROS));
+        let pattern = pattern.expect("the pattern is valid");
+        let found = pattern.captures_iter(&macros);
+        let mut versions = Vec::from_iter(found.map(|it| format!("{}={}", &it[1], &it[2])));
+        versions.sort();
+        versions.join(" ")
+    }
+
+    /// Starts the ranks on a program that does nothing, unless that would wait in a queue.
+    pub fn try_out(&self) -> Result<(), Error> {
+        if self.launcher[0].ends_with("srun") {
+            return Ok(());
+        }
+        let mut command = Command::new(&self.launcher[0]);
+        command.args(&self.launcher[1..]).arg("true");
+        let why = match process::run(&mut command, PROBE_DEADLINE) {
+            Ok(finished) if finished.succeeded() => return Ok(()),
+            Ok(finished) => {
+                let said = finished.stderr + &finished.stdout;
+                let mut lines = said
+                    .lines()
+                    .filter(|line| line.contains(char::is_alphabetic));
+                lines
+                    .next()
+                    .unwrap_or("it gives no reason")
+                    .trim()
+                    .to_owned()
+            }
+            Err(cause) => cause.to_string(),
+        };
+        Err(Error::Input(format!(
+            "`{}` starts no ranks: {why}",
+            self.launcher.join(" ")
+        )))
+    }
+
     /// How many ranks are likely to share a node's cores.
     pub fn ranks_per_node(ranks: u32) -> usize {
         let nodes = std::env::var("SLURM_JOB_NUM_NODES")
@@ -121,7 +170,7 @@ pub fn locate(name: &str) -> Option<String> {
     }
 }
 
-/// The first line that a tool prints for `--version`, or nothing.
+/// The first line with a number that a tool prints for `--version`, else its first, or nothing.
 pub fn version_of(program: &str) -> String {
     let asked = process::run(
         Command::new(program).arg("--version").env("LC_ALL", "C"),
@@ -130,5 +179,9 @@ pub fn version_of(program: &str) -> String {
     let said = asked
         .map(|finished| finished.stdout + &finished.stderr)
         .unwrap_or_default();
-    said.lines().next().unwrap_or_default().to_owned()
+    let numbered = said
+        .lines()
+        .find(|line| line.contains(|c: char| c.is_ascii_digit()));
+    let line = numbered.or(said.lines().next()).unwrap_or_default();
+    Vec::from_iter(line.split_whitespace()).join(" ")
 }

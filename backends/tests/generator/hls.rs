@@ -1,5 +1,7 @@
 //! Dataflow designs, simulated on the host with FIFOs of their declared depth.
 
+use std::collections::BTreeSet;
+
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use regex::Regex;
@@ -230,7 +232,7 @@ fn the_model_never_beats_the_arithmetic_or_the_ports() {
 fn copies_that_fill_from_one_bank_wait_for_one_another() {
     let product = hls().example("gemm", &[("M", 192), ("N", 224), ("K", 240)]);
     let config = product.config(
-        "tile_i=8,tile_j=32,tile_k=240,unroll_i=8,unroll_j=16,unroll_k=2,order=[i,j],load_A=i,load_B=once,load_C=j,copies=3,buffers=3,burst_bits=512",
+        "tile_i=8,tile_j=32,tile_k=240,unroll_i=8,unroll_j=16,unroll_k=2,order=[i,j],load_A=i,load_B=once,load_C=j,copies=3,buffers=3,burst_bits=512,layout=rows,width_A=512,width_B=512,width_C=512",
     );
     // Each copy takes all of B from one channel of 48 bytes a cycle, and only then computes.
     let (filling, computing) = (
@@ -248,10 +250,145 @@ fn a_field_is_read_from_one_bank_of_ddr_and_written_to_another() {
         ..hls()
     };
     let stencil = u250.example("jacobi2d", &[("N", 1000), ("T", 1)]);
-    let config = stencil.config("time_depth=1,lanes=8");
+    let config = stencil.config("time_depth=1,lanes=8,burst_bits=512");
     assert!(file(&stencil, &config, "connectivity.cfg").contains(":DDR[0:1]"));
     // One bank moves 64 bytes a cycle, so it would take 250,000.
     assert!(estimate(&stencil, &config)["cycles"].as_f64().unwrap() < 130e3);
+}
+
+/// Each port's name, with the banks that it reaches.
+fn connections(subject: &Subject, config: &Config) -> Vec<(String, String)> {
+    let (text, port) = (
+        file(subject, config, "connectivity.cfg"),
+        Regex::new(r"sp=\w+\.(\w+):(.*)").unwrap(),
+    );
+    Vec::from_iter(
+        port.captures_iter(&text)
+            .map(|it| (it[1].to_owned(), it[2].to_owned())),
+    )
+}
+
+fn cycles(subject: &Subject, settings: &str) -> f64 {
+    estimate(subject, &subject.config(settings))["cycles"]
+        .as_f64()
+        .unwrap()
+}
+
+const COLUMNS: &str = "[arrays]\nA = 'f32[203, 150]'\nr = 'f32[203]'\ns = 'f32[150]'\n[program]\n\
+    code = 's[j] = sum(r[i] * A[i, j] for i in range(203))'";
+const BY_COLUMNS: &str = "tile_j=16,tile_i=203,unroll_j=16,unroll_i=4,load_A=j,load_r=once,buffers=2,burst_bits=512,width_A=512";
+
+#[test]
+fn short_bursts_cost_time_and_tile_order_makes_them_long() {
+    let mut subject = program(&hls(), COLUMNS);
+    let [rows, tiles] =
+        ["rows", "tiles"].map(|layout| format!("{BY_COLUMNS},copies=1,layout={layout}"));
+    let burst = |settings| estimate(&subject, &subject.config(settings))["burst_words"].as_f64();
+    assert_eq!((burst(&rows), burst(&tiles)), (Some(1.0), Some(64.0)));
+    assert!(cycles(&subject, &rows) > 2.0 * cycles(&subject, &tiles));
+    run(&mut subject, &tiles);
+}
+
+#[test]
+fn each_reader_gets_a_copy_in_a_bank_of_its_own() {
+    let mut subject = program(&hls(), COLUMNS);
+    let settings = format!("{BY_COLUMNS},copies=3,layout=tiles");
+    let ports = connections(&subject, &subject.config(&settings));
+    let banks = ports
+        .iter()
+        .filter(|port| port.0.starts_with("A_"))
+        .map(|port| &port.1);
+    assert_eq!(BTreeSet::from_iter(banks).len(), 3, "{ports:?}");
+    run(&mut subject, &settings);
+}
+
+#[test]
+fn wide_words_are_striped_over_channels() {
+    let mut stencil = hls().example("hotspot", &[("N", 250), ("T", 3)]);
+    let [narrow, wide] = ["lanes=16,burst_bits=512", "lanes=32,burst_bits=256"]
+        .map(|it| format!("time_depth=1,{it}"));
+    let ports = connections(&stencil, &stencil.config(&wide));
+    assert_eq!(
+        BTreeSet::from_iter(ports.iter().map(|port| &port.1)).len(),
+        8,
+        "{ports:?}"
+    );
+    assert!(cycles(&stencil, &narrow) > 2.0 * cycles(&stencil, &wide));
+    run(&mut stencil, &wide);
+    for layout in ["rows", "tiles"] {
+        let settings = format!(
+            "tile_j=64,unroll_j=16,unroll_i=1,width_A=2048,width_s=1024,copies=1,layout={layout}"
+        );
+        run(&mut program(&hls(), COLUMNS), &settings);
+    }
+}
+
+#[test]
+fn deep_fifos_between_dies_lie_inside_a_kernel() {
+    let text = "[arrays]\nu = 'f64[5, 4000]'\nc = 'f64[5, 4000]'\n[program]\nsteps = 4\n\
+        code = 'u[t, i, j] = c[i, j] * (u[t-1, i-1, j] + u[t-1, i+1, j]) / 2.1'";
+    let (mut subject, settings) = (program(&small_dies(), text), "time_depth=4,lanes=4");
+    let config = subject.config(settings);
+    let (links, depth) = (
+        file(&subject, &config, "connectivity.cfg"),
+        Regex::new(r"stream_connect=.*:(\d+)").unwrap(),
+    );
+    let depths = BTreeSet::from_iter(depth.captures_iter(&links).map(|it| it[1].to_owned()));
+    assert_eq!(Vec::from_iter(depths), ["32"], "{links}");
+    assert!(file(&subject, &config, "_kernel.cpp").contains("relay_c("));
+    run(&mut subject, settings);
+}
+
+#[test]
+fn designs_keep_to_what_a_cards_memory_system_takes() {
+    let ddr = Target {
+        settings: "[backend.hls]\npart = 'U250'\n",
+        ..hls()
+    };
+    let one_bank = Target {
+        settings: "[backend.hls]\npart = 'xcvu9p-flga2104-2-i'\nlimits = { lut = 1182240, ff = 2364480, dsp = 6840, bram = 4320, dies = 3 }\n",
+        ..hls()
+    };
+    let refusal =
+        |subject: &Subject, settings| subject.plan.check(&subject.config(settings)).unwrap_err().0;
+    let why = refusal(
+        &program(&one_bank, COLUMNS),
+        "tile_j=8,unroll_j=1,unroll_i=1,copies=7,layout=rows,width_A=256,width_r=256,width_s=256",
+    );
+    assert!(why.contains("ports to one bank of DDR"), "{why}");
+    let large = ddr.parse("[arrays]\nx = 'f32[32768, 32768]'\ny = 'f32[32768, 32768]'\n[program]\ncode = 'y[i, j] = 2 * x[i, j]'");
+    let large = ddr.try_open(large.unwrap()).unwrap();
+    assert!(refusal(&large, "lanes=16,burst_bits=512").contains("under 4 GiB"));
+    assert_eq!(
+        large.plan.check(&large.config("lanes=32,burst_bits=512")),
+        Ok(())
+    );
+}
+
+#[test]
+fn the_ports_of_a_master_have_one_width() {
+    let text = "[arrays]\nA = 'f32[64, 64]'\nx = 'f32[64]'\ny = 'f32[64]'\n[program]\ncode = '''\n\
+        p[i] = sum(A[i, k] * x[k] for k in range(64))\ny[j] = sum(A[k, j] * p[k] for k in range(64))\n'''";
+    let subject = program(&hls(), text);
+    let config = subject.config("fuse_p=store,layout=rows,copies_p=1,copies_y=1,unroll_p_i=1,unroll_y_j=1,unroll_p_k=1,unroll_y_k=1,tile_y_j=64,tile_p_k=64,width_p_A=512,width_y_A=128");
+    let source = file(&subject, &config, "_kernel.cpp");
+    let bundle = Regex::new(r"port=A_read\w* bundle=(gmem\d+)").unwrap();
+    let bundles = BTreeSet::from_iter(bundle.captures_iter(&source).map(|it| it[1].to_owned()));
+    assert_eq!(bundles.len(), 2, "{source}");
+}
+
+#[test]
+fn totals_do_not_hold_up_the_fills_of_their_loop() {
+    let subject = program(&hls(), COLUMNS);
+    let source = file(
+        &subject,
+        &subject.config("tile_i=32,unroll_i=1,load_A=i,buffers=2"),
+        "_kernel.cpp",
+    );
+    assert!(
+        source.contains("#pragma HLS stable variable=total0"),
+        "{source}"
+    );
 }
 
 #[test]
@@ -261,12 +398,12 @@ fn the_source_is_in_the_canonical_dataflow_form() {
         "window",
         file(
             &stencil,
-            &stencil.config("time_depth=1,lanes=4,fuse_here=inline"),
+            &stencil.config("time_depth=1,lanes=4,fuse_here=inline,burst_bits=512"),
             "hotspot_kernel.cpp"
         )
     );
     let product = hls().example("gemm", &[("M", 40), ("N", 60), ("K", 50)]);
-    let settings = "tile_i=8,tile_j=16,tile_k=25,unroll_i=4,unroll_j=8,unroll_k=2,order=[i,j],load_A=i,load_B=k,load_C=j,copies=1,buffers=3,burst_bits=512";
+    let settings = "tile_i=8,tile_j=16,tile_k=25,unroll_i=4,unroll_j=8,unroll_k=2,order=[i,j],load_A=i,load_B=k,load_C=j,copies=1,buffers=3,burst_bits=512,layout=tiles,width_A=512,width_B=512,width_C=512";
     insta::assert_snapshot!(
         "tiles",
         file(&product, &product.config(settings), "gemm_kernel.cpp")
@@ -294,8 +431,11 @@ fn reports_correct_the_model() {
     let plan = backend
         .plan(&problem, &backend.probe(&problem).unwrap())
         .unwrap();
-    let [small, large]: [Config; 2] =
-        ["lanes=2,time_depth=2", "lanes=8,time_depth=8"].map(|settings| settings.parse().unwrap());
+    let [small, large]: [Config; 2] = [
+        "lanes=2,time_depth=2,burst_bits=512",
+        "lanes=8,time_depth=8,burst_bits=512",
+    ]
+    .map(|settings| settings.parse().unwrap());
     let tune_backends::Estimate {
         seconds, features, ..
     } = plan.estimate(&small).unwrap();

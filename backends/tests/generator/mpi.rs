@@ -19,14 +19,23 @@ pub fn cannot_be_spread(why: &str) -> bool {
     why.starts_with("halos cannot serve") || why.starts_with("too many ranks")
 }
 
-/// Runs a program in both ways of exchanging halos, with these other knobs.
-fn both_ways(ranks: u32, text: &str, knobs: &str) {
-    let target = on(ranks);
-    if target.is_installed() {
-        let mut subject = target.try_open(target.parse(text).unwrap()).unwrap();
-        for overlap in [false, true] {
-            let config = subject.config(&format!("overlap={overlap},{knobs}"));
-            assert_eq!(subject.run(&config).map(drop), Ok(()), "{config}");
+/// The caller's arrays have room for their halos.
+fn padded(ranks: u32) -> Target {
+    Target {
+        settings: format!("{SETTINGS}halo = true\n").leak(),
+        ..on(ranks)
+    }
+}
+
+/// Runs a program in every way of exchanging halos, with these other knobs.
+fn every_way(ranks: u32, text: &str, knobs: &str) {
+    for (target, overlaps) in [(on(ranks), &[false, true][..]), (padded(ranks), &[false])] {
+        if target.is_installed() {
+            let mut subject = target.try_open(target.parse(text).unwrap()).unwrap();
+            for overlap in overlaps {
+                let config = subject.config(&format!("overlap={overlap},{knobs}"));
+                assert_eq!(subject.run(&config).map(drop), Ok(()), "{config}");
+            }
         }
     }
 }
@@ -43,7 +52,7 @@ fn irregular_programs() {
 
 #[test]
 fn random_programs_on_three_ranks() {
-    on(3).sweep(&[Kind::Stencil, Kind::Pipeline], 1, 1, cannot_be_spread);
+    padded(3).sweep(&[Kind::Stencil, Kind::Pipeline], 1, 1, cannot_be_spread);
 }
 
 #[test]
@@ -56,7 +65,7 @@ fn corners_wrap_around_and_temporaries_know_their_true_place() {
     let torus = "[arrays]\nu = 'i32[14, 12]'\n[program]\nsteps = 5\nboundary = 'periodic'\ncode = '''\n\
         p[i, j] = i * u[t-1, i, j] + j\n\
         u[t, i, j] = (p[i-1, j+1] + p[i+1, j-1] + u[t-2, i+1, j+1] + i) % 101\n'''";
-    both_ways(4, torus, "grid=[2,2],time_depth=2");
+    every_way(4, torus, "grid=[2,2],time_depth=2");
 }
 
 #[test]
@@ -65,14 +74,14 @@ fn uneven_staggered_parts_keep_edges_that_a_condition_sets() {
         v[t, i, j] = 0 if i == 0 else v[t-1, i, j] + (u[t-1, i, j] - u[t-1, i-1, j]) / 2\n\
         u[t, i, j] = u[t-1, i, j] + (v[t, i+1, j] - v[t, i, j]) / 2 + (1 if i == 8 else 0)\n\
         trace[t, i] = u[t, i, 4]\n'''";
-    both_ways(3, staggered, "grid=[3,1],time_depth=3");
+    every_way(3, staggered, "grid=[3,1],time_depth=3");
 }
 
 #[test]
 fn levels_that_take_turns_without_a_spare_end_in_order() {
     let wave = "[arrays]\nu = 'f64[40]'\n[program]\nsteps = 3\n\
         code = 'u[t, i] = u[t-1, i-1] + u[t-1, i+1] - u[t-2, i]'";
-    both_ways(2, wave, "time_depth=1");
+    every_way(2, wave, "time_depth=1");
 }
 
 #[test]

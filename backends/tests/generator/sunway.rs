@@ -167,3 +167,22 @@ fn inlining_cuts_the_traffic_of_a_pipeline() {
     let [stored, inlined] = ["store", "inline"].map(|fusion| bytes(&mut subject, &all(fusion)));
     assert!(inlined < stored / 3.0, "{inlined} and {stored}");
 }
+
+#[test]
+fn a_deep_nest_keeps_within_the_stack_where_the_compiler_reuses_no_slots() {
+    let target = Target {
+        settings: "[backend.cpu]\nflags = '-O2 -fstack-reuse=none'\n",
+        ..emulator()
+    };
+    let terms = Vec::from_iter((0..24).map(|number| format!("a{number}[i, j, k, l]")));
+    let arrays =
+        String::from_iter((0..24).map(|number| format!("a{number} = 'f32[4, 4, 6, 8]'\n")));
+    let text = format!(
+        "[arrays]\n{arrays}out = 'f32[4, 4, 6, 8]'\n[program]\ncode = 'out[i, j, k, l] = {}'",
+        terms.join(" + ")
+    );
+    run(
+        &mut target.try_open(target.parse(&text).unwrap()).unwrap(),
+        "",
+    );
+}

@@ -1,7 +1,7 @@
 //! Data that is neither random nor an `.npy` file: a formula of the position, or raw bytes.
 
 use std::fs::File;
-use std::io::Read;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use rayon::prelude::*;
@@ -26,6 +26,7 @@ impl Argument {
         &self,
         text: &str,
         constants: &Constants,
+        first_block: usize,
         buffer: &mut [u8],
     ) -> Result<()> {
         let formula = compile_cell(&Snippet::loose(text), constants)?;
@@ -33,7 +34,7 @@ impl Argument {
         let fill = |(number, block): (usize, &mut [u8])| {
             let mut cells = HostArray::zeros(self.element, [block.len() / width]);
             for cell in 0..cells.len() {
-                let position = (number * BLOCK_BYTES / width + cell) as i64;
+                let position = ((first_block + number) * BLOCK_BYTES / width + cell) as i64;
                 let refuse = |cause: &str| {
                     Error::new(format!(
                         "`{text}` for `{}`, at i = {position}: {cause}",
@@ -72,9 +73,9 @@ impl Argument {
         }
     }
 
-    pub(super) fn read_raw(&self, path: &Path, buffer: &mut [u8]) -> Result<()> {
+    pub(super) fn read_raw(&self, path: &Path, start: usize, buffer: &mut [u8]) -> Result<()> {
         self.open_raw(path)?
-            .read_exact(buffer)
+            .read_exact_at(buffer, start as u64)
             .map_err(|cause| self.unreadable(path, cause))
     }
 }

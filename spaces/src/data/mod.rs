@@ -20,6 +20,7 @@ use crate::program::Element;
 
 /// Generated data is seeded afresh for each block, so that it does not depend on the thread count.
 const BLOCK_BYTES: usize = 1 << 16;
+const PIECE_BYTES: usize = 64 * BLOCK_BYTES;
 
 /// An array as the caller passes it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,10 +109,35 @@ impl Argument {
     /// Writes its input into a buffer of [`Self::bytes`]. Generated data depends only on the argument.
     pub fn fill(&self, buffer: &mut [u8]) -> Result<()> {
         assert_eq!(buffer.len(), self.bytes(), "the buffer of `{}`", self.name);
+        self.fill_from(0, buffer)
+    }
+
+    /// Hands the same bytes to `take`, a few megabytes at a time. Only a file in Fortran's order comes whole.
+    pub fn stream<E: From<crate::Error>>(
+        &self,
+        take: &mut dyn FnMut(&[u8]) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let piece = match &self.input {
+            Input::File(path) if self.is_transposed(path)? => self.bytes(),
+            _ => PIECE_BYTES,
+        };
+        for start in (0..self.bytes()).step_by(piece) {
+            let mut bytes = vec![0; piece.min(self.bytes() - start)];
+            self.fill_from(start, &mut bytes)?;
+            take(&bytes)?;
+        }
+        Ok(())
+    }
+
+    /// `start` counts bytes, and is a multiple of [`BLOCK_BYTES`].
+    fn fill_from(&self, start: usize, buffer: &mut [u8]) -> Result<()> {
+        let first_block = start / BLOCK_BYTES;
         match self.input {
-            Input::Raw(ref path) => return self.read_raw(path, buffer),
-            Input::Cell(ref text, ref constants) => return self.compute(text, constants, buffer),
-            Input::File(ref path) => return self.read_npy(path, buffer),
+            Input::Raw(ref path) => return self.read_raw(path, start, buffer),
+            Input::Cell(ref text, ref constants) => {
+                return self.compute(text, constants, first_block, buffer);
+            }
+            Input::File(ref path) => return self.read_npy_from(path, start, buffer),
             Input::Function(ref name) => {
                 return Err(crate::Error::new(format!(
                     "`{}` is filled by the C function `{name}`, which has to be compiled and run",
@@ -130,16 +156,16 @@ impl Argument {
                     }
                 };
                 match self.element {
-                    Element::F32 => self.generate(buffer, |bits| {
+                    Element::F32 => self.generate(first_block, buffer, |bits| {
                         (draw(bits, f32::MANTISSA_DIGITS) as f32).to_ne_bytes()
                     }),
-                    Element::F16 => self.generate(buffer, |bits| {
+                    Element::F16 => self.generate(first_block, buffer, |bits| {
                         half::f16::from_f64(draw(bits, half::f16::MANTISSA_DIGITS)).to_ne_bytes()
                     }),
-                    Element::Bf16 => self.generate(buffer, |bits| {
+                    Element::Bf16 => self.generate(first_block, buffer, |bits| {
                         half::bf16::from_f64(draw(bits, half::bf16::MANTISSA_DIGITS)).to_ne_bytes()
                     }),
-                    _ => self.generate(buffer, |bits| {
+                    _ => self.generate(first_block, buffer, |bits| {
                         draw(bits, f64::MANTISSA_DIGITS).to_ne_bytes()
                     }),
                 }
@@ -149,10 +175,16 @@ impl Argument {
                 let draw =
                     |bits: u64| min.wrapping_add(((u128::from(bits) * choices) >> 64) as i64);
                 match self.element.bytes() {
-                    1 => self.generate(buffer, |bits| (draw(bits) as u8).to_ne_bytes()),
-                    2 => self.generate(buffer, |bits| (draw(bits) as u16).to_ne_bytes()),
-                    4 => self.generate(buffer, |bits| (draw(bits) as u32).to_ne_bytes()),
-                    _ => self.generate(buffer, |bits| draw(bits).to_ne_bytes()),
+                    1 => {
+                        self.generate(first_block, buffer, |bits| (draw(bits) as u8).to_ne_bytes())
+                    }
+                    2 => self.generate(first_block, buffer, |bits| {
+                        (draw(bits) as u16).to_ne_bytes()
+                    }),
+                    4 => self.generate(first_block, buffer, |bits| {
+                        (draw(bits) as u32).to_ne_bytes()
+                    }),
+                    _ => self.generate(first_block, buffer, |bits| draw(bits).to_ne_bytes()),
                 }
             }
         }
@@ -161,6 +193,7 @@ impl Argument {
 
     fn generate<const BYTES: usize>(
         &self,
+        first_block: usize,
         buffer: &mut [u8],
         cell: impl Fn(u64) -> [u8; BYTES] + Sync,
     ) {
@@ -173,7 +206,7 @@ impl Argument {
             .par_chunks_mut(BLOCK_BYTES)
             .enumerate()
             .for_each(|(number, block)| {
-                let mut random = stream(seed.wrapping_add(number as u64));
+                let mut random = stream(seed.wrapping_add((first_block + number) as u64));
                 block
                     .as_chunks_mut()
                     .0

@@ -61,9 +61,21 @@ impl Argument {
     /// Reads a file of this argument's type and shape, in either byte order and either axis order.
     pub fn read_npy(&self, path: &Path, buffer: &mut [u8]) -> Result<()> {
         assert_eq!(buffer.len(), self.bytes(), "the buffer of `{}`", self.name);
+        self.read_npy_from(path, 0, buffer)
+    }
+
+    pub(super) fn is_transposed(&self, path: &Path) -> Result<bool> {
+        Ok(self.open(path)?.order == Order::Fortran)
+    }
+
+    /// From so many bytes into the cells, unless the file is in Fortran's order.
+    pub(super) fn read_npy_from(&self, path: &Path, start: usize, buffer: &mut [u8]) -> Result<()> {
         let mut file = self.open(path)?;
         let read = match file.order {
-            Order::C => file.cells.read_exact(buffer),
+            Order::C => file
+                .cells
+                .seek_relative(start as i64)
+                .and_then(|()| file.cells.read_exact(buffer)),
             Order::Fortran => self.read_transposed(&mut file.cells, buffer),
         };
         read.map_err(|cause| match cause.kind() {

@@ -7,9 +7,10 @@ use crate::error::Result;
 use crate::{Value, suggest};
 
 const LIMITS: [&str; 6] = ["lut", "ff", "dsp", "bram", "uram", "dies"];
-const FLOWS: [(&str, Flow); 3] = [
+const FLOWS: [(&str, Flow); 4] = [
     ("synthesis", Flow::Synthesis),
     ("cosim", Flow::Cosim),
+    ("hw_emu", Flow::Emulation),
     ("hardware", Flow::Hardware),
 ];
 /// The clocks that make sense, in MHz. A smaller bare number was probably meant as nanoseconds.
@@ -34,6 +35,8 @@ pub enum Flow {
     Synthesis,
     /// Also co-simulation of the RTL, which gives the cycles.
     Cosim,
+    /// Also hardware emulation, which runs all the kernels' RTL together, with models of the memory.
+    Emulation,
     /// Also a bitstream, which is timed on a board.
     Hardware,
 }

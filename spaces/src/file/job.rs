@@ -19,6 +19,8 @@ pub struct JobSettings {
     pub launcher: Vec<String>,
     /// The wrapper that compiles and links against MPI.
     pub mpi_compiler: Option<String>,
+    /// Whether the caller's assigned arrays have room for their halos.
+    pub halo: bool,
     /// Where jobs are submitted.
     pub queue: Option<String>,
     /// The longest that a job may wait there.
@@ -51,6 +53,7 @@ impl JobSettings {
             ranks: count("ranks")?,
             launcher: launcher.unwrap_or_default(),
             mpi_compiler: text("mpi_compiler")?,
+            halo: table.optional("halo", Item::switch)?.unwrap_or_default(),
             queue: text("queue")?,
             queue_timeout: table.optional("queue_timeout", duration)?,
             batch: count("batch")?,

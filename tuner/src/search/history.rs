@@ -9,7 +9,7 @@ use spaces::{Config, SearchSpace};
 
 use super::limits::FINALISTS;
 use crate::coverage::record_of;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::stats::median;
 use crate::strategy::{self, Prior};
 
@@ -191,6 +191,9 @@ impl<'a> TrialHistory<'a> {
 
     /// Withdraws a leader, and its equals, that failed when run again.
     pub fn disqualify(&mut self, leader: &Entry, failure: &Failure) -> Result<()> {
+        if failure.is_blameless {
+            return Err(mishap(failure));
+        }
         let log = format!("it passed once, and failed when run again: {failure}");
         self.store
             .disqualify(leader.id, status_of(failure.fault), &log)?;
@@ -449,6 +452,13 @@ pub fn object_of(config: &Config) -> Object {
         .iter()
         .map(|(knob, value)| (knob.clone(), json!(value)))
         .collect()
+}
+
+/// What ends a search after a failure that is no candidate's fault.
+pub(super) fn mishap(failure: &Failure) -> Error {
+    Error::Failed(format!(
+        "{failure}\nNo candidate is blamed for that, and the same command continues"
+    ))
 }
 
 fn status_of(fault: Fault) -> Status {

@@ -134,7 +134,10 @@ impl Link {
                 .iter()
                 .try_for_each(|request| send(&mut stdin, &request))
         });
-        std::thread::spawn(move || receive(stdout).try_for_each(|reply| inbox.send(reply)));
+        std::thread::spawn(move || {
+            let mut replies = receive(stdout).map(|reply| reply.unwrap_or_else(Reply::from));
+            replies.try_for_each(|reply| inbox.send(reply))
+        });
         Self {
             child,
             requests: Some(requests),

@@ -88,10 +88,26 @@ pub fn send(pipe: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
     pipe.write_all(&line)
 }
 
-/// The messages in a pipe. Other lines, such as a remote login's greeting, are passed over.
-pub fn receive<T: DeserializeOwned>(pipe: impl Read) -> impl Iterator<Item = T> {
-    BufReader::new(pipe)
-        .split(b'\n')
-        .map_while(Result::ok)
-        .filter_map(|line| serde_json::from_slice(&line).ok())
+/// The messages in a pipe, or why one cannot be read. Lines that do not start as every message does,
+/// such as a remote login's greeting, are passed over.
+pub fn receive<T: DeserializeOwned>(pipe: impl Read) -> impl Iterator<Item = Result<T, Garbled>> {
+    let is_message = |line: &Vec<u8>| {
+        matches!(
+            line[..],
+            [b'{', b'"', b'A'..=b'Z', ..] | [b'"', b'A'..=b'Z', .., b'"']
+        )
+    };
+    let decode = |line: Vec<u8>| serde_json::from_slice(&line).map_err(Garbled);
+    let lines = BufReader::new(pipe).split(b'\n').map_while(Result::ok);
+    lines.filter(is_message).map(decode)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("a message between tune and its worker cannot be read ({0}); are they of the same build?")]
+pub struct Garbled(serde_json::Error);
+
+impl From<Garbled> for Reply {
+    fn from(garbled: Garbled) -> Self {
+        Self::Refused(backends::Error::Failed(garbled.to_string()))
+    }
 }

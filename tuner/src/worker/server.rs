@@ -23,7 +23,7 @@ use spaces::Argument;
 use super::ahead::Ahead;
 use super::builds::{Build, Builds};
 use super::link::GRACE;
-use super::protocol::{Assignment, Execution, Reply, Request, Slot, receive, send};
+use super::protocol::{Assignment, Execution, Garbled, Reply, Request, Slot, receive, send};
 use crate::output::replace_file;
 
 /// Answers requests until the tuner hangs up.
@@ -33,12 +33,15 @@ pub fn serve() -> io::Result<()> {
     // If memory runs out, the system should pick this process or its children, not the tuner.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     let mut requests = receive(input);
-    let Some(Request::Probe(assignment)) = requests.next() else {
-        return Ok(());
-    };
     let mut line = Line {
         output,
         promised: None,
+    };
+    let garbled = |garbled: Garbled| Error::Failed(garbled.to_string());
+    let assignment = match requests.next() {
+        Some(Ok(Request::Probe(assignment))) => assignment,
+        Some(Err(why)) => return line.answer(Err(garbled(why))),
+        _ => return Ok(()),
     };
     let mut server = match Server::new(&assignment) {
         Ok(server) => server,
@@ -56,7 +59,8 @@ pub fn serve() -> io::Result<()> {
         unsafe { libc::_exit(0) }
     });
     queue.into_iter().try_for_each(|request| {
-        let answer = server.handle_in_turn(request, &mut line);
+        let request = request.map_err(garbled);
+        let answer = request.and_then(|request| server.handle_in_turn(request, &mut line));
         line.answer(answer)
     })
 }

@@ -48,6 +48,8 @@ pub struct Attendant {
     retries: u32,
     worker: Option<Worker>,
     supervisor: Option<Supervisor>,
+    /// The MPI ranks that the supervisor's job was asked for.
+    ranks: u32,
 }
 
 impl Attendant {
@@ -62,6 +64,7 @@ impl Attendant {
             retries: FIRST_RETRIES,
             worker: None,
             supervisor: None,
+            ranks: 1,
         }
     }
 
@@ -135,7 +138,15 @@ impl Attendant {
             .problem
             .as_ref()
             .expect("the first order names a problem");
-        let Some(launcher) = self.launch.command(&self.avoided) else {
+        let ranks = match self.launch {
+            Launch::Slurm { .. } => assignment.problem()?.ranks(&assignment.backend),
+            _ => 1,
+        };
+        if std::mem::replace(&mut self.ranks, ranks) != ranks {
+            // Its job has room for another number of ranks.
+            self.supervisor = None;
+        }
+        let Some(launcher) = self.launch.command(&self.avoided, ranks)? else {
             // The old one's memory has to be free first.
             self.worker = None;
             let mut assignment = assignment.clone();

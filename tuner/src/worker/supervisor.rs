@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::client::Worker;
 use super::link::{Link, Stop};
-use super::protocol::{Assignment, Reply, receive, send};
+use super::protocol::{Assignment, Garbled, Reply, receive, send};
 use crate::error::{Error, Result};
 use crate::search::{Answer, Step};
 
@@ -26,7 +26,8 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 const SILENCE: Duration = Duration::from_secs(90);
 /// See [`Worker::benefit_of_doubt`].
 const BENEFIT_OF_DOUBT: Duration = Duration::from_millis(250);
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Builds of one version may differ in their messages and in how they check, so their sources count.
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("TUNE_SOURCES"));
 
 #[derive(Serialize, Deserialize)]
 enum Order {
@@ -74,7 +75,7 @@ impl Supervisor {
         match version == VERSION {
             true => Ok(supervisor),
             false => Err(Error::Input(format!(
-                "the launcher started tune {version}, and this is {VERSION}"
+                "the launcher started tune {version}, and this is {VERSION}; install the same build at both ends"
             ))),
         }
     }
@@ -114,7 +115,8 @@ pub fn keep() -> io::Result<()> {
     });
     let mut worker = None;
     orders.into_iter().try_for_each(|order| {
-        let reply = match obey(order, &mut worker, &stop) {
+        let order = order.map_err(|garbled: Garbled| Error::Failed(garbled.to_string()));
+        let reply = match order.and_then(|order| obey(order, &mut worker, &stop)) {
             Ok(answer) => Reply::Done(answer),
             Err(Error::OutOfTime) => Reply::Done(Value::Null),
             Err(error) if error.is_bad_input() => {

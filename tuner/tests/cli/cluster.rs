@@ -6,9 +6,10 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::faults::eventually;
+use crate::mpi::{has_mpi, with_mpi};
 use crate::overnight::{METRIC, SEARCH, is_equipped, join, signal, spawn};
 use crate::own_commands::scripted;
-use crate::{Project, finish};
+use crate::{HEAT, Project, finish};
 
 /// Logs where each run is. The first run of `x = 9` names its job and its supervisor, and then hangs.
 fn logging() -> Project {
@@ -111,6 +112,31 @@ fn a_launcher_that_cannot_work_is_explained() {
     assert!(!project.path("tune.db").exists());
 }
 
+#[test]
+fn a_worker_of_another_build_is_refused_at_once() {
+    for (reply, sign) in [
+        (
+            concat!("{\"Done\":\"", env!("CARGO_PKG_VERSION"), "\"}"),
+            "install the same build",
+        ),
+        ("{\"Finished\":1}", "are they of the same build?"),
+    ] {
+        let project = logging();
+        project.write(
+            "other",
+            &format!("echo Welcome; read order; echo '{reply}'; read order"),
+        );
+        let mut search = project.command(SEARCH);
+        let said = search
+            .args(["--launcher", "sh other"])
+            .output()
+            .unwrap()
+            .stderr;
+        let said = String::from_utf8_lossy(&said);
+        assert!(said.contains(sign), "{said}");
+    }
+}
+
 fn slurm(program: &str, arguments: &[&str]) -> String {
     finish(Command::new(program).args(arguments), 0).stdout
 }
@@ -163,6 +189,23 @@ fn slurm_workers_are_replaced_and_leave_no_job() {
     let log = project.read("log");
     assert_eq!(places(&Vec::from_iter(log.lines().rev().take(10))).len(), 1);
     no_job_is_left();
+
+    // The ranks need the job's tasks, on both nodes, while the worker is there too.
+    if has_mpi() {
+        let project = Project::with(&format!("{HEAT}[backend.cpu]\nflags = '-O1'\n"));
+        let mut search = project.command(
+            "--space heat.toml --executor slurm --ranks 3 --budget 1 --timeout 20s --json",
+        );
+        let report = finish(
+            with_mpi(&mut search)
+                .env("OMPI_MCA_btl", "self,tcp")
+                .env("OMPI_MCA_btl_tcp_if_include", "lo"),
+            0,
+        )
+        .json();
+        assert_eq!(report["statuses"], json!({"ok": 1}));
+        no_job_is_left();
+    }
 
     // With a third job waiting in the queue.
     for number in [libc::SIGTERM, libc::SIGKILL] {

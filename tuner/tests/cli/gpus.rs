@@ -321,7 +321,12 @@ fn memory_that_another_process_has_taken_is_not_held_against_a_candidate() {
     let machine = StandIn::new();
     let said = finish(&mut machine.command(SEARCH, &[("CROWDED", "by_3")]), 1).stderr;
     assert!(said.contains("another process has taken"), "{said}");
-    assert!(statuses(&machine.0).iter().all(|status| status == "ok"));
+    for status in ["infeasible", "run_failed"] {
+        finish(
+            &mut machine.0.command(&format!("trials --status {status}")),
+            1,
+        );
+    }
 }
 
 #[test]

@@ -3,13 +3,14 @@
 use std::path::Path;
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{Finished, Project, finish, has};
 
 const SMOOTH: &str = "name = 'smooth'\n[arrays]\nu = 'f32[20, 40]'\n[program]\nsteps = 4\n\
     code = 'u[t, i, j] = (u[t-1, i-1, j] + u[t-1, i, j+1]) / 2'\n";
-const ONE_DESIGN: &str = "[params]\nlanes = 4\ntime_depth = 2\n";
+const ONE_DESIGN: &str = "[params]\nlanes = 4\ntime_depth = 2\nburst_bits = 512\n";
+const COSIM: &str = "[backend.hls]\nflow = 'cosim'\n";
 const SEARCH: &str = "--space heat.toml --backend hls";
 
 /// A project whose `PATH` starts with a stand-in of this name.
@@ -177,15 +178,13 @@ fn what_goes_wrong_in_vitis_gets_its_own_status() {
             "run_failed",
             "latency of `smooth_kernel` is undefined",
         ),
-        (
-            "half",
-            "build_failed",
-            "smooth_kernel_csynth.xml: it is not whole XML",
-        ),
+        ("mismatch", "wrong", "C TB post check failed"),
+        ("deadlock", "run_failed", "Deadlock detected"),
         ("wrong", "wrong", "'csim_design' failed"),
         ("hang", "timeout", "Vitis took over 3s"),
     ] {
-        let project = with_vitis("vitis-run", &format!("{SMOOTH}{ONE_DESIGN}"));
+        let flow = if mode == "undef" { "" } else { COSIM };
+        let project = with_vitis("vitis-run", &format!("{SMOOTH}{ONE_DESIGN}{flow}"));
         search(
             &project,
             mode,
@@ -201,19 +200,111 @@ fn what_goes_wrong_in_vitis_gets_its_own_status() {
 }
 
 #[test]
-fn a_missing_licence_ends_the_search_and_blames_no_design() {
-    let project = with_vitis("vitis-run", &format!("{SMOOTH}{ONE_DESIGN}"));
-    let refused = search(&project, "licence", "", 1);
-    assert!(
-        refused.stderr.contains("Vitis has no licence"),
-        "{}",
-        refused.stderr
-    );
-    let found = search(&project, "", "--json", 0).json();
+fn a_failure_of_vitis_itself_blames_no_design() {
+    for (mode, reason) in [
+        ("licence", "Vitis has no licence"),
+        ("half", "smooth_kernel_csynth.xml: it is not whole XML"),
+        ("xsim", "RTL simulation failed"),
+    ] {
+        let project = with_vitis("vitis-run", &format!("{SMOOTH}{ONE_DESIGN}{COSIM}"));
+        let refused = search(&project, mode, "", 1).stderr;
+        assert!(refused.contains(reason), "{refused}");
+        let found = search(&project, "", "--json", 0).json();
+        assert_eq!(
+            (&found["evaluated"], &found["best"]["status"]),
+            (&1.into(), &"ok".into())
+        );
+    }
+}
+
+#[test]
+fn a_search_outlasts_one_failure_of_the_simulator_and_tries_that_design_next_time() {
+    let params = "[params]\nlanes = [1, 2, 4]\ntime_depth = 1\nburst_bits = 512\n";
+    let project = with_vitis("vitis-run", &format!("{SMOOTH}{params}{COSIM}jobs = 1\n"));
+    let first = search(&project, "xsim_once", "--json", 0);
+    assert_eq!(first.json()["statuses"], json!({"ok": 2}));
+    assert!(first.stderr.contains("is left untried"), "{}", first.stderr);
     assert_eq!(
-        (&found["evaluated"], &found["best"]["status"]),
-        (&1.into(), &"ok".into())
+        search(&project, "", "--json", 0).json()["statuses"],
+        json!({"ok": 3})
     );
+}
+
+#[test]
+fn kernels_that_wait_for_one_another_take_longer_than_the_slowest() {
+    // Every sum of the second product needs all of the first.
+    let space = "[arrays]\nA = 'f32[32, 32]'\nx = 'f32[32]'\ny = 'f32[32]'\n[program]\ncode = '''\n\
+        p[i] = sum(A[i, k] * x[k] for k in range(32))\ny[j] = sum(A[k, j] * p[k] for k in range(32))\n'''\n\
+        [params]\nfuse_p = 'tile'\nunroll_k = 16\nunroll_i = 1\nunroll_j = 1\ntile_k = 32\nload_p = 'once'\ncopies = 1\nbuffers = 2\n\
+        tile_i = 32\ntile_j = 32\n[backend.hls]\nlimits = { dsp = 450 }\n";
+    for (flow, each) in [("synthesis", 3000.0), ("cosim", 3600.0)] {
+        let project = with_vitis("vitis-run", &format!("{space}flow = '{flow}'\n"));
+        let metrics = search(&project, "", "--budget 1 --json", 0).json()["best"]["metrics"].take();
+        let cycles = metrics["cycles"].as_f64().unwrap();
+        assert_eq!(metrics["dies"], 2.0);
+        assert!(cycles > 1.3 * each && cycles <= 2.0 * each, "{cycles}");
+    }
+}
+
+#[test]
+fn ports_that_share_a_buffer_pass_cosimulation() {
+    let space = "[arrays]\nA = 'f32[32, 16]'\nx = 'f32[16]'\ny = 'f32[32]'\n[program]\n\
+        code = 'y[i] = y[i] + sum(A[i, k] * x[k] for k in range(16))'\n\
+        [params]\ncopies = 2\nlayout = 'rows'\ntile_i = 16\nunroll_i = 1\n";
+    let project = with_vitis("vitis-run", &format!("{space}{COSIM}"));
+    let found = search(&project, "simulate", "--budget 1 --json", 0).json();
+    assert_eq!(found["statuses"], json!({"ok": 1}));
+}
+
+#[test]
+fn hardware_emulation_checks_and_times_the_linked_design() {
+    for (mode, status) in [("", 0), ("idle", 1)] {
+        let space = format!("{SMOOTH}{ONE_DESIGN}[backend.hls]\nflow = 'hw_emu'\n");
+        let project = with_vitis("vitis-run", &space);
+        install(&project, "v++");
+        install(&project, "emconfigutil");
+        for folder in ["xrt/include", "xrt/lib"] {
+            std::fs::create_dir_all(project.path(folder)).unwrap();
+        }
+        let headers = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/fixtures/xrt");
+        std::os::unix::fs::symlink(headers, project.path("xrt/include/xrt")).unwrap();
+        project.write("xrt/lib/libxrt_coreutil.a", "!<arch>\n");
+        let mut command = project.command(&format!("{SEARCH} --budget 1 --json"));
+        command.env("XILINX_XRT", project.path("xrt"));
+        let found = behaving(&project, mode, &mut command, status).json();
+        match status {
+            0 => assert_eq!(
+                (
+                    &found["best"]["evidence"],
+                    &found["best"]["metrics"]["cycles"]
+                ),
+                (&"synthesized".into(), &6000.0.into())
+            ),
+            _ => assert_eq!(found["statuses"], json!({"wrong": 1})),
+        }
+    }
+}
+
+#[test]
+fn the_model_alone_beats_the_published_designs_in_long_bursts() {
+    // A test in `bench` holds the model's ratings of Prometheus's designs above these.
+    for (name, sizes, cycles) in [
+        ("bicg", "--set M=390 --set N=410", 10_000.0),
+        ("mvt", "--set N=400", 10_000.0),
+        ("syrk", "--set N=240 --set K=200", 15_000.0),
+    ] {
+        let project = Project::with(
+            &spaces::example_files(name).unwrap()[0]
+                .1
+                .replace("f64", "f32"),
+        );
+        let best = project.json(&format!("{SEARCH} --emulate {sizes} --budget 4"))["best"].take();
+        let figure = |key: &str| best["metrics"][key].as_f64().unwrap();
+        assert!(
+            figure("cycles") <= cycles && figure("burst_words") >= 8.0,
+            "{best}"
+        );
+    }
 }
 
 #[test]
@@ -221,7 +312,9 @@ fn as_many_run_at_once_as_the_memory_allows() {
     for (memory, overlap) in [("9GiB", true), ("5GiB", false)] {
         let project = with_vitis(
             "vitis-run",
-            &format!("{SMOOTH}[params]\nlanes = [2, 4]\ntime_depth = 1\n[backend.hls]\njobs = 8\n"),
+            &format!(
+                "{SMOOTH}[params]\nlanes = [2, 4]\ntime_depth = 1\nburst_bits = 512\n[backend.hls]\njobs = 8\n"
+            ),
         );
         search(&project, "slow,late", &format!("--memory {memory}"), 1);
         let log = project.read("vitis.log");

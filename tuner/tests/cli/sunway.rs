@@ -169,4 +169,16 @@ fn an_export_builds_with_either_toolchain() {
         );
         assert!(project.path(library).exists());
     }
+    assert_eq!(project.read("archiver"), "sw5ar\n");
+}
+
+#[test]
+fn the_compilers_of_the_sw26010_pro_can_be_named() {
+    let project = project("compiler = 'sw9gcc'");
+    let words = "--space heat.toml --backend sunway --budget 1 --json";
+    let best = finish(&mut on_stand_ins(&project, words), 0).json()["best"].take();
+    assert_eq!(best["device"], "SW26010-Pro, 1 core group");
+    let words = "export --space heat.toml --backend sunway --out out";
+    finish(&mut on_stand_ins(&project, words), 0);
+    assert!(project.read("out/Makefile").contains("AR = sw9ar"));
 }

@@ -153,8 +153,7 @@ impl Abi {
         program: &Program,
         reserved: impl IntoIterator<Item = &'a str>,
     ) -> Names {
-        let suffixes =
-            "plan options create run seek box destroy error queue offchip_bytes stamp refuse";
+        let suffixes = "plan options create run seek box padded_box destroy error queue offchip_bytes stamp refuse";
         let mut names = Names::new(reserved);
         names.reserve(
             "plan options step steps t arrays free calloc"

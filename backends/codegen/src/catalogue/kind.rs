@@ -32,6 +32,8 @@ pub enum Kind {
     Stage,
     /// The loop at which an FPGA loads an operand.
     Load,
+    /// The bits of a word that an FPGA task moves to or from an array.
+    Width,
     /// How many copies of an FPGA task share its cells.
     Copies,
     /// Something of one target's own, for the whole program.
@@ -54,6 +56,7 @@ impl Kind {
             Self::Threads => "threads",
             Self::Stage => "stage",
             Self::Load => "load",
+            Self::Width => "width",
             Self::Copies => "copies",
             Self::Other => "",
         };

@@ -279,12 +279,16 @@ pub enum Hint {
     UltraRam,
     /// So many copies take turns between the calls of a dataflow loop.
     PingPong(i64),
-    /// Nothing writes it while the function runs.
+    /// The calls of a dataflow loop need not hand it on to one another: at most one of them writes it, and no other reads that.
     Stable,
     /// How many iterations lie between a store and its read, if any does.
     Distance(Option<i64>),
     /// The number of a port's AXI master.
     Bundle(usize),
+    /// The host has filled it, and a device with memory of its own needs it next.
+    ToDevice,
+    /// The reverse.
+    ToHost,
 }
 
 /// What a statement is made of.

@@ -173,7 +173,7 @@ static long compare(const struct run *run, long steps, int is_final) {
         if (ARRAYS[a].is_assigned) open += tune_settle(&drafts[a], steps, run->fills[a].share > 0);
     run_tuned(working, steps);
     if (!is_right(steps, is_final)) return -1;
-#ifdef TUNE_DROP_IN
+#if defined(TUNE_DROP_IN) && !defined(TUNE_ONE_RUN)
     restore(working);
     TUNE_DROP_IN(working);
     if (!is_right(steps, is_final)) return -1;
@@ -206,6 +206,12 @@ int main(void) {
 #ifdef TUNE_DROP_IN
     draw(last);
     supply(last);
+#endif
+#ifdef TUNE_ONE_RUN
+    /* For a simulator that times all that a process runs. */
+    if (learn_thoroughly(last, last->steps) == CALM) compare(last, last->steps, 1);
+    else run_tuned(working, last->steps);
+    return 0;
 #endif
     for (const struct run *run = RUNS; run < last; run++)
         if (!passes_strictly(run) && learn_thoroughly(run, run->steps) == CALM) compare(run, run->steps, 1);

@@ -101,7 +101,14 @@ impl Backend for Cpu {
     }
 
     fn settings(&self) -> &'static [&'static str] {
-        &["compiler", "flags", "ranks", "launcher", "mpi_compiler"]
+        &[
+            "compiler",
+            "flags",
+            "ranks",
+            "launcher",
+            "mpi_compiler",
+            "halo",
+        ]
     }
 
     fn environment(&self) -> Vec<(&'static str, &'static str)> {
@@ -164,8 +171,14 @@ impl Backend for Cpu {
         };
         let mut site = None;
         if ranks > 1 {
-            let mpi = Mpi::find(&settings.job.launcher, ranks)?;
+            let mpi = Mpi::find(&settings.job.launcher, ranks, !problem.options.only_looks)?;
             mpi.describe(&mut device, ranks);
+            if problem.may_ask(self.name()) {
+                device.facts.insert("MPI".into(), Mpi::library(&toolchain));
+            }
+            if settings.job.halo {
+                device.facts.insert("arrays".into(), "with halos".into());
+            }
             site = Some(ranks::site(&toolchain, mpi, ranks));
         }
         device.details = serde_json::json!(Details {
@@ -207,7 +220,8 @@ impl Backend for Cpu {
                 },
             ),
             ranks => plan(
-                Spread::new(generator.spread(), program, ranks)?,
+                Spread::new(generator.spread(), program, ranks)?
+                    .with_halo(problem.file.backend(self.name()).job.halo),
                 packager,
                 Mode::default(),
             ),
@@ -221,7 +235,10 @@ impl Backend for Cpu {
             site,
         } = Details::of(device)?;
         Ok(match site {
-            Some(site) => Box::new(JobSession::new(problem, site, Vec::new())?),
+            Some(site) => {
+                let plain = ranks::plain_loops(machine, problem.ranks(self.name()));
+                Box::new(JobSession::new(problem, site, Vec::new())?.with_plain_loops(plain))
+            }
             None => {
                 let builder = Builder::new(machine, toolchain, problem.options.timeout);
                 Box::new(CpuSession::new(problem, builder)?)

@@ -96,11 +96,17 @@ fn usable(vitis: Vitis, flow: Flow, target: &Target) -> Result<Vitis, Error> {
         Flow::Cosim if !vitis.can_simulate() => Err(Error::Input(
             "v++ cannot co-simulate; that takes vitis-run or vitis_hls".into(),
         )),
-        Flow::Hardware if target.platform.is_empty() => Err(Error::Input(format!(
-            "a bitstream for {} needs `platform` under [backend.hls]",
-            target.name
-        ))),
-        Flow::Hardware => vitis.linker().map(|_| vitis),
+        Flow::Emulation | Flow::Hardware if target.platform.is_empty() => {
+            Err(Error::Input(format!(
+                "linking for {} needs `platform` under [backend.hls]",
+                target.name
+            )))
+        }
+        Flow::Emulation => vitis
+            .tool("v++")
+            .and(vitis.tool("emconfigutil"))
+            .map(|_| vitis),
+        Flow::Hardware => vitis.tool("v++").map(|_| vitis),
         _ => Ok(vitis),
     }
 }

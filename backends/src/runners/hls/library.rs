@@ -26,6 +26,8 @@ pub const FLAGS: [&str; 5] = [
 ];
 /// No design's file has this name, since it is not a C identifier.
 const ADAPTER: &str = "tune-adapter.cpp";
+/// How `tune-host.h` starts its complaint when XRT cannot open the card or load it.
+const NO_CARD: &str = "cannot use the card";
 const BUILD_DEADLINE: Duration = Duration::from_secs(600);
 
 type Run = unsafe extern "C" fn(
@@ -64,7 +66,7 @@ impl Compiler {
             folder.join(ADAPTER),
             fill_in(include_str!("runtime/adapter.cpp"), program),
         )
-        .map_err(|cause| Fault::Build.because(format!("cannot write {ADAPTER}: {cause}")))?;
+        .map_err(|cause| Fault::Build.blameless(format!("cannot write {ADAPTER}: {cause}")))?;
         let mut command = Command::new(&self.0[0]);
         // Hidden symbols keep each design's scheduler to itself.
         command.args(&self.0[1..]).args(FLAGS).args([
@@ -75,18 +77,54 @@ impl Compiler {
             ADAPTER,
         ]);
         if on_card {
-            let home = std::env::var("XILINX_XRT").ok();
-            let paths = home.map_or(vec!["-I/usr/include/xrt".into()], |home| {
-                vec![format!("-I{home}/include"), format!("-L{home}/lib")]
-            });
-            command
-                .args(paths)
-                .args(["-std=c++17", "-DTUNE_XRT", "-lxrt_coreutil", "-pthread"]);
+            command.args(xrt_flags());
         } else {
             command.arg("-DTUNE_SIMULATE");
         }
         process::compile(&mut command, folder, BUILD_DEADLINE).map(drop)
     }
+
+    /// Builds a design's self-test, for a single run, as the program `test`. In it, `host`, one of its sources, calls XRT.
+    pub fn build_test(
+        &self,
+        folder: &Path,
+        sources: &[String],
+        host: &str,
+        test: &str,
+    ) -> Result<(), Failure> {
+        let command = || {
+            let mut command = Command::new(&self.0[0]);
+            command.args(&self.0[1..]);
+            command
+        };
+        let object = |source: &String| format!("{source}.o");
+        for source in sources.iter().filter(|source| *source != host) {
+            let mut compile = command();
+            match source.ends_with(".c") {
+                true => compile.args(["-x", "c", "-O2", "-DTUNE_ONE_RUN"]),
+                false => compile.args(FLAGS).arg("-DTUNE_SIMULATE"),
+            };
+            compile.args(["-c", source, "-o", &object(source)]);
+            process::compile(&mut compile, folder, BUILD_DEADLINE)?;
+        }
+        let objects = sources.iter().filter(|source| *source != host).map(object);
+        let mut link = command();
+        link.args(FLAGS).arg(host).args(objects).args(xrt_flags());
+        process::compile(link.args(["-o", test]), folder, BUILD_DEADLINE)
+            .map(drop)
+            .map_err(|failure| {
+                Fault::Build.blameless(format!("cannot build against XRT: {failure}"))
+            })
+    }
+}
+
+fn xrt_flags() -> Vec<String> {
+    let paths = match std::env::var("XILINX_XRT") {
+        Ok(home) => vec![format!("-I{home}/include"), format!("-L{home}/lib")],
+        Err(_) => vec!["-I/usr/include/xrt".into()],
+    };
+    let others = ["-std=c++17", "-DTUNE_XRT", "-lxrt_coreutil", "-pthread"];
+    paths.into_iter().chain(others.map(String::from)).collect()
 }
 
 /// A built design, loaded.
@@ -136,6 +174,7 @@ impl Instance {
             (!complaint.is_null()).then(|| CStr::from_ptr(complaint).to_string_lossy())
         };
         match complaint {
+            Some(why) if why.starts_with(NO_CARD) => Err(Fault::Run.blameless(why)),
             Some(why) => Err(Fault::Run.because(why)),
             None => Ok(Figures {
                 seconds: figures[0],

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use codegen::abi::{Residence, USERS_FILE, add_drop_in, fill};
-use codegen::targets::hls::{HlsGenerator, HlsLoopGenerator, RUNTIME, Sources, Top};
+use codegen::targets::hls::{HlsGenerator, HlsLoopGenerator, RUNTIME, Sources, Timeline, Top};
 use codegen::{Generator, Library, add_missing};
 use serde::{Deserialize, Serialize};
 use spaces::program::Program;
-use spaces::{Config, SpaceFile};
+use spaces::{Config, Flow, SpaceFile};
 
 use super::vitis::{self, Component, Step};
 use super::{Target, library};
@@ -33,6 +33,8 @@ pub struct Manifest {
     pub kernels: Vec<Top>,
     /// How often a run launches each pass.
     pub launches: Vec<f64>,
+    /// How the kernels of each pass wait for one another.
+    pub timelines: Vec<Timeline>,
     /// The model's figures.
     pub estimate: BTreeMap<String, f64>,
 }
@@ -40,6 +42,35 @@ pub struct Manifest {
 impl Manifest {
     pub fn of(candidate: &Candidate) -> Self {
         candidate.record(MANIFEST)
+    }
+
+    /// The cycles of a run, given those that a tool reports for a die's kernel in a pass. It sees each
+    /// kernel alone, with streams that are always ready, so the time that they wait for each other is added.
+    pub fn cycles(&self, reported: impl Fn(usize, usize) -> f64) -> f64 {
+        let pass = |(pass, (timeline, launches)): (usize, (&Timeline, &f64))| {
+            let together = timeline.stretched(|die| reported(die, pass) / timeline.alone(die));
+            launches * together.round()
+        };
+        let passes = self.timelines.iter().zip(&self.launches);
+        passes.enumerate().map(pass).sum()
+    }
+
+    /// The share of a run that goes to the passes in which a kernel works.
+    pub fn part_of_run(&self, kernel: &str) -> f64 {
+        let cycles = |pass: usize| self.timelines[pass].stretched(|_| 1.0) * self.launches[pass];
+        let whole: f64 = (0..self.launches.len()).map(cycles).sum();
+        let own = self.kernels.iter().find(|top| top.name == kernel);
+        own.map_or(whole, |top| {
+            top.passes.iter().map(|pass| cycles(pass.0)).sum()
+        }) / whole
+    }
+
+    /// A kernel's cycles in one pass, given their average over the launches of all passes.
+    pub fn share_of(&self, average: f64, die: usize, pass: usize) -> f64 {
+        let passes = self.timelines.iter().zip(&self.launches);
+        let modelled: f64 = passes.map(|(it, launches)| it.alone(die) * launches).sum();
+        let launches: f64 = self.launches.iter().sum();
+        self.timelines[pass].alone(die) * average * launches / modelled
     }
 }
 
@@ -98,6 +129,11 @@ impl Project {
             .collect()
     }
 
+    /// The sources of the self-test, without the design's kernels.
+    pub fn testbench(&self) -> &[String] {
+        &self.testbench
+    }
+
     pub fn bitstream(&self) -> String {
         format!("{}.xclbin", self.name)
     }
@@ -123,13 +159,15 @@ impl Project {
             platform: "$(PLATFORM)".into(),
             ..self.target.clone()
         };
+        let link = |flow| vitis::link_flags(&any_platform, flow).join(" ");
         let values = [
             ("NAME", self.name.as_str()),
             ("FLAGS", &make_words(&library::FLAGS.map(String::from))),
             ("ORIGINALS", &original_rules(library, "$(CC) -O3 -fPIC")),
             ("PLATFORM", &self.target.platform),
             ("KERNELS", &names.join(" ")),
-            ("LINK", &vitis::link_flags(&any_platform).join(" ")),
+            ("LINK", &link(Flow::Hardware)),
+            ("EMULATION_LINK", &link(Flow::Emulation)),
         ];
         let makefile = fill(include_str!("runtime/Makefile"), &values);
         files.push(("Makefile".into(), makefile));
@@ -192,6 +230,7 @@ impl<G: Designer> Packager<G> for HlsPackager {
             connectivity,
             kernels,
             launches,
+            timelines,
             metrics,
         } = sources;
         // The test bench calls it.
@@ -199,6 +238,7 @@ impl<G: Designer> Packager<G> for HlsPackager {
         let manifest = Manifest {
             kernels,
             launches,
+            timelines,
             estimate: metrics,
         };
         let (mut candidate, common) = (Candidate::from(library), self.common(generator)?);

@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use std::path::Path;
 use std::time::Duration;
 
+use codegen::targets::hls::Top;
 use spaces::Flow;
 use spaces::program::Program;
 
@@ -22,6 +23,11 @@ use crate::{
 
 /// Loading a bitstream and moving the arrays, which a run's deadline does not cover.
 const CARD_CHORES: Duration = Duration::from_secs(120);
+
+/// No design's file has this name, since it is not a C identifier.
+const EMULATED_TEST: &str = "tune-emulated";
+
+type Metrics = BTreeMap<String, f64>;
 
 pub(super) struct HlsSession {
     problem: Problem,
@@ -80,7 +86,7 @@ impl HlsSession {
         let steps: &[Step] = match self.flow {
             Flow::Synthesis => &[Step::Simulate, Step::Synthesize],
             Flow::Cosim => &[Step::Simulate, Step::Synthesize, Step::Cosimulate],
-            Flow::Hardware => &[Step::Simulate, Step::Synthesize, Step::Package],
+            Flow::Emulation | Flow::Hardware => &[Step::Simulate, Step::Synthesize, Step::Package],
         };
         for (number, kernel) in Manifest::of(&build_dir.candidate)
             .kernels
@@ -93,7 +99,23 @@ impl HlsSession {
                 &Project::steps(steps, number),
             )?;
         }
-        self.reported(driver, build_dir).map(drop)
+        self.area(driver, build_dir).map(drop)
+    }
+
+    fn link(&self, driver: &Driver, build_dir: &BuildDir) -> Result<(), Failure> {
+        let manifest = Manifest::of(&build_dir.candidate);
+        let tops = Vec::from_iter(manifest.kernels.iter().map(|kernel| kernel.name.as_str()));
+        let (target, bitstream) = (&self.project.target, self.project.bitstream());
+        driver.link(&build_dir.folder, target, self.flow, &tops, &bitstream)
+    }
+
+    fn emulate(&self, driver: &Driver, build_dir: &BuildDir) -> Result<(), Failure> {
+        let (folder, host) = (&build_dir.folder, format!("{}.cpp", self.program.name));
+        self.compiler
+            .build_test(folder, self.project.testbench(), &host, EMULATED_TEST)?;
+        self.synthesize(driver, build_dir)?;
+        self.link(driver, build_dir)?;
+        driver.emulate(folder, &self.project.target, EMULATED_TEST)
     }
 
     fn build_for_card(
@@ -108,74 +130,63 @@ impl HlsSession {
             card.bitstreams.path().join(build_dir.candidate.hash()),
             self.project.bitstream(),
         );
-        let link = |from: &Path, to: &Path| {
-            std::fs::copy(from, to)
-                .map(drop)
-                .map_err(|cause| Fault::Build.because(format!("cannot copy {bitstream}: {cause}")))
+        let copy = |from: &Path, to: &Path| {
+            std::fs::copy(from, to).map(drop).map_err(|cause| {
+                Fault::Build.blameless(format!("cannot copy {bitstream}: {cause}"))
+            })
         };
         if kept.exists() {
-            return link(&kept, &build_dir.folder.join(&bitstream));
+            return copy(&kept, &build_dir.folder.join(&bitstream));
         }
         self.synthesize(driver, build_dir)?;
-        let manifest = Manifest::of(&build_dir.candidate);
-        let tops: Vec<&str> = manifest
-            .kernels
-            .iter()
-            .map(|kernel| kernel.name.as_str())
-            .collect();
-        driver.link(&build_dir.folder, &self.project.target, &tops, &bitstream)?;
-        link(&build_dir.folder.join(&bitstream), &kept)
+        self.link(driver, build_dir)?;
+        copy(&build_dir.folder.join(&bitstream), &kept)
     }
 
-    /// The figures in a design's reports. A pass takes as long as its slowest kernel.
-    fn reported(
-        &self,
-        driver: &Driver,
-        build_dir: &BuildDir,
-    ) -> Result<BTreeMap<String, f64>, Failure> {
-        let (
-            Manifest {
-                kernels, launches, ..
-            },
-            folder,
-        ) = (Manifest::of(&build_dir.candidate), &build_dir.folder);
-        let reports = kernels
-            .iter()
-            .map(|kernel| driver.report(folder, &kernel.name, &kernel.name));
-        let mut metrics = vitis::judge(
-            &reports.collect::<Result<Vec<_>, _>>()?,
-            self.project.target.limits(kernels.len()),
-        )?;
-        let mut passes = vec![0.0f64; launches.len()];
-        for kernel in &kernels {
-            if self.flow == Flow::Cosim {
-                let average = driver.cosimulated(folder, &kernel.name)?;
-                passes
-                    .iter_mut()
-                    .for_each(|cycles| *cycles = cycles.max(average));
-                continue;
-            }
-            for (pass, function) in &kernel.passes {
-                let report = driver.report(folder, &kernel.name, function)?;
-                passes[*pass] = passes[*pass].max(vitis::worst_cycles(&report, function)?);
-            }
-        }
-        metrics.insert(
-            "cycles".into(),
-            passes
-                .iter()
-                .zip(&launches)
-                .map(|(cycles, launches)| cycles * launches)
-                .sum(),
-        );
+    /// What a design's reports say that it takes, unless that is too much.
+    fn area(&self, driver: &Driver, build_dir: &BuildDir) -> Result<Metrics, Failure> {
+        let kernels = Manifest::of(&build_dir.candidate).kernels;
+        let report = |kernel: &Top| driver.report(&build_dir.folder, &kernel.name, &kernel.name);
+        let reports = kernels.iter().map(report).collect::<Result<Vec<_>, _>>()?;
+        let mut metrics = vitis::judge(&reports, self.project.target.limits(kernels.len()))?;
         metrics.insert("dies".into(), kernels.len() as f64);
         Ok(metrics)
+    }
+
+    /// The cycles of a run, by the last step of the flow.
+    fn cycles(&self, driver: &Driver, build_dir: &BuildDir) -> Result<f64, Failure> {
+        let (manifest, folder) = (Manifest::of(&build_dir.candidate), &build_dir.folder);
+        if self.flow == Flow::Emulation {
+            let (kernel, seconds) = driver.emulated(folder)?;
+            let cycles = seconds / self.project.target.seconds(1.0);
+            return Ok((cycles / manifest.part_of_run(&kernel)).round());
+        }
+        let mut reported = BTreeMap::new();
+        for (die, kernel) in manifest.kernels.iter().enumerate() {
+            for (pass, function) in &kernel.passes {
+                let cycles = match self.flow {
+                    Flow::Cosim => {
+                        manifest.share_of(driver.cosimulated(folder, &kernel.name)?, die, *pass)
+                    }
+                    _ => vitis::worst_cycles(
+                        &driver.report(folder, &kernel.name, function)?,
+                        function,
+                    )?,
+                };
+                reported.insert((die, *pass), cycles);
+            }
+        }
+        Ok(manifest.cycles(|die, pass| reported[&(die, pass)]))
     }
 
     /// What the model or Vitis says, with no run of ours.
     fn predicted(&self, build_dir: &BuildDir) -> Outcome {
         let metrics = match &self.driver {
-            Some(driver) => self.reported(driver, build_dir)?,
+            Some(driver) => {
+                let mut metrics = self.area(driver, build_dir)?;
+                metrics.insert("cycles".into(), self.cycles(driver, build_dir)?);
+                metrics
+            }
             None => Manifest::of(&build_dir.candidate).estimate,
         };
         Ok(Measurement {
@@ -239,6 +250,7 @@ impl Session for HlsSession {
     fn build(&self, build_dir: &BuildDir) -> Result<(), Failure> {
         match (&self.driver, &self.card) {
             (Some(driver), Some(card)) => self.build_for_card(driver, card, build_dir),
+            (Some(driver), None) if self.flow == Flow::Emulation => self.emulate(driver, build_dir),
             (Some(driver), None) => self.synthesize(driver, build_dir),
             (None, _) => Ok(()),
         }

@@ -9,10 +9,10 @@ static int tune_advance_entrant(void *plan, void *const *arrays, long t, long st
     return @SEEK@ || @NAME@_run(plan, @ARGUMENTS@);
 }
 
-static void tune_find_part(void *plan, int array, long *first, long *count) {
-    (void)plan, (void)array, (void)first, (void)count;
+static void tune_find_part(void *plan, int array, int is_padded, long *first, long *count) {
+    (void)plan, (void)array, (void)is_padded, (void)first, (void)count;
 #ifdef TUNE_MPI
-    @NAME@_box(plan, array, first, count);
+    (is_padded ? @NAME@_padded_box : @NAME@_box)(plan, array, first, count);
 #endif
 }
 

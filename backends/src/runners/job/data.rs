@@ -1,39 +1,39 @@
-//! The files that a job reads: arrays, right answers, and its orders.
+//! The files that a job reads and writes: arrays, right answers, results, and its orders.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use spaces::Argument;
+use spaces::program::{Program, Role};
 
-use crate::Coverage;
-use crate::Job;
-use crate::check::{Arrays, Reference};
+use crate::check::{Arrays, Content, Folder, Reference, StoredAnswer};
 use crate::host::memory::Buffer;
+use crate::{Coverage, Job};
 
 /// A folder of arrays, perhaps with what should become of them.
 pub struct Data {
-    pub folder: PathBuf,
-    answers: Vec<Answer>,
+    pub folder: Folder,
+    pub answers: Vec<StoredAnswer>,
     /// How much they show.
     pub coverage: Option<Coverage>,
-}
-
-struct Answer {
-    steps: u64,
-    /// The number of the arrays that it is for. Those that are tuned on have 0.
-    data: usize,
+    /// The number of the arrays that a run without answers starts from.
+    set: usize,
 }
 
 impl Data {
-    /// Makes the folder.
-    pub fn write(folder: PathBuf, arrays: &[Buffer]) -> io::Result<Self> {
-        std::fs::create_dir(&folder)?;
-        let data = Self {
+    /// For a run on arrays that are there already, whose results go into files.
+    pub fn unanswered(folder: Folder, set: usize) -> Self {
+        Self {
             folder,
             answers: Vec::new(),
             coverage: None,
-        };
+            set,
+        }
+    }
+
+    /// The same for these arrays.
+    pub fn write(folder: PathBuf, arrays: &[Buffer]) -> io::Result<Self> {
+        let data = Self::unanswered(Folder::new(folder)?, 0);
         data.write_arrays(0, arrays).map(|()| data)
     }
 
@@ -58,29 +58,38 @@ impl Data {
             for (place, expected) in &answer.outputs {
                 let [cells, allowances] =
                     expected.bytes().expect("a job's reference keeps all cells");
-                std::fs::write(data.path("answer", number, *place), cells)?;
-                std::fs::write(data.path("allowed", number, *place), allowances)?;
+                std::fs::write(data.folder.path(Content::Answer, number, *place), cells)?;
+                std::fs::write(
+                    data.folder.path(Content::Allowed, number, *place),
+                    allowances,
+                )?;
             }
-            data.answers.push(Answer {
+            data.answers.push(StoredAnswer {
                 steps: answer.steps,
-                data: set,
+                set,
+                number,
             });
         }
         Ok(data)
     }
 
     fn write_arrays(&self, set: usize, arrays: &[Buffer]) -> io::Result<()> {
-        let mut arrays = arrays.iter().enumerate();
-        arrays
-            .try_for_each(|(place, array)| std::fs::write(self.path("array", set, place), &**array))
+        arrays.iter().enumerate().try_for_each(|(place, array)| {
+            std::fs::write(self.folder.path(Content::Array, set, place), &**array)
+        })
     }
 
-    /// Takes back the arrays, after a job without answers has left its results in them.
-    pub fn read(&self, arrays: &mut [Buffer]) -> io::Result<()> {
-        let mut arrays = arrays.iter_mut().enumerate();
-        arrays.try_for_each(|(place, array)| {
-            File::open(self.path("array", 0, place))?.read_exact(array)
-        })
+    /// The file of each assigned array's result, with its place.
+    fn results(&self, program: &Program) -> impl Iterator<Item = (usize, PathBuf)> {
+        let places = 0..program.arrays.len();
+        let assigned = places.filter(|place| program.arrays[*place].role != Role::Input);
+        assigned.map(|place| (place, self.folder.path(Content::Result, 0, place)))
+    }
+
+    /// Takes back the results of a job without answers.
+    pub fn read(&self, program: &Program, arrays: &mut [Buffer]) -> io::Result<()> {
+        self.results(program)
+            .try_for_each(|(place, path)| File::open(path)?.read_exact(&mut arrays[place]))
     }
 
     /// Whether checking a candidate includes a run of this length.
@@ -88,35 +97,30 @@ impl Data {
         self.answers.iter().any(|answer| answer.steps == steps)
     }
 
-    /// Writes the orders in the form that `read_problem` and `main` of `tune-job.c` read.
+    /// Writes the orders in the form that `read_problem` and `main` of `tune-job.c` read, and makes any files for results.
     pub fn write_orders(
         &self,
         path: &Path,
-        arguments: &[Argument],
+        program: &Program,
         (first_step, steps): (u64, u64),
         jobs: impl Iterator<Item = Job>,
     ) -> io::Result<()> {
-        let row = |numbers: &mut dyn Iterator<Item = usize>| -> String {
-            numbers.map(|number| format!(" {number}")).collect()
-        };
-        let mut lines = vec![format!(
-            "{first_step} {steps} {} {}{}",
-            self.answers.len(),
-            arguments.len(),
-            row(&mut self
-                .answers
-                .iter()
-                .flat_map(|answer| [answer.steps as usize, answer.data]))
-        )];
-        for argument in arguments {
+        for (_, path) in self.results(program).filter(|_| self.answers.is_empty()) {
+            File::create(path)?;
+        }
+        let (set, answers, arrays) = (self.set, self.answers.len(), program.arrays.len());
+        let mut lines = vec![format!("{first_step} {steps} {set} {answers} {arrays}")];
+        let answer = |it: &StoredAnswer| format!("{} {} {}", it.steps, it.set, it.number);
+        lines.extend(self.answers.iter().map(answer));
+        for array in &program.arrays {
             // `tune-check.h` numbers the types alike.
-            let sizes = [
-                argument.element as usize,
-                argument.written.into(),
-                argument.shape.len(),
-            ];
-            let mut numbers = sizes.iter().chain(&argument.shape).copied();
-            lines.push(format!("{}{}", argument.name, row(&mut numbers)));
+            let (element, shape) = (array.element as usize, array.passed_shape());
+            let sizes = [element, (array.role != Role::Input).into(), shape.len()];
+            let numbers = sizes
+                .iter()
+                .chain(&shape)
+                .map(|number| format!(" {number}"));
+            lines.push(format!("{}{}", array.name, String::from_iter(numbers)));
         }
         lines.extend(jobs.map(|job| {
             let (enough, cutoff) = (job.enough.as_secs_f64(), job.cutoff.unwrap_or(0.0));
@@ -126,9 +130,5 @@ impl Data {
             )
         }));
         std::fs::write(path, lines.join("\n") + "\n")
-    }
-
-    fn path(&self, kind: &str, answer: usize, array: usize) -> PathBuf {
-        self.folder.join(format!("{kind}-{answer}-{array}"))
     }
 }

@@ -23,7 +23,7 @@ pub struct Timeouts {
 }
 
 /// Runs a job, and gives the outcomes of its candidates up to the one, if any, that ended it.
-/// An error is the queue's, and says nothing of any candidate.
+/// An error is the queue's or the machine's, and says nothing of any candidate.
 pub fn run(command: &mut Command, timeouts: &Timeouts) -> Result<Vec<Outcome>, Error> {
     let name = command.get_program().display().to_string();
     let failed = |cause: io::Error| Error::Input(format!("cannot start `{name}`: {cause}"));
@@ -72,6 +72,9 @@ fn blame(
     let Some(allowed) = timeouts.to_run.get(transcript.outcomes.len()) else {
         return Ok(transcript.outcomes);
     };
+    if let Some(trouble) = &transcript.trouble {
+        return Err(Error::Failed(format!("the job cannot run: {trouble}")));
+    }
     let is_waiting = timeouts.is_queued && !transcript.has_started;
     let (fault, heading) = match (ending, &transcript.number) {
         (Some(ending), None) if is_waiting => {
@@ -89,17 +92,26 @@ fn blame(
                 timeouts.to_start
             ))));
         }
+        (ending, _) if !transcript.has_started => {
+            let how =
+                ending.unwrap_or_else(|| format!("nothing was heard for {:?}", timeouts.to_start));
+            return Err(Error::Failed(transcript.log(&format!(
+                "`{name}` did not start the job ({how}), so no candidate is blamed. \
+                 On several nodes, TMPDIR must be a folder that they all share"
+            ))));
+        }
+        _ if transcript.was_cut_short => {
+            let log = transcript.log("the job was ended from outside");
+            transcript.outcomes.push(Err(Fault::Run.blameless(log)));
+            return Ok(transcript.outcomes);
+        }
         (Some(ending), _) => (
             Fault::Run,
             format!("the job ended without a result ({ending})"),
         ),
-        (None, _) if transcript.has_started => (
-            Fault::Timeout,
-            format!("the job was silent for {allowed:.1?}, and was stopped"),
-        ),
         (None, _) => (
             Fault::Timeout,
-            format!("the job did not start within {:?}", timeouts.to_start),
+            format!("the job was silent for {allowed:.1?}, and was stopped"),
         ),
     };
     transcript.conclude(Some(fault), &transcript.log(&heading));

@@ -1,17 +1,20 @@
 //! Candidates that run as programs of their own, under an MPI launcher or in a queue.
 //!
-//! The worker writes the inputs and the right answers to files. A job links its candidates with
+//! The inputs and the right answers are in files. A job links its candidates with
 //! `tune-job.c`, which checks and times them where they run, and prints what it finds.
 
 mod data;
 mod launch;
+mod plain;
 mod session;
+mod submitter;
 mod transcript;
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use plain::PlainSource;
 pub use session::JobSession;
 
 /// The commands that turn sources into a running job.

@@ -13,6 +13,12 @@ const KEPT_BYTES: usize = 1 << 16;
 static RESULT: LazyLock<Regex> = LazyLock::new(|| pattern(r"tune-job (\d+) (\w+) ?(.*)"));
 static SUBMITTED: LazyLock<Regex> = LazyLock::new(|| pattern(r"Job <(\d+)> has been submitted"));
 static FINISHED: LazyLock<Regex> = LazyLock::new(|| pattern(r"Job <?\d+>? has been finished"));
+/// As Slurm and Open MPI word it.
+static CUT_SHORT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        "DUE TO (TIME LIMIT|NODE FAILURE|PREEMPTION|JOB REQUEUE)|[Nn]ode failure on|lost communication with a remote daemon",
+    )
+});
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
@@ -28,6 +34,10 @@ pub struct Transcript {
     pub has_started: bool,
     /// Whether the queue has said that the job is over.
     pub has_left_the_queue: bool,
+    /// Why it cannot run any candidate, if it has said so.
+    pub trouble: Option<String>,
+    /// Whether the scheduler or the launcher has said that it was cut short from outside.
+    pub was_cut_short: bool,
     /// The queue's number for the job.
     pub number: Option<String>,
     messages: String,
@@ -41,6 +51,9 @@ impl Transcript {
             return false;
         };
         self.has_started = true;
+        if &result[2] == "unable" {
+            self.trouble.get_or_insert_with(|| result[3].to_owned());
+        }
         if result[1] != self.outcomes.len().to_string() {
             return true;
         }
@@ -80,6 +93,7 @@ impl Transcript {
         if let Some(submitted) = SUBMITTED.captures(line) {
             self.number.get_or_insert_with(|| submitted[1].to_owned());
         }
+        self.was_cut_short |= CUT_SHORT.is_match(line);
         self.has_left_the_queue |= FINISHED.is_match(line);
         if !line.trim().is_empty() {
             self.messages += line;

@@ -20,7 +20,7 @@
 #include "tune-check.h"
 #include "tune-job.h"
 
-enum { MOST_AXES = 17, MOST_ANSWERS = 4, GUARD_BYTES = 4096, GUARD_FILL = 0xff, RUN_CELLS = 1 << 15 };
+enum { MOST_AXES = 17, MOST_ANSWERS = 8, GUARD_BYTES = 4096, GUARD_FILL = 0xff, RUN_CELLS = 1 << 15 };
 /* Shorter runs are repeated to fill this time, so that the clock does not count. */
 static const double LEAST_SAMPLE_SECONDS = 2e-3;
 static const double MOST_REPEATS = 2000;
@@ -30,6 +30,7 @@ typedef struct {
     long cell_bytes, shape[MOST_AXES];
     int type, is_assigned, rank;
     long first[MOST_AXES], count[MOST_AXES], bytes; /* of our part */
+    long held_first[MOST_AXES], held_count[MOST_AXES], held_bytes; /* of what the kernel is passed */
     char *initial, *block;
 } array_t;
 
@@ -43,6 +44,10 @@ static int rank, array_count, answer_count, entrant;
 static long first_step, steps, answer_steps[MOST_ANSWERS];
 /* The number of the data that each answer is for, and of that in the arrays. The data that is tuned on has 0. */
 static int answer_data[MOST_ANSWERS], loaded;
+/* The same for a run that has no answer. */
+static int sole_data;
+/* The number in the names of each answer's files. */
+static int answer_files[MOST_ANSWERS];
 static array_t *arrays;
 static void **working;
 
@@ -64,6 +69,12 @@ static void report(int speaker, const char *format, ...) {
     va_end(values);
     printf("\ntune-job %d %s\n", entrant, text);
     fflush(stdout);
+}
+
+/* For what is no fault of a kernel's. */
+static void rely_on(int condition, const char *complaint) {
+    if (!condition) report(rank, "unable rank %d: %s", rank, complaint);
+    require(condition, complaint);
 }
 
 /* The sum, or the greatest, over the ranks. It also lines them up. */
@@ -93,7 +104,7 @@ static int open_file(const char *kind, int answer, int a, int mode) {
     snprintf(path, sizeof path, "%s/%s-%d-%d", data, kind, answer, a);
     const int file = open(path, mode);
     if (file < 0) perror(path);
-    require(file >= 0, "cannot open the job's data; TMPDIR must be a folder that every node shares");
+    rely_on(file >= 0, "cannot open the job's data; TMPDIR must be a folder that every node shares");
     return file;
 }
 
@@ -101,58 +112,79 @@ static void transfer(int file, void *memory, long bytes, long at, int writes) {
     for (long done = 0, moved; done < bytes; done += moved) {
         moved = writes ? pwrite(file, (char *)memory + done, bytes - done, at + done)
                        : pread(file, (char *)memory + done, bytes - done, at + done);
-        require(moved > 0, "cannot read or write the job's data");
+        rely_on(moved > 0, "cannot read or write the job's data");
     }
 }
 
-/* Cells of our part, from the `own`th on, that are in a row in the whole array too, from the `whole`th on. */
+/* Cells of our part, from the `own`th on, that are in a row in the whole array and in the kernel's too. */
 typedef struct {
-    long own, whole, cells;
+    long own, whole, held, cells;
 } run_t;
 
 static int next_run(const array_t *array, run_t *run) {
-    long rest = run->own += run->cells, pitch = 1, in_a_row = 1;
+    long rest = run->own += run->cells, pitch = 1, held_pitch = 1, in_a_row = 1;
     int is_whole = 1;
     if (run->own * array->cell_bytes >= array->bytes) return 0;
-    run->whole = 0;
+    run->whole = run->held = 0;
     for (int axis = array->rank - 1; axis >= 0; axis--) {
-        run->whole += (array->first[axis] + rest % array->count[axis]) * pitch;
+        const long at = array->first[axis] + rest % array->count[axis];
+        run->whole += at * pitch, run->held += (at - array->held_first[axis]) * held_pitch;
         rest /= array->count[axis];
-        pitch *= array->shape[axis];
+        pitch *= array->shape[axis], held_pitch *= array->held_count[axis];
         if (is_whole) in_a_row *= array->count[axis];
-        is_whole &= array->count[axis] == array->shape[axis];
+        is_whole &= array->count[axis] == array->shape[axis] && array->count[axis] == array->held_count[axis];
     }
     run->cells = in_a_row - run->own % in_a_row;
     if (run->cells > RUN_CELLS) run->cells = RUN_CELLS;
     return 1;
 }
 
-static void transfer_part(int a, char *part, int writes) {
-    const int file = open_file("array", loaded, a, writes ? O_WRONLY : O_RDONLY);
+#define EACH_RUN(run, a) for (run_t run = {0, 0, 0, 0}; next_run(&arrays[a], &run);)
+
+static void read_part(int a) {
+    const int file = open_file("array", loaded, a, O_RDONLY);
     const long size = arrays[a].cell_bytes;
-    for (run_t run = {0, 0, 0}; next_run(&arrays[a], &run);)
-        transfer(file, part + run.own * size, run.cells * size, run.whole * size, writes);
-    require(close(file) == 0, "cannot write the job's data");
+    EACH_RUN(run, a) transfer(file, arrays[a].initial + run.own * size, run.cells * size, run.whole * size, 0);
+    close(file);
+}
+
+static void write_part(int a) {
+    const int file = open_file("result", 0, a, O_WRONLY);
+    const long size = arrays[a].cell_bytes;
+    EACH_RUN(run, a) transfer(file, (char *)working[a] + run.held * size, run.cells * size, run.whole * size, 1);
+    rely_on(close(file) == 0, "cannot write the job's data");
+}
+
+static void restore(int a) {
+    const long size = arrays[a].cell_bytes;
+    EACH_RUN(run, a) memcpy((char *)working[a] + run.held * size, arrays[a].initial + run.own * size, run.cells * size);
+}
+
+/* Gives its bytes. */
+static long find_part(const tune_entrant *kernel, void *plan, int a, int is_padded, long *first, long *count) {
+    long bytes = arrays[a].cell_bytes;
+    memset(first, 0, sizeof arrays[a].shape);
+    memcpy(count, arrays[a].shape, sizeof arrays[a].shape);
+    kernel->part(plan, a, is_padded, first, count);
+    for (int axis = 0; axis < arrays[a].rank; axis++) bytes *= count[axis];
+    return bytes;
 }
 
 static void make_arrays(const tune_entrant *kernel, void *plan) {
     for (int a = 0; a < array_count; a++) {
         array_t *array = &arrays[a];
-        memset(array->first, 0, sizeof array->first);
-        memcpy(array->count, array->shape, sizeof array->count);
-        kernel->part(plan, a, array->first, array->count);
-        array->bytes = array->cell_bytes;
-        for (int axis = 0; axis < array->rank; axis++) array->bytes *= array->count[axis];
+        array->bytes = find_part(kernel, plan, a, 0, array->first, array->count);
+        array->held_bytes = find_part(kernel, plan, a, 1, array->held_first, array->held_count);
         array->initial = malloc(array->bytes);
-        array->block = malloc(array->bytes + 4 * GUARD_BYTES);
+        array->block = malloc(array->held_bytes + 4 * GUARD_BYTES);
         require(array->initial && array->block, "no memory for the arrays");
 #ifdef MADV_HUGEPAGE
         /* As the arrays of a single process are. A system may decline. */
-        madvise(array->block + GUARD_BYTES - (uintptr_t)array->block % GUARD_BYTES, array->bytes, MADV_HUGEPAGE);
+        madvise(array->block + GUARD_BYTES - (uintptr_t)array->block % GUARD_BYTES, array->held_bytes, MADV_HUGEPAGE);
 #endif
         /* Each starts further into a page, so that they do not fight over cache sets. */
         working[a] = array->block + 2 * GUARD_BYTES - (uintptr_t)array->block % GUARD_BYTES + a * 384 % GUARD_BYTES;
-        memset((char *)working[a] - GUARD_BYTES, GUARD_FILL, array->bytes + 2 * GUARD_BYTES);
+        memset((char *)working[a] - GUARD_BYTES, GUARD_FILL, array->held_bytes + 2 * GUARD_BYTES);
     }
     loaded = -1;
 }
@@ -161,8 +193,8 @@ static void load_data(int number) {
     if (number == loaded) return;
     loaded = number;
     for (int a = 0; a < array_count; a++) {
-        transfer_part(a, arrays[a].initial, 0);
-        memcpy(working[a], arrays[a].initial, arrays[a].bytes);
+        read_part(a);
+        restore(a);
     }
 }
 
@@ -170,7 +202,7 @@ static void load_data(int number) {
 static double time_runs(const tune_entrant *kernel, void *plan, long run_steps, int repeats) {
     report(0, "running");
     for (int a = 0; a < array_count; a++)
-        if (arrays[a].is_assigned) memcpy(working[a], arrays[a].initial, arrays[a].bytes);
+        if (arrays[a].is_assigned) restore(a);
     gather(0, 0);
     const double start = now();
     for (int repeat = 0; repeat < repeats; repeat++)
@@ -199,7 +231,7 @@ static int kept_within_bounds(void) {
         const unsigned char *cells = working[a];
         int strayed = 0;
         for (long at = 0; at < GUARD_BYTES; at++)
-            strayed |= cells[-1 - at] != GUARD_FILL || cells[arrays[a].bytes + at] != GUARD_FILL;
+            strayed |= cells[-1 - at] != GUARD_FILL || cells[arrays[a].held_bytes + at] != GUARD_FILL;
         const int changed = !arrays[a].is_assigned && memcmp(cells, arrays[a].initial, arrays[a].bytes);
         const int speaker = first_with(strayed || changed);
         if (speaker < 0) continue;
@@ -231,12 +263,13 @@ static int is_right(int answer, int a) {
     static tune_allowance allowed[RUN_CELLS];
     const array_t *array = &arrays[a];
     const long size = array->cell_bytes;
-    const int cells = open_file("answer", answer, a, O_RDONLY), allowances = open_file("allowed", answer, a, O_RDONLY);
+    const int cells = open_file("answer", answer_files[answer], a, O_RDONLY);
+    const int allowances = open_file("allowed", answer_files[answer], a, O_RDONLY);
     misses_t misses = {0, 0, 0, 0};
-    for (run_t run = {0, 0, 0}; next_run(array, &run);) {
+    EACH_RUN(run, a) {
         transfer(cells, wanted, run.cells * size, run.whole * size, 0);
         transfer(allowances, allowed, run.cells * sizeof *allowed, run.whole * sizeof *allowed, 0);
-        compare_run(array, run, (char *)working[a] + run.own * size, wanted, allowed, &misses);
+        compare_run(array, run, (char *)working[a] + run.held * size, wanted, allowed, &misses);
     }
     close(cells);
     close(allowances);
@@ -281,22 +314,22 @@ static int try_out(const tune_entrant *kernel, void *plan, sampling_t sampling) 
     return kept_within_bounds();
 }
 
-/* With no answers to compare with, the results take the place of the data. */
+/* With no answers to compare with, the results go into files. */
 static int run_once(const tune_entrant *kernel, void *plan) {
-    load_data(0);
+    load_data(sole_data);
     report(0, "sample %.9e", time_runs(kernel, plan, steps, 1));
     if (!kept_within_bounds()) return 0;
     for (int a = 0; a < array_count; a++)
-        if (arrays[a].is_assigned) transfer_part(a, working[a], 1);
+        if (arrays[a].is_assigned) write_part(a);
     gather(0, 0);
     return 1;
 }
 
 static void read_problem(FILE *orders) {
-    int fine = fscanf(orders, "%ld %ld %d %d", &first_step, &steps, &answer_count, &array_count) == 4;
-    require(fine && answer_count <= MOST_ANSWERS, "cannot read the job's orders");
+    int fine = fscanf(orders, "%ld %ld %d %d %d", &first_step, &steps, &sole_data, &answer_count, &array_count) == 5;
+    rely_on(fine && answer_count <= MOST_ANSWERS, "cannot read the job's orders");
     for (int answer = 0; answer < answer_count; answer++)
-        fine &= fscanf(orders, "%ld %d", &answer_steps[answer], &answer_data[answer]) == 2;
+        fine &= fscanf(orders, "%ld %d %d", &answer_steps[answer], &answer_data[answer], &answer_files[answer]) == 3;
     arrays = calloc(array_count, sizeof *arrays);
     working = calloc(array_count, sizeof *working);
     require(arrays && working, "no memory");
@@ -306,7 +339,7 @@ static void read_problem(FILE *orders) {
         require(array->rank <= MOST_AXES, "an array has too many axes");
         for (int axis = 0; axis < array->rank; axis++) fine &= fscanf(orders, "%ld", &array->shape[axis]) == 1;
     }
-    require(fine, "cannot read the job's orders");
+    rely_on(fine, "cannot read the job's orders");
 }
 
 static void enter(const tune_entrant *kernel, sampling_t sampling) {
@@ -332,16 +365,16 @@ int main(int argc, char **argv) {
     MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    require(size == TUNE_MPI, "the launcher started another number of ranks; is it for the same MPI as the compiler?");
+    rely_on(size == TUNE_MPI, "the launcher started another number of ranks; is it for the same MPI as the compiler?");
 #endif
     require(argc == 3, "usage: job DATA ORDERS");
     data = argv[1];
     FILE *orders = fopen(argv[2], "r");
-    require(orders != NULL, "cannot open the job's orders; TMPDIR must be a folder that every node shares");
+    rely_on(orders != NULL, "cannot open the job's orders; TMPDIR must be a folder that every node shares");
     read_problem(orders);
     for (entrant = 0; tune_entrants[entrant]; entrant++) {
         sampling_t sampling;
-        require(fscanf(orders, "%d %d %lf %lf", &sampling.least, &sampling.most, &sampling.enough, &sampling.cutoff) == 4,
+        rely_on(fscanf(orders, "%d %d %lf %lf", &sampling.least, &sampling.most, &sampling.enough, &sampling.cutoff) == 4,
                 "cannot read the job's orders");
         enter(tune_entrants[entrant], sampling);
     }

@@ -5,8 +5,8 @@
 typedef struct {
     void *(*open)(void);
     int (*advance)(void *plan, void *const *arrays, long t, long steps);
-    /* Narrows a whole array to this rank's part. */
-    void (*part)(void *plan, int array, long *first, long *count);
+    /* Narrows a whole array to this rank's part, or to that and the room for its halo. */
+    void (*part)(void *plan, int array, int is_padded, long *first, long *count);
     void (*close)(void *plan);
 } tune_entrant;
 

@@ -50,8 +50,13 @@ impl Backend for Sunway {
 
     fn doctor(&self) -> Vec<Finding> {
         let real = site::hardware(&Default::default(), 1, None);
-        let tools =
-            site::require(&real).map(|()| format!("sw5cc {}, and bsub", version_of("sw5cc")));
+        let tools = site::require(&real).map(|()| {
+            format!(
+                "{0} {1}, and bsub",
+                real.slave[0],
+                version_of(&real.slave[0])
+            )
+        });
         let emulator = site::emulator(&Default::default(), 1, true)
             .map(|site| format!("--emulate builds with `{}`", site.host[0]));
         vec![
@@ -74,6 +79,7 @@ impl Backend for Sunway {
             "ranks",
             "launcher",
             "mpi_compiler",
+            "halo",
             "queue",
             "queue_timeout",
             "batch",
@@ -97,12 +103,9 @@ impl Backend for Sunway {
             ));
             facts.push(("host compiler", site.host.join(" ")));
         }
-        let batch = problem
-            .file
-            .backend(self.name())
-            .job
-            .batch
-            .unwrap_or(USUAL_BATCH);
+        let job = problem.file.backend(self.name()).job;
+        facts.extend((ranks > 1 && job.halo).then(|| ("arrays", "with halos".into())));
+        let batch = job.batch.unwrap_or(USUAL_BATCH);
         site.defines
             .extend((ranks > 1).then(|| format!("-DTUNE_MPI={ranks}")));
         site.defines
@@ -117,11 +120,12 @@ impl Backend for Sunway {
             ("ldm_bytes", LOCAL_BYTES),
             ("ranks", ranks.into()),
         ];
+        let processor = match is_emulated {
+            true => "SW26010 (emulated)",
+            false => site::Compiler::of(&problem.file.backend(self.name())).processor(),
+        };
         Ok(Device {
-            name: format!(
-                "SW26010{}, {groups}",
-                if is_emulated { " (emulated)" } else { "" }
-            ),
+            name: format!("{processor}, {groups}"),
             evidence: if is_emulated {
                 Evidence::Estimated
             } else {
@@ -157,7 +161,11 @@ impl Backend for Sunway {
         let generator = SunwayGenerator::new(program)?;
         Ok(match ranks {
             1 => plan(generator, packager, mode),
-            _ => plan(Spread::new(generator, program, ranks)?, packager, mode),
+            _ => {
+                let has_halo = problem.file.backend(self.name()).job.halo;
+                let spread = Spread::new(generator, program, ranks)?.with_halo(has_halo);
+                plan(spread, packager, mode)
+            }
         })
     }
 

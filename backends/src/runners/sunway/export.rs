@@ -62,6 +62,10 @@ impl SunwayPackager {
             ("HOST", &make_words(&real.host)),
             ("SLAVE", &make_words(&real.slave)),
             ("LINK", &make_words(&real.link)),
+            (
+                "AR",
+                &make_words(&[site::Compiler::of(&file.backend("sunway")).archiver()]),
+            ),
             ("LIBRARIES", &make_words(&real.libraries)),
             ("BSUB", &make_words(&real.launcher)),
         ];

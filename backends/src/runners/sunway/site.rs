@@ -18,13 +18,10 @@ pub const EMULATOR: [(&str, &str); 4] = [
     ("tune-athread.c", include_str!("emulator/tune-athread.c")),
 ];
 
-/// Buffers of several types take turns with one array of bytes, and denormals must not trap.
-const FLAGS: [&str; 4] = [
-    "-O2",
-    "-std=gnu99",
-    "-fno-strict-aliasing",
-    "-OPT:IEEE_arith=1",
-];
+/// Buffers of several types take turns with one array of bytes.
+const FLAGS: [&str; 3] = ["-O2", "-std=gnu99", "-fno-strict-aliasing"];
+/// The first that is on the `PATH` is the default.
+const COMPILERS: [&str; 3] = ["sw5cc", "sw9gcc", "swgcc"];
 /// For the emulator, whose speed is no result: quick to build, and rounding as the evaluator does.
 const HOST_FLAGS: [&str; 8] = [
     "-O1",
@@ -44,6 +41,62 @@ const USUAL_SHARE_SIZE: u32 = 4096;
 const USUAL_HOST_STACK: u32 = 2048;
 const USUAL_QUEUE_TIMEOUT: Duration = Duration::from_secs(3600);
 
+/// One of Sunway's compilers.
+pub struct Compiler {
+    pub program: String,
+    /// Whether it is one of those made from gcc, which spell their options differently.
+    is_gcc: bool,
+    /// Such as `sw9`, with which the names of its other tools start.
+    family: String,
+}
+
+impl Compiler {
+    pub fn of(settings: &BackendSettings) -> Self {
+        let usual = COMPILERS.into_iter().find(|name| locate(name).is_some());
+        let program = found(
+            settings
+                .compiler
+                .as_deref()
+                .or(usual)
+                .unwrap_or(COMPILERS[0]),
+        );
+        let name = program.rsplit('/').next().unwrap_or_default();
+        let family = name.split_once("gcc").map(|(family, _)| family.to_owned());
+        Self {
+            is_gcc: family.is_some(),
+            family: family.unwrap_or_else(|| "sw5".into()),
+            program,
+        }
+    }
+
+    /// The processor that it builds for.
+    pub fn processor(&self) -> &'static str {
+        if self.family == "sw5" {
+            "SW26010"
+        } else {
+            "SW26010-Pro"
+        }
+    }
+
+    /// The login node's own `ar` cannot index Sunway's objects.
+    pub fn archiver(&self) -> String {
+        let folder = self.program.rfind('/').map_or(0, |slash| slash + 1);
+        format!("{}{}ar", &self.program[..folder], self.family)
+    }
+
+    /// For the host core, the compute cores, a link of both, and denormals that do not trap.
+    fn options(&self) -> [&'static str; 4] {
+        match self.is_gcc {
+            true => ["-mhost", "-mslave", "-mhybrid", "-mieee"],
+            false => ["-host", "-slave", "-hybrid", "-OPT:IEEE_arith=1"],
+        }
+    }
+}
+
+fn found(name: &str) -> String {
+    locate(name).unwrap_or_else(|| name.to_owned())
+}
+
 fn words(parts: &[&[&str]]) -> Vec<String> {
     parts.concat().into_iter().map(String::from).collect()
 }
@@ -51,8 +104,8 @@ fn words(parts: &[&[&str]]) -> Vec<String> {
 /// The commands of the real machine, whether or not they are here.
 pub fn hardware(settings: &BackendSettings, ranks: u32, timeout: Option<Duration>) -> Site {
     let job = &settings.job;
-    let found = |name: &str| locate(name).unwrap_or_else(|| name.to_owned());
-    let compiler = found(settings.compiler.as_deref().unwrap_or("sw5cc"));
+    let compiler = Compiler::of(settings);
+    let ([for_host, for_slave, for_both, ieee], compiler) = (compiler.options(), compiler.program);
     let host = if ranks > 1 {
         found(job.mpi_compiler.as_deref().unwrap_or("mpicc"))
     } else {
@@ -60,6 +113,7 @@ pub fn hardware(settings: &BackendSettings, ranks: u32, timeout: Option<Duration
     };
     let flags: Vec<&str> = FLAGS
         .into_iter()
+        .chain([ieee])
         .chain(settings.flags.iter().map(String::as_str))
         .collect();
     let mut launcher = match &job.launcher[..] {
@@ -89,9 +143,9 @@ pub fn hardware(settings: &BackendSettings, ranks: u32, timeout: Option<Duration
         &stack,
     ]]));
     Site {
-        host: words(&[&[&host, "-host"], &flags]),
-        slave: words(&[&[&compiler, "-slave", "-msimd"], &flags, &[SHARED_LDM]]),
-        link: words(&[&[&host, "-hybrid"]]),
+        host: words(&[&[&host, for_host], &flags]),
+        slave: words(&[&[&compiler, for_slave, "-msimd"], &flags, &[SHARED_LDM]]),
+        link: words(&[&[&host, for_both]]),
         libraries: words(&[&["-lm_slave", "-lm"]]),
         launcher,
         queue: job.queue_timeout.or(timeout).or(Some(USUAL_QUEUE_TIMEOUT)),
@@ -121,7 +175,7 @@ pub fn emulator(cpu: &BackendSettings, ranks: u32, may_ask: bool) -> Result<Site
         1 => (Toolchain::choose(cpu)?, Vec::new()),
         _ => (
             Mpi::toolchain(cpu)?,
-            Mpi::find(&cpu.job.launcher, ranks)?.launcher,
+            Mpi::find(&cpu.job.launcher, ranks, false)?.launcher,
         ),
     };
     if may_ask {

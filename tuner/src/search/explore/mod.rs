@@ -5,12 +5,12 @@ mod propose;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use backends::{Candidate, Fault, Job, Outcome};
+use backends::{Candidate, Failure, Fault, Job, Outcome};
 use results::{Attempt, Status, TrialId};
 use spaces::Config;
 
 use super::drift::DriftMonitor;
-use super::history::{attempt_of, object_of, vet};
+use super::history::{attempt_of, mishap, object_of, vet};
 use super::limits::BASELINE_RUNS;
 use super::pruning::{self, Pruning};
 use super::screen::Screen;
@@ -19,6 +19,9 @@ use super::{Ending, FAILURE_STREAK, Figures, State, TRIALS_WORTH_READING};
 use crate::error::Result;
 use crate::interrupt;
 use crate::strategy::Searcher;
+
+/// After this many failures in a row that are no candidate's fault, the search stops.
+const MOST_MISHAPS: usize = 3;
 
 /// A candidate on its way to becoming a trial.
 struct Item {
@@ -66,6 +69,8 @@ pub struct Exploration<'s, 'a, 'b> {
     /// Known without a look at the limits.
     ending: Option<Ending>,
     since_reading: usize,
+    /// The failures since the last trial that were no candidate's fault.
+    mishaps: Vec<Failure>,
 }
 
 impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
@@ -90,6 +95,7 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
             streak: (Status::Ok, Vec::new()),
             ending: None,
             since_reading: 0,
+            mishaps: Vec::new(),
         }
     }
 
@@ -110,7 +116,10 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
                 && self.batches.is_empty()
                 && !self.should_retry(Some(ending))
             {
-                return Ok(ending);
+                return match self.mishaps.last() {
+                    Some(failure) if !has_leader => Err(mishap(failure)),
+                    _ => Ok(ending),
+                };
             }
             match self.state.search.workers.wait()? {
                 Event::Answered(slot, answer) => self.advance(slot, answer)?,
@@ -425,6 +434,11 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
         if self.ending == Some(Ending::Broken) {
             return Ok(());
         }
+        let outcome = match outcome {
+            Err(failure) if failure.is_blameless => return self.excuse(config, &code, failure),
+            outcome => outcome,
+        };
+        self.mishaps.clear();
         let mut attempt = attempt_of(config, Some(code), outcome);
         self.pruning
             .judge(self.state.search.plan, config, &mut attempt);
@@ -433,6 +447,19 @@ impl<'s, 'a, 'b> Exploration<'s, 'a, 'b> {
         attempt.cut_short |= attempt.status == Status::Timeout
             && job.is_some_and(|job| job.deadline.or(job.timeout) != timeout);
         self.record(config, attempt)
+    }
+
+    /// Stores nothing, so that a later search tries it again.
+    fn excuse(&mut self, config: &Config, code: &str, failure: Failure) -> Result<()> {
+        if self.mishaps.len() + 1 >= MOST_MISHAPS {
+            return Err(mishap(&failure));
+        }
+        let equals = self.repeats.extract_if(.., |repeat| repeat.1 == code);
+        self.pending -= 1 + equals.count();
+        let note = format!("{config} is left untried, through no fault of its own: {failure}");
+        self.state.search.observer.note(&note);
+        self.mishaps.push(failure);
+        Ok(())
     }
 
     fn record_repeats(&mut self) -> Result<()> {

@@ -26,6 +26,7 @@ use crate::abi::{Member, MemberType};
 use crate::catalogue::Catalogue;
 use crate::graph::{Choices, Pipeline};
 use crate::ir::Lowered;
+use crate::transform::decompose::Trim;
 use crate::{Estimate, Generator, Library, Refusal, add_missing};
 pub use cost::{Price, Prices, Tally};
 pub use dynamic::dynamic_kernel;
@@ -158,7 +159,7 @@ impl CpuGenerator {
 fn library(schedule: &Schedule) -> Library {
     source::library(
         schedule,
-        &lower::kernel(schedule, Form::Library),
+        &lower::kernel(schedule, Form::Library, &[]),
         Form::Library,
     )
 }
@@ -194,7 +195,7 @@ impl Generator for CpuGenerator {
 
     fn lower(&self, config: &Config) -> Result<Box<dyn Lowered>, Refusal> {
         Ok(Box::new(
-            lower::kernel(&self.schedule(config)?, Form::Library).module,
+            lower::kernel(&self.schedule(config)?, Form::Library, &[]).module,
         ))
     }
 
@@ -208,7 +209,14 @@ impl Generator for CpuGenerator {
 }
 
 impl Local for CpuGenerator {
-    fn steppers(&self, windows: &[Program], config: Option<&Config>) -> Result<Steppers, Refusal> {
+    const TRIMS: bool = true;
+
+    fn steppers(
+        &self,
+        windows: &[Program],
+        trims: &[Trim],
+        config: Option<&Config>,
+    ) -> Result<Steppers, Refusal> {
         let tuned = config.and_then(|config| config.int("threads"));
         let threads = self
             .machine
@@ -228,7 +236,7 @@ impl Local for CpuGenerator {
             // A part whose shape does not allow the configuration, as a thin one may not, gets the plain loops.
             let schedule = config.and_then(|config| Schedule::read(&generator, config).ok());
             let schedule = schedule.unwrap_or_else(|| generator.plain_schedule());
-            let kernel = lower::kernel(&schedule, Form::Stepper);
+            let kernel = lower::kernel(&schedule, Form::Stepper, trims);
             let stepper = source::library(&schedule, &kernel, Form::Stepper);
             steppers.modules.push(kernel.module);
             steppers.preamble += &format!("extern const tune_stepper {}_stepper;\n", window.name);

@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use super::design::{Design, Task, Unit};
+use super::design::{Design, Layout, Mover, Task, Unit};
+use super::model::LONGEST_BURST;
 use super::stage::Form;
 use crate::human_bytes;
 use crate::targets::hls::{Resources, Target};
@@ -24,6 +25,9 @@ impl Design {
                     self.fusion_plan.stages[unit.stage].name,
                     self.describe(unit)
                 );
+                for mover in unit.loads.iter().chain(&unit.stores) {
+                    let _ = writeln!(text, "    {}", self.describe_mover(mover));
+                }
             }
             if self.time_depth > 1 && !pass.is_once {
                 let _ = writeln!(
@@ -40,6 +44,25 @@ impl Design {
         text + &format!(
             "an estimated {} cycles, and {traffic} to and from device memory\n",
             self.cycles()
+        )
+    }
+
+    fn describe_mover(&self, mover: &Mover) -> String {
+        let (context, port) = (self.context(), &self.ports[mover.ports.start]);
+        let verb = if port.writes { "stores" } else { "loads" };
+        let ports = match mover.ports.len() {
+            1 => "a port".into(),
+            stripes => format!("{stripes} ports"),
+        };
+        let layout = match self.stores[port.store].layout {
+            Layout::Rows(_) => "in rows",
+            Layout::Tiles => "in tile order",
+        };
+        let burst = port.burst.unwrap_or(mover.walk.words()).min(LONGEST_BURST);
+        format!(
+            "{verb} {} {layout}, through {ports} of {} bits, in bursts of {burst}",
+            context.name(port.home),
+            port.bits(context)
         )
     }
 

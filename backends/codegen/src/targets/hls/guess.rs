@@ -3,12 +3,13 @@
 use spaces::{Config, Knob};
 
 use super::HlsGenerator;
+use super::design::WIDEST_PORT;
 use crate::Refusal;
 use crate::catalogue::Kind;
 use crate::graph::Choices;
 
 /// How many designs are rated in growing one guess.
-const MOST_RATINGS: usize = 1500;
+const MOST_RATINGS: usize = 2500;
 
 impl HlsGenerator {
     /// The smallest valid design for each usual fusion. The error says why there is none.
@@ -38,7 +39,12 @@ impl HlsGenerator {
             match (self.catalogue.kind(&knob.name), knob.name.as_str()) {
                 (Kind::Tile, _) => values.rfind(|value| value.as_int() <= Some(tile)),
                 (Kind::Load, _) => values.next_back(),
-                (_, "burst_bits" | "buffers") if tile > 1 => values.next_back(),
+                (Kind::Width, _) if tile > 1 => {
+                    values.rfind(|value| value.as_int() <= Some(WIDEST_PORT))
+                }
+                (_, "burst_bits") => values.next_back(),
+                (_, "buffers") if tile > 1 => values.next_back(),
+                (_, "layout") if tile == 1 => values.next_back(),
                 (_, "lanes") => values.rfind(|value| value.as_int() <= Some(lanes)),
                 _ => None,
             }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use spaces::{Config, Value};
 
-use super::design::{Factors, Schedule};
+use super::Target;
+use super::design::{Factors, Schedule, WIDEST_PORT, WIDEST_WORD, power_above};
 use super::fusion_plan::FusionPlan;
 use super::stage::{Form, Stage};
 use super::tiled::Tiled;
@@ -13,7 +14,12 @@ use crate::catalogue::{Kind, time_depth};
 
 const MOST_TIME_DEPTH: i64 = 256;
 const USUAL_TIME_DEPTH: i64 = 32;
-const LANES: [i64; 7] = [1, 2, 4, 8, 16, 32, 64];
+const LANES: [i64; 9] = [1, 2, 4, 8, 16, 32, 64, 128, 256];
+const WIDTHS: [i64; 8] = [32, 64, 128, 256, 512, 1024, 2048, 4096];
+/// Four channels of HBM at a port each.
+const WIDEST_USUAL_WORD: i64 = 2048;
+const MOST_USUAL_LANES: i64 = 64;
+const LAYOUTS: [&str; 2] = ["tiles", "rows"];
 const BURST_BITS: [i64; 5] = [32, 64, 128, 256, 512];
 const UNROLLS: [i64; 13] = [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32];
 const LONGEST_USUAL_TILE: i64 = 1024;
@@ -40,8 +46,9 @@ impl Spelling {
         catalogue: &mut Catalogue,
         fusion_plans: &[&FusionPlan],
         can_chain: bool,
-        dies: usize,
+        target: &Target,
     ) -> Self {
+        let widest = widest_word(target).min(WIDEST_USUAL_WORD);
         let stages = || {
             fusion_plans.iter().flat_map(|fusion_plan| {
                 fusion_plan
@@ -68,7 +75,8 @@ impl Spelling {
             })
             .min();
         if let Some(bytes) = narrowest {
-            catalogue.choice("lanes".into(), &ladder(1, 64 / bytes as i64, false), &LANES);
+            let most = (widest / (8 * bytes as i64)).min(MOST_USUAL_LANES);
+            catalogue.choice("lanes".into(), &ladder(1, most, false), &LANES);
         }
         let tiled = || {
             stages().filter_map(|(fusion_plan, stage)| match &stage.form {
@@ -80,12 +88,15 @@ impl Spelling {
         let spelling = Self {
             is_labelled: statements.len() > 1,
         };
+        if !statements.is_empty() || narrowest.is_some() && widest > WIDEST_PORT {
+            catalogue.choice("burst_bits".into(), &BURST_BITS[3..], &BURST_BITS);
+        }
         if !statements.is_empty() {
-            catalogue.choice("burst_bits".into(), &BURST_BITS[2..], &BURST_BITS);
+            catalogue.choice("layout".into(), &LAYOUTS, &LAYOUTS);
             catalogue.numbers("buffers".into(), vec![1, 2, 3], 1, 8);
         }
         for (fusion_plan, stage, tiled) in tiled() {
-            spelling.offer_stage(catalogue, fusion_plan, stage, tiled, dies as i64);
+            spelling.offer_stage(catalogue, fusion_plan, stage, tiled, target);
         }
         spelling
     }
@@ -96,7 +107,7 @@ impl Spelling {
         fusion_plan: &FusionPlan,
         stage: &Stage,
         tiled: &Tiled,
-        dies: i64,
+        target: &Target,
     ) {
         let statement = &fusion_plan.context.program.statements[stage.statement].name;
         let label = self.label(statement);
@@ -154,8 +165,17 @@ impl Spelling {
                 Allowed::OneOf(levels),
             );
         }
+        let (context, widest) = (&fusion_plan.context, widest_word(target));
+        let operands = tiled.operands.iter().map(|operand| operand.source);
+        for source in operands.chain([stage.outputs[0].target]) {
+            let row = context.cells(source).last().map_or(1, |row| row.len());
+            let whole = power_above(row).saturating_mul(8 * context.element(source).bytes() as i64);
+            let usual = ladder(WIDTHS[1], whole.min(widest).min(WIDEST_USUAL_WORD), false);
+            let allowed = Allowed::OneOf(numbers(WIDTHS.into()));
+            add(Kind::Width, context.name(source), numbers(usual), allowed);
+        }
         let most = if crate::expr::cells(&stage.domain) > 1.0 {
-            dies
+            target.dies as i64
         } else {
             1
         };
@@ -168,7 +188,7 @@ impl Spelling {
     }
 
     /// A stage that only an unusual fusion makes tiled has no knobs, and gets modest factors.
-    pub fn read(self, config: &Config, fusion_plan: &FusionPlan) -> Schedule {
+    pub fn read(self, config: &Config, fusion_plan: &FusionPlan, target: &Target) -> Schedule {
         let factors = |stage: &Stage| match &stage.form {
             Form::Tiled(tiled) => Some(self.factors(config, fusion_plan, stage, tiled)),
             _ => None,
@@ -176,7 +196,9 @@ impl Spelling {
         Schedule {
             time_depth: time_depth(config),
             lanes: config.int("lanes").unwrap_or(1),
-            burst_bits: config.int("burst_bits").unwrap_or(512),
+            burst_bits: config.int("burst_bits").unwrap_or(WIDEST_PORT),
+            widest: widest_word(target),
+            is_tile_order: config.get("layout").and_then(Value::as_text) == Some(LAYOUTS[0]),
             buffers: config.int("buffers").unwrap_or(2),
             factors: fusion_plan.stages.iter().map(factors).collect(),
         }
@@ -213,7 +235,13 @@ impl Spelling {
             Some(name) if name.as_text() == Some(ONCE) => None,
             name => Some(name.and_then(variable).unwrap_or(stage.rank())),
         };
+        let width = |source| {
+            let knob = get(Kind::Width, fusion_plan.context.name(source));
+            knob.and_then(Value::as_int).unwrap_or(WIDEST_PORT)
+        };
         Factors {
+            widths: Vec::from_iter(tiled.operands.iter().map(|operand| width(operand.source))),
+            width: width(stage.outputs[0].target),
             tiles: each(Kind::Tile, 16),
             unrolls: each(Kind::Unroll, 1),
             order,
@@ -221,6 +249,11 @@ impl Spelling {
             copies: get(Kind::Copies, "").and_then(Value::as_int).unwrap_or(1),
         }
     }
+}
+
+/// Stripes need a bank each.
+fn widest_word(target: &Target) -> i64 {
+    (WIDEST_PORT << target.banks.count.ilog2()).min(WIDEST_WORD)
 }
 
 /// Round lengths, and those that cut an axis into a few nearly equal tiles of whole words.

@@ -7,6 +7,7 @@ use minijinja::context;
 use spaces::program::{Program, Role, Source};
 use spaces::{Config, Value};
 
+use super::design::{Timeline, check_buffer};
 use super::lower::RESERVED;
 use super::model::{Datapath, MEMORY_LATENCY, Memory, port};
 use super::source::{self, Sources, Top};
@@ -14,10 +15,12 @@ use super::{Resources, Target};
 use crate::abi::Abi;
 use crate::catalogue::Catalogue;
 use crate::expr::Dag;
-use crate::ir::{Block, Function, Hint, Kind, LoopKind, Lowered, Module, Parameter, Space, Stmt};
+use crate::ir::{
+    Block, Function, Hint, Kind, LoopKind, Lowered, Module, Parameter, Ring, Space, Stmt,
+};
 use crate::loops::lower::{Midway, plain};
 use crate::loops::{LoopAnalysis, describe};
-use crate::print::{Names, list};
+use crate::print::Names;
 use crate::{Estimate, Generator, Refusal};
 
 const PIPELINE: &str = "pipeline";
@@ -45,7 +48,7 @@ struct Cost {
 impl HlsLoopGenerator {
     /// The error says why it does not fit the part.
     pub fn new(program: &Program, target: &Target) -> Result<Self, Refusal> {
-        let names = Abi::names(program, RESERVED.split_whitespace().chain(["device"]));
+        let names = Abi::names(program, RESERVED.split_whitespace());
         let (module, names) = plain::module(&LoopAnalysis::new(program), names);
         let mut catalogue = Catalogue::default();
         catalogue.choice(PIPELINE.into(), &[false, true], &[false, true]);
@@ -58,6 +61,15 @@ impl HlsLoopGenerator {
             names,
             catalogue,
         };
+        let top = &generator.module.functions[0];
+        for port in ports(top).iter().map(|port| &top.buffers[port]) {
+            let mut rings = generator.module.rings.iter();
+            let bytes = rings
+                .find(|ring| ring.name == port.name)
+                .map_or(0, |ring| ring.bytes);
+            let cells = bytes / port.element.bytes();
+            check_buffer(&port.name, bytes as f64, cells as f64)?;
+        }
         let bytes = generator.bytes();
         if bytes > target.banks.bytes * generator.banks() as f64 {
             return Err(refusal!(
@@ -103,7 +115,7 @@ impl HlsLoopGenerator {
             midway: Midway::default(),
         };
         let mut cost = model.block(&mut function.body.clone());
-        let masters = function.parameters.len().min(MOST_BUNDLES);
+        let masters = bundles(function).into_iter().unique().count();
         cost.area = cost.area + port(64.0) * masters as f64;
         cost
     }
@@ -170,9 +182,8 @@ impl Generator for HlsLoopGenerator {
         let ports = make_top(&mut module.functions[0]);
         let (top, rings, arrays) = (&module.functions[0], &module.rings, &self.program.arrays);
         let ring_of = |name: &String| rings.iter().position(|ring| ring.name == *name);
-        let store = |ring: &crate::ir::Ring| {
-            let axes = [list([ring.bytes, ring.bytes, 0])];
-            context! { name => ring.name.as_str(), cell_bytes => 1, slots => 1, first_bank => -1, axes }
+        let store = |ring: &Ring| {
+            context! { name => ring.name.as_str(), bytes => ring.bytes, slots => 1, first_bank => -1 }
         };
         // The host finds a buffer's bank by its port, so only what the kernel is passed is on the device.
         let passed = Vec::from_iter(ports.iter().filter_map(ring_of));
@@ -182,7 +193,7 @@ impl Generator for HlsLoopGenerator {
                 .enumerate()
                 .filter(|(_, ring)| arrays.get(**ring).is_some_and(|it| is_moved(it.role)));
             given
-                .map(|(store, ring)| format!("    device.{verb}({store}, 0, arrays[{ring}]);\n"))
+                .map(|(store, ring)| format!("    device.{verb}({store}, arrays[{ring}]);\n"))
                 .join("")
         };
         let (sends, fetches) = (
@@ -226,6 +237,7 @@ impl Generator for HlsLoopGenerator {
                 passes: vec![(0, name.clone())],
             }],
             launches: vec![1.0],
+            timelines: vec![Timeline::lone(1.0)],
             library: source::library(
                 abi,
                 host,
@@ -243,20 +255,36 @@ impl Generator for HlsLoopGenerator {
     }
 }
 
+fn ports(function: &Function) -> Vec<Source> {
+    let buffer = |parameter: &Parameter| match parameter {
+        Parameter::Buffer(source) => Some(*source),
+        _ => None,
+    };
+    function.parameters.iter().filter_map(buffer).collect()
+}
+
+/// The AXI master of each port. Ports share one only with others of their width.
+fn bundles(function: &Function) -> Vec<usize> {
+    let width = |port: &Source| function.buffers[port].element.bytes();
+    let widths = Vec::from_iter(ports(function).iter().map(width));
+    let mut masters = Vec::new();
+    let bundle = |(number, width): (usize, &usize)| {
+        let alike = Vec::from_iter(masters.iter().positions(|own| own == width));
+        if masters.len() < MOST_BUNDLES || alike.is_empty() {
+            masters.push(*width);
+            return masters.len() - 1;
+        }
+        alike[number % alike.len()]
+    };
+    widths.iter().enumerate().map(bundle).collect()
+}
+
 /// Makes it a kernel that the host can launch, and gives the names of its ports.
 fn make_top(function: &mut Function) -> Vec<String> {
-    let ports = Vec::from_iter(function.parameters.iter().filter_map(
-        |parameter| match parameter {
-            Parameter::Buffer(source) => Some(*source),
-            _ => None,
-        },
-    ));
-    let bundle = |(number, port): (usize, &Source)| {
-        Stmt::Hint(Some(*port), Hint::Bundle(number % MOST_BUNDLES))
-    };
-    function
-        .body
-        .splice(..0, ports.iter().enumerate().map(bundle));
+    let ports = ports(function);
+    let hints = ports.iter().zip(bundles(function));
+    let hints = hints.map(|(port, bundle)| Stmt::Hint(Some(*port), Hint::Bundle(bundle)));
+    function.body.splice(..0, hints);
     function
         .parameters
         .extend(["pass", "t0", "steps"].map(|name| Parameter::Integer(name.into())));

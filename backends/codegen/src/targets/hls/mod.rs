@@ -24,6 +24,7 @@ use spaces::Config;
 use spaces::program::Program;
 
 use self::design::Design;
+pub use self::design::Timeline;
 use self::fusion_plan::{Fusing, FusionPlan};
 use self::knobs::Spelling;
 pub use self::loops::HlsLoopGenerator;
@@ -93,7 +94,7 @@ impl HlsGenerator {
             .legal_fusions(|choices| generator.arrange(choices.fusion.clone(), false).is_ok());
         catalogue.add_fusions(&generator.analysis, &legal);
         // After the fusions, so that listing the space goes through each fusion plan only once.
-        generator.spelling = Spelling::offer(&mut catalogue, &fusion_plans, can_chain, target.dies);
+        generator.spelling = Spelling::offer(&mut catalogue, &fusion_plans, can_chain, target);
         generator.catalogue = catalogue.finished();
         generator
     }
@@ -143,7 +144,7 @@ impl HlsGenerator {
             fusion.collect(),
             config.int(TIME_DEPTH).is_some_and(|depth| depth > 1),
         )?;
-        let schedule = self.spelling.read(config, &fusion_plan);
+        let schedule = self.spelling.read(config, &fusion_plan, &self.target);
         let mut design = Design::new(fusion_plan, &schedule, &self.target)?;
         design.place(&self.target)?;
         Ok(design)
@@ -161,7 +162,9 @@ impl HlsGenerator {
             let fusion = self.analysis.unfused.fusion.clone();
             FusionPlan::new(&pipeline, &self.target, &Fusing { fusion, ..fusing })
         })?;
-        let schedule = self.spelling.read(&Config::default(), &arranged);
+        let schedule = self
+            .spelling
+            .read(&Config::default(), &arranged, &self.target);
         let design = Design::new(arranged.into(), &schedule, &self.target)?;
         Ok(source::sources(&pipeline, &design, &self.target))
     }

@@ -30,6 +30,18 @@ struct Stretch {
     has_surplus: bool,
 }
 
+impl Stretch {
+    /// Its origin, and the limits of its results within it.
+    fn scalars(&self) -> [i64; 3] {
+        let origin = self.held.start;
+        [
+            origin,
+            self.results.start - origin,
+            self.results.end - origin,
+        ]
+    }
+}
+
 impl Display for Windows {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(
@@ -65,6 +77,7 @@ impl Lowered for Windows {
             grid: self.grid.clone(),
             depth: self.depth,
             overlaps: self.overlaps,
+            has_halo: false,
         };
         let cuts = scheme.cuts();
         for done in (0..steps).step_by(self.depth as usize) {
@@ -102,10 +115,10 @@ impl Lowered for Windows {
                         .into_iter()
                         .for_each(|(near, far)| copy_cell(&mut held[place], near, whole, far));
                 }
-                held[arrays.len()..]
-                    .iter_mut()
-                    .zip(&window)
-                    .for_each(|(origin, own)| origin.set_integer(0, own.held.start));
+                let scalars = window.iter().flat_map(Stretch::scalars);
+                for (scalar, value) in held[arrays.len()..].iter_mut().zip(scalars) {
+                    scalar.set_integer(0, value);
+                }
                 module.interpret(&mut held, t + done, self.depth.min(steps - done), seed)?;
                 for place in self
                     .whole
@@ -150,10 +163,13 @@ impl Windows {
         if !self.overlaps {
             return vec![around];
         }
+        let rim =
+            |cut: &Cut, has_neighbour: bool| cut.halo * i64::from(has_neighbour || cut.along.wraps);
         let alone = |(cut, Stretch { results: own, .. }): (&Cut, &Stretch)| Stretch {
             held: own.clone(),
             known: own.clone(),
-            results: own.clone(),
+            results: own.start + rim(cut, own.start > 0)
+                ..own.end - rim(cut, own.end < cut.along.extent),
             has_surplus: cut.has_surplus && own.end == cut.along.extent,
         };
         let mut windows = vec![cuts.iter().zip(&around).map(alone).collect()];

@@ -18,7 +18,7 @@ use crate::abi::Member;
 use crate::catalogue::{Allowed, Catalogue};
 use crate::catalogue::{TIME_DEPTH, time_depth};
 use crate::ir::{Lowered, Module};
-use crate::transform::decompose::Decomposition;
+use crate::transform::decompose::{Decomposition, Shape, Trim};
 use crate::{Estimate, Files, Generator, Library, Refusal, human_bytes};
 
 /// Declares what a stepper is.
@@ -29,13 +29,21 @@ pub(crate) const STEPPER_HEADER: (&str, &str) =
 const GRIDS_GUESSED: usize = 3;
 const MOST_GUESSES: usize = 12;
 /// A guess keeps its own depth while the halos make at most this many times the work.
-const TOLERABLE_GROWTH: f64 = 1.2;
+const TOLERABLE_GROWTH: f64 = 1.1;
 
 /// A generator for one device that can also serve a rank.
 pub trait Local: Generator {
+    /// Whether its steppers leave out the cells that a [`Trim`] says are of no more use.
+    const TRIMS: bool;
+
     /// Defines a `tune_stepper` called `NAME_stepper` for each window, whose program has a name of
     /// its own. The configuration was checked for the whole arrays. Without one they are the plain loops.
-    fn steppers(&self, windows: &[Program], config: Option<&Config>) -> Result<Steppers, Refusal>;
+    fn steppers(
+        &self,
+        windows: &[Program],
+        trims: &[Trim],
+        config: Option<&Config>,
+    ) -> Result<Steppers, Refusal>;
 }
 
 /// The kernels of a rank, and what the exported functions have to know of them.
@@ -61,6 +69,8 @@ pub struct Spread<L> {
     local: L,
     whole: Decomposition,
     ranks: i64,
+    /// Whether the caller's assigned arrays have room for their halos.
+    has_halo: bool,
     /// Those that fit, the most compact first.
     grids: Vec<Vec<i64>>,
     catalogue: OnceLock<Catalogue>,
@@ -77,6 +87,7 @@ impl<L: Local> Spread<L> {
             .map_err(|why| refusal!("too many ranks: {why}. Use other ranks or larger sizes"))?;
         Ok(Self {
             ranks: ranks.into(),
+            has_halo: false,
             catalogue: OnceLock::new(),
             guesses: OnceLock::new(),
             local,
@@ -85,18 +96,32 @@ impl<L: Local> Spread<L> {
         })
     }
 
+    /// Has the caller leave room for the halos, so that no window needs a copy of an assigned array.
+    pub fn with_halo(self, has_halo: bool) -> Self {
+        Self { has_halo, ..self }
+    }
+
+    /// How many times its fair share of cells the busiest rank computes.
+    fn work(scheme: &Scheme) -> f64 {
+        match L::TRIMS && scheme.depth > 1 {
+            true => (1.0 + scheme.growth()) / 2.0,
+            false => scheme.growth(),
+        }
+    }
+
     fn plain_scheme(&self) -> Scheme<'_> {
         Scheme {
             whole: &self.whole,
             grid: self.grids[0].clone(),
             depth: 1,
             overlaps: false,
+            has_halo: self.has_halo,
         }
     }
 
     /// The seconds under a scheme, given those of one device `alone`.
     fn seconds(&self, scheme: &Scheme, alone: f64) -> f64 {
-        alone * scheme.growth() / self.ranks as f64 + scheme.overhead_seconds()
+        alone * Self::work(scheme) / self.ranks as f64 + scheme.overhead_seconds()
     }
 
     /// A configuration's own part, and the generator's.
@@ -130,12 +155,13 @@ impl<L: Local> Spread<L> {
             grid: counts.clone(),
             depth,
             overlaps,
+            has_halo: self.has_halo && !overlaps,
         };
         Ok((scheme, rest))
     }
 
     /// The program of each.
-    fn windows(&self, shapes: &[crate::transform::decompose::Shape]) -> Vec<Program> {
+    fn windows(&self, shapes: &[Shape]) -> Vec<Program> {
         let window = |(number, shape): (usize, &Vec<_>)| Program {
             name: format!("{}_window{number}", self.whole.program.name),
             ..self.whole.windowed(shape)
@@ -146,7 +172,8 @@ impl<L: Local> Spread<L> {
     fn library(&self, scheme: &Scheme, config: Option<&Config>) -> Result<Library, Refusal> {
         let shapes = scheme.shapes();
         let windows = self.windows(&shapes);
-        let steppers = self.local.steppers(&windows, config)?;
+        let trims = self.whole.trims(&shapes[0]);
+        let steppers = self.local.steppers(&windows, &trims, config)?;
         let (all, assigned) = scheme.own_bytes();
         let held = scheme.growth() * (all + assigned) - if scheme.overlaps { all } else { 0.0 };
         let mut library = source::library(scheme, &shapes, &windows, steppers);
@@ -185,7 +212,7 @@ impl<L: Local> Spread<L> {
                     else {
                         continue;
                     };
-                    let keeps_depth = local == *guess && scheme.growth() <= TOLERABLE_GROWTH;
+                    let keeps_depth = local == *guess && Self::work(&scheme) <= TOLERABLE_GROWTH;
                     // The bits of positive floats are in their order.
                     rated.push(((!keeps_depth, seconds.to_bits()), config));
                 }
@@ -244,13 +271,16 @@ impl<L: Local> Generator for Spread<L> {
             true => {
                 "works in the caller's arrays while halos travel, then redoes the cells near each face"
             }
+            false if scheme.has_halo => {
+                "works in the caller's arrays, which have room for the halo"
+            }
             false => "works in a copy of its part that has room for the halo",
         };
         text += &format!(
             "  each {place}\n  {} exchanges of about {} a rank; the busiest computes {:.2} times its share\n\n",
             scheme.exchanges(),
             human_bytes(scheme.sent_bytes() as u64),
-            scheme.growth()
+            Self::work(&scheme)
         );
         Ok(text + "Each rank does its share of this:\n" + &self.local.explain(&rest)?)
     }
@@ -268,7 +298,11 @@ impl<L: Local> Generator for Spread<L> {
         ) = (scheme.shapes(), scheme);
         let modules = self
             .local
-            .steppers(&self.windows(&shapes), Some(&rest))?
+            .steppers(
+                &self.windows(&shapes),
+                &self.whole.trims(&shapes[0]),
+                Some(&rest),
+            )?
             .modules;
         Ok(Box::new(lowered::Windows {
             whole: self.whole.clone(),

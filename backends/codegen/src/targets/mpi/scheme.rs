@@ -18,6 +18,8 @@ pub struct Scheme<'a> {
     /// The steps between two exchanges.
     pub depth: i64,
     pub overlaps: bool,
+    /// Whether the window around the part is the caller's own memory, for the arrays that are assigned.
+    pub has_halo: bool,
 }
 
 /// A direction with more than one part.
@@ -40,14 +42,11 @@ impl Scheme<'_> {
         let cut = |(place, length): (usize, Option<Length>)| {
             let along = &self.whole.directions[place];
             let halo = along.reach * self.depth;
-            let mut axes = self.whole.program.arrays.iter().zip(&along.axes);
             Some(Cut {
                 window: length?.cells,
                 rim: self.whole.length(along, 3 * halo).cells,
                 parts: self.grid[place],
-                has_surplus: axes.any(|(array, axis)| {
-                    axis.is_some_and(|axis| array.shape[axis] as i64 > along.extent)
-                }),
+                has_surplus: self.whole.surplus(along) > 0,
                 place,
                 along,
                 halo,
@@ -95,7 +94,7 @@ impl Scheme<'_> {
         are_read
     }
 
-    /// How many times its fair share of cells the busiest rank computes.
+    /// How many times its fair share of cells the busiest rank's windows have.
     pub fn growth(&self) -> f64 {
         let around = self.whole.growth(&self.grid, self.depth);
         if !self.overlaps {
@@ -143,7 +142,8 @@ impl Scheme<'_> {
             .product::<f64>()
             - 1.0;
         let copied = match self.overlaps {
-            true => 4.0 * exchanges * self.sent_bytes(),
+            true => 3.0 * exchanges * self.sent_bytes(),
+            false if self.has_halo => all - assigned,
             false => all + assigned,
         };
         let exchange = messages * MESSAGE_SECONDS + self.sent_bytes() / SENT_BYTES_PER_SECOND;

@@ -61,6 +61,7 @@ pub(super) fn library(
         cuts => Vec::from_iter(scheme.cuts().into_iter().map(cut)),
         arrays => arrays(scheme),
         overlaps => scheme.overlaps,
+        has_halo => scheme.has_halo,
         depth => scheme.depth,
         ..abi.context(None)
     };

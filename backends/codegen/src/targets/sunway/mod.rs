@@ -27,6 +27,7 @@ use crate::catalogue::{Catalogue, read_fusion};
 use crate::catalogue::{Kind, time_depth};
 use crate::graph::{Choices, Fusion, Pipeline};
 use crate::memo::Memo;
+use crate::transform::decompose::Trim;
 use crate::transform::{inline_offset_lists, widen_totals};
 use crate::{Estimate, Generator, Library, Refusal};
 use cost::Cost;
@@ -271,7 +272,14 @@ impl Generator for SunwayGenerator {
 }
 
 impl Local for SunwayGenerator {
-    fn steppers(&self, windows: &[Program], config: Option<&Config>) -> Result<Steppers, Refusal> {
+    const TRIMS: bool = false;
+
+    fn steppers(
+        &self,
+        windows: &[Program],
+        _: &[Trim],
+        config: Option<&Config>,
+    ) -> Result<Steppers, Refusal> {
         let config = config.cloned().unwrap_or_else(|| self.plain_config());
         let generators = windows
             .iter()

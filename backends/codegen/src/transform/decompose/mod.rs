@@ -48,6 +48,18 @@ pub struct Length {
     pub has_surplus: bool,
 }
 
+/// Which cells of a window are still of use at each step, along one direction. The others need not be computed.
+#[derive(Clone, Debug)]
+pub struct Trim {
+    /// For each of the caller's arrays, its axis in this direction.
+    pub axes: Vec<Option<usize>>,
+    pub reach: i64,
+    /// The most cells that an array has beyond the last part's end.
+    pub surplus: i64,
+    /// The scalars that hold the first cell that has to be right after the last step, and one past the last.
+    pub limits: [usize; 2],
+}
+
 /// A window's length in each direction, `None` where the arrays stay whole.
 pub type Shape = Vec<Option<Length>>;
 
@@ -160,8 +172,28 @@ impl Decomposition {
         lengths.zip(&self.directions).map(growth).product()
     }
 
-    /// The program of a window. After the caller's arrays it takes an `i32` scalar for each
-    /// direction that is cut: where the window starts, which may be below zero if it wraps.
+    /// By how many cells the longest array exceeds the shortest.
+    pub fn surplus(&self, along: &Direction) -> i64 {
+        let axes = self.program.arrays.iter().zip(&along.axes);
+        let lengths = axes.filter_map(|(array, axis)| Some(array.shape[(*axis)?] as i64));
+        lengths.fold(along.extent, i64::max) - along.extent
+    }
+
+    /// One for each direction that a shape cuts.
+    pub fn trims(&self, shape: &[Option<Length>]) -> Vec<Trim> {
+        let cut = self.directions.iter().zip(shape);
+        let cut = cut.filter(|(_, length)| length.is_some()).enumerate();
+        let trim = |(number, (along, _)): (usize, (&Direction, _))| Trim {
+            axes: along.axes.clone(),
+            reach: along.reach,
+            surplus: self.surplus(along),
+            limits: [1, 2].map(|place| self.program.arrays.len() + 3 * number + place),
+        };
+        cut.map(trim).collect()
+    }
+
+    /// The program of a window. After the caller's arrays it takes three `i32` scalars for each direction
+    /// that is cut: where the window starts, which may be below zero if it wraps, and the limits of its [`Trim`].
     pub fn windowed(&self, shape: &[Option<Length>]) -> Program {
         rewrite::windowed(self, shape)
     }

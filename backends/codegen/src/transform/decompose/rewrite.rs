@@ -26,13 +26,15 @@ pub(super) fn windowed(whole: &Decomposition, shape: &[Option<Length>]) -> Progr
         }
         let origin = program.arrays.len();
         cuts.push(Cut { along, origin });
-        let mut name = format!("{}_origin", along.index);
-        while program.arrays.iter().any(|array| array.name == name) {
-            name.push('0');
+        for ending in ["origin", "first", "end"] {
+            let mut name = format!("{}_{ending}", along.index);
+            while program.arrays.iter().any(|array| array.name == name) {
+                name.push('0');
+            }
+            program
+                .arrays
+                .push(Array::input(name, Element::I32, Vec::new()));
         }
-        program
-            .arrays
-            .push(Array::input(name, Element::I32, Vec::new()));
     }
     // On a torus one place in a window is -1 to the first cell and N - 1 to the last. A temporary that
     // cares is substituted into its readers, each of which has one true place.

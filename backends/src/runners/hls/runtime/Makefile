@@ -6,6 +6,7 @@
 # With Vitis:
 #   make synth    C simulation and synthesis. The reports are in *_project/solution/syn/report
 #   make cosim    the same, and co-simulation of the RTL
+#   make hw_emu   runs the self-test in hardware emulation, in the folder emulation
 #   make xclbin   the bitstream, which takes hours
 #   make board    runs the self-test on a card
 # Each kernel also has a configuration file for the unified flow:
@@ -58,10 +59,17 @@ cosim:
 
 xclbin: @NAME@.xclbin
 
+hw_emu: @NAME@_host
+	$(VITIS) package.tcl
+	mkdir -p emulation
+	v++ @EMULATION_LINK@ $(KERNELS:=.xo) -o emulation/@NAME@.xclbin
+	emconfigutil --platform $(PLATFORM)
+	cd emulation && XCL_EMULATION_MODE=hw_emu ../@NAME@_host
+
 board: @NAME@_host @NAME@.xclbin
 	./@NAME@_host
 
 clean:
 	rm -f *.o lib@NAME@.so lib@NAME@_xrt.so @NAME@_test @NAME@_host
 
-.PHONY: all check test host synth cosim xclbin board clean
+.PHONY: all check test host synth cosim hw_emu xclbin board clean

@@ -1,7 +1,9 @@
 //! Finding Vitis, running it, and reading what it reports.
 
+mod emulation;
 mod report;
 mod script;
+mod verdict;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,7 +12,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use spaces::BackendSettings;
+use spaces::{BackendSettings, Flow};
 
 pub use self::report::{Report, cosimulated_cycles};
 pub(crate) use self::script::{Component, Step};
@@ -105,18 +107,18 @@ impl Vitis {
         self.flavour != Flavour::Compiler
     }
 
-    /// `v++`, beside it or wherever that is.
-    pub fn linker(&self) -> Result<PathBuf, Error> {
-        let beside = Some(self.program.with_file_name("v++")).filter(|path| path.is_file());
+    /// Another of its programs, such as `v++`: beside it, or wherever that is.
+    pub fn tool(&self, name: &str) -> Result<PathBuf, Error> {
+        let beside = Some(self.program.with_file_name(name)).filter(|path| path.is_file());
         beside
-            .or_else(|| locate("v++"))
-            .ok_or_else(|| Error::Input("cannot find v++, which makes bitstreams".into()))
+            .or_else(|| locate(name))
+            .ok_or_else(|| Error::Input(format!("cannot find {name}, which this `flow` needs")))
     }
 
     /// How many runs the cores, the memory and the user allow at once.
     pub fn jobs(settings: &BackendSettings, options: &Options) -> usize {
         let fpga = &settings.fpga;
-        let usual = if fpga.flow == spaces::Flow::Hardware {
+        let usual = if fpga.flow == Flow::Hardware {
             LINK_GIGABYTES
         } else {
             USUAL_JOB_GIGABYTES
@@ -176,7 +178,7 @@ impl Driver {
             _ => ("tune-run.tcl", component.tcl(steps) + "exit\n"),
         };
         std::fs::write(folder.join(name), text)
-            .map_err(|cause| Fault::Build.because(format!("cannot write {name}: {cause}")))?;
+            .map_err(|cause| Fault::Build.blameless(format!("cannot write {name}: {cause}")))?;
         match self.vitis.flavour {
             Flavour::VitisRun => command.args(["--mode", "hls", "--tcl", name]),
             Flavour::VitisHls => command.args(["-f", name]),
@@ -193,66 +195,60 @@ impl Driver {
         self.start(&mut command, folder, SYNTHESIS_DEADLINE)
     }
 
-    /// Links packaged kernels into a bitstream.
+    fn command(&self, tool: &str) -> Result<Command, Failure> {
+        let program = self.vitis.tool(tool);
+        let program = program.map_err(|error| Fault::Build.blameless(error.to_string()))?;
+        Ok(Command::new(program))
+    }
+
+    /// Links packaged kernels into a bitstream, or into what stands for one in emulation.
     pub fn link(
         &self,
         folder: &Path,
         target: &Target,
+        flow: Flow,
         tops: &[&str],
         bitstream: &str,
     ) -> Result<(), Failure> {
-        let mut command = Command::new(
-            self.vitis
-                .linker()
-                .map_err(|error| Fault::Build.because(error.to_string()))?,
-        );
+        let mut command = self.command("v++")?;
         let packaged = |top: &&str| match self.vitis.flavour {
             Flavour::Compiler => format!("{}/{top}.xo", script::project(top)),
             _ => format!("{top}.xo"),
         };
         command
-            .args(link_flags(target))
+            .args(link_flags(target, flow))
             .args(tops.iter().map(packaged))
             .args(["-o", bitstream]);
         self.start(&mut command, folder, LINK_DEADLINE)
     }
 
     fn start(&self, command: &mut Command, folder: &Path, usual: Duration) -> Result<(), Failure> {
-        let deadline = self.timeout.unwrap_or(usual);
-        let finished = process::run(command.current_dir(folder).env("TMPDIR", folder), deadline)
-            .map_err(|cause| {
-                Fault::Build.because(format!(
-                    "cannot start {}: {cause}",
-                    command.get_program().display()
-                ))
-            })?;
-        let errors = errors(&finished);
-        if finished.succeeded() && errors.is_empty() {
+        let finished = self.finish(command, folder, usual)?;
+        let Some(failure) = verdict::failure(&finished) else {
             return Ok(());
-        }
-        let output = format!("{}\n{}", finished.stdout, finished.stderr);
-        if let Some(line) = output.lines().find(|line| is_about_licence(line)) {
-            *self.unlicensed.lock().expect("no holder panics") = Some(line.trim().into());
-        }
-        let says = |words: &[&str]| words.iter().any(|word| errors.contains(word));
-        let fault = match finished.status {
-            None => return Err(Fault::Timeout.because(format!("Vitis took over {deadline:?}"))),
-            _ if says(&["nonzero return value", "co-simulation finished: FAIL"]) => Fault::Wrong,
-            _ if says(&[
-                "[Place 30-",
-                "[Route 35-",
-                "[VPL UTLZ-",
-                "[VPL 30-",
-                "[VPL 35-",
-                "[VPL 101-2]",
-            ]) =>
-            {
-                Fault::Infeasible
-            }
-            _ => Fault::Build,
         };
-        Err(fault
-            .because(format!("{}\n{}", process::excerpt(&errors), finished.log()).trim_start()))
+        if let Some(line) = verdict::about_licence(&finished) {
+            *self.unlicensed.lock().expect("no holder panics") = Some(line.into());
+        }
+        Err(failure)
+    }
+
+    /// Fails only if it cannot be started, or does not end in time.
+    fn finish(
+        &self,
+        command: &mut Command,
+        folder: &Path,
+        usual: Duration,
+    ) -> Result<Finished, Failure> {
+        let deadline = self.timeout.unwrap_or(usual);
+        match process::run(command.current_dir(folder).env("TMPDIR", folder), deadline) {
+            Ok(finished) if finished.status.is_some() => Ok(finished),
+            Ok(_) => Err(Fault::Timeout.because(format!("Vitis took over {deadline:?}"))),
+            Err(cause) => Err(Fault::Build.blameless(format!(
+                "cannot start {}: {cause}",
+                command.get_program().display()
+            ))),
+        }
     }
 
     /// A missing licence is no design's fault, so it ends the search and nothing is stored.
@@ -280,7 +276,7 @@ impl Driver {
         let own = reports.join(format!("{function}_csynth.xml"));
         let whole = Some(reports.join("csynth.xml"))
             .filter(|whole| function == top && !own.exists() && whole.exists());
-        Report::read(&whole.unwrap_or(own)).map_err(|why| Fault::Build.because(why))
+        Report::read(&whole.unwrap_or(own)).map_err(|why| Fault::Build.blameless(why))
     }
 
     /// The average cycles of a call in co-simulation.
@@ -289,21 +285,25 @@ impl Driver {
         let text =
             std::fs::read_to_string(self.results(folder, top).join("sim/report").join(&name));
         let text = text.map_err(|cause| {
-            Fault::Build.because(format!("cannot read the report {name}: {cause}"))
+            Fault::Build.blameless(format!("cannot read the report {name}: {cause}"))
         })?;
         cosimulated_cycles(&text)
             .map(|[_, average, _]| average as f64)
-            .map_err(|why| Fault::Run.because(why))
+            .map_err(|why| Fault::Run.blameless(why))
     }
 }
 
 /// What `v++` takes before the kernels that it is to link.
-pub(crate) fn link_flags(target: &Target) -> Vec<String> {
+pub(crate) fn link_flags(target: &Target, flow: Flow) -> Vec<String> {
     let megahertz = format!("{:.0}", target.megahertz);
     [
         "-l",
         "-t",
-        "hw",
+        if flow == Flow::Emulation {
+            "hw_emu"
+        } else {
+            "hw"
+        },
         "--platform",
         &target.platform,
         "--config",
@@ -313,26 +313,6 @@ pub(crate) fn link_flags(target: &Target) -> Vec<String> {
     ]
     .map(String::from)
     .into()
-}
-
-/// Some releases exit with 0 after these.
-fn errors(finished: &Finished) -> String {
-    let lines = finished.stdout.lines().chain(finished.stderr.lines());
-    lines
-        .filter(|line| line.starts_with("ERROR:"))
-        .collect::<Vec<_>>()
-        .join("\n")
-}
-
-fn is_about_licence(line: &str) -> bool {
-    let line = line.to_lowercase();
-    let mut words = line
-        .split_whitespace()
-        .map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()));
-    words.any(|word| ["license", "licence", "licenses", "licensing"].contains(&word))
-        && ["error", "fail", "not found", "no valid", "expired"]
-            .iter()
-            .any(|word| line.contains(word))
 }
 
 /// The figures of some kernels that are built together, or else why they cannot be, with the same figures.

@@ -17,7 +17,7 @@
 #include "simd.h"
 #include "slave.h"
 
-enum { CORES = 64, LOCAL_BYTES = 64 << 10, LEAST_STACK_BYTES = 4 << 10, WORD = 4, POISON = 0xff };
+enum { CORES = 64, LOCAL_BYTES = 64 << 10, LEAST_STACK_BYTES = 4 << 10, STACK_BYTES = 6 << 10, WORD = 4, POISON = 0xff };
 
 typedef struct {
     const char *start, *end;
@@ -33,6 +33,7 @@ typedef struct {
 typedef struct {
     int number;
     span_t local;
+    char *stack_top;
     transfer_t *pending;
     long pending_count, pending_room;
     double bytes, blocks, stored_bytes;
@@ -67,11 +68,14 @@ static void *resized(void *memory, size_t bytes) {
 static core_t *this_core(void) {
     core_t *core = state == BUSY ? pthread_getspecific(own_core) : NULL;
     if (!core) fail("the host core called a function of the compute cores");
+    const long stack = core->stack_top - (char *)__builtin_frame_address(0);
+    if (stack > STACK_BYTES) fail("a compute core's stack has grown to %ld bytes, and has room for %d", stack, STACK_BYTES);
     return core;
 }
 
 static void *serve(void *core) {
     pthread_setspecific(own_core, core);
+    ((core_t *)core)->stack_top = __builtin_frame_address(0);
     for (;;) {
         pthread_barrier_wait(&starting);
         spawned(spawned_argument);

@@ -12,6 +12,7 @@ mod packing;
 mod padding;
 mod sizes;
 mod stage;
+mod trimming;
 
 use spaces::program::{BinaryOp, Role};
 
@@ -24,6 +25,7 @@ use crate::integers::round_up;
 use crate::ir::{Argument, Block, Call, Cells, Function, Functions, Loop, Module, Parameter, Stmt};
 use crate::lower;
 use crate::print::Names;
+use crate::transform::decompose::Trim;
 use layout::Layout;
 
 /// The identifiers that the generated text itself uses, or that a compiler may have taken.
@@ -56,6 +58,7 @@ struct Builder<'a> {
     pipeline: &'a Pipeline,
     graph: &'a Graph,
     schedule: &'a Schedule<'a>,
+    trims: &'a [Trim],
     dag: Dag,
     names: Names,
     whole: Layout,
@@ -66,7 +69,8 @@ struct Builder<'a> {
     origins: usize,
 }
 
-pub fn kernel(schedule: &Schedule, form: Form) -> Kernel {
+/// Only a stepper has `trims`.
+pub fn kernel(schedule: &Schedule, form: Form, trims: &[Trim]) -> Kernel {
     let pipeline = schedule.pipeline();
     let (graph, mut names) = (
         schedule.graph(),
@@ -87,6 +91,7 @@ pub fn kernel(schedule: &Schedule, form: Form) -> Kernel {
         pipeline,
         graph,
         schedule,
+        trims,
         dag,
         names,
         whole,

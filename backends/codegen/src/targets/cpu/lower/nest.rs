@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use spaces::program::{BinaryOp, Source};
 
 use super::body::Extras;
-use super::{Builder, call_on, padding, stage};
+use super::{Builder, call_on, padding, stage, trimming};
 use crate::expr::{Area, Dag, Id, Span, Symbol, hull};
 use crate::graph::{Nest, Stage};
 use crate::ir::{
@@ -106,7 +106,11 @@ fn tile_function(cx: &mut Builder, nest: &Nest, tiles: &Tiles) -> String {
                     .is_some_and(|axis| axis.count == 1 && axis.trail == 0),
         };
         let function = stage::function(cx, stage, &lengths, extras, before_strip);
-        let call = call_on_share(cx, nest, shifts(tiles, place, level), &function);
+        let needed = match tiles.depth {
+            1 => function.clone(),
+            _ => trimming::trimmed(cx, nest, stage, &function),
+        };
+        let call = call_on_share(cx, nest, shifts(tiles, place, level), &needed);
         cx.stage_functions.push(function);
         if stage.last_step_only {
             let [now, steps] = [Symbol::Step, Symbol::Steps].map(|symbol| cx.dag.symbol(symbol));

@@ -2,32 +2,42 @@
 //!
 //! Working one out takes only arithmetic, so that thousands can be rated in a second.
 
+mod layout;
 mod placement;
 mod tiled_pass;
 mod tiling;
+mod timeline;
 mod walk;
 mod window_pass;
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use spaces::program::{Element, Role, Source};
 
-pub use self::placement::DeviceArray;
+pub use self::layout::{DeviceArray, Layout, check_buffer};
 pub use self::tiled_pass::TiledTask;
 pub use self::tiling::{Buffer, Factors, Tiling};
+pub use self::timeline::Timeline;
 pub use self::walk::{Address, Walk};
 pub use self::window_pass::{Grid, Line, WindowTask};
 use super::fusion_plan::{FusionPlan, Group};
 use super::stage::{Context, Form};
 use crate::Refusal;
-use crate::targets::hls::model::{self, Activity, MEMORY_LATENCY, Memory};
+use crate::targets::hls::model::{Activity, MEMORY_LATENCY, Memory};
 use crate::targets::hls::{Resources, Target};
-use std::collections::BTreeMap;
 
 /// What one shift register in LUTs holds, so a shallower FIFO costs no less.
 const LEAST_FIFO_DEPTH: i64 = 32;
 /// Room for a few bursts.
 const PORT_FIFO_DEPTH: i64 = 64;
+/// Of an AXI master.
+pub const WIDEST_PORT: i64 = 512;
+/// A channel of HBM has this width, so narrower stripes would only waste channels.
+pub const NARROWEST_STRIPE: i64 = 256;
+/// Vitis takes no wider element in a stream.
+pub const WIDEST_WORD: i64 = 4096;
 
 /// A configuration's numbers.
 #[derive(Clone, Debug)]
@@ -35,9 +45,23 @@ pub struct Schedule {
     pub time_depth: i64,
     pub lanes: i64,
     pub burst_bits: i64,
+    /// No word has more bits. One that is wider than a port is striped over several.
+    pub widest: i64,
+    /// Whether a tiled task's port may have a buffer of its own, in the order of its tiles.
+    pub is_tile_order: bool,
     pub buffers: i64,
     /// For each tiled stage.
     pub factors: Vec<Option<Factors>>,
+}
+
+impl Schedule {
+    /// The most bits in a tiled task's word, where its knob asks for `width`.
+    fn word_bits(&self, width: i64) -> i64 {
+        match self.burst_bits < NARROWEST_STRIPE {
+            true => width.min(self.burst_bits),
+            false => width.min(self.widest),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -85,10 +109,11 @@ pub enum Task {
     Plain(Vec<usize>),
 }
 
-/// A task that moves words between a port and a FIFO.
+/// A task that moves words between device memory and a FIFO.
 #[derive(Clone, Debug)]
 pub struct Mover {
-    pub port: usize,
+    /// One for each stripe of a word.
+    pub ports: Range<usize>,
     pub fifo: usize,
     pub walk: Walk,
 }
@@ -110,12 +135,16 @@ pub struct Fifo {
 pub struct Port {
     /// The array, at age 0, or the temporary.
     pub home: Source,
+    /// The one of [`Design::stores`] that it reaches.
+    pub store: usize,
     /// Which of its buffers: the levels that a launch finds, oldest first, then those that it leaves.
     pub slot: usize,
     pub word: i64,
     pub writes: bool,
     /// In one launch.
     pub bytes: f64,
+    /// How many words it moves before its address jumps, if it ever does.
+    pub burst: Option<f64>,
     pub pass: usize,
     pub unit: usize,
     /// The AXI master that it shares with ports of other passes.
@@ -130,7 +159,8 @@ impl Design {
             ("offchip_bytes", self.offchip_bytes()),
             ("dies", self.dies.len() as f64),
         ];
-        let all = self.area().named().chain(own);
+        let burst = self.shortest_burst().map(|words| ("burst_words", words));
+        let all = self.area().named().chain(own).chain(burst);
         all.map(|(name, value)| (name.to_owned(), value.ceil()))
             .collect()
     }
@@ -168,8 +198,14 @@ impl Design {
             stores: Vec::new(),
             dies: Vec::new(),
         };
-        design.lay_out_stores();
-        Ok(design)
+        if design.lay_out(schedule, target) {
+            return Ok(design);
+        }
+        let unstriped = Schedule {
+            widest: WIDEST_PORT,
+            ..schedule.clone()
+        };
+        Self::new(design.fusion_plan, &unstriped, target)
     }
 
     pub fn context(&self) -> &Context {
@@ -190,10 +226,17 @@ impl Design {
     }
 
     pub fn offchip_bytes(&self) -> f64 {
-        self.ports
-            .iter()
-            .map(|port| self.launches(&self.passes[port.pass]) * port.bytes)
-            .sum()
+        self.ports.iter().map(|port| self.traffic(port)).sum()
+    }
+
+    /// The bytes that it moves in a run.
+    fn traffic(&self, port: &Port) -> f64 {
+        self.launches(&self.passes[port.pass]) * port.bytes
+    }
+
+    fn movers(&self) -> impl Iterator<Item = &Mover> {
+        let units = self.passes.iter().flat_map(|pass| &pass.units);
+        units.flat_map(|unit| unit.loads.iter().chain(&unit.stores))
     }
 
     /// What the ports alone allow, at a word a cycle, and the tasks at an iteration a cycle.
@@ -275,6 +318,8 @@ impl Builder<'_> {
         let (old, new) = slots(context, home, self.schedule.time_depth);
         self.ports.push(Port {
             home,
+            store: 0,
+            burst: None,
             slot: match (new, writes) {
                 (0, _) => 0,
                 (_, true) => old + new - 1 - age,
@@ -291,8 +336,9 @@ impl Builder<'_> {
     }
 
     fn mover(&mut self, source: Source, word: i64, walk: Walk, writes: bool) -> Mover {
+        let port = self.port(source, word, walk.words(), writes);
         Mover {
-            port: self.port(source, word, walk.words(), writes),
+            ports: port..port + 1,
             fifo: self.fifo(source, word, PORT_FIFO_DEPTH, self.pass.units.len()),
             walk,
         }
@@ -350,11 +396,13 @@ fn bits(element: Element, cells: i64) -> f64 {
     (8 * element.bytes() as i64 * cells) as f64
 }
 
-fn port_area(context: &Context, port: &Port) -> Resources {
-    model::port(bits(context.element(port.home), port.word))
+impl Port {
+    pub fn bits(&self, context: &Context) -> f64 {
+        bits(context.element(self.home), self.word)
+    }
 }
 
 /// The least power of two that is not below a number.
-fn power_above(number: i64) -> i64 {
+pub fn power_above(number: i64) -> i64 {
     (number.max(1) as u64).next_power_of_two() as i64
 }

@@ -1,99 +1,63 @@
 //! Where things go: arrays in the banks of device memory, tasks on dies, and ports on AXI masters.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
-use spaces::program::Source;
+use itertools::Itertools;
 
-use super::{Design, Mover, Port, port_area, slots};
+use super::{Design, DeviceArray, Mover, Port, check_buffer};
 use crate::Refusal;
-use crate::expr::{Span, cells};
 use crate::human_bytes;
-use crate::integers::{round_down, round_up};
-use crate::targets::hls::model::MEMORY_LATENCY;
-use crate::targets::hls::stage::Context;
+use crate::targets::hls::model::{self, MEMORY_LATENCY};
 use crate::targets::hls::{Resources, Target};
 
 /// The AXI masters that a platform's memory system takes.
 const MOST_MASTERS: usize = 32;
-
-/// An array or a temporary in device memory.
-#[derive(Clone, Debug)]
-pub struct DeviceArray {
-    pub home: Source,
-    /// Padded to every word that is loaded or stored, so that no burst needs a test.
-    pub cells: Vec<Span>,
-    /// The buffers that a launch finds, and those that it fills.
-    pub old: usize,
-    pub new: usize,
-    /// Those that its ports reach.
-    pub banks: Range<usize>,
-    /// Whether its buffers each have one of those to themselves.
-    pub is_spread: bool,
-}
-
-impl DeviceArray {
-    /// Of one buffer.
-    pub fn bytes(&self, context: &Context) -> f64 {
-        cells(&self.cells) * context.element(self.home).bytes() as f64
-    }
-}
+/// Those that the interconnect before one bank of DDR takes.
+const MOST_MASTERS_ON_DDR: usize = 15;
 
 impl Design {
-    pub fn store(&self, port: &Port) -> usize {
-        self.stores.partition_point(|store| store.home < port.home)
-    }
-
-    pub(super) fn lay_out_stores(&mut self) {
-        let context = &self.fusion_plan.context;
-        let mut padded = BTreeMap::<Source, (Vec<Span>, i64)>::new();
-        for port in &self.ports {
-            let entry = padded
-                .entry(port.home)
-                .or_insert_with(|| (context.cells(port.home), 1));
-            entry.1 = entry.1.max(port.word);
-        }
-        let units = self.passes.iter().flat_map(|pass| &pass.units);
-        for mover in units.flat_map(|unit| unit.loads.iter().chain(&unit.stores)) {
-            let (cells, _) = padded
-                .get_mut(&self.ports[mover.port].home)
-                .expect("every port was seen");
-            for (axis, span) in cells.iter_mut().enumerate() {
-                *span = mover
-                    .walk
-                    .reach(axis)
-                    .map_or(*span, |reach| span.hull(reach));
-            }
-        }
-        let store = |(home, (mut cells, word)): (Source, (Vec<Span>, i64))| {
-            let row = cells.last_mut().expect("a store has an axis");
-            *row = Span::new(round_down(row.lo, word), round_up(row.hi + 1, word) - 1);
-            let (old, new) = slots(context, home, self.time_depth);
-            DeviceArray {
-                home,
-                cells,
-                old,
-                new,
-                banks: 0..1,
-                is_spread: false,
-            }
-        };
-        self.stores = padded.into_iter().map(store).collect();
-    }
-
     /// The error says what the part lacks.
     pub fn place(&mut self, target: &Target) -> Result<(), Refusal> {
         self.place_units(target)?;
-        let is_crowded = self.bundle_ports(false) > MOST_MASTERS;
-        let masters = self.bundle_ports(is_crowded);
+        self.bundle_ports(false);
+        if self.masters(|_| true) <= MOST_MASTERS {
+            self.place_stores(target, false)?;
+        }
+        if self.check_masters(target).is_err() {
+            self.bundle_ports(true);
+            self.place_stores(target, true)?;
+            self.check_masters(target)?;
+        }
+        for port in &self.ports {
+            let (store, context) = (&self.stores[port.store], self.context());
+            let words = store.cells() / port.word as f64;
+            check_buffer(context.name(port.home), store.bytes(context), words)?;
+        }
+        self.wait_for_banks(target);
+        Ok(())
+    }
+
+    /// How many the chosen ports use.
+    fn masters(&self, is_chosen: impl Fn(&&Port) -> bool) -> usize {
+        let bundles = self.ports.iter().filter(is_chosen).map(|port| port.bundle);
+        bundles.sorted_unstable().dedup().count()
+    }
+
+    fn check_masters(&self, target: &Target) -> Result<(), Refusal> {
+        let masters = self.masters(|_| true);
         if masters > MOST_MASTERS {
             return Err(refusal!(
                 "it needs {masters} ports to device memory at once, and there are {MOST_MASTERS}"
             ));
         }
-        self.place_stores(target, is_crowded)?;
-        self.wait_for_banks(target);
-        Ok(())
+        let on = |bank: usize| self.masters(|port| self.stores[port.store].banks.contains(&bank));
+        let banks = (0..target.banks.count).filter(|_| !target.banks.is_hbm);
+        match banks.map(on).find(|masters| *masters > MOST_MASTERS_ON_DDR) {
+            Some(masters) => Err(refusal!(
+                "it needs {masters} ports to one bank of DDR at once, and a bank takes {MOST_MASTERS_ON_DDR}"
+            )),
+            None => Ok(()),
+        }
     }
 
     /// Fills the dies in order, so that streams only ever cross to a later one.
@@ -106,7 +70,7 @@ impl Design {
                 areas[fifo.to] = areas[fifo.to] + fifo.memory(&fusion_plan.context).cost(target);
             }
             for port in self.ports.iter().filter(|port| port.pass == number) {
-                areas[port.unit] = areas[port.unit] + port_area(&fusion_plan.context, port);
+                areas[port.unit] = areas[port.unit] + model::port(port.bits(&fusion_plan.context));
             }
             let mut die = 0;
             for (unit, area) in pass.units.iter_mut().zip(areas) {
@@ -137,12 +101,13 @@ impl Design {
     }
 
     /// Ports of different passes share a master if they reach the same array, or with `any` whatever
-    /// they reach. Counts the masters.
-    fn bundle_ports(&mut self, any: bool) -> usize {
+    /// they reach. A master has one width.
+    fn bundle_ports(&mut self, any: bool) {
         let (mut masters, mut uses) = (BTreeMap::new(), BTreeMap::<_, usize>::new());
         for number in 0..self.ports.len() {
             let port = &self.ports[number];
-            let kind = (self.die_of(port), (!any).then_some(port.home));
+            let bits = port.bits(self.context()) as i64;
+            let kind = (self.die_of(port), bits, (!any).then_some(port.store));
             let used = uses.entry((port.pass, kind)).or_default();
             // One task may use a master for all its ports.
             let is_alone = self.passes[port.pass].fifos.is_empty();
@@ -150,7 +115,6 @@ impl Design {
             let next = masters.len();
             self.ports[number].bundle = *masters.entry((kind, *used)).or_insert(next);
         }
-        masters.len()
     }
 
     /// Gives each buffer a bank to itself while they last. Then arrays take turns at the banks of
@@ -195,11 +159,11 @@ impl Design {
         Ok(())
     }
 
-    /// The ports of a pass that reach one bank share its bandwidth equally, until each has moved
-    /// its bytes. No pass ends before they have, and a tiled task waits for every fill.
+    /// The ports of a pass that reach one bank share its time equally, until each has moved
+    /// its bursts. No pass ends before they have, and a tiled task waits for every fill.
     fn wait_for_banks(&mut self, target: &Target) {
         let bank = |port: &Port| {
-            let store = &self.stores[self.store(port)];
+            let store = &self.stores[port.store];
             let has_own = store.is_spread || (2..target.banks.count).contains(&store.banks.len());
             (
                 port.pass,
@@ -208,24 +172,36 @@ impl Design {
         };
         let banks: Vec<_> = self.ports.iter().map(bank).collect();
         let bytes_per_cycle = target.banks.bytes_per_second * target.seconds(1.0);
-        let moving = |(port, own): (&Port, &(usize, usize))| {
-            let sharers = self.ports.iter().zip(&banks).filter(|other| other.1 == own);
-            sharers
-                .map(|(other, _)| other.bytes.min(port.bytes))
-                .sum::<f64>()
-                / bytes_per_cycle
+        let words = |port: &Port| 8.0 * port.bytes / port.bits(self.context());
+        let jumps = |port: &Port| port.burst.map_or(0.0, |burst| words(port) / burst - 1.0);
+        let busy = |port: &Port| port.bytes / bytes_per_cycle + jumps(port) * model::BURST_GAP;
+        let busy: Vec<f64> = self.ports.iter().map(busy).collect();
+        let moving = |(number, port): (usize, &Port)| {
+            let sharers = (0..banks.len()).filter(|other| banks[*other] == banks[number]);
+            let shared: f64 = sharers.map(|other| busy[other].min(busy[number])).sum();
+            shared.max(jumps(port) * model::SHORTEST_REQUEST)
         };
-        let cycles: Vec<f64> = self.ports.iter().zip(&banks).map(moving).collect();
+        let cycles: Vec<f64> = self.ports.iter().enumerate().map(moving).collect();
+        let mut stalls = vec![0.0f64; self.passes.len()];
+        for port in self.ports.iter().filter(|port| self.has_short_bursts(port)) {
+            stalls[port.pass] = stalls[port.pass].max(words(port) * model::SHORTEST_REQUEST);
+        }
         for (number, pass) in self.passes.iter_mut().enumerate() {
-            let pace = |mover: &Mover| cycles[mover.port] / mover.walk.words();
-            let tasks = pass.tiled_cycles(&self.fusion_plan, target, pace);
+            let pace = |mover: &Mover| {
+                let stripes = cycles[mover.ports.clone()].iter().copied();
+                stripes.fold(0.0, f64::max) / mover.walk.words()
+            };
+            let timeline = pass.timeline(&self.fusion_plan, target, pace);
+            let tasks = timeline.stretched(|_| 1.0);
             let ports = self
                 .ports
                 .iter()
                 .zip(&cycles)
                 .filter(|(port, _)| port.pass == number);
             let slowest = ports.map(|(_, cycles)| *cycles).fold(tasks, f64::max);
-            pass.cycles = pass.cycles.max(2.0 * MEMORY_LATENCY + slowest.ceil());
+            pass.cycles = pass
+                .cycles
+                .max(2.0 * MEMORY_LATENCY + (slowest + stalls[number]).ceil());
         }
     }
 }

@@ -1,12 +1,13 @@
 //! A pass of tiled tasks, which get their operands from device memory or from one another.
 
+use itertools::izip;
+
 use super::tiling::Pace;
-use super::{Address, Buffer, Builder, Mover, Pass, Task, Tiling, Unit, Walk, bits, power_above};
+use super::{Address, Buffer, Builder, Task, Tiling, Unit, Walk, bits, power_above};
 use crate::Refusal;
 use crate::expr::Span;
 use crate::integers::{gcd, round_down, round_up};
-use crate::targets::hls::Target;
-use crate::targets::hls::fusion_plan::{FusionPlan, Group};
+use crate::targets::hls::fusion_plan::Group;
 use crate::targets::hls::model::Activity;
 use crate::targets::hls::stage::Form;
 use crate::targets::hls::tiled::{MOST_BANKS, Operand, Subscript, Tiled};
@@ -17,55 +18,7 @@ pub struct TiledTask {
     /// For each output, the FIFOs that take it.
     pub outputs: Vec<Vec<usize>>,
     /// The order in which results leave.
-    results: Walk,
-}
-
-impl Pass {
-    /// When its last tiled task ends, if each port's words take the cycles that `pace` gives.
-    pub(super) fn tiled_cycles(
-        &self,
-        fusion_plan: &FusionPlan,
-        target: &Target,
-        pace: impl Fn(&Mover) -> f64,
-    ) -> f64 {
-        // For each unit: when its first panel of results is out, and its last.
-        let mut times: Vec<(f64, f64)> = Vec::new();
-        for (number, unit) in self.units.iter().enumerate() {
-            let (Task::Tiled(task), Form::Tiled(tiled)) =
-                (&unit.task, &fusion_plan.stages[unit.stage].form)
-            else {
-                return 0.0;
-            };
-            let load = |fifo: &usize| {
-                unit.loads
-                    .iter()
-                    .find(|load| load.fifo == *fifo)
-                    .map_or(1.0, &pace)
-            };
-            let pace = Pace {
-                loads: unit.inputs.iter().map(load).collect(),
-                stores: unit.stores.iter().map(&pace).fold(1.0, f64::max),
-            };
-            let tiling = &task.tiling;
-            let stages = tiling.stages(0, tiled, target, &pace);
-            let working: f64 = stages[1..].iter().map(Activity::cycles).sum();
-            let panels = tiling
-                .loops
-                .first()
-                .map_or(1, |first| tiling.cuts[*first].trips);
-            let panel = working / panels as f64;
-            let (mut start, mut end) = (stages[0].cycles(), 0.0f64);
-            for (fifo, buffer) in unit.inputs.iter().zip(&tiling.buffers) {
-                if self.fifos[*fifo].from != number {
-                    let (first, last) = times[self.fifos[*fifo].from];
-                    start = start.max(if buffer.level == 0 { last } else { first });
-                    end = end.max(last + panel);
-                }
-            }
-            times.push((start + panel, end.max(start + working)));
-        }
-        times.into_iter().map(|times| times.1).fold(0.0, f64::max)
-    }
+    pub results: Walk,
 }
 
 impl Builder<'_> {
@@ -122,7 +75,7 @@ impl Builder<'_> {
             .as_ref()
             .expect("a tiled stage has them");
         let (mut loads, mut inputs) = (Vec::new(), Vec::new());
-        for (operand, inside) in tiled.operands.iter().zip(&factors.levels) {
+        for (operand, inside, width) in izip!(&tiled.operands, &factors.levels, &factors.widths) {
             let level = tiling.level(operand, *inside, &factors.order);
             let gives = |(unit, giver): (usize, &Unit)| {
                 Some((
@@ -141,7 +94,7 @@ impl Builder<'_> {
                     buffer
                 }
                 None => {
-                    let (buffer, walk) = self.loaded(&tiling, tiled, operand, level);
+                    let (buffer, walk) = self.loaded(&tiling, tiled, operand, level, *width);
                     let load = self.mover(operand.source, buffer.word, walk, false);
                     inputs.push(load.fifo);
                     loads.push(load);
@@ -192,6 +145,7 @@ impl Builder<'_> {
         tiled: &Tiled,
         operand: &Operand,
         level: usize,
+        width: i64,
     ) -> (Buffer, Walk) {
         let context = &self.fusion_plan.context;
         let axes = context.cells(operand.source).into_iter().enumerate();
@@ -199,7 +153,8 @@ impl Builder<'_> {
             .map(|(axis, whole)| tiling.footprint(operand, axis, whole, level))
             .unzip();
         let (last, row) = (cells.len() - 1, cells[cells.len() - 1]);
-        let widest = self.schedule.burst_bits / bits(context.element(operand.source), 1) as i64;
+        let widest =
+            self.schedule.word_bits(width) / bits(context.element(operand.source), 1) as i64;
         let mut word = strides[last]
             .iter()
             .fold(widest.clamp(1, power_above(row.len())), |word, stride| {

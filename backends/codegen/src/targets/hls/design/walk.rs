@@ -59,6 +59,60 @@ impl Walk {
         terms.iter().fold(Span::point(constant), add)
     }
 
+    /// Whether it needs no boundary rule and no step to find the cells of an array.
+    pub fn is_linear(&self, cells: &[Span]) -> bool {
+        let mut axes = self.addresses.iter().zip(cells);
+        axes.all(|(address, exists)| match address {
+            Address::Linear {
+                terms,
+                constant,
+                rule,
+            } => rule.is_none() || exists.covers(self.span(terms, *constant)),
+            Address::Fixed(_) => false,
+        })
+    }
+
+    /// By how much a loop moves each subscript.
+    fn strides(&self, place: usize) -> impl Iterator<Item = i64> {
+        self.addresses.iter().map(move |address| match address {
+            Address::Linear { terms, .. } => {
+                let own = terms.iter().filter(|term| term.0 == place);
+                own.map(|term| term.1).sum()
+            }
+            Address::Fixed(_) => 0,
+        })
+    }
+
+    /// Whether a loop does more than repeat what is inside it.
+    pub fn moves(&self, place: usize) -> bool {
+        self.strides(place).any(|stride| stride != 0)
+    }
+
+    /// By how many cells a loop moves through an array that lies in rows.
+    pub fn stride(&self, place: usize, cells: &[Span]) -> i64 {
+        let axes = self.strides(place).zip(cells);
+        axes.fold(0i64, |flat, (stride, axis)| {
+            flat.saturating_mul(axis.len()).saturating_add(stride)
+        })
+    }
+
+    pub fn without_repeats(&self) -> Self {
+        let kept = Vec::from_iter((0..self.loops.len()).filter(|place| self.moves(*place)));
+        let mut addresses = self.addresses.clone();
+        for address in &mut addresses {
+            if let Address::Linear { terms, .. } = address {
+                let renumbered = |&(place, stride): &(usize, i64)| {
+                    Some((kept.iter().position(|own| *own == place)?, stride))
+                };
+                *terms = terms.iter().filter_map(renumbered).collect();
+            }
+        }
+        Self {
+            loops: Vec::from_iter(kept.iter().map(|place| self.loops[*place].clone())),
+            addresses,
+        }
+    }
+
     /// The same without its outer loops, and relative to a cell.
     pub fn within(&self, outer: usize, origin: &[i64]) -> Self {
         let relative = |(address, origin): (&Address, &i64)| match address {

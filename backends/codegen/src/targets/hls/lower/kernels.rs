@@ -8,11 +8,16 @@ use crate::ir::{
     Argument, Block, Buffer, Call, Function, Hint, Init, Kind, Parameter, Space, Stmt,
 };
 use crate::targets::hls::Top;
-use crate::targets::hls::design::{Pass, Task, Unit};
+use crate::targets::hls::design::{Fifo, Mover, Pass, Task, Unit, power_above};
 use crate::targets::hls::stage::Form;
 
 /// What every kernel takes after its ports.
 const SCALARS: [&str; 3] = ["pass", "t0", "steps"];
+
+/// The linker's FIFOs between kernels take powers of two up to 32,768, and no report counts their
+/// memory. So one that has to be deeper than this is inside the kernel that reads it.
+const DEEPEST_CROSSING: i64 = 512;
+const RELAYED_DEPTH: i64 = 32;
 
 /// What the host and the linker have to know of the kernels.
 #[derive(Default)]
@@ -81,7 +86,7 @@ pub(super) fn kernels(cx: &mut Builder) -> Wiring {
 
     for (number, port) in design.ports.iter().enumerate() {
         let space = Space::slot(
-            cx.context.program.arrays.len() + design.store(port),
+            cx.context.program.arrays.len() + port.store,
             cx.dag().int(port.slot as i64),
         );
         buffers
@@ -110,14 +115,14 @@ pub(super) fn kernels(cx: &mut Builder) -> Wiring {
     wiring
 }
 
-/// A stream for each.
+/// For each, the stream that is written and the one that is read. They differ if a relay joins them.
 fn fifos(
     cx: &mut Builder,
     pass: &Pass,
     buffers: &mut Buffers,
     crossings: &mut Vec<Crossing>,
-) -> Vec<Source> {
-    let stream = |(number, fifo): (usize, &crate::targets::hls::design::Fifo)| {
+) -> Vec<[Source; 2]> {
+    let stream = |(number, fifo): (usize, &Fifo)| {
         let (from, to) = (&pass.units[fifo.from], &pass.units[fifo.to]);
         let step = if cx.design.time_depth > 1 {
             format!("_step{}", to.step)
@@ -128,40 +133,57 @@ fn fifos(
             true => "memory",
             false => &cx.design.fusion_plan.stages[to.stage].name,
         };
-        let name = cx.distinct(&format!(
-            "{}_to_{reader}{step}",
-            cx.context.name(fifo.source)
-        ));
-        let stream = buffers.add(Buffer {
-            space: Space::Stream { depth: fifo.depth },
-            ..cx.word(&name, fifo.source, fifo.word)
-        });
-        crossings.extend((from.die != to.die).then_some(Crossing {
+        let wish = format!("{}_to_{reader}{step}", cx.context.name(fifo.source));
+        let mut declare = |wish: &str, depth: i64| {
+            let name = cx.distinct(wish);
+            let stream = buffers.add(Buffer {
+                space: Space::Stream { depth },
+                ..cx.word(&name, fifo.source, fifo.word)
+            });
+            (name, stream)
+        };
+        if from.die == to.die {
+            return [declare(&wish, fifo.depth).1; 2];
+        }
+        let is_relayed = fifo.depth > DEEPEST_CROSSING;
+        let depth = if is_relayed {
+            RELAYED_DEPTH
+        } else {
+            power_above(fifo.depth)
+        };
+        let (name, stream) = declare(&wish, depth);
+        crossings.push(Crossing {
             name,
-            depth: fifo.depth,
+            depth,
             dies: [from.die, to.die],
             stream,
-        }));
-        stream
+        });
+        match is_relayed {
+            true => [stream, declare(&format!("{wish}_held"), fifo.depth).1],
+            false => [stream; 2],
+        }
     };
     pass.fifos.iter().enumerate().map(stream).collect()
 }
 
-fn region(cx: &mut Builder, number: usize, die: usize, fifos: &[Source]) -> Region {
+fn region(cx: &mut Builder, number: usize, die: usize, fifos: &[[Source; 2]]) -> Region {
     let (design, pass) = (cx.design, &cx.design.passes[number]);
     let (mut crossings, mut body) = (Vec::new(), vec![Stmt::Hint(None, Hint::Dataflow)]);
-    for (fifo, stream) in pass.fifos.iter().zip(fifos) {
-        match [fifo.from, fifo.to].map(|unit| pass.units[unit].die == die) {
-            [true, true] => body.extend(
-                [Stmt::Alloc(*stream, Init::Anything)]
-                    .into_iter()
-                    .chain(cx.bind(*stream, fifo.memory(&cx.context))),
-            ),
-            [false, false] => {}
-            _ => crossings.push(*stream),
-        }
-    }
     let mut calls = Vec::new();
+    for (fifo, &[written, read]) in pass.fifos.iter().zip(fifos) {
+        let [gives, takes] = [fifo.from, fifo.to].map(|unit| pass.units[unit].die == die);
+        let is_relayed = takes && written != read;
+        crossings.extend((gives != takes).then_some(written));
+        if gives && takes || is_relayed {
+            body.push(Stmt::Alloc(read, Init::Anything));
+            body.extend(cx.bind(read, fifo.memory(&cx.context)));
+        }
+        calls.extend(is_relayed.then(|| Call {
+            arguments: [written, read].map(Argument::Buffer).into(),
+            ..movers::relay(cx, pass, fifo)
+        }));
+    }
+    let end = |fifo: usize| fifos[fifo][usize::from(pass.units[pass.fifos[fifo].to].die == die)];
     for (mut call, ports, own_fifos) in pass
         .units
         .iter()
@@ -171,7 +193,7 @@ fn region(cx: &mut Builder, number: usize, die: usize, fifos: &[Source]) -> Regi
         let passed = ports
             .into_iter()
             .map(Source::Temporary)
-            .chain(own_fifos.into_iter().map(|fifo| fifos[fifo]));
+            .chain(own_fifos.into_iter().map(end));
         call.arguments
             .iter_mut()
             .zip(passed)
@@ -192,10 +214,10 @@ fn region(cx: &mut Builder, number: usize, die: usize, fifos: &[Source]) -> Regi
 
 /// In an order in which they could run one after another, each with the ports and FIFOs that it is to be passed.
 fn tasks(cx: &mut Builder, unit: &Unit) -> Vec<(Call, Vec<usize>, Vec<usize>)> {
-    let mover = |cx: &mut Builder, mover| {
+    let mover = |cx: &mut Builder, mover: &Mover| {
         (
             movers::task(cx, unit, mover),
-            vec![mover.port],
+            mover.ports.clone().collect(),
             vec![mover.fifo],
         )
     };

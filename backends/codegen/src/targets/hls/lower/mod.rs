@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use spaces::program::Source;
 
 use super::Target;
-use super::design::{Design, Unit, Walk};
+use super::design::{Design, Layout, Task, Unit, Walk};
 use super::model::{Memory, Storage};
 use super::stage::Context;
 use super::window::ACTIVE;
@@ -28,7 +28,7 @@ use crate::print::Names;
 pub use kernels::Wiring;
 
 /// The identifiers that the generated text itself uses, or that a compiler may have taken.
-pub const RESERVED: &str = "t0 pass active lane held n way first in out memory word_in ports design hls std tune xrt \
+pub const RESERVED: &str = "t0 pass active lane held n way first in out memory word_in word_out ports design device arrays hls std tune xrt \
     linux unix i386 asm typeof alloca NULL STEP main";
 
 /// The buffers that a function adds to those that its stage reads are numbered from here.
@@ -40,6 +40,8 @@ pub struct Lowering {
     pub names: Names,
     pub array_names: Vec<String>,
     pub wiring: Wiring,
+    /// How many of the module's first functions are the host's, and copy arrays to and from its buffers.
+    pub copiers: usize,
 }
 
 pub fn design(pipeline: &Pipeline, design: &Design, target: &Target) -> Lowering {
@@ -51,6 +53,8 @@ pub fn design(pipeline: &Pipeline, design: &Design, target: &Target) -> Lowering
         claimed: HashMap::new(),
         functions: Functions::default(),
     };
+    let (rings, driver) = driver::driver(&mut builder);
+    let copiers = builder.functions.0.len();
     let wiring = kernels::kernels(&mut builder);
     let array_names = pipeline
         .program
@@ -58,12 +62,11 @@ pub fn design(pipeline: &Pipeline, design: &Design, target: &Target) -> Lowering
         .iter()
         .map(|array| builder.local(&array.name, ""))
         .collect();
-    let (rings, driver) = driver::driver(design);
-    let rank = design
+    let ranks = design
         .stores
         .iter()
-        .map(|store| store.cells.len())
-        .fold(1, usize::max);
+        .map(|store| store.pieces.addresses.len());
+    let rank = ranks.fold(1, usize::max);
     let module = lower::module(
         pipeline,
         &builder.context.graph.counters,
@@ -77,6 +80,7 @@ pub fn design(pipeline: &Pipeline, design: &Design, target: &Target) -> Lowering
         names: builder.names,
         array_names,
         wiring,
+        copiers,
     }
 }
 
@@ -191,18 +195,17 @@ impl Builder<'_> {
     /// Plain loops take single cells, and movers words.
     fn port(&mut self, name: &str, number: usize) -> Buffer {
         let (design, port) = (self.design, &self.design.ports[number]);
-        let mut lengths = Vec::from_iter(
-            design.stores[design.store(port)]
-                .cells
-                .iter()
-                .map(|span| span.len()),
-        );
+        let store = &design.stores[port.store];
         let has_words = !matches!(
             design.passes[port.pass].units[port.unit].task,
-            super::design::Task::Plain(_)
+            Task::Plain(_)
         );
+        let mut lengths = match &store.layout {
+            Layout::Rows(cells) => Vec::from_iter(cells.iter().map(|span| span.len())),
+            Layout::Tiles => vec![store.cells() as i64 * store.stripes],
+        };
         if let Some(row) = lengths.pop_if(|_| has_words) {
-            lengths.extend([row / port.word, port.word]);
+            lengths.extend([row / store.stripes / port.word, port.word]);
         }
         Buffer {
             has_words,

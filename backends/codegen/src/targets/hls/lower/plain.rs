@@ -6,7 +6,7 @@ use super::{Buffers, Builder};
 use crate::expr::{Dag, Id};
 use crate::ir::{Call, Function, LoopKind, Stmt, Store};
 use crate::lower;
-use crate::targets::hls::design::Unit;
+use crate::targets::hls::design::{Layout, Unit};
 use crate::targets::hls::stage::Form;
 
 /// It takes its ports in order.
@@ -29,7 +29,9 @@ pub fn task(cx: &mut Builder, unit: &Unit, ports: &[usize]) -> Call {
         buffers.put(number, cx.port(&name, ports[number]));
     }
     let padded = |dag: &mut Dag, number: usize, at: &[Id]| {
-        let cells = &design.stores[design.store(&design.ports[ports[number]])].cells;
+        let Layout::Rows(cells) = &design.stores[design.ports[ports[number]].store].layout else {
+            unreachable!("only tiled tasks have arrays in tile order");
+        };
         Vec::from_iter(
             at.iter()
                 .zip(cells)

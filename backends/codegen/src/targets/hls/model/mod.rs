@@ -17,6 +17,15 @@ use super::Resources;
 
 /// Cycles from a request to device memory until its first word.
 pub const MEMORY_LATENCY: f64 = 70.0;
+/// The most words in a burst. Those of 512 bits then fill the 4 KiB that AXI allows.
+pub(crate) const LONGEST_BURST: f64 = 64.0;
+/// The cycles that a bank loses where a port's address jumps. Bursts of 8 and 16 words, which AMD
+/// advises, then reach 80% and 89% of its bandwidth. No report has confirmed it.
+pub(crate) const BURST_GAP: f64 = 2.0;
+/// The fewest words that AMD advises for a burst.
+pub(crate) const ADVISED_BURST: f64 = 8.0;
+/// A port has 16 requests under way, so each takes this long at least.
+pub(crate) const SHORTEST_REQUEST: f64 = MEMORY_LATENCY / 16.0;
 /// The stages in which a pipeline reads its memories and writes its results.
 const ACCESS_STAGES: f64 = 3.0;
 /// Cycles to start a function and to see it end.

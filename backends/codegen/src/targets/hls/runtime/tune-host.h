@@ -1,4 +1,4 @@
-/* A design's device: its padded buffers, and launches of its passes.
+/* A design's device: its buffers, and launches of its passes.
  * With TUNE_XRT the device is a card. Otherwise the kernels are called as functions. */
 #ifndef TUNE_HOST_H
 #define TUNE_HOST_H
@@ -9,6 +9,7 @@
 
 #ifdef TUNE_XRT
 #include <stdexcept>
+#include <string>
 #include <vector>
 
 #include <xrt/xrt_bo.h>
@@ -31,24 +32,12 @@ static void tune_simulate(tune::Buffer *const *ports, int pass, int t0, int step
 namespace tune {
 namespace { /* One program may hold a design on a card and another in simulation. */
 
-enum { MOST_AXES = 32 };
-
-/* An array or a temporary in device memory. */
+/* An array or a temporary in device memory, or one stripe or copy of it. */
 struct Store {
     const char *name;
-    size_t cell_bytes;
+    size_t bytes;
     int slots;      /* the buffers that a launch finds, oldest first, and then those that it fills */
     int first_bank; /* of one for each buffer, or -1 for wherever its ports reach */
-    int rank;
-    struct {
-        size_t cells, padded, start;
-    } axes[MOST_AXES];
-
-    size_t bytes() const {
-        size_t bytes = cell_bytes;
-        for (int axis = 0; axis < rank; axis++) bytes *= axes[axis].padded;
-        return bytes;
-    }
 };
 
 struct Port {
@@ -67,6 +56,21 @@ struct Design {
     const Port *ports;
     const Kernel *kernels;
     int kernel_count;
+
+    int port_count() const {
+        int count = 0;
+        for (int k = 0; k < kernel_count; k++) count += kernels[k].ports;
+        return count;
+    }
+};
+
+template <class T> struct List {
+    T *items;
+
+    explicit List(int count) : items(new T[count]()) {}
+    List(const List &) = delete;
+    ~List() { delete[] items; }
+    T &operator[](int place) { return items[place]; }
 };
 
 struct Failure {};
@@ -94,14 +98,16 @@ struct Device {
     std::vector<xrt::kernel> kernels;
     unsigned long long traffic = 0;
 
-    Device(const Design &design, const char *xclbin, int number) : design(design), card(number) {
+    Device(const Design &design, const char *xclbin, int number) try : design(design), card(number) {
         const xrt::uuid loaded = card.load_xclbin(xclbin);
         for (int k = 0; k < design.kernel_count; k++) kernels.emplace_back(card, loaded, design.kernels[k].name);
+    } catch (const std::exception &cause) {
+        fail((std::string("cannot use the card: ") + cause.what()).c_str());
     }
 
     void allocate(Buffer &buffer, int store, int slot) {
         const int first = design.stores[store].first_bank;
-        buffer.memory = xrt::bo(card, design.stores[store].bytes(), first < 0 ? group_of(store) : first + slot);
+        buffer.memory = xrt::bo(card, design.stores[store].bytes, first < 0 ? group_of(store) : first + slot);
         buffer.host = buffer.memory.map<char *>();
     }
 
@@ -152,7 +158,7 @@ struct Device {
     Device(const Design &design, const char *, int) : design(design) {}
 
     void allocate(Buffer &buffer, int store, int) {
-        buffer.bytes = design.stores[store].bytes(), buffer.name = design.stores[store].name, buffer.traffic = &traffic;
+        buffer.bytes = design.stores[store].bytes, buffer.name = design.stores[store].name, buffer.traffic = &traffic;
         if (posix_memalign((void **)&buffer.host, 4096, buffer.bytes)) fail("out of memory");
     }
 
@@ -163,8 +169,26 @@ struct Device {
         /* In Vitis's C simulation, the on-chip memories are on this thread's stack. */
         rlimit stack;
         if (!getrlimit(RLIMIT_STACK, &stack)) stack.rlim_cur = stack.rlim_max, setrlimit(RLIMIT_STACK, &stack);
-        tune_simulate(ports, pass, t, steps);
+        launch_on_copies(ports, pass, t, steps);
 #endif
+    }
+
+    /* Co-simulation gives every pointer memory of its own, and copies each back whole. Ports that
+     * share a buffer would undo one another's stores, so each gets a copy, and the changes are merged. */
+    void launch_on_copies(Buffer *const *ports, int pass, int t, int steps) {
+        const int count = design.port_count();
+        List<Buffer> copies(count);
+        List<Buffer *> passed(count);
+        for (int port = 0; port < count; port++) {
+            allocate(*(passed[port] = &copies[port]), design.ports[port].store, 0);
+            memcpy(copies[port].host, ports[port]->host, copies[port].bytes);
+        }
+        tune_simulate(passed.items, pass, t, steps);
+        for (int port = 0; port < count; port++)
+            for (size_t byte = 0; byte < copies[port].bytes; byte++) copies[port].host[byte] ^= ports[port]->host[byte];
+        /* No two ports of a launch store to the same cell. */
+        for (int port = 0; port < count; port++)
+            for (size_t byte = 0; byte < copies[port].bytes; byte++) ports[port]->host[byte] ^= copies[port].host[byte];
     }
 };
 
@@ -187,15 +211,6 @@ template <class Work> int attempt(Work work) {
     return 3;
 }
 
-template <class T> struct List {
-    T *items;
-
-    explicit List(int count) : items(new T[count]()) {}
-    List(const List &) = delete;
-    ~List() { delete[] items; }
-    T &operator[](int place) { return items[place]; }
-};
-
 class Plan {
 public:
     Device device;
@@ -206,27 +221,28 @@ public:
             for (int slot = 0; slot < slots(store); slot++) {
                 Buffer &own = buffer(store, slot);
                 device.allocate(own, store, slot);
-                memset(own.host, 0, design.stores[store].bytes());
+                memset(own.host, 0, design.stores[store].bytes);
                 own.send();
             }
     }
 
-    /* These two move one level of the caller's array. */
-    void send(int store, int slot, void *array) {
-        copy(store, slot, array, true);
-        buffer(store, slot).send();
+    Buffer &buffer(int store, int slot) { return buffers[first_buffer(store) + (turns[store] + slot) % slots(store)]; }
+
+    /* These two move an array that lies in device memory as it does on the host. */
+    void send(int store, const void *array) {
+        memcpy(buffer(store, 0).host, array, design.stores[store].bytes);
+        buffer(store, 0).send();
     }
 
-    void fetch(int store, int slot, void *array) {
-        buffer(store, slot).fetch();
-        copy(store, slot, array, false);
+    void fetch(int store, void *array) {
+        buffer(store, 0).fetch();
+        memcpy(array, buffer(store, 0).host, design.stores[store].bytes);
     }
 
     void turn(int store, int by) { turns[store] = (turns[store] + by) % slots(store); }
 
     void launch(int pass, long t, long steps) {
-        int count = 0;
-        for (int k = 0; k < design.kernel_count; k++) count += design.kernels[k].ports;
+        const int count = design.port_count();
         List<Buffer *> ports(count);
         for (int port = 0; port < count; port++) ports[port] = &buffer(design.ports[port].store, design.ports[port].slot);
         device.launch(ports.items, pass, (int)t, (int)steps);
@@ -241,29 +257,6 @@ private:
     int slots(int store) const { return design.stores[store].slots; }
 
     int first_buffer(int store) const { return store ? first_buffer(store - 1) + slots(store - 1) : 0; }
-
-    Buffer &buffer(int store, int slot) { return buffers[first_buffer(store) + (turns[store] + slot) % slots(store)]; }
-
-    void copy(int number, int slot, void *array, bool inward) {
-        const Store &store = design.stores[number];
-        size_t level_bytes = store.cell_bytes;
-        for (int axis = 0; axis < store.rank; axis++) level_bytes *= store.axes[axis].cells;
-        char *dense = static_cast<char *>(array) + slot * level_bytes;
-        copy_rows(store, 0, buffer(number, slot).host, 0, dense, inward);
-    }
-
-    /* `place` counts in units of the axis before this one. `dense` moves on past what is copied. */
-    static void copy_rows(const Store &store, int axis, char *padded, size_t place, char *&dense, bool inward) {
-        place = place * store.axes[axis].padded + store.axes[axis].start;
-        if (axis + 1 < store.rank) {
-            for (size_t row = 0; row < store.axes[axis].cells; row++) copy_rows(store, axis + 1, padded, place + row, dense, inward);
-            return;
-        }
-        const size_t bytes = store.axes[axis].cells * store.cell_bytes;
-        char *row = padded + place * store.cell_bytes;
-        memcpy(inward ? row : dense, inward ? dense : row, bytes);
-        dense += bytes;
-    }
 };
 
 } // namespace

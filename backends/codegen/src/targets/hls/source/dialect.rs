@@ -8,6 +8,7 @@ use crate::ir::{
     Stmt, Word,
 };
 use crate::print::{self, Access, Dialect, Names, Printer, brackets, c_type, call, vector_type};
+use crate::targets::hls::model::LONGEST_BURST;
 
 pub struct Vitis<'a> {
     module: &'a Module,
@@ -159,7 +160,7 @@ fn advice(dag: &Dag, buffer: &Buffer, hint: Hint) -> String {
         ),
         Hint::Distance(None) => format!("dependence variable={name} type=inter dependent=false"),
         Hint::Bundle(bundle) => format!(
-            "interface mode=m_axi port={name} bundle=gmem{bundle} offset=slave depth={} max_read_burst_length=64 max_write_burst_length=64",
+            "interface mode=m_axi port={name} bundle=gmem{bundle} offset=slave depth={} max_read_burst_length={LONGEST_BURST} max_write_burst_length={LONGEST_BURST}",
             lengths.iter().product::<i64>()
         ),
         other => unreachable!("{other:?} is not about a buffer"),

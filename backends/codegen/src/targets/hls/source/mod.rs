@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use minijinja::{Value, context};
 use serde::{Deserialize, Serialize};
 
-use super::design::Design;
+use super::design::{Design, Pass, Timeline};
 use super::{Target, lower};
 use crate::Library;
 use crate::abi::Abi;
@@ -39,6 +39,8 @@ pub struct Sources {
     pub kernels: Vec<Top>,
     /// How often a run launches each pass.
     pub launches: Vec<f64>,
+    /// How the kernels of each pass wait for one another.
+    pub timelines: Vec<Timeline>,
     /// The model's figures.
     pub metrics: BTreeMap<String, f64>,
 }
@@ -54,8 +56,9 @@ pub struct Top {
 pub fn sources(pipeline: &Pipeline, design: &Design, target: &Target) -> Sources {
     let lowering = lower::design(pipeline, design, target);
     let (module, (abi, host)) = (&lowering.module, host::source(pipeline, design, &lowering));
-    // The last function is the host's.
-    let synthesised = &module.functions[..module.functions.len() - 1];
+    // The last function is the host's too.
+    let synthesised = &module.functions[lowering.copiers..module.functions.len() - 1];
+    let timeline = |pass: &Pass| pass.timeline(&design.fusion_plan, target, |_| 1.0);
     Sources {
         library: library(
             abi,
@@ -71,6 +74,7 @@ pub fn sources(pipeline: &Pipeline, design: &Design, target: &Target) -> Sources
             .iter()
             .map(|pass| design.launches(pass))
             .collect(),
+        timelines: design.passes.iter().map(timeline).collect(),
         metrics: design.metrics(),
         kernels: lowering
             .wiring

@@ -1,6 +1,7 @@
 /* One rank's share of a run: its neighbours, the exchange of halos, and the passes between exchanges.
  *
- * Without overlap, the part is copied into a window that also holds its halo, and stays there for the run.
+ * Without overlap, the kernel works in a window that holds the part and its halo. The part is copied there
+ * for the run, unless the caller's arrays have room for the halo.
  * With overlap, the kernel works in the caller's arrays while the halos travel. That leaves the cells near
  * each face wrong, so a thin window around the face, a rim, computes them again once the halos are in. */
 #ifndef TUNE_HALOS_H
@@ -27,7 +28,6 @@ typedef struct {
     tune_window own; /* the caller's arrays */
     int window_count;
     tune_window windows[2 * TUNE_CUTS]; /* the one around the part, or the rims */
-    tune_region results[2 * TUNE_CUTS]; /* the cells that each gets right */
     int neighbour_count;
     tune_neighbour *neighbours;
     MPI_Request *requests;
@@ -50,7 +50,7 @@ static void tune_place(const tune_scheme *scheme, tune_region *region, int c, lo
 static void tune_add_window(tune_rank *self, tune_region region, tune_region result) {
     self->windows[self->window_count].region = region;
     self->windows[self->window_count].is_padded = 1;
-    self->results[self->window_count++] = result;
+    self->windows[self->window_count++].results = result;
 }
 
 static void tune_lay_out(tune_rank *self, int rank) {
@@ -64,6 +64,7 @@ static void tune_lay_out(tune_rank *self, int rank) {
         own->hi[c] = cut->extent * (self->place[c] + 1) / cut->parts;
         tune_place(scheme, &around, c, own->lo[c] - cut->halo, cut->window);
     }
+    self->own.results = *own;
     if (!scheme->overlaps) {
         tune_add_window(self, around, *own);
         return;
@@ -77,6 +78,7 @@ static void tune_lay_out(tune_rank *self, int rank) {
             face.hi[c] = face.lo[c] + cut->halo;
             tune_place(scheme, &rim, c, face.lo[c] - cut->halo, cut->rim);
             tune_add_window(self, rim, face);
+            *(side < 0 ? &self->own.results.lo[c] : &self->own.results.hi[c]) -= side * cut->halo;
         }
     }
 }
@@ -182,13 +184,25 @@ static tune_rank *tune_open_rank(const tune_scheme *scheme, MPI_Comm comm, int t
     return NULL;
 }
 
-/* Where the window around our part holds a whole message as one run of memory, if it does. That needs no packing. */
+/* The only window that has any of a region, if there is just one. */
+static const tune_window *tune_holder(const tune_rank *self, const tune_region *region) {
+    const tune_window *holder = NULL;
+    for (int w = 0; w < self->window_count; w++) {
+        tune_region common = *region;
+        if (!tune_narrow(&common, &self->windows[w].region)) continue;
+        if (holder) return NULL;
+        holder = &self->windows[w];
+    }
+    return holder;
+}
+
+/* Where that window holds a whole message as one run of memory, if it does. That needs no packing. */
 static char *tune_in_place(const tune_rank *self, const tune_neighbour *neighbour, const tune_region *region,
                            int is_first) {
     const tune_scheme *scheme = self->scheme;
-    const tune_window *window = &self->windows[0];
+    const tune_window *window = tune_holder(self, region);
     char *start = NULL;
-    if (scheme->overlaps) return NULL;
+    if (!window) return NULL;
     TUNE_EACH_ARRAY(a) {
         if (!tune_travels(&scheme->arrays[a], neighbour, is_first)) continue;
         const tune_cells cells = tune_cells_of(scheme, a, region, 0), box = tune_cells_of(scheme, a, &window->region, 1);
@@ -268,7 +282,7 @@ static void tune_take_results(tune_rank *self, tune_span span) {
     for (int w = 0; w < self->window_count; w++)
         TUNE_EACH_ARRAY(a)
         if (self->scheme->arrays[a].is_assigned)
-            tune_copy_array(self->scheme, a, &self->results[w], span, &self->own, &self->windows[w], self->threads);
+            tune_copy_array(self->scheme, a, &self->windows[w].results, span, &self->own, &self->windows[w], self->threads);
 }
 
 static void tune_advance_window(tune_window *window, tune_span span, int is_first) {
@@ -286,6 +300,11 @@ static void tune_copy_level(void *rank, void *to, void *from, long bytes) {
     }
 }
 
+/* The window whose cells of an array the caller passes. */
+static const tune_window *tune_callers(const tune_rank *self, int a) {
+    return self->scheme->has_halo && self->scheme->arrays[a].is_assigned ? &self->windows[0] : &self->own;
+}
+
 /* Collective. Returns 0 on success. */
 static int tune_run_rank(tune_rank *self, void *const *arrays, long t, long steps) {
     const tune_scheme *scheme = self->scheme;
@@ -296,26 +315,27 @@ static int tune_run_rank(tune_rank *self, void *const *arrays, long t, long step
     if (!scheme->overlaps) tune_fill_windows(self, run, 1);
     for (long done = 0; done < steps; done += scheme->depth) {
         const tune_span pass = {t + done, tune_min_i64(scheme->depth, steps - done)};
+        if (scheme->overlaps) tune_fill_windows(self, pass, done == 0);
         status |= tune_start_exchange(self, scheme->overlaps ? &self->own : &self->windows[0], done == 0);
-        if (scheme->overlaps) {
-            tune_fill_windows(self, pass, done == 0);
-            tune_advance_window(&self->own, pass, done == 0);
-        }
+        if (scheme->overlaps) tune_advance_window(&self->own, pass, done == 0);
         status |= tune_finish_exchange(self, done == 0);
         for (int w = 0; w < self->window_count; w++) tune_advance_window(&self->windows[w], pass, done == 0);
         if (scheme->overlaps) tune_take_results(self, pass);
     }
     if (!scheme->overlaps) tune_take_results(self, run);
-    TUNE_EACH_ARRAY(a)
-    tune_settle(self->own.lists[a], scheme->arrays[a].levels, arrays[a], tune_bytes_of(scheme, a, &self->own.region, 0),
-                tune_copy_level, self);
+    TUNE_EACH_ARRAY(a) {
+        const tune_window *window = tune_callers(self, a);
+        tune_settle(window->lists[a], scheme->arrays[a].levels, arrays[a],
+                    tune_bytes_of(scheme, a, &window->region, window->is_padded), tune_copy_level, self);
+    }
     return status;
 }
 
-/* Our part of an array, along the axes that the caller passes. */
-static void tune_own_part(const tune_rank *self, int a, long *first, long *count) {
+/* Our part of an array, or all that the caller passes of it, along the axes that it has there. */
+static void tune_part(const tune_rank *self, int a, int is_all, long *first, long *count) {
+    const tune_window *window = is_all ? tune_callers(self, a) : &self->own;
     const tune_array *array = &self->scheme->arrays[a];
-    const tune_cells cells = tune_cells_of(self->scheme, a, &self->own.region, 0);
+    const tune_cells cells = tune_cells_of(self->scheme, a, &window->region, window->is_padded);
     if (array->levels > 1) {
         *first++ = 0;
         *count++ = array->levels;

@@ -45,6 +45,7 @@ typedef struct {
     tune_array arrays[TUNE_ARRAYS];
     const tune_shape *shapes;
     int overlaps;
+    int has_halo; /* whether the caller's assigned arrays are as large as the window around the part */
     long depth;
 } tune_scheme;
 
@@ -69,10 +70,11 @@ typedef struct {
     int is_padded; /* whether it has room for the surplus even where it stops short of it */
     const tune_stepper *stepper;
     void *state;
-    void **lists[TUNE_ARRAYS + TUNE_CUTS]; /* each array's slots, then the origins' */
-    char **blocks[TUNE_ARRAYS];            /* the memory that we own, by slot */
-    int32_t origins[TUNE_CUTS];
-    void *origin_slots[TUNE_CUTS];
+    tune_region results;                       /* the cells that it has to get right */
+    void **lists[TUNE_ARRAYS + 3 * TUNE_CUTS]; /* each array's slots, then the scalars' */
+    char **blocks[TUNE_ARRAYS];                /* the memory that we own, by slot */
+    int32_t scalars[3 * TUNE_CUTS];            /* in each cut: where it starts, and its results within it */
+    void *scalar_slots[3 * TUNE_CUTS];
 } tune_window;
 
 static tune_cells tune_cells_of(const tune_scheme *scheme, int a, const tune_region *region, int is_padded) {
@@ -141,6 +143,13 @@ static void tune_copy_cells(const tune_array *array, const tune_cells *cells, ch
     }
 }
 
+/* Whether a window's levels of an array are the caller's. No copy is needed of an input that no rank cuts. */
+static int tune_borrows(const tune_scheme *scheme, const tune_window *window, int a) {
+    int is_cut = 0;
+    TUNE_EACH_CUT(c) is_cut |= scheme->arrays[a].axis[c] >= 0;
+    return !window->is_padded || (scheme->arrays[a].is_assigned ? scheme->has_halo : !is_cut);
+}
+
 /* Copies every level of one array, within a region that both windows hold. */
 static void tune_copy_array(const tune_scheme *scheme, int a, const tune_region *region, tune_span span,
                             tune_window *to, const tune_window *from, int threads) {
@@ -152,16 +161,9 @@ static void tune_copy_array(const tune_scheme *scheme, int a, const tune_region 
         cells.lo[array->time_axis] = span.t;
         cells.length[array->time_axis] = span.steps;
     }
+    if (tune_borrows(scheme, to, a) && tune_borrows(scheme, from, a)) return;
     for (int level = 0; level < array->levels; level++)
-        if (to->lists[a][level] != from->lists[a][level])
-            tune_copy_cells(array, &cells, to->lists[a][level], &to_box, from->lists[a][level], &from_box, threads);
-}
-
-/* Whether it is an input of which every rank has all, so that windows need no copy of their own. */
-static int tune_is_shared(const tune_array *array) {
-    int is_cut = 0;
-    TUNE_EACH_CUT(c) is_cut |= array->axis[c] >= 0;
-    return !is_cut && !array->is_assigned;
+        tune_copy_cells(array, &cells, to->lists[a][level], &to_box, from->lists[a][level], &from_box, threads);
 }
 
 static const tune_stepper *tune_find_stepper(const tune_scheme *scheme, const tune_window *window) {
@@ -181,20 +183,24 @@ static const tune_stepper *tune_find_stepper(const tune_scheme *scheme, const tu
 static int tune_slot_count(const tune_scheme *scheme, const tune_window *window, int a) {
     const int levels = scheme->arrays[a].levels, slots = window->stepper ? window->stepper->slots[a] : levels;
     /* Levels that have moved within the caller's array take a spare to put back, even if the kernel needs none. */
-    return slots + (window->stepper && !window->is_padded && levels > 1 && slots == levels);
+    return slots + (window->stepper && tune_borrows(scheme, window, a) && levels > 1 && slots == levels);
 }
 
-/* Fills in a zeroed window whose region is set. One that is padded has its own levels, and the others
-   borrow the caller's. Returns 0 on success. */
+/* Fills in a zeroed window whose region and results are set. Returns 0 on success. */
 static int tune_open_window(const tune_scheme *scheme, tune_window *window, int advances, int threads, int option) {
     if (advances) {
         window->stepper = tune_find_stepper(scheme, window);
         if (!window->stepper || !(window->state = window->stepper->open(option))) return 1;
     }
     TUNE_EACH_CUT(c) {
-        window->origins[c] = (int32_t)window->region.lo[c];
-        window->origin_slots[c] = &window->origins[c];
-        window->lists[TUNE_ARRAYS + c] = &window->origin_slots[c];
+        const long origin = window->region.lo[c];
+        window->scalars[3 * c] = (int32_t)origin;
+        window->scalars[3 * c + 1] = (int32_t)(window->results.lo[c] - origin);
+        window->scalars[3 * c + 2] = (int32_t)(window->results.hi[c] - origin);
+    }
+    for (int s = 0; s < 3 * TUNE_CUTS; s++) {
+        window->scalar_slots[s] = &window->scalars[s];
+        window->lists[TUNE_ARRAYS + s] = &window->scalar_slots[s];
     }
     TUNE_EACH_ARRAY(a) {
         const int slots = tune_slot_count(scheme, window, a);
@@ -202,8 +208,7 @@ static int tune_open_window(const tune_scheme *scheme, tune_window *window, int 
         window->lists[a] = calloc(slots, sizeof(void *));
         window->blocks[a] = calloc(slots, sizeof(char *));
         if (!window->lists[a] || !window->blocks[a]) return 1;
-        const int borrows = !window->is_padded || tune_is_shared(&scheme->arrays[a]);
-        for (int slot = borrows ? scheme->arrays[a].levels : 0; slot < slots; slot++)
+        for (int slot = tune_borrows(scheme, window, a) ? scheme->arrays[a].levels : 0; slot < slots; slot++)
             if (!(window->blocks[a][slot] = tune_allocate(bytes + TUNE_CACHE_WAY, threads))) return 1;
     }
     return 0;

@@ -240,12 +240,12 @@ impl NestBuilder<'_> {
         let mut when = |op: BinaryOp, a: Id, b: Id, body: Block| {
             Stmt::If(dag.binary(op, a, b), body, Block::new())
         };
-        let fetch_next = when(
-            BinaryOp::Lt,
-            next,
-            last,
-            calls_on(&parts.tile_loads, &next_tile, other_twin),
-        );
+        // One box for all the loads, so that the stack does not grow with their number.
+        let mut next_loads = calls_on(&parts.tile_loads, &Cells::Area(Area::Box), other_twin);
+        if !next_loads.is_empty() {
+            next_loads.insert(0, Stmt::LetArea(Area::Box, next_tile));
+        }
+        let fetch_next = when(BinaryOp::Lt, next, last, next_loads);
         let (early, late) = if layout.is_double {
             (Some(fetch_next), None)
         } else {

@@ -8,6 +8,8 @@
 #include "tune-launch.h"
 
 #define TUNE_RUNTIME static __attribute__((unused))
+/* The stack has 6 KiB. Inlined, the frames of all a nest's loads and stages could lie on it side by side. */
+#define TUNE_APART static __attribute__((noinline)) void
 
 /* Every buffer is at a fixed place in here. Kernels that are linked together can share one. */
 #ifdef TUNE_SHARED_LDM

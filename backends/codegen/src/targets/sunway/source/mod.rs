@@ -125,7 +125,7 @@ pub fn steppers(name: &str, schedules: &[Schedule]) -> Steppers {
         });
         let parameters =
             Vec::from_iter(parameters.chain(function.parameters.is_empty().then(|| "void".into())));
-        let heading = print::heading(&format!("static void {}", function.name), &parameters);
+        let heading = print::heading(&format!("TUNE_APART {}", function.name), &parameters);
         print::definition(
             function,
             &heading,

@@ -27,6 +27,9 @@ pub struct Factors {
     pub order: Vec<usize>,
     /// For each operand, the variable in whose loop it is loaded. `None` is before them all.
     pub levels: Vec<Option<usize>>,
+    /// The most bits in a word of each operand, and of the results.
+    pub widths: Vec<i64>,
+    pub width: i64,
     /// Into how many tasks its outermost loop is cut.
     pub copies: i64,
 }
@@ -92,7 +95,7 @@ pub(super) fn tilings(
         .iter()
         .map(|output| bits(context.element(output.target), 1) as i64)
         .max();
-    let mut word = (builder.schedule.burst_bits / widest.unwrap_or(8))
+    let mut word = (builder.schedule.word_bits(factors.width) / widest.unwrap_or(8))
         .clamp(1, power_above(stage.domain[rank - 1].len()));
     if tiled.totals.is_empty() {
         word = word.min(1 << factors.unrolls[rank - 1].ilog2());

@@ -12,7 +12,6 @@ use crate::targets::hls::design::{Address, Builder, Walk, power_above};
 use crate::targets::hls::model::Memory;
 use crate::targets::hls::window::{Input, Subscript};
 
-const WIDEST_WORD_BITS: i64 = 512;
 /// Taps up to this many words apart are joined by registers. A memory so short would be read
 /// before its last write had landed.
 const LONGEST_IN_REGISTERS: i64 = 5;
@@ -161,7 +160,7 @@ pub(super) fn grid(builder: &Builder, instances: &[Instance]) -> Result<Grid, Re
     let lanes = builder
         .schedule
         .lanes
-        .min(WIDEST_WORD_BITS / (8 * widest as i64))
+        .min(builder.schedule.widest / (8 * widest as i64))
         .min(power_above(row.len()));
     *row = Span::new(round_down(row.lo, lanes), round_up(row.hi + 1, lanes) - 1);
     Ok(Grid {

@@ -27,6 +27,8 @@ pub struct WindowTask {
     pub grid: Grid,
     /// For each input. One that is held whole has no words.
     pub lines: Vec<Line>,
+    /// The cycle of its first iteration.
+    pub start: i64,
     /// The iteration that gives the first result.
     pub lead: i64,
     pub interval: i64,
@@ -83,6 +85,7 @@ impl<'a> Builder<'a> {
         for instance in &instances {
             let (mut unit, mut task, latency) = self.window_unit(instance, &grid);
             let start = self.connect(instance, &mut unit, &task, &mut tails);
+            task.start = start;
             let own = self.pass.units.len();
             for (outlet, own_outlet) in instance.window.outlets.iter().enumerate() {
                 let tail = Tail {
@@ -184,6 +187,7 @@ impl<'a> Builder<'a> {
         let task = WindowTask {
             grid: grid.clone(),
             lines,
+            start: 0,
             lead,
             interval: interval as i64,
             forwards: vec![None; inputs.len()],

@@ -249,6 +249,8 @@ impl Task<'_, '_> {
             header.kind = LoopKind::Dataflow;
             let full = (0..tiling.buffers.len())
                 .map(Source::Temporary)
+                // Only one call adds to the totals, so the fills need not wait for them either.
+                .chain(self.totals.iter().copied())
                 .filter(|buffer| function.parameters.contains(&Parameter::Buffer(*buffer)));
             function.body = full
                 .map(|buffer| Stmt::Hint(Some(buffer), Hint::Stable))
