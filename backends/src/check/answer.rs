@@ -146,6 +146,7 @@ impl Answer {
         let is_derived = self.tolerances.0.is_none();
         let mut drafts = reference.drafts(&DataSet::default(), is_derived)?;
         let exact = is_derived.then(|| reference.exact_answers()).flatten();
+        let sparse = reference.sparse_data();
         reference.arrays.restore_everything();
         if let Some(exact) = &exact {
             reference.observe_stalls(exact, &mut drafts)?;
@@ -158,9 +159,9 @@ impl Answer {
             return Err(not_finite(&cell));
         }
         self.settle_all(opaque::with_rules(drafts))?;
-        if let Some(data) = self.probe(run) {
+        for data in self.probe(run).into_iter().chain(sparse) {
             let drafts = Opaque {
-                roundings,
+                roundings: roundings.clone(),
                 arrays: &mut self.arrays,
                 run,
             }
@@ -240,6 +241,16 @@ impl Answer {
         };
         self.probes.extend(prober.last_cells());
         prober.varied(&states, is_blind)
+    }
+
+    /// Random data in place of constant inputs, if there are any.
+    pub fn varied_inputs(&mut self) -> Option<DataSet> {
+        let mut prober = Prober {
+            arrays: &mut self.arrays,
+            run: &mut |_| Ok(()),
+            results: &[],
+        };
+        prober.varied(&[], false)
     }
 
     /// Unless the reference makes nothing of that data.

@@ -132,6 +132,16 @@ impl DataSet {
         Self(arguments.iter().zip(ranges).map(fill).collect())
     }
 
+    /// The same with only this share of its small numbers left.
+    pub(super) fn thinned(mut self, left: f64) -> Self {
+        for fill in &mut self.0 {
+            if let Fill::Small { share, .. } = fill {
+                *share = left;
+            }
+        }
+        self
+    }
+
     /// Says which data a message is about.
     pub(super) fn phrase(&self) -> &'static str {
         match (self.is_given(), self.is_exact()) {

@@ -38,6 +38,8 @@ pub struct Rule {
     pub relative: f64,
     /// A share of the values nearby.
     pub nearby: f64,
+    /// A share of the cell's own value, or of twice its block's median if that is more, which no neighbour widens.
+    pub coarse: f64,
     pub absolute: f64,
     /// A multiple of how far the cell was seen to move.
     pub margin: f64,
@@ -51,6 +53,7 @@ impl Rule {
         Self {
             relative: rounding.relative(steps, sums_are_exact),
             nearby: 0.0,
+            coarse: 0.0,
             absolute: rounding.absolute(steps),
             margin: rounding.response_margin(),
             chaos: None,
@@ -62,6 +65,7 @@ impl Rule {
         Self {
             relative: 0.0,
             nearby: relative,
+            coarse: 0.0,
             absolute: 0.0,
             margin: 0.0,
             chaos: None,
@@ -267,6 +271,14 @@ fn surveys<T: Cell>(cells: &[u8], initial: &[u8], level: usize) -> Vec<Survey> {
     blocks::<T>(cells).enumerate().map(survey).collect()
 }
 
+/// Of the finite cells that are not zero.
+fn median_size<T: Cell>(cells: &[T]) -> f64 {
+    let sizes = cells.iter().map(|cell| cell.value().abs());
+    let mut sizes = Vec::from_iter(sizes.filter(|size| *size > 0.0 && size.is_finite()));
+    sizes.sort_by(f64::total_cmp);
+    sizes.get(sizes.len() / 2).copied().unwrap_or(0.0)
+}
+
 /// Turns each cell's response into its allowance. Gives the widest of a cell that is not open, and how many are.
 fn settle<T: Cell>(draft: &Draft, rule: Rule, responses: &mut [Allowance]) -> (f64, usize) {
     let (is_float, has_poles) = (draft.argument.element.is_float(), draft.rounding.has_poles);
@@ -287,10 +299,22 @@ fn settle<T: Cell>(draft: &Draft, rule: Rule, responses: &mut [Allowance]) -> (f
             share(responses);
         }
         let least = rule.nearby * survey.peak.max(draft.median) + rule.absolute;
-        let (least, mut found) = (Allowance::at_least(least), (0.0, 0));
+        let typical = if rule.coarse > 0.0 {
+            2.0 * median_size(cells)
+        } else {
+            0.0
+        };
+        let mut found = (0.0, 0);
         for (cell, allowance) in cells.iter().zip(responses) {
+            let size = cell.value().abs();
+            let own = if size.is_finite() {
+                size.max(typical)
+            } else {
+                0.0
+            };
+            let least = Allowance::at_least(least + rule.coarse * own);
             *allowance = least.max(*allowance);
-            let (size, error) = (cell.value().abs(), allowance.error());
+            let error = allowance.error();
             match *allowance > least && error > open.max(OPEN * size) {
                 true => found.1 += 1,
                 false => found.0 = greater(found.0, error * (draft.peak / size).min(1.0)),

@@ -27,6 +27,9 @@ const STALL_MARGIN: f64 = 4.0;
 /// A float of two bytes may be off by this many of its own units, besides those of `f32` arithmetic.
 const HALF_UNITS: f64 = 2.0;
 
+/// A sum in two bytes shows each of this many terms.
+const HALF_TERMS: f64 = 32.0;
+
 /// The user's reference, and the arrays that it gives.
 pub struct Opaque<'a, 'r> {
     pub arrays: &'a mut Arrays,
@@ -100,6 +103,17 @@ impl Opaque<'_, '_> {
             (place, draft.finish(rule))
         };
         (!drafts.is_empty()).then(|| (data, drafts.into_iter().map(finish).collect()))
+    }
+
+    /// If a result of two bytes may be a long sum: data on which only a few of its terms are not zero.
+    pub fn sparse_data(&self) -> Option<DataSet> {
+        let arguments = &self.arrays.arguments;
+        let results = self.roundings.iter().map(|(place, _)| &arguments[*place]);
+        let halves = results.filter(|result| result.element.is_half());
+        let most = arguments.iter().map(Argument::cells).max()?;
+        let terms = (most / halves.map(Argument::cells).min()?) as f64;
+        let data = DataSet::exact_within(arguments, &self.arrays.ranges(), terms, false);
+        (terms > HALF_TERMS && data.is_exact()).then(|| data.thinned(HALF_TERMS / terms))
     }
 
     /// A reference that adds a long array to one running total may itself be far off. That shows
@@ -201,7 +215,8 @@ pub fn rule(draft: &Draft, largest: Option<f64>) -> Rule {
     };
     Rule {
         relative: 0.0,
-        nearby: rounding.relative(1, false) + HALF_UNITS * epsilon,
+        nearby: rounding.relative(1, false),
+        coarse: HALF_UNITS * epsilon,
         absolute: rounding.absolute(1)
             + HALF_UNITS * least
             + largest.unwrap_or(0.0) * rounding.relative(1, false),

@@ -74,6 +74,10 @@ impl Trust {
         Ok(())
     }
 
+    pub fn is_confirmed(self) -> bool {
+        self.confirmed
+    }
+
     /// Takes the answers of the plain kernel at full size. See [`Reference::learn`] for `strict`.
     pub fn learn(
         self,
@@ -101,7 +105,7 @@ impl Trust {
     }
 
     fn preparation(self, program: &Program, seconds: f64, note: &Option<String>) -> Preparation {
-        let unconfirmed = "the plain loop was not compared with the evaluator, for want of a small version of this problem";
+        let unconfirmed = "the plain loop was not compared with the evaluator, for want of a small version of this problem, which needs its shapes under [sizes]";
         let caveat = (!self.confirmed && program.loops.is_none()).then(|| unconfirmed.to_owned());
         Preparation {
             baseline_seconds: Some(seconds).filter(|seconds| seconds.is_finite()),

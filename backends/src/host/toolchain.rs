@@ -257,6 +257,9 @@ impl Toolchain {
                 "the C compiler `{name}` {complaint}: {}",
                 finished.log()
             ))),
+            Err(cause) if self.language == Language::Fortran => Err(Error::Input(format!(
+                "cannot start the Fortran compiler `{name}`: {cause}. Install gfortran, or name one in FC"
+            ))),
             Err(cause) => Err(Error::Input(format!(
                 "cannot start the C compiler `{name}`: {cause}. Install gcc or clang (on Debian, \
                  `apt install gcc`), or name one in CC or as `compiler` under [backend.cpu]"

@@ -108,6 +108,11 @@ fn checking(task: &Task, best: &Trial) -> String {
     }
     let text = match (&task.file.workload, best.attempt.checked) {
         (Workload::Command(_), true) => "by the `check` command",
+        (Workload::Kernel(kernel), true)
+            if matches!(kernel.reference, Some(spaces::Reference::Check { .. })) =>
+        {
+            "by your `check` function"
+        }
         (_, true) => "against the reference; how closely was not stored",
         (Workload::Command(_), _) => "no: results are unchecked, since there is no `check` command",
         (Workload::Program(_), _) if !task.plan.can_run() => {

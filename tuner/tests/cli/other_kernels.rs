@@ -62,12 +62,55 @@ fn floats_of_two_bytes_may_differ_by_their_rounding_and_no_more() {
 }
 
 #[test]
+fn halves_hide_neither_their_small_cells_nor_a_term_of_a_sum() {
+    let small = "void k(const _Float16 *x, _Float16 *y) {
+        for (int i = 0; i < N; i++) y[i] = F == 3 && x[i] < -3 ? 0 : __builtin_expf(x[i]);
+    }";
+    let rest = "flags = '-lm'\nreference.config = { F = 0 }\n[inputs]\nx = { min = -8, max = 8 }";
+    tells_right_from_wrong("k.c", small, "x = 'f16[N]', y = 'f16[N]'", rest);
+    let sum = "void k(const _Float16 *x, _Float16 *y) {
+        for (int i = 0; i < N; i++) {
+            float total = 0;
+            for (int j = F == 3; j < 4096; j++) total += x[i * 4096 + (F == 2 ? 4095 - j : j)];
+            y[i] = total;
+        }
+    }";
+    tells_right_from_wrong(
+        "k.c",
+        sum,
+        "x = 'f16[N, 4096]', y = 'f16[N]'",
+        "reference.config = { F = 0 }",
+    );
+}
+
+#[test]
 fn a_vector_and_a_structure_are_passed_by_value() {
     if has_opencl() {
         let source = "typedef struct { char on; double gain; } Setting;
             kernel void k(global float *y, float2 v, Setting s) { y[get_global_id(0)] = F * v.y + s.on * s.gain; }";
-        let rest = "threads = 64\narguments = ['y', ['f32(0)', 'f32(5)'], ['i8(1)', 'f64(0.5)']]\nreference.code = 'y[i] = 10.5'";
+        let rest = "threads = 64\narguments = ['y', ['f32(0)', 'i32(5)'], ['i8(1)', 'f64(0.5)']]\nreference.code = 'y[i] = 10.5'";
         tells_right_from_wrong("k.cl", source, "y = 'f32[N]'", rest);
+        let [(_, log), _] = verdicts("k.cl", source, "y = 'f32[N]'", &rest.replace("f64", "f32"));
+        assert!(
+            log.contains("`Setting s`, and is given 2 members of 8 bytes"),
+            "{log}"
+        );
+    }
+}
+
+#[test]
+fn a_check_also_judges_other_data_unless_it_knows_only_the_given() {
+    let source = "void k(const float *x, float *y) { for (int i = 0; i < N; i++) y[i] = x[F == 3 ? 0 : i]; }
+        int copies(const float *x, float *y) { return !__builtin_memcmp(x, y, N * sizeof *y); }
+        int is_one(const float *x, float *y) { for (int i = 0; i < N; i++) if (y[i] != 1) return 0; return 1; }";
+    for (check, wanted) in [("copies", ["ok", "wrong"]), ("is_one", ["ok", "ok"])] {
+        let rest = format!("reference.check = '{check}'\n[inputs]\nx = 1");
+        let found = verdicts("k.c", source, "x = 'f32[N]', y = 'f32[N]'", &rest);
+        assert_eq!(
+            found.each_ref().map(|verdict| &verdict.0),
+            wanted,
+            "{found:?}"
+        );
     }
 }
 
@@ -90,6 +133,13 @@ fn fortran_is_called_as_it_is_declared() {
         real(c_double), value :: a\n real :: y(m)\n y = F * a\nend subroutine\nend module";
     tells_right_from_wrong("k.f90", external, "y = 'f32[N]'", rest);
     tells_right_from_wrong("k.F90", bound, "y = 'f32[N]'", rest);
+    let [(_, log), _] = verdicts(
+        "k.f90",
+        &external.replace("y(m)", "y(:)"),
+        "y = 'f32[N]'",
+        rest,
+    );
+    assert!(log.contains("`y` takes its shape from the caller"), "{log}");
     let [(status, log), _] = verdicts("k.f90", external, "y = 'f64[N]'", rest);
     assert!(
         status == "build_failed" && log.contains("argument 1 is declared as `float *y`"),

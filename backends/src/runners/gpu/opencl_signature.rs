@@ -26,8 +26,8 @@ const TYPES: [(&str, Element); 11] = [
 ];
 const LANES: [&str; 6] = ["", "2", "3", "4", "8", "16"];
 
-/// The cells of a type, and whether it is a vector of them.
-type Resolved = Option<(Element, bool)>;
+/// The cells of a type, and how many it has.
+type Resolved = Option<(Element, usize)>;
 
 /// `build_with` builds the kernel's source again, with more text after it.
 pub fn parameters(
@@ -43,20 +43,20 @@ pub fn parameters(
         types.iter().map(cells).filter(is_alias),
     ));
     let probes = (!aliases.is_empty())
-        .then(|| build_with(&probes(&aliases)))
+        .then(|| build_with(&probes(&aliases, &types)))
         .flatten();
-    let resolved = |name: String| match aliases.binary_search(&name) {
-        Ok(number) => answer(probes.as_ref()?, device, number),
-        Err(_) => built_in(&name),
-    };
+    let probed =
+        |name: &String| answer(probes.as_ref()?, device, aliases.binary_search(name).ok()?);
+    let resolved = |name: String| built_in(&name).or_else(|| probed(&name)?.0);
     let parameter = |(place, ty): (u32, &String)| {
         let is_local = kernel.get_arg_address_qualifier(place)? == CL_KERNEL_ARG_ADDRESS_LOCAL;
         let declared = match (ty.ends_with('*'), resolved(cells(ty))) {
             _ if is_local => Declared::Local,
             (true, cells) => Declared::Pointer(cells.map(|cells| cells.0)),
-            (false, Some((element, false))) => Declared::Number(element),
-            // The driver holds an argument to its size.
-            (false, _) => Declared::Other(None),
+            (false, Some((element, 1))) => Declared::Number(element),
+            (false, Some((element, lanes))) => Declared::Vector(element, lanes),
+            // Not every driver holds an argument to its size.
+            (false, None) => Declared::Other(probed(ty).map(|(_, bytes)| bytes)),
         };
         let space = if is_local { "local " } else { "" };
         let text = format!("`{space}{ty} {}`", kernel.get_arg_name(place)?);
@@ -69,12 +69,12 @@ fn built_in(name: &str) -> Resolved {
     let name = name.replace("unsigned ", "u").replace("signed ", "");
     let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
     let known = TYPES.iter().find(|known| known.0 == stem)?;
-    Some((known.1, stem != name))
+    Some((known.1, name[stem.len()..].parse().unwrap_or(1)))
 }
 
 /// Drivers give a `typedef` by its name alone. So a further kernel for each spells what it stands for
-/// in its required size, which can be read without a launch.
-fn probes(aliases: &[String]) -> String {
+/// in its required size, which can be read without a launch. That has the bytes too, of those among `by_value`.
+fn probes(aliases: &[String], by_value: &[String]) -> String {
     let probe = |(number, alias): (usize, &String)| {
         let mut text = format!("\n#define TUNE_TYPE_{number} (1");
         for (place, (stem, _)) in TYPES.iter().enumerate() {
@@ -89,8 +89,13 @@ fn probes(aliases: &[String]) -> String {
                 _ => tests,
             };
         }
+        let bytes = if by_value.contains(alias) {
+            alias
+        } else {
+            "char"
+        };
         text + &format!(
-            ")\n__kernel __attribute__((reqd_work_group_size(TUNE_TYPE_{number}, 1, 1))) void tune_type_{number}(void) {{}}\n"
+            ")\n__kernel __attribute__((reqd_work_group_size(TUNE_TYPE_{number}, sizeof({bytes}), 1))) void tune_type_{number}(void) {{}}\n"
         )
     };
     let fp64 = "\n#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#define TUNE_IF_FP64(...) __VA_ARGS__\n\
@@ -98,13 +103,15 @@ fn probes(aliases: &[String]) -> String {
     fp64.to_owned() + &String::from_iter(aliases.iter().enumerate().map(probe))
 }
 
-fn answer(probes: &Program, device: &Device, number: usize) -> Resolved {
+/// What an alias stands for, and its bytes.
+fn answer(probes: &Program, device: &Device, number: usize) -> Option<(Resolved, usize)> {
     let probe = Kernel::create(probes, &format!("tune_type_{number}")).ok()?;
-    let code = probe
-        .get_compile_work_group_size(device.id())
-        .ok()?
-        .first()?
-        .checked_sub(2)?;
-    let (stem, _) = TYPES.get(code / LANES.len())?;
-    built_in(&format!("{stem}{}", LANES[code % LANES.len()]))
+    let [code, bytes, ..] = probe.get_compile_work_group_size(device.id()).ok()?[..] else {
+        return None;
+    };
+    let resolved = code.checked_sub(2).and_then(|code| {
+        let (stem, _) = TYPES.get(code / LANES.len())?;
+        built_in(&format!("{stem}{}", LANES[code % LANES.len()]))
+    });
+    Some((resolved, bytes))
 }

@@ -18,7 +18,9 @@ pub enum Declared {
     Pointer(Option<Element>),
     /// A pointer to OpenCL's local memory.
     Local,
-    /// A vector, a structure, an image or the like, with its size if that is known.
+    /// One of OpenCL's, with its lanes.
+    Vector(Element, usize),
+    /// Another vector, a structure, an image or the like, with its size if that is known.
     Other(Option<usize>),
 }
 

@@ -7,20 +7,21 @@ use spaces::program::Program;
 
 use super::data::Data;
 use super::submitter::{Submitter, unwritable};
-use crate::check::{Folder, Plain, PlainOnFiles, Trust};
+use crate::check::{Arrays, Folder, Plain, PlainOnFiles, Trust};
 use crate::host::memory::Buffer;
 use crate::{BuildDir, Candidate, Error, Failure, Fault, Preparation, Problem, Refusal};
 
 /// Gives a program's plain loops on the ranks.
 pub type PlainSource = Box<dyn Fn(&Program) -> Result<Library, Refusal> + Send + Sync>;
 
-/// A problem's data and answers. No process ever holds a whole array.
+/// A problem's data and answers, made without any process holding a whole array. There are none
+/// if nothing would show that the halos are right, and one process has room to do without them.
 pub fn answers(
     problem: &Problem,
     submitter: &Submitter,
     source: &PlainSource,
     scratch: &Path,
-) -> Result<(Data, Preparation), Error> {
+) -> Result<Option<(Data, Preparation)>, Error> {
     let (file, mut trust) = (&problem.file, Trust::new(problem.options.tolerance));
     let jobs = |program: &Program, name: &str| PlainJobs {
         programs: [program.clone(), program.perturbed()],
@@ -35,12 +36,15 @@ pub fn answers(
     {
         trust.confirm(&shrunk, &mut jobs(small, "small"))?;
     }
+    if !trust.is_confirmed() && Arrays::require_memory(&file.arguments, 0).is_ok() {
+        return Ok(None);
+    }
     let folder = Folder::new(scratch.join("data")).map_err(unwritable)?;
     let mut plain = jobs(problem.program()?, "plain");
     let (reference, preparation) = trust.learn_in_files(file, &folder, &mut plain)?;
     let mut data = Data::unanswered(folder, 0);
     (data.answers, data.coverage) = (reference.answers, Some(reference.coverage));
-    Ok((data, preparation))
+    Ok(Some((data, preparation)))
 }
 
 struct PlainJobs<'a> {

@@ -90,9 +90,10 @@ impl Session for JobSession {
 
     fn prepare(&mut self, scratch: &Path) -> Result<Preparation, Error> {
         let is_large = total_bytes(&self.problem.file.arguments) > LARGEST_IN_ONE_PROCESS;
-        if let Some(source) = self.plain.as_ref().filter(|_| is_large) {
-            let (data, preparation) =
-                plain::answers(&self.problem, &self.submitter, source, scratch)?;
+        if let Some(source) = self.plain.as_ref().filter(|_| is_large)
+            && let Some((data, preparation)) =
+                plain::answers(&self.problem, &self.submitter, source, scratch)?
+        {
             self.data = Some(data);
             return Ok(preparation);
         }

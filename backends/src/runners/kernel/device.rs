@@ -165,7 +165,7 @@ impl Runner for OnDevice {
             .map(|passed| match passed {
                 Passed::Pointer(place) => Argument::Memory(*place),
                 Passed::Cell(_, place) => Argument::Value(&arrays[*place]),
-                Passed::Number(_, bytes) | Passed::Members(bytes) => Argument::Value(bytes),
+                Passed::Number(_, bytes) | Passed::Members(bytes, _) => Argument::Value(bytes),
                 Passed::Local(bytes) => Argument::Local(*bytes),
             })
             .collect();

@@ -10,9 +10,13 @@ use super::plan::Passed;
 use super::signature;
 use crate::runners::gpu::{Declared, Parameter};
 
-/// Make gfortran print a C prototype for each procedure that C can call.
-pub const PROTOTYPE_FLAGS: [&str; 3] =
-    ["-fsyntax-only", "-fc-prototypes", "-fc-prototypes-external"];
+/// Make gfortran print a C prototype for each procedure that C can call, and what it knows of their variables.
+pub const PROTOTYPE_FLAGS: [&str; 4] = [
+    "-fsyntax-only",
+    "-fc-prototypes",
+    "-fc-prototypes-external",
+    "-fdump-fortran-original",
+];
 
 const TYPES: [(&str, Element); 14] = [
     ("float", Element::F32),
@@ -51,6 +55,11 @@ pub fn adapter(
     let found = found.ok_or_else(|| {
         format!("there is no procedure `{entry}` that C can call; one in a module needs `bind(c)`")
     })?;
+    if let Some(name) = takes_descriptor(prototypes, entry) {
+        return Err(format!(
+            "`{name}` takes its shape from the caller, which only Fortran can give; declare it as `{name}(N)`, with sizes as macros"
+        ));
+    }
     let parameters = Vec::from_iter(
         found[2]
             .split(',')
@@ -105,6 +114,25 @@ pub fn adapter(
         types.join(", "),
         values.join(", ")
     ))
+}
+
+/// An argument of assumed or deferred shape, whose prototype shows it as a plain pointer.
+fn takes_descriptor<'a>(dump: &'a str, entry: &str) -> Option<&'a str> {
+    let mut procedures = dump.split("procedure name = ").skip(1);
+    let own = procedures.find(|text| {
+        text.lines()
+            .next()
+            .is_some_and(|name| name.eq_ignore_ascii_case(entry))
+    })?;
+    let has_descriptor = |symbol: &&str| {
+        let shapes = ["AS_ASSUMED_SHAPE", "AS_ASSUMED_RANK", "AS_DEFERRED"];
+        symbol.contains("DUMMY") && shapes.iter().any(|shape| symbol.contains(shape))
+    };
+    own.split("symtree: '")
+        .skip(1)
+        .find(has_descriptor)?
+        .split('\'')
+        .next()
 }
 
 /// From a declaration such as `const float *x`.

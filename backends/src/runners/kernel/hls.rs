@@ -99,7 +99,7 @@ impl Runner for Synthesized {
         for (slot, passed) in call.arguments.iter().enumerate() {
             let bytes: &[u8] = match passed {
                 Passed::Pointer(place) | Passed::Cell(_, place) => &arrays[*place],
-                Passed::Number(_, bytes) | Passed::Members(bytes) => bytes,
+                Passed::Number(_, bytes) | Passed::Members(bytes, _) => bytes,
                 Passed::Local(_) => &[],
             };
             std::fs::write(file(slot), bytes).map_err(failed)?;

@@ -137,7 +137,7 @@ fn called(entry: &str, call: &Call) -> String {
         Passed::Cell(element, _) | Passed::Number(element, _) => {
             Some(format!("*({} *)tune_slots[{slot}]", c_type(*element)))
         }
-        Passed::Local(_) | Passed::Members(_) => None,
+        Passed::Local(_) | Passed::Members(..) => None,
     };
     let arguments: Vec<_> = call
         .arguments
@@ -187,7 +187,7 @@ impl Runner for Host {
                 .push_mut(HostArray::from_bytes(*element, [], bytes))
                 .bytes_mut()
                 .as_mut_ptr(),
-            Passed::Local(_) | Passed::Members(_) => std::ptr::null_mut(),
+            Passed::Local(_) | Passed::Members(..) => std::ptr::null_mut(),
         };
         let slots: Vec<_> = call.arguments.iter().map(slot).collect();
         let started = Instant::now();

@@ -33,8 +33,8 @@ pub enum Passed {
     Number(Element, Vec<u8>),
     /// Bytes of local memory.
     Local(usize),
-    /// A vector or a structure, as C lays it out.
-    Members(Vec<u8>),
+    /// A vector or a structure, as C lays it out, with the type of each member.
+    Members(Vec<u8>, Vec<Element>),
 }
 
 impl Call {
@@ -221,7 +221,10 @@ impl KernelPlan {
                     .map(|(_, element)| element.bytes())
                     .fold(1, usize::max);
                 bytes.resize(bytes.len().next_multiple_of(alignment), 0);
-                return Ok(Passed::Members(bytes));
+                return Ok(Passed::Members(
+                    bytes,
+                    members.iter().map(|member| member.1).collect(),
+                ));
             }
             Parameter::Array(place) => {
                 let array = &self.file.arguments[*place];

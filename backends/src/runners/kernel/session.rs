@@ -36,6 +36,8 @@ pub struct KernelSession {
     check: Option<Host>,
     /// Its builds, by their candidates' folders.
     checks: HashMap<PathBuf, BuildDir>,
+    /// Whether it has passed a candidate on other data. Until then it may know only the answer to the user's.
+    is_check_general: bool,
     scratch: PathBuf,
 }
 
@@ -56,6 +58,7 @@ impl KernelSession {
         let mut session = Self {
             check: None,
             checks: HashMap::new(),
+            is_check_general: false,
             problem: problem.clone(),
             plan,
             limits: device.limits.clone(),
@@ -100,10 +103,24 @@ impl KernelSession {
                 place.insert(own)
             }
         };
-        let verdict = check.run_once(own, &mut answer.arrays.working);
+        let mut verdict = check.run_once(own, &mut answer.arrays.working).map(drop);
         answer.arrays.restore_everything();
+        if let Some(data) = answer.varied_inputs().filter(|_| verdict.is_ok()) {
+            answer.arrays.load(&data);
+            let ran = self.runner.run_once(build_dir, &mut answer.arrays.working);
+            match ran.and_then(|_| check.run_once(own, &mut answer.arrays.working)) {
+                Ok(_) => self.is_check_general = true,
+                Err(failure) if self.is_check_general => {
+                    verdict = Err(failure
+                        .fault
+                        .because(format!("on random data, {}", failure.log)))
+                }
+                Err(_) => {}
+            }
+            answer.arrays.restore_everything();
+        }
         measurement.checked = true;
-        verdict.map(|_| measurement)
+        verdict.map(|()| measurement)
     }
 
     /// Gives the knobs that a reference leaves out their first values.

@@ -28,9 +28,12 @@ pub fn convert<'a>(
             (&Passed::Cell(from, place), Declared::Number(to)) => number_as(from, cell(place), to),
             (Passed::Number(from, bytes), Declared::Number(to)) => number_as(*from, bytes, to),
             (&Passed::Local(bytes), Declared::Local) => Some(Passed::Local(bytes)),
-            (Passed::Members(bytes), Declared::Other(size)) => size
+            (Passed::Members(bytes, members), Declared::Other(size)) => size
                 .is_none_or(|size| size == bytes.len())
-                .then(|| Passed::Members(bytes.clone())),
+                .then(|| Passed::Members(bytes.clone(), members.clone())),
+            (Passed::Members(bytes, members), Declared::Vector(to, lanes)) => {
+                vector_as(bytes, members, to, lanes)
+            }
             _ => None,
         };
         converted.ok_or_else(|| {
@@ -53,7 +56,9 @@ pub fn convert<'a>(
                     )
                 }
                 Passed::Local(_) => "local memory".to_owned(),
-                Passed::Members(bytes) => format!("members of {} bytes in all", bytes.len()),
+                Passed::Members(bytes, members) => {
+                    format!("{} members of {} bytes in all", members.len(), bytes.len())
+                }
             };
             format!(
                 "argument {} is declared as {}, and is given {what}",
@@ -96,4 +101,22 @@ fn number_as(from: Element, bytes: &[u8], to: Element) -> Option<Passed> {
         got == from
     };
     holds.then(|| Passed::Number(to, cell.bytes().into()))
+}
+
+/// Converts each member. A vector of three has room for four, and may be given them.
+fn vector_as(bytes: &[u8], members: &[Element], to: Element, lanes: usize) -> Option<Passed> {
+    let (room, mut start, mut vector) = (lanes.next_power_of_two(), 0usize, Vec::new());
+    for member in members {
+        start = start.next_multiple_of(member.bytes());
+        let Passed::Number(_, lane) = number_as(*member, &bytes[start..][..member.bytes()], to)?
+        else {
+            unreachable!("it gives a number");
+        };
+        vector.extend(lane);
+        start += member.bytes();
+    }
+    vector.resize(room * to.bytes(), 0);
+    [lanes, room]
+        .contains(&members.len())
+        .then(|| Passed::Members(vector, vec![to; room]))
 }

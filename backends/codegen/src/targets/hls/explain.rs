@@ -35,6 +35,10 @@ impl Design {
                     "  and the same again, for a chain of {} steps",
                     self.time_depth
                 );
+                let later = pass.units.iter().filter(|unit| unit.step > 0);
+                for mover in later.flat_map(|unit| unit.loads.iter().chain(&unit.stores)) {
+                    let _ = writeln!(text, "    {}", self.describe_mover(mover));
+                }
             }
         }
         for (die, used) in self.dies.iter().enumerate() {

@@ -17,7 +17,8 @@ impl HlsGenerator {
         let (mut starts, mut refusal) = (Vec::new(), None);
         for choices in self.usual_fusions() {
             // Narrow words leave most of a memory block empty, so more lanes may fit where one does not.
-            for (tile, lanes) in [(32, 1), (32, 2), (32, 8), (1, 1)] {
+            // Only stripes bring a huge array under the limit of a buffer.
+            for (tile, lanes) in [(32, 1), (32, 2), (32, 8), (1, 1), (32, 64)] {
                 let start = self.smallest(&choices, tile, lanes);
                 match self.design(&start) {
                     Ok(_) => {

@@ -208,6 +208,7 @@ impl Generator for HlsLoopGenerator {
             .enumerate()
             .map(|(store, name)| context! { store, slot => 0, name => name.as_str() });
         let host = context! {
+            copiers => "",
             words => [(); 0],
             signatures => [source::heading(top)],
             simulation => format!("    {}({arguments}pass, t0, steps);\n", top.name),
