@@ -64,7 +64,7 @@ fn floats_of_two_bytes_may_differ_by_their_rounding_and_no_more() {
 #[test]
 fn halves_hide_neither_their_small_cells_nor_a_term_of_a_sum() {
     let small = "void k(const _Float16 *x, _Float16 *y) {
-        for (int i = 0; i < N; i++) y[i] = F == 3 && x[i] < -3 ? 0 : __builtin_expf(x[i]);
+        for (int i = 0; i < N; i++) y[i] = F == 3 && x[i] < 0 ? 0 : __builtin_expf(x[i]);
     }";
     let rest = "flags = '-lm'\nreference.config = { F = 0 }\n[inputs]\nx = { min = -8, max = 8 }";
     tells_right_from_wrong("k.c", small, "x = 'f16[N]', y = 'f16[N]'", rest);
