@@ -189,7 +189,7 @@ def diag(v: Array, k: int = 0) -> Array:
 
 def fill_diagonal(a: Array, val: Array) -> None:
     values = np.asarray(val).flat.copy()
-    for i in range(min(a.shape)):
+    for i in range(min(a.shape) if len(values) else 0):
         a[(i,) * a.ndim] = values[i % len(values)]
 
 

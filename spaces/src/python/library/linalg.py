@@ -19,6 +19,8 @@ def norm(x: Array, ord: Any = None, axis: Axes = None, keepdims: bool = False) -
             np.sum(x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x, axis, None, keepdims)
         )
     sizes = np.absolute(x)
+    if core.most(x.size) == 0 and ord in (1, np.inf):
+        return np.sum(sizes, axis, None, keepdims)
     if (x.ndim if axis is None else np.size(axis)) != 1:
         if x.ndim != 2 or keepdims or axis is not None or ord not in (1, np.inf):
             core.refuse("this norm of a matrix")

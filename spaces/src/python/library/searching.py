@@ -61,6 +61,8 @@ def interp(x: Array, xp: Array, fp: Array, left: float | None = None, right: flo
     )
     if len(xp) != len(fp):
         raise ValueError("fp and xp are not of the same length")
+    if len(xp) == 0:
+        raise ValueError("array of sample points is empty")
     below, above = fp[0] if left is None else left, fp[-1] if right is None else right
 
     def cell(at: Any) -> Any:
@@ -90,6 +92,8 @@ def bincount(x: Array, weights: Array = None, minlength: int = 0) -> Array:
         if length > _MOST_BINS:
             raise IndexError("without a minlength, a kernel's bincount has at most 2**20 bins")
         length = max(min(length, _MOST_BINS if top > _MOST_BINS or not core.is_known(minlength) else top + 1), 0)
+    if core.most(len(x)) == 0:
+        return np.zeros(length, np.int64)
     counts = np.zeros(length, np.int64 if weights is None else np.float64)
     np.add.at(counts, x, 1 if weights is None else weights)
     return counts
@@ -208,7 +212,7 @@ def _sorted_rows(a: Array, axis: Axes) -> Array:
 def median(a: Array, axis: Axes = None) -> Array:
     rows = _sorted_rows(a, axis)
     n = rows.shape[-1]
-    return np.where(np.isnan(rows[..., -1]), np.nan, np.mean(rows[..., (n - 1) // 2 : n // 2 + 1], -1))
+    return np.where(np.any(np.isnan(rows[..., -1:]), -1), np.nan, np.mean(rows[..., (n - 1) // 2 : n // 2 + 1], -1))
 
 
 def quantile(a: Array, q: Array, axis: Axes = None) -> Array:

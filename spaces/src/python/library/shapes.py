@@ -121,7 +121,7 @@ def roll(a: Array, shift: Any, axis: Axes = None) -> Array:
     axes, shifts, total = _axes(axis, a.ndim), list(shift) if np.ndim(shift) else [shift], [0] * a.ndim
     if len(axes) != len(shifts) and 1 not in (len(axes), len(shifts)):
         raise ValueError("shape mismatch: the shifts and the axes cannot be broadcast together")
-    for place in range(max(len(axes), len(shifts))):
+    for place in range(len(shifts) if len(axes) == 1 else len(axes)):
         total[axes[place % len(axes)]] += int(shifts[place % len(shifts)])
     extents = [max(n, 1) for n in a.shape]
     return core.tabulate(a.shape, lambda at: core.peek(a, [(i - by) % n for i, by, n in zip(at, total, extents)]))

@@ -166,6 +166,10 @@ class Drawer:
         kind = lambda value: (np.ndim(value), np.asarray(value).dtype)
         if names and self.depth and self.chance(0.9):
             names = names if all(kind(names.get(name)) == kind(old) for name, old in self.names.items()) else None
+        # After a branch a number has the common type, which is never Python's if one path has NumPy's.
+        is_weakened = lambda name, old: isinstance(old, np.generic) and type(names.get(name)) in (bool, int, float)
+        if names and self.depth and any(is_weakened(*pair) for pair in self.names.items()):
+            names = None
         if names is None:
             del self.lines[count:]
         self.names = names or self.names

@@ -104,6 +104,11 @@ fn numpys_functions_give_numpys_values_and_types() {
 }
 
 #[test]
+fn empty_arrays_give_numpys_answer_or_its_exception() {
+    consult(&["emptied", "functions.txt"]);
+}
+
+#[test]
 fn statements_mean_what_they_do_in_python() {
     consult(&["cases", "statements.txt"]);
 }

@@ -1,8 +1,9 @@
-"""Holds the front end to NumPy: `oracle.py cases FILE`, or `oracle.py random FIRST_SEED COUNT`.
+"""Holds the front end to NumPy: `oracle.py cases FILE`, `oracle.py emptied FILE`, or `oracle.py random FIRST_SEED COUNT`.
 
 It asks whoever has started it to translate and evaluate each function, a line of JSON each way.
 """
 
+import ast
 import copy
 import json
 import re
@@ -14,6 +15,9 @@ import draw
 import numpy as np
 
 SHORT = {"bool": "bool", "complex64": "c64", "complex128": "c128"}
+# Given empty arrays, NumPy reads past the end in the first, lets a subscript stray in the second, and raises in
+# the others where an empty answer is as right.
+UNLIKE_WHEN_EMPTY = {"np.einsum('ii->i', q)", "a[np.ix_([0, 2], idx)]", "u8 + 300", "np.median(t, (1, 2))"}
 HEAD = "import itertools\nimport math\nimport numpy as np\n"
 
 
@@ -45,6 +49,22 @@ def cases(path):
         for body in [f"return {line}" for line in rest] if first == "each:" else [paragraph]:
             given = {name: value for name, value in pool.items() if re.search(rf"(?<![.\w]){name}\b", body)}
             yield f"{HEAD}{module}def f({', '.join(given)}):\n{textwrap.indent(body, '    ')}\n", given
+
+
+def emptied(path):
+    """Each expression of those cases by itself, with no cells along the first or the last axis of every array."""
+    for source, given in cases(path):
+        head, _, body = source.rpartition("):\n    return ")
+        if not head or body.count("\n") > 1:
+            continue
+        whole = ast.parse(body, mode="eval").body
+        for part in map(ast.unparse, whole.elts if isinstance(whole, ast.Tuple) else [whole]):
+            if part in UNLIKE_WHEN_EMPTY:
+                continue
+            ranks = [np.ndim(value) for name, value in given.items() if re.search(rf"\b{name}\b", part)]
+            for key in [np.s_[:0], np.s_[..., :0]][: max(ranks, default=0)]:
+                empty = {name: value[key].copy() if np.ndim(value) else value for name, value in given.items()}
+                yield f"{head}):\n    return {part}  # {key}\n", empty
 
 
 def translated(source, given):
@@ -153,16 +173,17 @@ def check(source, given, may_refuse=False):
 
 def main(kind, *rest):
     warnings.simplefilter("ignore")
-    programs = cases(*rest) if kind == "cases" else map(draw.program, range(int(rest[0]), int(rest[0]) + int(rest[1])))
+    drawn = lambda first, count: map(draw.program, range(int(first), int(first) + int(count)))
+    programs = {"cases": cases, "emptied": emptied, "random": drawn}[kind](*rest)
     outcomes, failures = [], 0
     for source, given in programs:
         try:
-            outcomes.append(check(source, given, may_refuse=kind == "random"))
+            outcomes.append(check(source, given, may_refuse=kind != "cases"))
         except AssertionError as error:
             failures += 1
             print(f"\n{source.removeprefix(HEAD)}{str(error).strip()[:1500]}", file=sys.stderr)
     print(f"{sum(outcomes)} agree, {outcomes.count(False)} are refused and {failures} fail", file=sys.stderr)
-    return int(failures > 0 or kind == "random" and sum(outcomes) < 0.8 * len(outcomes) or not outcomes)
+    return int(failures > 0 or kind != "cases" and sum(outcomes) < 0.8 * len(outcomes) or not outcomes)
 
 
 if __name__ == "__main__":
