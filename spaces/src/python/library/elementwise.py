@@ -43,7 +43,7 @@ def square(x: Array) -> Array:
 
 
 def reciprocal(x: Array) -> Array:
-    return np.divide(1, x).astype(np.asarray(x).dtype)
+    return np.divide(1, x).astype(np.int8 if np.asarray(x).dtype == bool else np.asarray(x).dtype)
 
 
 def fabs(x: Array) -> Array:

@@ -98,7 +98,13 @@ def _slid(a: Array, v: Array, before: int, after: int) -> Array:
     """The products of `v` with each window of `a`, beyond whose ends are so many zeros."""
     if a.ndim != 1 or v.ndim != 1 or len(v) == 0:
         raise ValueError("the operands must be one-dimensional, and not empty")
-    return _summed(np.lib.stride_tricks.sliding_window_view(np.pad(a, (before, after)), len(v)).T * v[:, None], 0)
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(a, (before, after)), len(v)).T
+
+    def weight(at: Any) -> Any:
+        """Zero beyond the ends too, where an infinite one would make a NaN."""
+        return np.where((before <= at[0] + at[1]) & (at[0] + at[1] < before + len(a)), core.peek(v, at[:1]), False)
+
+    return _summed(windows * core.tabulate(windows.shape, weight), 0)
 
 
 def _margins(mode: str, n: int) -> Any:

@@ -70,8 +70,13 @@ def interp(x: Array, xp: Array, fp: Array, left: float | None = None, right: flo
         k = max(min(_place(xp, own, "right") - 1, len(xp) - 1), 0)
         after = min(k + 1, len(xp) - 1)
         x0, y0 = core.peek(xp, (k,)), core.peek(fp, (k,))
-        between = (core.peek(fp, (after,)) - y0) / (core.peek(xp, (after,)) - x0) * (own - x0) + y0
-        return np.where(own < xp[0], below, np.where(own > xp[-1], above, np.where(own == x0, y0, between)))
+        x1, y1 = core.peek(xp, (after,)), core.peek(fp, (after,))
+        slope = (y1 - y0) / (x1 - x0)
+        forward, backward = slope * (own - x0) + y0, slope * (own - x1) + y1
+        # An infinite end makes a NaN from its own side.
+        between = np.where(np.isnan(forward), np.where(np.isnan(backward) & (y0 == y1), y0, backward), forward)
+        inside = np.where(own == x0, y0, np.where(np.isnan(own), own, between))
+        return np.where(own < xp[0], below, np.where(own > xp[-1], above, inside))
 
     return core.tabulate(x.shape, cell)[()]
 
@@ -223,7 +228,8 @@ def quantile(a: Array, q: Array, axis: Axes = None) -> Array:
     below = np.floor(places).astype(np.int64)
     low, high = rows[below], rows[np.minimum(below + 1, len(rows) - 1)]
     shares = np.asarray(places - below)[(...,) + (None,) * (rows.ndim - 1)]
-    between = np.where(shares > 0, low + shares * (high.astype(np.float64) - low), low)
+    rise = high.astype(np.float64) - low
+    between = np.where(shares < 0.5, low + shares * rise, high - (1 - shares) * rise)
     return np.where(np.isnan(rows[-1]), np.nan, between).astype(np.result_type(rows, q, 1.0))
 
 

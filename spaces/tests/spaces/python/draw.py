@@ -26,6 +26,13 @@ def is_tame(value):
     return own.dtype.kind in "biu" and own.size <= 500 and own.ndim <= 5
 
 
+def is_narrowed(old, new):
+    """After a branch a number has the type that is common to its paths, which then is not the new one."""
+    if isinstance(old, np.generic):
+        return type(new) in (bool, int, float)
+    return type(old) is int and isinstance(new, np.integer) and new.dtype != np.int64
+
+
 class Drawer:
     def __init__(self, seed):
         self.random, data = random.Random(seed), np.random.default_rng(seed)
@@ -42,7 +49,7 @@ class Drawer:
             )
             self.given[name] = cells.astype(dtype)
         self.lines, self.depth, self.indices = [], 0, []
-        self.names = self.run()
+        self.names = self.outside = self.run()
 
     def pick(self, choices):
         return self.random.choice(choices.split() if isinstance(choices, str) else choices)
@@ -166,9 +173,8 @@ class Drawer:
         kind = lambda value: (np.ndim(value), np.asarray(value).dtype)
         if names and self.depth and self.chance(0.9):
             names = names if all(kind(names.get(name)) == kind(old) for name, old in self.names.items()) else None
-        # After a branch a number has the common type, which is never Python's if one path has NumPy's.
-        is_weakened = lambda name, old: isinstance(old, np.generic) and type(names.get(name)) in (bool, int, float)
-        if names and self.depth and any(is_weakened(*pair) for pair in self.names.items()):
+        earlier = [*self.names.items(), *self.outside.items()] if names and self.depth else []
+        if any(is_narrowed(old, names.get(name)) for name, old in earlier):
             names = None
         if names is None:
             del self.lines[count:]
@@ -192,6 +198,7 @@ class Drawer:
 
     def compound(self, head, indices):
         """A block that these arguments never reach gets only a plain statement, since none could be tried there."""
+        self.outside = self.outside if self.depth else self.names
         if not self.add(head, "    pass"):
             return
         if self.add("    1 // 0"):

@@ -104,8 +104,8 @@ fn numpys_functions_give_numpys_values_and_types() {
 }
 
 #[test]
-fn empty_arrays_give_numpys_answer_or_its_exception() {
-    consult(&["emptied", "functions.txt"]);
+fn empty_arrays_other_types_and_nans_give_numpys_answers() {
+    consult(&["varied", "functions.txt"]);
 }
 
 #[test]

@@ -1,10 +1,12 @@
-"""Holds the front end to NumPy: `oracle.py cases FILE`, `oracle.py emptied FILE`, or `oracle.py random FIRST_SEED COUNT`.
+"""Holds the front end to NumPy: `oracle.py cases FILE`, `oracle.py varied FILE`, or `oracle.py random FIRST_SEED COUNT`.
 
 It asks whoever has started it to translate and evaluate each function, a line of JSON each way.
 """
 
 import ast
+import contextlib
 import copy
+import itertools
 import json
 import re
 import sys
@@ -15,10 +17,44 @@ import draw
 import numpy as np
 
 SHORT = {"bool": "bool", "complex64": "c64", "complex128": "c128"}
-# Given empty arrays, NumPy reads past the end in the first, lets a subscript stray in the second, and raises in
-# the others where an empty answer is as right.
-UNLIKE_WHEN_EMPTY = {"np.einsum('ii->i', q)", "a[np.ix_([0, 2], idx)]", "u8 + 300", "np.median(t, (1, 2))"}
 HEAD = "import itertools\nimport math\nimport numpy as np\n"
+
+
+def of_floats(change):
+    return lambda a: change(a) if a.dtype == np.float64 else a
+
+
+def sprinkled(*values):
+    return of_floats(lambda a: np.where(np.arange(a.size).reshape(a.shape) % 4 == 1, np.resize(values, a.shape), a))
+
+
+VARIATIONS = {
+    "no_rows": lambda a: a[:0],
+    "no_columns": lambda a: a[..., :0],
+    "one_row": lambda a: a[:1],
+    "one_column": lambda a: a[..., :1],
+    "f32": of_floats(lambda a: a.astype(np.float32)),
+    "i32": of_floats(lambda a: (a * 3).astype(np.int32)),
+    "u32": of_floats(lambda a: abs(a * 3).astype(np.uint32)),
+    "bool": of_floats(lambda a: a > 0),
+    "complex": of_floats(lambda a: a + 1j * np.flip(a)),
+    "ties": of_floats(lambda a: np.round(a * 2) / 2),
+    "nan": sprinkled(np.nan),
+    "infinite": sprinkled(np.inf, -np.inf, np.inf),
+}
+
+# Where a variation leaves NumPy's answer to chance, or to its C compiler or LAPACK.
+UNDEFINED = {
+    "no_rows no_columns one_row one_column": ["np.einsum('ii->i', q)", "a[np.ix_([0, 2], idx)]"],
+    "i32 u32 bool": ["np.reciprocal(a)", "np.argsort(v)"],
+    "nan infinite": ["a.astype(int)", "(a * 50).astype(np.int8)", "np.linalg.cholesky(spd)", "np.linalg.inv(q * 0)"],
+}
+# Where NumPy's way of computing fails, and the answer here is the one that it documents.
+UNSOUND = {
+    "no_rows no_columns": ["u8 + 300", "np.median(t, (1, 2))"],
+    "infinite": ["np.histogram(a, [-2, -0.5, 0, 3], weights=b)"],
+    "bool": ["a ** 2"],
+}
 
 
 def arguments():
@@ -51,20 +87,37 @@ def cases(path):
             yield f"{HEAD}{module}def f({', '.join(given)}):\n{textwrap.indent(body, '    ')}\n", given
 
 
-def emptied(path):
-    """Each expression of those cases by itself, with no cells along the first or the last axis of every array."""
+def expressions(path):
+    """Those of the cases that only return some, each as a function of its own."""
     for source, given in cases(path):
         head, _, body = source.rpartition("):\n    return ")
-        if not head or body.count("\n") > 1:
+        if head and body.count("\n") == 1:
+            whole = ast.parse(body, mode="eval").body
+            for part in map(ast.unparse, whole.elts if isinstance(whole, ast.Tuple) else [whole]):
+                yield f"{head}):\n    return {part}", part, given
+
+
+def has_wrong_types(source, given):
+    module = {}
+    exec(source, module)  # noqa: S102
+    with contextlib.suppress(Exception):
+        try:
+            module["f"](**copy.deepcopy(given))
+        except TypeError:
+            return True
+    return False
+
+
+def varied(path):
+    """Each expression with all its arrays changed in one way, if NumPy takes their types."""
+    for (source, part, given), (way, change) in itertools.product(expressions(path), VARIATIONS.items()):
+        if any(way in ways.split() and part in parts for ways, parts in (UNDEFINED | UNSOUND).items()):
             continue
-        whole = ast.parse(body, mode="eval").body
-        for part in map(ast.unparse, whole.elts if isinstance(whole, ast.Tuple) else [whole]):
-            if part in UNLIKE_WHEN_EMPTY:
-                continue
-            ranks = [np.ndim(value) for name, value in given.items() if re.search(rf"\b{name}\b", part)]
-            for key in [np.s_[:0], np.s_[..., :0]][: max(ranks, default=0)]:
-                empty = {name: value[key].copy() if np.ndim(value) else value for name, value in given.items()}
-                yield f"{head}):\n    return {part}  # {key}\n", empty
+        arrays = {name: it for name, it in given.items() if np.ndim(it) and re.search(rf"\b{name}\b", part)}
+        changed = {name: change(it).copy() for name, it in arrays.items()}
+        is_new = any(it.tobytes() != arrays[name].tobytes() for name, it in changed.items())
+        if is_new and not has_wrong_types(source, given | changed):
+            yield f"{source}  # {way}\n", given | changed
 
 
 def translated(source, given):
@@ -174,7 +227,7 @@ def check(source, given, may_refuse=False):
 def main(kind, *rest):
     warnings.simplefilter("ignore")
     drawn = lambda first, count: map(draw.program, range(int(first), int(first) + int(count)))
-    programs = {"cases": cases, "emptied": emptied, "random": drawn}[kind](*rest)
+    programs = {"cases": cases, "varied": varied, "random": drawn}[kind](*rest)
     outcomes, failures = [], 0
     for source, given in programs:
         try:
