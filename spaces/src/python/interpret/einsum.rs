@@ -9,7 +9,7 @@ use super::value::Value;
 use crate::error::Result;
 use crate::lowering::build::int;
 use crate::program::BinaryOp;
-use crate::python::arrays::elementwise::{broadcast, tabulate};
+use crate::python::arrays::elementwise::{agreed, broadcast, tabulate};
 use crate::python::arrays::reduce::Reduction;
 use crate::python::arrays::ufunc::Ufunc;
 use crate::python::arrays::view::is_one;
@@ -78,6 +78,15 @@ pub fn einsum<'a>(cx: &mut Interpreter<'a>, mut arguments: Arguments<'a>) -> Res
             .ok_or_else(malformed)
     });
     let terms: Vec<Vec<Label>> = terms.collect::<Result<_>>()?;
+    // An extent of 1 is broadcast between operands, but not along the diagonal of one.
+    for (term, array) in terms.iter().zip(&arrays) {
+        for pair in term.iter().zip(array.shape.iter()).combinations(2) {
+            if pair[0].0 == pair[1].0 {
+                let mismatch = "the axes of a diagonal in einsum differ in length";
+                agreed(&mut cx.code, pair[0].1, pair[1].1, mismatch)?;
+            }
+        }
+    }
     let counts = terms.iter().flatten().copied().counts();
     let is_unnamed = |it: &&Label| matches!(it, Label::Broadcast(_));
     let result = match result {

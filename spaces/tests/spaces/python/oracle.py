@@ -45,7 +45,8 @@ VARIATIONS = {
 
 # Where a variation leaves NumPy's answer to chance, or to its C compiler or LAPACK.
 UNDEFINED = {
-    "no_rows no_columns one_row one_column": ["np.einsum('ii->i', q)", "a[np.ix_([0, 2], idx)]"],
+    "no_rows": ["np.einsum('ii->i', q)"],
+    "no_rows no_columns one_row one_column": ["a[np.ix_([0, 2], idx)]"],
     "i32 u32 bool": ["np.reciprocal(a)", "np.argsort(v)"],
     "nan infinite": ["a.astype(int)", "(a * 50).astype(np.int8)", "np.linalg.cholesky(spd)", "np.linalg.inv(q * 0)"],
 }
