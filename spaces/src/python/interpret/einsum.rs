@@ -80,10 +80,11 @@ pub fn einsum<'a>(cx: &mut Interpreter<'a>, mut arguments: Arguments<'a>) -> Res
     let terms: Vec<Vec<Label>> = terms.collect::<Result<_>>()?;
     // An extent of 1 is broadcast between operands, but not along the diagonal of one.
     for (term, array) in terms.iter().zip(&arrays) {
-        for pair in term.iter().zip(array.shape.iter()).combinations(2) {
-            if pair[0].0 == pair[1].0 {
+        let axes = term.iter().zip(&array.shape);
+        for [(label, extent), (other, other_extent)] in axes.array_combinations() {
+            if label == other {
                 let mismatch = "the axes of a diagonal in einsum differ in length";
-                agreed(&mut cx.code, pair[0].1, pair[1].1, mismatch)?;
+                agreed(&mut cx.code, extent, other_extent, mismatch)?;
             }
         }
     }
