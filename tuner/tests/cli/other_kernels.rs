@@ -115,6 +115,26 @@ fn a_check_also_judges_other_data_unless_it_knows_only_the_given() {
 }
 
 #[test]
+fn a_check_that_does_not_return_is_named_and_fails_no_candidate_on_other_data() {
+    let source = "#include <assert.h>
+        #include <stdlib.h>
+        int main(void) { return 0; }
+        void k(const float *x, float *y) { for (int i = 0; i < N; i++) y[i] = x[i] + (F == 3); }
+        int asserts(const float *x, float *y) { for (int i = 0; i < N; i++) assert(y[i] == 1); return 1; }
+        int exits(const float *x, float *y) { for (int i = 0; i < N; i++) if (y[i] != 1) exit(0); return 1; }";
+    for (check, words) in [("asserts", "y[i] == 1"), ("exits", "exit status: 0")] {
+        let rest = format!("reference.check = '{check}'\n[inputs]\nx = 1");
+        let [right, wrong] = verdicts("k.c", source, "x = 'f32[N]', y = 'f32[N]'", &rest);
+        assert_eq!(right.0, "ok", "{right:?}");
+        let named = format!("the check `{check}` did not return");
+        assert!(
+            wrong.1.contains(&named) && wrong.1.contains(words),
+            "{wrong:?}"
+        );
+    }
+}
+
+#[test]
 fn the_users_own_check_sees_the_knobs() {
     let source = "void k(float *y, int n) { for (int i = 0; i < n; i++) y[i] = F; }";
     let rest = "arguments = ['y', 'N']\nreference = { check = 'is_even', source = 'judge.c' }";

@@ -97,11 +97,7 @@ impl Runner for Synthesized {
         let file = |slot: usize| folder.path().join(format!("argument{slot}"));
         let (mut files, mut sizes) = (Vec::new(), Vec::new());
         for (slot, passed) in call.arguments.iter().enumerate() {
-            let bytes: &[u8] = match passed {
-                Passed::Pointer(place) | Passed::Cell(_, place) => &arrays[*place],
-                Passed::Number(_, bytes) | Passed::Members(bytes, _) => bytes,
-                Passed::Local(_) => &[],
-            };
+            let bytes = passed.bytes(arrays);
             std::fs::write(file(slot), bytes).map_err(failed)?;
             files.push(serde_json::json!(file(slot).to_string_lossy()).to_string());
             sizes.push(bytes.len().to_string());

@@ -8,6 +8,7 @@ mod hls;
 mod host;
 mod includes;
 mod offline;
+mod own_check;
 mod plan;
 mod session;
 mod signature;

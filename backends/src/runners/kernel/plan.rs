@@ -9,6 +9,7 @@ use spaces::{
 
 use super::kernel_of;
 use crate::candidate::MACROS;
+use crate::host::memory::Buffer;
 use crate::runners::gpu::{Launch, Limits};
 use crate::{BuildDir, Candidate, Export, Plan, Problem, Refusal};
 
@@ -35,6 +36,17 @@ pub enum Passed {
     Local(usize),
     /// A vector or a structure, as C lays it out, with the type of each member.
     Members(Vec<u8>, Vec<Element>),
+}
+
+impl Passed {
+    /// What another process needs of it.
+    pub fn bytes<'a>(&'a self, arrays: &'a [Buffer]) -> &'a [u8] {
+        match self {
+            Self::Pointer(place) | Self::Cell(_, place) => &arrays[*place],
+            Self::Number(_, bytes) | Self::Members(bytes, _) => bytes,
+            Self::Local(_) => &[],
+        }
+    }
 }
 
 impl Call {

@@ -1,6 +1,5 @@
 //! Checking and timing the user's kernel inside a worker.
 
-use std::collections::hash_map::{Entry, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -8,7 +7,8 @@ use spaces::program::Program;
 use spaces::{Access, BackendSettings, Config, Kernel, Language, Reference};
 
 use super::host::Host;
-use super::plan::{Call, KernelPlan};
+use super::own_check::OwnCheck;
+use super::plan::KernelPlan;
 use super::{DEFAULT_TIMEOUT, Runner, Unit, kernel_of};
 use crate::check::{Answer, Arrays, DataSet, PlainLoops};
 use crate::host::memory::{self, Buffer};
@@ -32,10 +32,7 @@ pub struct KernelSession {
     runner: Box<dyn Runner>,
     sources: Sources,
     answer: Option<Answer>,
-    /// The user's own, which is built with each candidate's macros.
-    check: Option<Host>,
-    /// Its builds, by their candidates' folders.
-    checks: HashMap<PathBuf, BuildDir>,
+    check: Option<OwnCheck>,
     /// Whether it has passed a candidate on other data. Until then it may know only the answer to the user's.
     is_check_general: bool,
     scratch: PathBuf,
@@ -57,7 +54,6 @@ impl KernelSession {
     ) -> Result<Self, Error> {
         let mut session = Self {
             check: None,
-            checks: HashMap::new(),
             is_check_general: false,
             problem: problem.clone(),
             plan,
@@ -73,7 +69,7 @@ impl KernelSession {
             language,
         }) = &kernel_of(problem).reference
         {
-            session.check = Some(session.host(sources, entry, *language)?.into_check());
+            session.check = Some(OwnCheck::new(session.host(sources, entry, *language)?));
         }
         Ok(session)
     }
@@ -93,23 +89,15 @@ impl KernelSession {
         let (Some(check), Some(answer)) = (&mut self.check, &mut self.answer) else {
             return Ok(measurement);
         };
-        let own = match self.checks.entry(build_dir.folder.clone()) {
-            Entry::Occupied(built) => built.into_mut(),
-            Entry::Vacant(place) => {
-                let own = Call::without_flags(build_dir)
-                    .place(build_dir.folder.join("check"))
-                    .map_err(|error| Fault::Build.because(error.to_string()))?;
-                check.build(&own)?;
-                place.insert(own)
-            }
-        };
-        let mut verdict = check.run_once(own, &mut answer.arrays.working).map(drop);
+        let mut judge = |arrays: &[Buffer]| check.judge(build_dir, arrays, &self.scratch);
+        let mut verdict = judge(&answer.arrays.working);
         answer.arrays.restore_everything();
         if let Some(data) = answer.varied_inputs().filter(|_| verdict.is_ok()) {
             answer.arrays.load(&data);
             let ran = self.runner.run_once(build_dir, &mut answer.arrays.working);
-            match ran.and_then(|_| check.run_once(own, &mut answer.arrays.working)) {
-                Ok(_) => self.is_check_general = true,
+            match ran.and_then(|_| judge(&answer.arrays.working)) {
+                Ok(()) => self.is_check_general = true,
+                Err(failure) if failure.is_blameless => verdict = Err(failure),
                 Err(failure) if self.is_check_general => {
                     verdict = Err(failure
                         .fault
@@ -297,7 +285,9 @@ impl KernelSession {
             clock,
         )?;
         if self.check.is_some() {
-            watch.expect_progress(options.timeout.or(Some(DEFAULT_TIMEOUT)));
+            // Two builds, two checks and a run. All but the run have deadlines of their own, which name the cause.
+            let each = options.timeout.unwrap_or(DEFAULT_TIMEOUT);
+            watch.expect_progress(Some(each.saturating_mul(5)));
         }
         self.pass_check(build_dir, measurement)
     }
