@@ -43,8 +43,8 @@ pub trait Backend: Sync {
     /// As `--backend` spells it.
     fn name(&self) -> &'static str;
 
-    /// What it can use on this machine, and how to get what is missing.
-    fn doctor(&self) -> Vec<Finding>;
+    /// What it can use on this machine, and how to get what is missing. `device` is as `--device` names it.
+    fn doctor(&self, device: Option<&str>) -> Vec<Finding>;
 
     /// Variables that a worker sets before it loads anything, unless the user has.
     fn environment(&self) -> Vec<(&'static str, &'static str)> {

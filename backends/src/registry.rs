@@ -48,8 +48,8 @@ impl<B: Backend> Backend for WithKernels<B> {
         self.0.name()
     }
 
-    fn doctor(&self) -> Vec<Finding> {
-        self.0.doctor()
+    fn doctor(&self, device: Option<&str>) -> Vec<Finding> {
+        self.0.doctor(device)
     }
 
     fn environment(&self) -> Vec<(&'static str, &'static str)> {

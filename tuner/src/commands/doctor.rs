@@ -20,7 +20,7 @@ pub fn doctor(flags: &Common) -> Result<()> {
         None => backends::all().to_vec(),
     };
     let examine = |backend: &dyn backends::Backend| {
-        let findings = backend.doctor();
+        let findings = backend.doctor(flags.device.as_deref());
         Diagnosis {
             backend: backend.name(),
             ready: findings.iter().all(|finding| finding.ok),

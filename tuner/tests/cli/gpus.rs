@@ -278,6 +278,29 @@ fn the_doctor_runs_a_kernel_and_names_the_versions_that_disagree() {
 }
 
 #[test]
+fn the_doctor_tries_the_devices_that_are_named() {
+    let machine = StandIn::new();
+    finish(
+        &mut machine.command("doctor --backend cuda --device 99", &[]),
+        1,
+    );
+    if has_opencl() {
+        let doctor = |devices, status| {
+            let project = wave();
+            let mut command =
+                project.command(&format!("doctor --backend opencl --device {devices}"));
+            finish(command.envs([TWO_DEVICES]), status).stdout
+        };
+        let said = doctor("0,1", 0);
+        assert!(
+            said.contains("on the device `0`") && said.contains("on the device `1`"),
+            "{said}"
+        );
+        assert!(doctor("0,99", 1).contains("not ready"));
+    }
+}
+
+#[test]
 fn a_named_architecture_hides_no_broken_machine_and_runs_where_it_can() {
     let machine = StandIn::new();
     let search = |more: &str, settings: &[(&str, &str)], status| {

@@ -36,7 +36,7 @@ impl Backend for Command {
         "command"
     }
 
-    fn doctor(&self) -> Vec<Finding> {
+    fn doctor(&self, _: Option<&str>) -> Vec<Finding> {
         vec![Finding::of("device", Ok(processor::name()))]
     }
 

@@ -45,7 +45,7 @@ impl Backend for Cpu {
         "cpu"
     }
 
-    fn doctor(&self) -> Vec<Finding> {
+    fn doctor(&self, _: Option<&str>) -> Vec<Finding> {
         let found = |item: &str, detail| Finding {
             item: item.into(),
             ok: true,

@@ -16,7 +16,7 @@ use codegen::targets::gpu::{GpuGenerator, GpuLoopGenerator, Language};
 pub struct GpuBackend {
     name: &'static str,
     language: Language,
-    doctor: fn() -> Vec<Finding>,
+    doctor: fn(Option<&str>) -> Vec<Finding>,
 }
 
 pub const CUDA: GpuBackend = GpuBackend {
@@ -36,8 +36,8 @@ impl Backend for GpuBackend {
         self.name
     }
 
-    fn doctor(&self) -> Vec<Finding> {
-        (self.doctor)()
+    fn doctor(&self, device: Option<&str>) -> Vec<Finding> {
+        (self.doctor)(device)
     }
 
     fn features(&self) -> Features {

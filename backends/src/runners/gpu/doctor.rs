@@ -12,8 +12,8 @@ use crate::{Error, Failure, Finding};
 const CUDA_KERNEL: &str = "extern \"C\" __global__ void\nanswer(int *cell) { *cell = 42; }\n";
 const OPENCL_KERNEL: &str = "__kernel void answer(__global int *cell) { *cell = 42; }\n";
 
-pub fn cuda() -> Vec<Finding> {
-    let (settings, found) = (BackendSettings::default(), cuda::describe(None));
+pub fn cuda(wanted: Option<&str>) -> Vec<Finding> {
+    let (settings, found) = (BackendSettings::default(), cuda::describe(wanted));
     let device = found.as_ref().map_err(Error::clone).and_then(|(_, card)| {
         let (names, (major, minor)) = (cuda::names()?.join("; "), card.driver);
         Ok(format!(
@@ -29,7 +29,8 @@ pub fn cuda() -> Vec<Finding> {
         let build =
             |source: &_| compiler.build(source, &[format!("-arch={target}")], PROBE_DEADLINE);
         try_out(
-            &mut cuda::Cuda::open(None)?,
+            &mut cuda::Cuda::open(wanted)?,
+            wanted,
             ("answer.cu", CUDA_KERNEL),
             &build,
         )
@@ -49,22 +50,30 @@ pub fn cuda() -> Vec<Finding> {
     all.map(|(item, found)| Finding::of(item, found)).collect()
 }
 
-pub fn opencl() -> Vec<Finding> {
+pub fn opencl(wanted: Option<&str>) -> Vec<Finding> {
     let names = match opencl::names() {
         Ok(names) => names,
         Err(error) => return vec![Finding::of("device", Err(error))],
     };
-    let ran = opencl::OpenCl::open(None)
-        .and_then(|mut device| try_out(&mut device, ("answer.cl", OPENCL_KERNEL), &|_| Ok(())));
+    let run = |wanted| {
+        let mut device = opencl::OpenCl::open(wanted)?;
+        try_out(&mut device, wanted, ("answer.cl", OPENCL_KERNEL), &|_| {
+            Ok(())
+        })
+    };
+    let kernels = opencl::each_of(wanted)
+        .into_iter()
+        .map(|wanted| Finding::of("kernel", run(wanted)));
     let devices = names
         .into_iter()
         .enumerate()
         .map(|(number, name)| Finding::of(&format!("device {number}"), Ok(name)));
-    devices.chain([Finding::of("kernel", ran)]).collect()
+    devices.chain(kernels).collect()
 }
 
 fn try_out(
     gpu: &mut dyn Gpu,
+    wanted: Option<&str>,
     (name, text): (&str, &str),
     build: &dyn Fn(&std::path::Path) -> Result<(), Failure>,
 ) -> Result<String, Error> {
@@ -90,8 +99,11 @@ fn try_out(
         .map_err(failed)?;
     gpu.finish();
     gpu.read(memory, MARGIN, &mut cell);
+    let device = wanted.map_or("the default device".into(), |name| {
+        format!("the device `{name}`")
+    });
     match i32::from_ne_bytes(cell) {
-        42 => Ok("a tiny one was built, loaded and run on the default device".into()),
+        42 => Ok(format!("a tiny one was built, loaded and run on {device}")),
         other => Err(Error::Failed(format!(
             "a tiny kernel gave {other} in place of 42"
         ))),

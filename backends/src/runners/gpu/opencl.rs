@@ -93,6 +93,14 @@ fn find(wanted: Option<&str>) -> Result<Found, Error> {
     Ok(all.swap_remove(place))
 }
 
+/// The devices of a list such as `0,1`. Without one, there is the default device.
+pub fn each_of(list: Option<&str>) -> Vec<Option<&str>> {
+    match list {
+        None => vec![None],
+        Some(list) => list.split(',').map(|name| Some(name.trim())).collect(),
+    }
+}
+
 pub fn describe(wanted: Option<&str>) -> Result<Description, Error> {
     let Found { name, device, .. } = find(wanted)?;
     let ask = || {

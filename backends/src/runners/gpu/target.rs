@@ -214,21 +214,13 @@ fn named_architecture(problem: &Problem) -> Result<Option<Architecture>, Error> 
 
 fn probe_opencl(problem: &Problem) -> Result<Probed, Error> {
     problem.refuse_emulation("opencl")?;
-    let wanted: Vec<Option<String>> = match problem.device("opencl") {
-        None => vec![None],
-        Some(list) => list
-            .split(',')
-            .map(|name| Some(name.trim().to_owned()))
-            .collect(),
-    };
+    let list = problem.device("opencl");
+    let wanted = opencl::each_of(list.as_deref());
     let (mut names, mut facts, mut profiles) =
         (Vec::new(), BTreeMap::<String, String>::new(), Vec::new());
     let mut addresses = Vec::new();
     for device in &wanted {
-        let (found, (address, profile)) = (
-            opencl::describe(device.as_deref())?,
-            opencl::profile(device.as_deref())?,
-        );
+        let (found, (address, profile)) = (opencl::describe(*device)?, opencl::profile(*device)?);
         if addresses.contains(&address) {
             return Err(Error::Input(format!(
                 "the OpenCL device {address} ({}) is named twice",
@@ -255,7 +247,7 @@ fn probe_opencl(problem: &Problem) -> Result<Probed, Error> {
         facts,
         Target {
             profile,
-            place: Placement::Devices(wanted),
+            place: Placement::Devices(wanted.iter().map(|name| name.map(String::from)).collect()),
             compiler: None,
             flags,
         },

@@ -116,7 +116,7 @@ impl Backend for Hls {
         "hls"
     }
 
-    fn doctor(&self) -> Vec<Finding> {
+    fn doctor(&self, _: Option<&str>) -> Vec<Finding> {
         vec![
             Finding::of(
                 "Vitis",

@@ -48,7 +48,7 @@ impl Backend for Sunway {
         "sunway"
     }
 
-    fn doctor(&self) -> Vec<Finding> {
+    fn doctor(&self, _: Option<&str>) -> Vec<Finding> {
         let real = site::hardware(&Default::default(), 1, None);
         let tools = site::require(&real).map(|()| {
             format!(
