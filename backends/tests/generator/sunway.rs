@@ -174,12 +174,16 @@ fn a_deep_nest_keeps_within_the_stack_where_the_compiler_reuses_no_slots() {
         settings: "[backend.cpu]\nflags = '-O2 -fstack-reuse=none'\n",
         ..emulator()
     };
-    let terms = Vec::from_iter((0..24).map(|number| format!("a{number}[i, j, k, l]")));
-    let arrays =
-        String::from_iter((0..24).map(|number| format!("a{number} = 'f32[4, 4, 6, 8]'\n")));
+    // Twelve fused stages, which take over 8 KB if they are inlined.
+    let arrays = (0..12).map(|n| format!("a{n} = 'f32[4, 4, 6, 8]'\nb{n} = 'f32[4, 4, 6, 8]'\n"));
+    let stages = (0..12).map(|n| {
+        let next = (n + 1) % 12;
+        format!("b{n}[i, j, k, l] = a{n}[i, j, k, l] + a{next}[i, j, k, l]\n")
+    });
     let text = format!(
-        "[arrays]\n{arrays}out = 'f32[4, 4, 6, 8]'\n[program]\ncode = 'out[i, j, k, l] = {}'",
-        terms.join(" + ")
+        "[arrays]\n{}[program]\ncode = '''\n{}'''",
+        String::from_iter(arrays),
+        String::from_iter(stages)
     );
     run(
         &mut target.try_open(target.parse(&text).unwrap()).unwrap(),
