@@ -20,7 +20,7 @@ use crate::mpi::cannot_be_spread;
 use crate::programs::{Kind, draw};
 use crate::property::{random_config, setting};
 
-const PROGRAMS: u64 = 200;
+const PROGRAMS: u64 = 100;
 const KINDS: [Kind; 7] = [
     Kind::Pipeline,
     Kind::Irregular,

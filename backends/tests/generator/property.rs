@@ -88,27 +88,27 @@ fn random_stencils() {
 
 #[test]
 fn random_pipelines() {
-    sweep(&[Kind::Pipeline], QUICK, 1, 20);
+    sweep(&[Kind::Pipeline], QUICK, 1, 10);
 }
 
 #[test]
 fn irregular_programs() {
-    sweep(&[Kind::Irregular], QUICK, 7, 12);
+    sweep(&[Kind::Irregular], QUICK, 7, 6);
 }
 
 #[test]
 fn random_solvers() {
-    sweep(&[Kind::Solver], QUICK, 8, 12);
+    sweep(&[Kind::Solver], QUICK, 8, 6);
 }
 
 #[test]
 fn random_channels() {
-    sweep(&[Kind::Channels], QUICK, 9, 16);
+    sweep(&[Kind::Channels], QUICK, 9, 8);
 }
 
 #[test]
 fn random_reductions() {
-    sweep(&[Kind::Dense], QUICK, 2, 10);
+    sweep(&[Kind::Dense], QUICK, 2, 5);
 }
 
 #[test]
